@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: demo test lint soak bench manifests venv lock
+
+demo: $(READY)  ## Watch it collect on a throwaway control plane
+	$(BIN)/python -m tests.demo
+
+test: $(READY)  ## Run every test; ARGS goes to pytest
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: $(READY)  ## Ten minutes of Jobs, faults and kills on real Kueue
+	$(BIN)/python -m tests.soak $(ARGS)
+
+bench: $(READY)  ## The figures in docs/performance.md
+	$(BIN)/python -m tests.bench $(ARGS)
+
+manifests: $(READY)  ## Render deploy/manifests from the chart
+	$(BIN)/python -m tests.deploy.render
+
+venv: $(READY)
+
+$(READY): pyproject.toml requirements-dev.txt
+	$(PYTHON) -c 'import sys; sys.exit("kueue-gc needs Python 3.11 or later; set PYTHON=" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --require-hashes -r requirements-dev.txt
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation -e .
+	touch $@
+
+LOCK := uv pip compile -q --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+
+lock:  ## Pin the dependencies afresh; needs uv
+	$(LOCK) pyproject.toml -o requirements.txt
+	$(LOCK) pyproject.toml --extra dev -c requirements.txt -o requirements-dev.txt
