@@ -1,0 +1,64 @@
+"""The fixtures that every tier shares. Nothing is installed or started until a test asks for it."""
+
+import os
+import warnings
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.lab.control_plane import Lab
+from tests.lab.proxy import Proxy
+from tests.lab.tools import Unavailable
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=100,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    return (yield from _skip_if_unavailable())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    return (yield from _skip_if_unavailable())
+
+
+def _skip_if_unavailable():
+    """A program that cannot be installed skips what needs it, loudly. In CI that is a failure."""
+    try:
+        return (yield)
+    except Unavailable as reason:
+        if os.environ.get("CI"):
+            raise
+        warnings.warn(f"TESTS WERE SKIPPED: {reason}", stacklevel=1)
+        pytest.skip(f"NOT TESTED: {reason}")
+
+
+@pytest.fixture(scope="session")
+def lab():
+    """A control plane with stand-ins for Kueue's CRDs and no controllers: nothing moves by itself."""
+    with Lab() as lab:
+        yield lab
+
+
+@pytest.fixture
+def namespace(lab):
+    """The name of a new Namespace in `lab`, which goes afterwards with all that is in it."""
+    name = lab.namespace()
+    yield name
+    lab.purge(name)
+
+
+@pytest.fixture
+def proxy(lab):
+    """A fault proxy in front of `lab`."""
+    with Proxy(lab) as proxy:
+        yield proxy

@@ -1,0 +1,124 @@
+"""Installs the programs that the lab runs, each on first use, into a cache.
+
+    subprocess.run([tool("helm"), "version"])
+
+The cache is $KUEUE_GC_LAB_CACHE, or kueue-gc-lab in the user's cache folder. A program found in
+the folder $KUBEBUILDER_ASSETS is used instead of being installed.
+"""
+
+import asyncio
+import fcntl
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+KUEUE_VERSION = "v0.19.2"
+KUEUE_MODULE = "sigs.k8s.io/kueue"
+OLDEST_GO = (1, 26)
+
+PACKAGES = {
+    "etcd": "etcd==3.4.16",
+    "kube-apiserver": "kubernetes-server==1.34.3",
+    "kube-controller-manager": "kubernetes-server==1.34.3",
+    "kubectl": "kubernetes-client==1.34.3",
+    "helm": "kubernetes-helm==3.19.0",
+    "kustomize": "kustomize==5.8.1",
+    "prometheus": "prometheus==2.34.0",
+    "promtool": "prometheus==2.34.0",
+    "go": "go-nocgo==1.26.3",
+}
+
+
+class Unavailable(Exception):
+    """A program cannot be had on this machine. The message says why."""
+
+
+def cache():
+    if chosen := os.environ.get("KUEUE_GC_LAB_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kueue-gc-lab"
+
+
+def tool(name):
+    """The path of a program named in PACKAGES."""
+    assets = os.environ.get("KUBEBUILDER_ASSETS")
+    if assets and (Path(assets) / name).is_file():
+        return Path(assets).absolute() / name
+    if name == "go" and (found := _machines_go()):
+        return found
+    spec = PACKAGES[name]
+    folder = _installed(spec.replace("==", "-"), lambda folder: _install_package(spec, folder))
+    return folder / "bin" / name
+
+
+def kueue_release():
+    """A folder with the program `kueue`, its CRDs in crds/ and its webhooks.yaml."""
+    return _installed(f"kueue-{KUEUE_VERSION}", _build_kueue)
+
+
+def _installed(name, install):
+    # Conda packages have their own path written into them, so an install cannot be made elsewhere
+    # and renamed. A marker, written last, is what makes it count.
+    folder = cache() / name
+    marker = folder / ".complete"
+    if marker.exists():
+        return folder
+    try:
+        cache().mkdir(parents=True, exist_ok=True)
+        with (cache() / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not marker.exists():
+                print(f"lab: installing {name} into {cache()} (first use only)", file=sys.stderr)
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                install(folder)
+                marker.touch()
+    except Exception as error:  # rattler's errors have no common base class
+        raise Unavailable(f"could not install {name}: {error}") from error
+    return folder
+
+
+def _install_package(spec, folder):
+    import rattler
+
+    async def install():
+        records = await rattler.solve(
+            ["conda-forge"],
+            [spec],
+            gateway=rattler.Gateway(cache_dir=cache() / "repodata"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, folder, cache_dir=cache() / "packages", show_progress=False)
+
+    asyncio.run(install())
+
+
+def _machines_go():
+    if not (found := shutil.which("go")):
+        return None
+    said = subprocess.run([found, "version"], capture_output=True, text=True).stdout
+    version = re.search(r"go(\d+)\.(\d+)", said)
+    return Path(found) if version and tuple(map(int, version.groups())) >= OLDEST_GO else None
+
+
+def _build_kueue(folder):
+    def go(*args):
+        env = {**os.environ, "GOBIN": str(folder), "GOWORK": "off"}
+        done = subprocess.run([tool("go"), *args], cwd=folder, env=env, capture_output=True, text=True)
+        if done.returncode:
+            raise Unavailable(f"`go {' '.join(args)}` failed: {(done.stderr or done.stdout)[-1500:]}")
+        return done.stdout
+
+    print("lab: building Kueue takes five to ten minutes", file=sys.stderr)
+    go("install", f"{KUEUE_MODULE}/cmd/kueue@{KUEUE_VERSION}")
+    module = json.loads(go("mod", "download", "-json", f"{KUEUE_MODULE}@{KUEUE_VERSION}"))
+    components = Path(module["Dir"]) / "config" / "components"
+    (folder / "crds").mkdir()
+    # copyfile, because Go's module cache is read-only and copytree would keep that.
+    for crd in (components / "crd" / "bases").glob("*.yaml"):
+        shutil.copyfile(crd, folder / "crds" / crd.name)
+    shutil.copyfile(components / "webhook" / "manifests.yaml", folder / "webhooks.yaml")
