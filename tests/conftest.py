@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.lab.control_plane import Lab
+from tests.lab.kueue import kueue_lab
 from tests.lab.proxy import Proxy
 from tests.lab.tools import Unavailable
 
@@ -62,3 +63,10 @@ def proxy(lab):
     """A fault proxy in front of `lab`."""
     with Proxy(lab) as proxy:
         yield proxy
+
+
+@pytest.fixture(scope="session")
+def kueue():
+    """Real Kueue and the Job controllers, on a control plane of their own: `kueue.lab`."""
+    with kueue_lab() as kueue:
+        yield kueue
