@@ -18,6 +18,8 @@ from pathlib import Path
 
 KUEUE_VERSION = "v0.19.2"
 KUEUE_MODULE = "sigs.k8s.io/kueue"
+# conda-forge's prometheus package has no promtool. This is the module of Prometheus 3.5.0.
+PROMETHEUS_MODULE = "github.com/prometheus/prometheus@v0.305.0"
 OLDEST_GO = (1, 26)
 
 PACKAGES = {
@@ -28,7 +30,6 @@ PACKAGES = {
     "helm": "kubernetes-helm==3.19.0",
     "kustomize": "kustomize==5.8.1",
     "prometheus": "prometheus==2.34.0",
-    "promtool": "prometheus==2.34.0",
     "go": "go-nocgo==1.26.3",
 }
 
@@ -44,12 +45,14 @@ def cache():
 
 
 def tool(name):
-    """The path of a program named in PACKAGES."""
+    """The path of a program named in PACKAGES, or of promtool."""
     assets = os.environ.get("KUBEBUILDER_ASSETS")
     if assets and (Path(assets) / name).is_file():
         return Path(assets).absolute() / name
     if name == "go" and (found := _machines_go()):
         return found
+    if name == "promtool":
+        return _installed(f"promtool-{PROMETHEUS_MODULE.partition('@')[2]}", _build_promtool) / name
     spec = PACKAGES[name]
     folder = _installed(spec.replace("==", "-"), lambda folder: _install_package(spec, folder))
     return folder / "bin" / name
@@ -105,18 +108,28 @@ def _machines_go():
     return Path(found) if version and tuple(map(int, version.groups())) >= OLDEST_GO else None
 
 
-def _build_kueue(folder):
-    def go(*args):
-        env = {**os.environ, "GOBIN": str(folder), "GOWORK": "off"}
-        done = subprocess.run([tool("go"), *args], cwd=folder, env=env, capture_output=True, text=True)
-        if done.returncode:
-            raise Unavailable(f"`go {' '.join(args)}` failed: {(done.stderr or done.stdout)[-1500:]}")
-        return done.stdout
+def _go(folder, *args):
+    env = {**os.environ, "GOBIN": str(folder), "GOWORK": "off"}
+    done = subprocess.run([tool("go"), *args], cwd=folder, env=env, capture_output=True, text=True)
+    if done.returncode:
+        raise Unavailable(f"`go {' '.join(args)}` failed: {(done.stderr or done.stdout)[-1500:]}")
+    return done.stdout
 
+
+def _source(folder, module):
+    return Path(json.loads(_go(folder, "mod", "download", "-json", module))["Dir"])
+
+
+def _build_promtool(folder):
+    print("lab: building promtool takes a few minutes", file=sys.stderr)
+    # From inside the module, because `go install pkg@version` refuses one with replace directives.
+    _go(folder, "install", "-C", str(_source(folder, PROMETHEUS_MODULE)), "./cmd/promtool")
+
+
+def _build_kueue(folder):
     print("lab: building Kueue takes five to ten minutes", file=sys.stderr)
-    go("install", f"{KUEUE_MODULE}/cmd/kueue@{KUEUE_VERSION}")
-    module = json.loads(go("mod", "download", "-json", f"{KUEUE_MODULE}@{KUEUE_VERSION}"))
-    components = Path(module["Dir"]) / "config" / "components"
+    _go(folder, "install", f"{KUEUE_MODULE}/cmd/kueue@{KUEUE_VERSION}")
+    components = _source(folder, f"{KUEUE_MODULE}@{KUEUE_VERSION}") / "config" / "components"
     (folder / "crds").mkdir()
     # copyfile, because Go's module cache is read-only and copytree would keep that.
     for crd in (components / "crd" / "bases").glob("*.yaml"):
