@@ -1,14 +1,18 @@
 """The lab does what the other tests rely on it to do."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import urllib3
 
-from tests.lab import objects
+from tests.lab import objects, tools
 from tests.lab.api import Api, ApiError, ref
-from tests.lab.control_plane import allow
+from tests.lab.control_plane import Lab, allow
 from tests.lab.crds import install_stand_in
+from tests.lab.process import spawn
 from tests.lab.waiting import wait_for
 
 
@@ -157,3 +161,40 @@ def test_nothing_passes_the_proxy_between_cut_off_and_restore(proxy, client):
     assert not client.answers("/version")
     proxy.restore()
     assert client.answers("/version")
+
+
+def test_a_server_can_have_only_the_older_kueue_api():
+    with Lab(kueue_versions=["v1beta1"], audit=False) as lab:
+        lab.load(objects.finished_job("default", "train"))
+        assert lab.api.list("Workload")[0]["apiVersion"] == "kueue.x-k8s.io/v1beta1"
+        assert not lab.api.answers("/apis/kueue.x-k8s.io/v1beta2")
+    assert not lab.folder.exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux ends a child with its parent")
+def test_a_child_outlives_the_thread_that_started_it_but_not_the_process():
+    script = """
+import threading, time
+from tests.lab.process import spawn
+thread = threading.Thread(target=spawn, args=[["/bin/sh", "-c", "sleep 0.3; echo alive; exec sleep 60"]])
+thread.start()
+time.sleep(60)
+"""
+    root = Path(__file__).parents[2]
+    with spawn([sys.executable, "-c", script], cwd=root, stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.readline() == b"alive\n"
+        parent.kill()
+        parent.communicate(timeout=20)  # the pipe stays open for as long as the child lives
+
+
+def test_a_half_done_install_is_not_taken_as_done(tmp_path, monkeypatch):
+    def fail(spec, folder):
+        (folder / "half").touch()
+        raise OSError("no network")
+
+    monkeypatch.setenv("KUEUE_GC_LAB_CACHE", str(tmp_path))
+    monkeypatch.delenv("KUBEBUILDER_ASSETS", raising=False)
+    monkeypatch.setattr(tools, "_install_package", fail)
+    for _ in range(2):
+        with pytest.raises(tools.Unavailable, match="no network"):
+            tools.tool("helm")

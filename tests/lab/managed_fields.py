@@ -11,8 +11,8 @@ _LIST_KEYS = {
 }
 
 
-def with_managed_fields(obj, creator, controller):
-    """Records that `creator` wrote the metadata and the spec, and `controller` the status."""
+def with_managed_fields(obj, creator, controller, last_condition_by=None):
+    """Records who wrote the metadata and the spec, who the status, and who shares its last condition."""
     metadata = obj["metadata"]
     written = {k: metadata[k] for k in ("annotations", "labels", "ownerReferences") if k in metadata}
     entry = {
@@ -24,9 +24,13 @@ def with_managed_fields(obj, creator, controller):
     metadata["managedFields"] = [
         entry | {"manager": creator, "fieldsV1": _fields({"metadata": written, "spec": obj["spec"]})}
     ]
-    if obj.get("status"):
-        status = {"subresource": "status", "fieldsV1": _fields({"status": obj["status"]})}
-        metadata["managedFields"].append(entry | {"manager": controller} | status)
+    statuses = {controller: obj["status"]}
+    if last_condition_by:
+        statuses[last_condition_by] = {"conditions": obj["status"]["conditions"][-1:]}
+    metadata["managedFields"] += [
+        entry | {"manager": writer, "subresource": "status", "fieldsV1": _fields({"status": status})}
+        for writer, status in statuses.items()
+    ]
     return obj
 
 

@@ -241,7 +241,7 @@ def workload(
     }
     spec = {"active": not deactivated, "podSets": [pod_set], "priority": 0, "queueName": queue}
     built = custom(KUEUE_API, "Workload", namespace, name, spec=spec, status=status, **meta)
-    return with_managed_fields(built, "kueue", "kueue-admission")
+    return with_managed_fields(built, "kueue", "kueue-admission", "kueue-job-controller")
 
 
 def finished_job(namespace, name, ago=0, *, failed=False, queue="main", cluster_queue="general", **options):
