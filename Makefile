@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint soak bench manifests venv lock
+.PHONY: demo test lint soak bench guards image-test manifests venv lock
 
 demo: $(READY)  ## Watch it collect on a throwaway control plane
 	$(BIN)/python -m tests.demo
@@ -22,6 +22,12 @@ soak: $(READY)  ## Ten minutes of Jobs, faults and kills on real Kueue
 
 bench: $(READY)  ## The figures in docs/performance.md
 	$(BIN)/python -m tests.bench $(ARGS)
+
+guards: $(READY)  ## Remove each safety guard in turn, and see a test fail
+	$(BIN)/python -m tests.guards $(ARGS)
+
+image-test: $(READY)  ## Build the image with buildah and run it against the lab; needs root
+	$(BIN)/python -m tests.deploy.image $(ARGS)
 
 manifests: $(READY)  ## Render deploy/manifests from the chart
 	$(BIN)/python -m tests.deploy.render

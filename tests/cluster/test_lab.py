@@ -192,7 +192,7 @@ def test_a_half_done_install_is_not_taken_as_done(tmp_path, monkeypatch):
         (folder / "half").touch()
         raise OSError("no network")
 
-    monkeypatch.setenv("KUEUE_GC_LAB_CACHE", str(tmp_path))
+    monkeypatch.setenv("KUEUE_LAB_CACHE", str(tmp_path))
     monkeypatch.delenv("KUBEBUILDER_ASSETS", raising=False)
     monkeypatch.setattr(tools, "_install_package", fail)
     for _ in range(2):

@@ -51,9 +51,7 @@ class Api:
     def __init__(self, url, ca_file, token):
         self._token = token
         self._resources = {}
-        self._pool = urllib3.connection_from_url(
-            url, ca_certs=str(ca_file), maxsize=32, retries=False, timeout=120
-        )
+        self._pool = urllib3.connection_from_url(url, ca_certs=str(ca_file), maxsize=32, retries=False, timeout=120)
 
     def close(self):
         self._pool.close()

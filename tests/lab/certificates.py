@@ -40,15 +40,11 @@ def write_certificates(folder, authority="lab-ca", host="localhost"):
             # Python 3.13 and later insist on these three.
             .add_extension(usage, critical=True)
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(own_key.public_key()), critical=False)
-            .add_extension(
-                x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()), critical=False
-            )
+            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()), critical=False)
             .sign(ca_key, hashes.SHA256())
         )
         pem = serialization.Encoding.PEM
         (folder / f"{stem}.crt").write_bytes(certificate.public_bytes(pem))
         (folder / f"{stem}.key").write_bytes(
-            own_key.private_bytes(
-                pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
-            )
+            own_key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
         )

@@ -210,9 +210,7 @@ class Lab:
         self.url = f"https://127.0.0.1:{self.port}"
         self._etcd_url = f"http://127.0.0.1:{free_port()}"
         write_certificates(self.folder)
-        self.ca_file, self.cert_file, self.key_file = (
-            self.folder / name for name in ("ca.crt", "tls.crt", "tls.key")
-        )
+        self.ca_file, self.cert_file, self.key_file = (self.folder / name for name in ("ca.crt", "tls.crt", "tls.key"))
         self.token, self.admin_token = secrets.token_hex(16), secrets.token_hex(16)
         (self.folder / "tokens.csv").write_text(
             f"{self.admin_token},{_ADMIN_USER},1,system:masters\n{self.token},{PRODUCT_USER},2\n"

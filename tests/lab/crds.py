@@ -48,9 +48,7 @@ def stand_in(group, kind, versions, storage=None, *, unserved=(), namespaced=Tru
                     "served": version in versions,
                     "storage": version == (storage or versions[-1]),
                     "subresources": {"status": {}},
-                    "schema": {
-                        "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-                    },
+                    "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
                 }
                 for version in (*unserved, *versions)
             ],

@@ -29,9 +29,7 @@ def timestamp(when=0):
     return when.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def metadata(
-    namespace, name, *, created=0, labels=None, annotations=None, owners=(), finalizers=(), terminating=None
-):
+def metadata(namespace, name, *, created=0, labels=None, annotations=None, owners=(), finalizers=(), terminating=None):
     """Every builder takes these keywords. `terminating` is when it was deleted; `owners` are objects."""
     fields = {
         "namespace": namespace,
@@ -113,9 +111,7 @@ def cron_job(namespace, name, schedule="0 * * * *", **meta):
     return custom("batch/v1", "CronJob", namespace, name, spec=spec, **meta)
 
 
-def job(
-    namespace, name, state="succeeded", *, finished=0, cronjob=None, queue="main", requests=REQUESTS, **meta
-):
+def job(namespace, name, state="succeeded", *, finished=0, cronjob=None, queue="main", requests=REQUESTS, **meta):
     """A Job that is "succeeded", "failed", "running" or "suspended". `cronjob` is one, or just a name."""
     meta.setdefault("created", _before(finished))
     meta["labels"] = {f"{KUEUE}/queue-name": queue, **(meta.get("labels") or {})}

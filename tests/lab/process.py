@@ -38,10 +38,7 @@ def spawn(command, **options):
 
 def unwind_on_sigterm():
     """Makes SIGTERM act as Ctrl-C does, so that `with` blocks and fixtures clean up."""
-    if (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
-    ):
+    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 

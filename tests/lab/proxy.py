@@ -77,9 +77,7 @@ class Proxy:
         return [request for request in list(self.requests) if request.matches(method, path)]
 
     def open_watches(self, path=""):
-        return [
-            request for request in self.seen("WATCH", path) if request.status == 200 and not request.ended
-        ]
+        return [request for request in self.seen("WATCH", path) if request.status == 200 and not request.ended]
 
     def drop_watches(self, path=""):
         """Breaks the connection of each open watch. Like the next two, gives their number."""
@@ -140,9 +138,7 @@ class _Connection(BaseHTTPRequestHandler):
     def setup(self):
         self.proxy = self.server.proxy
         self.upstream = None
-        self.request = self.proxy._tls.wrap_socket(
-            self.request, server_side=True, do_handshake_on_connect=False
-        )
+        self.request = self.proxy._tls.wrap_socket(self.request, server_side=True, do_handshake_on_connect=False)
         super().setup()
         self.proxy._connections.add(self)
 

@@ -52,10 +52,7 @@ class Storage:
             key = "/".join(filter(None, (_prefix(self._api.resource(kind)), namespace, name)))
             value = json.dumps(obj, separators=(",", ":"))
             if batch and (
-                count <= _ONE_BY_ONE
-                or len(batch) == _BATCH_OBJECTS
-                or size + len(value) > _BATCH_BYTES
-                or key in batch
+                count <= _ONE_BY_ONE or len(batch) == _BATCH_OBJECTS or size + len(value) > _BATCH_BYTES or key in batch
             ):
                 flush()
                 size = 0

@@ -2,7 +2,7 @@
 
     subprocess.run([tool("helm"), "version"])
 
-The cache is $KUEUE_GC_LAB_CACHE, or kueue-gc-lab in the user's cache folder. A program found in
+The cache is $KUEUE_LAB_CACHE, or kueue-gc-lab in the user's cache folder. A program found in
 the folder $KUBEBUILDER_ASSETS is used instead of being installed.
 """
 
@@ -39,7 +39,7 @@ class Unavailable(Exception):
 
 
 def cache():
-    if chosen := os.environ.get("KUEUE_GC_LAB_CACHE"):
+    if chosen := os.environ.get("KUEUE_LAB_CACHE"):
         return Path(chosen).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kueue-gc-lab"
 
