@@ -1,0 +1,130 @@
+"""One Workload with its evidence and the settings that apply to it: all that the decision table reads."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from kueue_gc.core.annotations import Override, read_override
+from kueue_gc.core.evidence import Sighting, is_orphan, may_account_for_pods, pods_may_run, sight_owners
+from kueue_gc.core.inventory import Inventory
+from kueue_gc.core.policy import Policy, Retention, Setting
+from kueue_gc.core.records import State, Workload
+from kueue_gc.core.selectors import Selector
+
+_FAILURE_REASONS = frozenset({"Failed", "FAILED", "FailedToStart", "OutOfSync", "AdmissionChecksRejected"})
+_NO_OVERRIDE = Override()
+
+
+class Group(Struct, frozen=True):
+    """The Workloads among which `keepLast` and `keepAtMost` count."""
+
+    rule: str | None
+    namespace: str | None
+    key: str
+
+
+class Case(Struct, frozen=True):
+    workload: Workload
+    owners: tuple[Sighting, ...]
+    orphan: bool
+    failed: bool
+    unreadable: str | None
+    pods_may_run: str | None
+    override: Override
+    retention: Retention
+    ttl: Setting[float]
+    group: Group | None
+
+    def owner_in(self, state: State) -> Sighting | None:
+        for owner in self.owners:
+            if owner.state is state:
+                return owner
+        return None
+
+
+def open_case(workload: Workload, inventory: Inventory, policy: Policy) -> Case | None:
+    """None if the selector leaves the Workload out. The caller has checked its namespace."""
+    owners = sight_owners(workload, inventory)
+    labels = _labels(workload, owners)
+    if policy.scope.selector.terms and not _selected(policy.scope.selector, workload, owners, labels):
+        return None
+
+    unreadable, override = workload.unreadable, _NO_OVERRIDE
+    if policy.annotations:
+        namespace = inventory.namespace(workload.namespace)
+        if namespace.unreadable and not unreadable:
+            unreadable = f"its Namespace, which may protect it, cannot be read: {namespace.unreadable}"
+        on_owners = [
+            (f"{owner.kind} {owner.name}", each.annotations)
+            for owner in owners
+            for each in owner.objects
+            if each.annotations
+        ]
+        if workload.annotations or on_owners or namespace.annotations:
+            levels = (
+                [("the Workload", workload.annotations)] if workload.annotations else [],
+                on_owners,
+                [(f"Namespace {namespace.name}", namespace.annotations)] if namespace.annotations else [],
+            )
+            override = read_override(levels, policy.annotations)
+
+    orphan = is_orphan(owners)
+    ended = [owner.state for owner in owners if owner.state.done]
+    failed = State.FAILED in ended if ended else workload.finish_reason in _FAILURE_REASONS
+    retention = policy.retention_for(workload, labels)
+    counted = retention.counts and not override.ttl and not orphan
+    return Case(
+        workload=workload,
+        owners=owners,
+        orphan=orphan,
+        failed=failed,
+        unreadable=unreadable,
+        pods_may_run=pods_may_run(workload, inventory) if orphan and may_account_for_pods(workload) else None,
+        override=override,
+        retention=retention,
+        ttl=override.ttl or (retention.after_failed if failed else retention.after_succeeded),
+        group=_group(workload, owners, labels, retention) if counted else None,
+    )
+
+
+def _labels(workload: Workload, owners: tuple[Sighting, ...]) -> Mapping[str, str]:
+    """Kueue copies almost no labels to a Workload, so its owners' stand in."""
+    labels: dict[str, str] = {}
+    for owner in reversed(owners):
+        for each in reversed(owner.objects):
+            labels.update(each.labels)
+    labels.update(workload.labels)
+    return labels
+
+
+def _selected(selector: Selector, workload: Workload, owners: tuple[Sighting, ...], labels: Mapping[str, str]) -> bool:
+    if workload.unreadable or any(each.state is State.UNKNOWN and not each.objects for each in owners):
+        # It is certain to be kept. Unless a known label rules it out, show it, so that the gap is seen.
+        return all(term.matches(labels) for term in selector.terms if term.key in labels)
+    if is_orphan(owners):
+        # `tier!=prod` matches any orphan, even one whose owner was labelled tier=prod.
+        return selector.matches(labels) and any(term.positive for term in selector.terms)
+    # A group whose pods disagree is in scope only if each of them is.
+    return selector.matches(labels) and all(
+        selector.matches({**labels, **each.labels, **workload.labels}) for owner in owners for each in owner.objects
+    )
+
+
+def _group(
+    workload: Workload, owners: tuple[Sighting, ...], labels: Mapping[str, str], retention: Retention
+) -> Group | None:
+    by = retention.group_by.value
+    key: str | None
+    if by == "namespace":
+        key = workload.namespace
+    elif by == "localQueue":
+        key = workload.local_queue
+    elif by == "clusterQueue":
+        key = workload.cluster_queue
+    elif by == "cronJob":
+        key = next((each.cron_job for owner in owners for each in owner.objects if each.cron_job), None)
+    else:
+        key = labels.get(by.removeprefix("label:"))
+    if key is None:
+        return None
+    return Group(retention.rule, None if by == "clusterQueue" else workload.namespace, key)

@@ -1,0 +1,118 @@
+"""What the inventory says of one Workload's owners and pods."""
+
+from msgspec import Struct
+
+from kueue_gc.core.inventory import Inventory, Listing
+from kueue_gc.core.records import JOB, POD, UNRECOGNISED, Owner, OwnerRef, State, Workload
+
+POD_GROUP = "pod group"
+
+
+class Sighting(Struct, frozen=True):
+    """One owner, as it was found. The pods of a group are one owner together."""
+
+    kind: str
+    name: str
+    state: State
+    objects: tuple[Owner, ...] = ()
+    note: str | None = None
+    could_requeue: bool = False
+
+
+def sight_owners(workload: Workload, inventory: Inventory) -> tuple[Sighting, ...]:
+    pods = inventory.listing(POD, workload.namespace)
+    pod_refs = [ref for ref in workload.owners if ref.kind == POD]
+    if not (workload.pod_group or (pod_refs and (workload.namespace, workload.name) in pods.pod_groups)):
+        return tuple(_sight(ref, workload, inventory) for ref in workload.owners)
+    others = tuple(_sight(ref, workload, inventory) for ref in workload.owners if ref.kind != POD)
+    group = _sight_group(workload, [_sight(ref, workload, inventory) for ref in pod_refs], pods)
+    if group.state is State.GONE and not workload.owners:
+        return ()  # it may have been made by hand for pods that are yet to come
+    if group.state is State.UNKNOWN and not pods.problem and any(_stands(each) for each in others):
+        return others  # a StatefulSet scaled to zero: it decides, and nobody looked further for pods
+    return (*others, group)
+
+
+def _stands(owner: Sighting) -> bool:
+    return owner.state in (State.RUNNING, State.TERMINATING, State.UNKNOWN)
+
+
+def _sight(ref: OwnerRef, workload: Workload, inventory: Inventory) -> Sighting:
+    kind = ref.kind.name
+    if ref.kind == UNRECOGNISED:
+        return Sighting(kind, ref.name, State.UNKNOWN, note="nothing says what kind its owner is")
+    listing = inventory.listing(ref.kind, workload.namespace)
+    if owner := listing.found.get(ref.uid):
+        if owner.namespace not in (workload.namespace, ""):
+            return Sighting(kind, ref.name, State.UNKNOWN, note=f"its UID is in namespace {owner.namespace}")
+        note = f"{ref.kind} has no rule in ownerKinds" if owner.state is State.UNKNOWN else None
+        return Sighting(kind, owner.name, owner.state, (owner,), note)
+    if listing.whole or ref.uid in listing.absent:
+        return Sighting(kind, ref.name, State.GONE)
+    return Sighting(kind, ref.name, State.UNKNOWN, note=listing.problem or "it was not looked for")
+
+
+def _sight_group(workload: Workload, owners: list[Sighting], pods: Listing) -> Sighting:
+    members = {pod.uid: pod for pod in pods.pod_groups.get((workload.namespace, workload.name), ())}
+    members |= {pod.uid: pod for owner in owners for pod in owner.objects}
+    found = tuple(sorted(members.values(), key=lambda pod: pod.name))
+    states = [pod.state for pod in found]
+
+    def group(state: State, note: str | None = None, could_requeue: bool = False) -> Sighting:
+        return Sighting(POD_GROUP, workload.name, state, found, note, could_requeue)
+
+    if State.RUNNING in states or any(pod.pod and pod.pod.live for pod in found):
+        return group(State.RUNNING)
+    if pods.problem or any(owner.state is State.UNKNOWN for owner in owners) or not (found or pods.whole):
+        return group(State.UNKNOWN, pods.problem or "not all of its pods were read")
+    if not found:
+        return group(State.GONE)
+    if State.TERMINATING in states:
+        return group(State.TERMINATING)
+
+    # Kueue's own test for a finished group. Where it fails, Kueue would compose the group again.
+    facts = [pod.pod for pod in found if pod.pod]
+    succeeded = states.count(State.SUCCEEDED)
+    complete = {each.group_size for each in facts} == {succeeded}
+    state = State.FAILED if State.FAILED in states and not complete else State.SUCCEEDED
+    if any(each.fast_admission for each in facts):
+        return group(state, "it uses fast admission, so one leftover pod would take quota again", True)
+    if not complete and all(each.retriable for each in facts):
+        return group(state, f"the {len(found)} pod(s) left do not prove that it ended", True)
+    return group(state)
+
+
+def is_orphan(owners: tuple[Sighting, ...]) -> bool:
+    return bool(owners) and all(owner.state is State.GONE for owner in owners)
+
+
+def may_account_for_pods(workload: Workload) -> bool:
+    """Whether Kueue still counts quota for it, which deleting it would hand to another job."""
+    return workload.finished_at is None and workload.holds_quota
+
+
+def pods_may_run(workload: Workload, inventory: Inventory) -> str | None:
+    """Why an orphan's pods may still be running, or None if it is certain that none is."""
+    pods = inventory.listing(POD, workload.namespace)
+    for name in (workload.name, workload.job_uid, *(ref.uid for ref in workload.owners)):
+        if name and (pod := pods.named_by_live_pods.get((workload.namespace, name))):
+            return f"pod {pod} is live"
+    if _pods_are_untraceable(workload):
+        return "its pods may carry nothing that names it"
+    if not pods.whole:
+        return f"its pods could not be read: {pods.problem or 'they were not looked for'}"
+    return None
+
+
+def _pods_are_untraceable(workload: Workload) -> bool:
+    return any(ref.cut_loose and ref.kind != JOB for ref in workload.owners)
+
+
+def needs_every_pod(workload: Workload, inventory: Inventory) -> bool:
+    """Whether the decision turns on there being no pod at all, which only a full list can show."""
+    if not (workload.pod_group or may_account_for_pods(workload)):
+        return False
+    owners = sight_owners(workload, inventory)
+    if any(owner.kind == POD_GROUP and owner.state is State.UNKNOWN for owner in owners):
+        return True
+    return is_orphan(owners) and may_account_for_pods(workload) and not _pods_are_untraceable(workload)

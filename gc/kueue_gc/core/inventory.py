@@ -1,0 +1,56 @@
+"""Everything that a plan is made from, including what could not be read."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Set
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from kueue_gc.core.records import Kind, Namespace, Owner, Workload
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What was seen of one kind. Not having seen an object proves nothing unless a field here says so."""
+
+    found: Mapping[str, Owner] = field(default_factory=dict)  # by UID; may cover other namespaces too
+    whole: bool = False  # nothing was left out, so whatever is not here is gone
+    absent: Set[str] = frozenset()  # UIDs that the API server said are gone
+    problem: str | None = None  # why it could not be read
+
+    @cached_property
+    def pod_groups(self) -> Mapping[tuple[str, str], list[Owner]]:
+        """Pods by namespace and the group that they name."""
+        groups = defaultdict(list)
+        for owner in self.found.values():
+            if owner.pod and owner.pod.group:
+                groups[owner.namespace, owner.pod.group].append(owner)
+        return dict(groups)
+
+    @cached_property
+    def named_by_live_pods(self) -> Mapping[tuple[str, str], str]:
+        """A live pod's name, by namespace and each Workload name or job UID that it carries."""
+        return {
+            (owner.namespace, name): owner.name
+            for owner in self.found.values()
+            if owner.pod and owner.pod.live
+            for name in (owner.pod.workload, *owner.pod.job_uids)
+            if name
+        }
+
+
+_NOT_READ = Listing(problem="it was not read")
+
+
+@dataclass(frozen=True)
+class Inventory:
+    workloads: Collection[Workload]
+    owners: Mapping[tuple[Kind, str], Listing] = field(default_factory=dict)  # by kind and namespace
+    namespaces: Mapping[str, Namespace] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    degraded: bool = False  # the API server failed to give some evidence, as opposed to refusing it
+
+    def listing(self, kind: Kind, namespace: str) -> Listing:
+        return self.owners.get((kind, namespace), _NOT_READ)
+
+    def namespace(self, name: str) -> Namespace:
+        return self.namespaces.get(name) or Namespace(name, unreadable="it was not found")

@@ -1,0 +1,81 @@
+"""The plan: one verdict for each Workload in scope. Reports, explanations and sweeps all read this value."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from kueue_gc.core.case import Case, Group, open_case
+from kueue_gc.core.decision import Action, Rank, Verdict, decide, retain, screen
+from kueue_gc.core.inventory import Inventory
+from kueue_gc.core.policy import Policy, Retention, Setting
+from kueue_gc.core.records import Workload
+
+
+@dataclass(frozen=True)
+class Plan:
+    inventory: Inventory
+    policy: Policy
+    at: float
+    verdicts: Sequence[Verdict]  # by namespace and name
+
+    def case(self, verdict: Verdict) -> Case:
+        """The evidence behind a verdict. Worked out again on demand, as keeping it would double the memory."""
+        case = open_case(verdict.workload, self.inventory, self.policy)
+        assert case is not None
+        return case
+
+    def due(self) -> list[Verdict]:
+        """What to delete: the longest overdue first, but those that are already terminating last."""
+        return sorted(
+            (verdict for verdict in self.verdicts if verdict.action is Action.DELETE),
+            key=lambda verdict: (verdict.workload.terminating_since is not None, verdict.due_at),
+        )
+
+
+def make_plan(inventory: Inventory, policy: Policy, now: float) -> Plan:
+    covers = cache(policy.scope.covers)
+    verdicts = []
+    groups: defaultdict[Group, list[Workload]] = defaultdict(list)
+    for workload in inventory.workloads:
+        if not covers(workload.namespace) or not (case := open_case(workload, inventory, policy)):
+            continue
+        if verdict := screen(case, policy, now):
+            verdicts.append(verdict)
+        elif case.group:
+            groups[case.group].append(workload)
+        else:
+            verdicts.append(retain(case, now, None))
+
+    retentions = {each.rule: each for each in (*policy.rules, policy.default)}
+    for group, members in groups.items():
+        for workload, rank in _ranked(group, members, retentions[group.rule]):
+            if case := open_case(workload, inventory, policy):
+                verdicts.append(retain(case, now, rank))
+
+    verdicts.sort(key=lambda verdict: verdict.workload.name)
+    verdicts.sort(key=lambda verdict: verdict.workload.namespace)
+    return Plan(inventory, policy, now, verdicts)
+
+
+def _ranked(group: Group, members: list[Workload], retention: Retention) -> Iterator[tuple[Workload, Rank]]:
+    # Finish times are whole seconds, so ties are common, and must not depend on the order of input.
+    members.sort(key=lambda each: (each.finished_at, each.created_at, each.name, each.uid), reverse=True)
+
+    def pushed_out(newer: int, count: Setting[int] | None) -> float | None:
+        return members[newer - count.value].finished_at if count and newer >= count.value else None
+
+    for newer, workload in enumerate(members):
+        past = pushed_out(newer, retention.keep_last), pushed_out(newer, retention.keep_at_most)
+        yield workload, Rank(group, newer, *past)
+
+
+def decide_again(planned: Verdict, fresh: Inventory, policy: Policy, now: float) -> tuple[Case, Verdict] | None:
+    """The verdict on fresh evidence, with the planned rank. None if the plan no longer speaks for it."""
+    case = open_case(planned.workload, fresh, policy)
+    if case is None:
+        return None
+    verdict = decide(case, policy, now, planned.rank)
+    if verdict.action is Action.DELETE and case.group != (planned.rank.group if planned.rank else None):
+        return None  # it is in another group now, where it might be among the newest
+    return case, verdict

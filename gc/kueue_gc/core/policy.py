@@ -1,0 +1,118 @@
+"""The operator's wishes, with inheritance already worked out. Each setting remembers where it came from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+from kueue_gc.core.owner_rules import OwnerRule
+from kueue_gc.core.records import POD, Kind, Workload
+from kueue_gc.core.selectors import Selector, admits, is_glob, matches_any
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Setting(Generic[T]):
+    value: T
+    source: str
+
+
+@dataclass(frozen=True)
+class Scope:
+    namespaces: tuple[str, ...] = ()
+    exclude_namespaces: tuple[str, ...] = ()
+    selector: Selector = Selector()  # noqa: RUF009
+    only: tuple[str, ...] = ()  # from the command line; it can narrow, never widen
+
+    def covers(self, namespace: str) -> bool:
+        return (
+            admits(self.namespaces, namespace)
+            and admits(self.only, namespace)
+            and not matches_any(namespace, self.exclude_namespaces)
+        )
+
+    @property
+    def literal_namespaces(self) -> tuple[str, ...] | None:
+        """The namespaces in scope, if they can be known without a cluster-wide list."""
+        for names in (self.only, self.namespaces):
+            if names and not any(is_glob(name) for name in names):
+                return tuple(name for name in dict.fromkeys(names) if self.covers(name))
+        return None
+
+
+@dataclass(frozen=True)
+class Match:
+    namespaces: tuple[str, ...] = ()
+    selector: Selector = Selector()  # noqa: RUF009
+    local_queues: tuple[str, ...] = ()
+    cluster_queues: tuple[str, ...] = ()
+    owner_kinds: tuple[str, ...] = ()
+
+    def matches(self, workload: Workload, labels: Mapping[str, str]) -> bool:
+        return (
+            admits(self.namespaces, workload.namespace)
+            and admits(self.local_queues, workload.local_queue)
+            and admits(self.cluster_queues, workload.cluster_queue)
+            and self.selector.matches(labels)
+            and (not self.owner_kinds or self._matches_kind(workload))
+        )
+
+    def _matches_kind(self, workload: Workload) -> bool:
+        kinds = [ref.kind for ref in workload.owners] + ([POD] if workload.pod_group else [])
+        return any(kind.name in self.owner_kinds or str(kind) in self.owner_kinds for kind in kinds)
+
+
+@dataclass(frozen=True)
+class Retention:
+    """The settings of one rule, or of the top level when `rule` is None."""
+
+    rule: str | None
+    match: Match
+    after_succeeded: Setting[float]
+    after_failed: Setting[float]
+    keep_last: Setting[int] | None
+    keep_at_most: Setting[int] | None
+    group_by: Setting[str]
+
+    @property
+    def counts(self) -> bool:
+        return self.keep_last is not None or self.keep_at_most is not None
+
+
+@dataclass(frozen=True)
+class AnnotationBounds:
+    min: float
+    max: float
+
+
+@dataclass(frozen=True)
+class Policy:
+    scope: Scope
+    rules: tuple[Retention, ...]
+    default: Retention
+    annotations: AnnotationBounds | None  # None: tenants' annotations are ignored
+    orphans_after: Setting[float]
+    release_finalizers: bool
+    owner_rules: Mapping[Kind, OwnerRule]
+
+    def retention_for(self, workload: Workload, labels: Mapping[str, str]) -> Retention:
+        for rule in self.rules:
+            if rule.match.matches(workload, labels):
+                return rule
+        return self.default
+
+    def for_audit(self) -> "Policy":
+        """Every namespace. The selector stays, unused, so that the audit shares the sweep's records."""
+        return replace(self, scope=Scope(selector=self.scope.selector), annotations=None)
+
+    @property
+    def label_keys(self) -> frozenset[str]:
+        """The only labels that can affect a decision."""
+        retentions = (*self.rules, self.default)
+        selectors = (self.scope.selector, *(each.match.selector for each in retentions))
+        grouping = (each.group_by.value.partition("label:")[2] for each in retentions)
+        return frozenset(term.key for each in selectors for term in each.terms) | set(filter(None, grouping))
+
+    @property
+    def ranks_across_namespaces(self) -> bool:
+        return any(each.counts and each.group_by.value == "clusterQueue" for each in (*self.rules, self.default))

@@ -1,0 +1,160 @@
+"""What is kept of each object: only what a decision, the audit or the deletion record needs.
+
+There can be a quarter of a million of each, so they are structs that Python's cycle collector ignores.
+Times are seconds since the epoch.
+"""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+KUEUE_GROUP = "kueue.x-k8s.io"
+KUEUE_FINALIZER = f"{KUEUE_GROUP}/resource-in-use"
+
+
+class Kind(NamedTuple):
+    """A kind without its version: an owner reference may name a version that is no longer served."""
+
+    group: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.name}.{self.group}" if self.group else self.name
+
+
+JOB = Kind("batch", "Job")
+POD = Kind("", "Pod")
+NAMESPACE = Kind("", "Namespace")
+WORKLOAD = Kind(KUEUE_GROUP, "Workload")
+UNRECOGNISED = Kind("", "Unknown")
+
+
+class State(StrEnum):
+    """What is known of an owner."""
+
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    RUNNING = "running"
+    TERMINATING = "terminating"
+    GONE = "gone"
+    UNKNOWN = "unknown"
+
+    @property
+    def done(self) -> bool:
+        return self is State.SUCCEEDED or self is State.FAILED
+
+
+class Annotations(Struct, frozen=True, gc=False):
+    """The text of `kueue-gc/keep` and `kueue-gc/ttl`, not yet parsed."""
+
+    keep: str | None = None
+    ttl: str | None = None
+
+
+class OwnerRef(Struct, frozen=True, gc=False):
+    kind: Kind
+    name: str
+    uid: str
+    controller: bool = True
+    cut_loose: bool = False  # known only from the job-uid label, so the name is a guess
+
+
+class Condition(Struct, frozen=True, gc=False):
+    type: str
+    status: str
+    reason: str
+    since: float | None
+
+
+class AdmissionCheckState(Struct, frozen=True, gc=False):
+    name: str
+    state: str
+    retries: int
+    since: float | None
+
+
+class Progress(Struct, frozen=True, gc=False):
+    """How far an unfinished Workload has come. Only the audit reads it."""
+
+    conditions: tuple[Condition, ...] = ()
+    checks: tuple[AdmissionCheckState, ...] = ()
+    check_evictions: int = 0
+    gated: bool = False
+
+
+class Workload(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    uid: str
+    resource_version: str = ""
+    size: int = 0
+    unreadable: str | None = None  # why; the fields below are then blank
+    created_at: float = 0.0
+    admitted_at: float | None = None
+    finished_at: float | None = None
+    changed_at: float = 0.0  # the latest of its creation and its conditions' transitions
+    terminating_since: float | None = None
+    finish_reason: str = ""
+    active: bool = True
+    holds_quota: bool = False
+    held_by_kueue: bool = False  # it carries Kueue's finalizer
+    worker_copy: bool = False  # of MultiKueue
+    pod_group: bool = False
+    owners: tuple[OwnerRef, ...] = ()
+    job_uid: str | None = None
+    local_queue: str | None = None
+    cluster_queue: str | None = None
+    labels: Mapping[str, str] = {}  # only those that the policy looks at
+    annotations: Annotations | None = None
+    requests: tuple[tuple[str, Decimal], ...] = ()
+    progress: Progress | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def main_owner(self) -> OwnerRef | None:
+        """The one to show: what made the pods, rather than one of the pods."""
+        if len(self.owners) < 2:
+            return self.owners[0] if self.owners else None
+        return min(self.owners, key=lambda ref: (ref.kind == POD, not ref.controller))
+
+    @property
+    def owner_name(self) -> str | None:
+        ref = self.main_owner
+        return f"{ref.kind.name}/{ref.name}" if ref else None
+
+
+class PodFacts(Struct, frozen=True, gc=False):
+    live: bool
+    workload: str | None = None
+    job_uids: tuple[str, ...] = ()
+    group: str | None = None
+    group_size: int | None = None
+    fast_admission: bool = False
+    retriable: bool = True
+
+
+class Owner(Struct, frozen=True, gc=False):
+    """An object that exists and could own a Workload: a Job, a Pod, or any other kind."""
+
+    namespace: str
+    name: str
+    uid: str
+    state: State
+    ended_at: float | None = None
+    labels: Mapping[str, str] = {}
+    annotations: Annotations | None = None
+    cron_job: str | None = None
+    pod: PodFacts | None = None
+
+
+class Namespace(Struct, frozen=True, gc=False):
+    name: str
+    uid: str = ""
+    annotations: Annotations | None = None
+    unreadable: str | None = None  # why

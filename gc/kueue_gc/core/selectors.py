@@ -1,0 +1,91 @@
+"""Kubernetes label selectors, and name patterns."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_KEY = rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}"
+_EXISTS = re.compile(rf"(!?)\s*({_KEY})")
+_EQUALS = re.compile(rf"({_KEY})\s*(==|=|!=)\s*({_NAME})?")
+_SET = re.compile(rf"({_KEY})\s+(in|notin)\s*\(([^()]*)\)")
+_COMPARES = re.compile(rf"({_KEY})\s*([<>])\s*([0-9]{{1,18}})")
+_COMMA_BETWEEN_TERMS = re.compile(r",(?![^()]*\))")
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    key: str
+    operator: str  # exists, absent, in, notin, < or >
+    values: frozenset[str] = frozenset()
+
+    @property
+    def positive(self) -> bool:
+        """Whether it needs its label to be there."""
+        return self.operator not in ("absent", "notin")
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        value = labels.get(self.key)
+        if value is None:
+            return not self.positive
+        if self.operator in ("<", ">"):
+            if not re.fullmatch("[0-9]{1,18}", value):
+                return False
+            bound = int(min(self.values))
+            return int(value) < bound if self.operator == "<" else int(value) > bound
+        if self.operator in ("in", "notin"):
+            return (value in self.values) == self.positive
+        return self.positive
+
+
+@dataclass(frozen=True, slots=True)
+class Selector:
+    terms: tuple[Term, ...] = ()
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return all(term.matches(labels) for term in self.terms)
+
+
+def parse_selector(text: str) -> Selector:
+    if not text.strip():
+        return Selector()
+    return Selector(tuple(_parse_term(part.strip()) for part in _COMMA_BETWEEN_TERMS.split(text)))
+
+
+def _parse_term(text: str) -> Term:
+    if match := _EXISTS.fullmatch(text):
+        return Term(match[2], "absent" if match[1] else "exists")
+    if match := _EQUALS.fullmatch(text):
+        return Term(match[1], "notin" if match[2] == "!=" else "in", frozenset([match[3] or ""]))
+    if match := _COMPARES.fullmatch(text):
+        return Term(match[1], match[2], frozenset([match[3]]))
+    if match := _SET.fullmatch(text):
+        values = frozenset(value.strip() for value in match[3].split(","))
+        if any(values) and all(is_label_value(value) for value in values):
+            return Term(match[1], match[2], values)
+    raise ValueError(
+        f"{text!r} is not a selector term; write key=value, key!=value, key, !key, "
+        "key in (a,b) or key notin (a,b), joined by commas"
+    )
+
+
+def is_label_key(text: str) -> bool:
+    return re.fullmatch(_KEY, text) is not None
+
+
+def is_label_value(text: str) -> bool:
+    return not text or re.fullmatch(_NAME, text) is not None
+
+
+def is_glob(pattern: str) -> bool:
+    return any(character in pattern for character in "*?[")
+
+
+def matches_any(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def admits(patterns: Sequence[str], name: str | None) -> bool:
+    """As a filter in the config: no pattern lets everything through."""
+    return not patterns or (name is not None and matches_any(name, patterns))
