@@ -1,0 +1,79 @@
+"""The settings of the audit and its Slack messages."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from kueue_gc.config import values
+from kueue_gc.config.values import Section
+
+_Percent = Annotated[float, Field(gt=0)]
+
+
+class AuditOverride(Section):
+    cluster_queues: Annotated[values.Queues, Field(min_length=1)]
+    """Names or globs."""
+    max_pending_workloads: values.Count | None = None
+    """Replaces audit.maxPendingWorkloads for these queues."""
+    max_admission_wait: values.Duration | None = None
+    """Replaces audit.maxAdmissionWait."""
+    alert_on_quota_exhaustion: bool | None = None
+    """Replaces audit.alertOnQuotaExhaustion."""
+    quota_exhaustion_percent: _Percent | None = None
+    """Replaces audit.quotaExhaustionPercent."""
+
+
+class AuditSettings(Section):
+    enabled: bool = True
+    """Whether the daemon audits."""
+    schedule: values.Schedule = "*/15 * * * *"
+    """A duration or a cron line."""
+    cluster_queues: values.Queues = ()
+    """Names or globs. Empty means all."""
+    max_pending_workloads: values.Count = 50
+    """More pending Workloads than this is a breach."""
+    max_admission_wait: values.Duration = values.written("600s")
+    """A longer wait than this is a breach."""
+    alert_on_quota_exhaustion: bool = True
+    """Whether full quota is a breach."""
+    quota_exhaustion_percent: _Percent = 98
+    """From this share of its quota reserved, a queue is full."""
+    overrides: tuple[AuditOverride, ...] = ()
+    """Other thresholds for some queues. The first match wins."""
+    for_: values.Duration = Field(default=values.written("0s"), alias="for")
+    """How long a breach must last before the daemon posts it."""
+    stuck_after: values.Duration = values.written("15m")
+    """How long a Workload must stand still to be a finding."""
+    max_check_retries: values.Count = 10
+    """More retries of an admission check than this is flapping."""
+    kueue_namespace: values.ObjectName = "kueue-system"
+    """Where Kueue's leader Lease is."""
+    metrics_url: values.Url | None = None
+    """Kueue's metrics endpoint, as an extra source."""
+    metrics_token_file: values.Text | None = None
+    """A file with the bearer token for it. Needs https."""
+    metrics_ca_file: values.Text | None = None
+    """The certificate authority to trust for it."""
+
+    @model_validator(mode="after")
+    def _keeps_the_token_private(self) -> Self:
+        if self.metrics_token_file and self.metrics_url and not self.metrics_url.lower().startswith("https:"):
+            raise ValueError("metricsTokenFile is never sent over plain HTTP; use an https:// metricsUrl, or drop it")
+        return self
+
+
+class SlackSettings(Section):
+    webhook_url: values.SecretUrl | None = None
+    """An incoming webhook. It is a secret, and is never shown or logged."""
+    webhook_url_file: values.Text | None = None
+    """A file that holds it instead, read afresh for each post."""
+    channel: values.Text | None = "#batch-job-alerts"
+    """Only legacy webhooks honour it."""
+    repeat_after: values.TimeToLive = values.written("4h")
+    """When to post again about a queue that is still in breach, or never."""
+
+    @model_validator(mode="after")
+    def _has_one_url(self) -> Self:
+        if self.webhook_url and self.webhook_url_file:
+            raise ValueError("webhookUrl and webhookUrlFile are both set; drop one")
+        return self

@@ -1,0 +1,89 @@
+"""Lays flags over the environment over the file, and turns what is wrong into plain lines."""
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource
+
+from kueue_gc.config.environment import VARIABLES, read_environment
+from kueue_gc.config.errors import ConfigError
+from kueue_gc.config.settings import Settings
+from kueue_gc.config.values import Section, section_type
+from kueue_gc.config.yaml_file import ConfigFile, Location, key_name, parse_config, read_bytes
+
+_MOST_ERRORS = 10
+_EXPECTED = {
+    "missing": "is required",
+    "bool_type": "needs true or false",
+    "bool_parsing": "needs true or false",
+    "int_type": "needs a whole number",
+    "int_parsing": "needs a whole number",
+    "float_type": "needs a number",
+    "float_parsing": "needs a number",
+    "string_type": "needs one value, as text",
+    "tuple_type": "needs a list, with a - before each entry",
+    "model_type": "needs keys and values under it",
+}
+
+
+def load_settings(
+    path: Path | None, environment: Mapping[str, str], flags: Mapping[str, Any] | None = None
+) -> Settings:
+    return resolve_settings(parse_config(path, read_bytes(path)) if path else None, environment, flags)
+
+
+def resolve_settings(
+    file: ConfigFile | None, environment: Mapping[str, str], flags: Mapping[str, Any] | None = None
+) -> Settings:
+    layers = (dict(flags or {}), read_environment(environment), file.values if file else {})
+
+    class Layers(BaseSettings, extra="allow", case_sensitive=True):
+        @classmethod
+        def settings_customise_sources(
+            cls, settings_cls: type[BaseSettings], *_: Any, **__: Any
+        ) -> tuple[PydanticBaseSettingsSource, ...]:
+            return tuple(InitSettingsSource(settings_cls, layer) for layer in layers)
+
+    try:
+        return Settings.model_validate(Layers().model_extra)
+    except ValidationError as error:
+        lines = [_describe(each, file, environment) for each in error.errors()[:_MOST_ERRORS]]
+        raise ConfigError("\n".join(lines)) from None
+
+
+def _describe(error: ErrorDetails, file: ConfigFile | None, environment: Mapping[str, str]) -> str:
+    location = error["loc"]
+    if error["type"] == "extra_forbidden":
+        problem = f"unknown key; {_suggestion(location)}"
+    else:
+        problem = _EXPECTED.get(error["type"]) or (
+            error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        )
+    variables = (name for name, key in VARIABLES.items() if name in environment and location[: len(key)] == key)
+    place = next(variables, file.place(location) if file else "")
+    return ": ".join(filter(None, (place, key_name(location), problem)))
+
+
+def _suggestion(location: Location) -> str:
+    *above, typed = location
+    section: type[Section] = Settings
+    for step in above:
+        section = _subsections(section).get(str(step), section)
+    known = {str(field.alias).lower(): str(field.alias) for field in section.model_fields.values()}
+    word = str(typed).lower().replace("_", "").replace("-", "")
+    if close := get_close_matches(word, known, n=1, cutoff=0.7):
+        return f"did you mean {known[close[0]]}?"
+    if elsewhere := [".".join(key) for key in VARIABLES.values() if key[-1].lower() == word.rpartition(".")[2]]:
+        return f"did you mean {' or '.join(elsewhere)}? Check the indentation"
+    return f"the keys here are {', '.join(known.values())}"
+
+
+def _subsections(section: type[Section]) -> dict[str, type[Section]]:
+    def within(annotation: Any) -> Iterator[type[Section]]:
+        yield from filter(None, map(section_type, (annotation, *get_args(annotation))))
+
+    return {str(field.alias): inner for field in section.model_fields.values() for inner in within(field.annotation)}
