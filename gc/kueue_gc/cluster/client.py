@@ -1,0 +1,189 @@
+"""Requests to the API server: raw bytes, a deadline on each, and no retry that the caller did not ask for."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+from urllib3.exceptions import ConnectTimeoutError, HTTPError, InvalidHeader, ReadTimeoutError, SSLError
+
+from kueue_gc import __version__
+from kueue_gc.cluster.credentials import Credentials
+from kueue_gc.cluster.errors import ApiError, StoppedError, TooLargeError, UnreachableError
+from kueue_gc.cluster.resources import Target
+
+T = TypeVar("T")
+
+ATTEMPTS = 4
+_FIRST_BACKOFF = 0.25
+_LONGEST_RETRY_AFTER = 60.0  # asked to wait longer, give up rather than come back early
+_CHUNK = 1 << 18
+_HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": f"kueue-gc/{__version__}"}
+
+
+@dataclass(frozen=True)
+class Request:
+    verb: str  # as RBAC calls it
+    target: Target
+    query: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    method: str = "GET"
+    body: bytes | None = None
+    last_check: Callable[[], None] = lambda: None  # called right before sending, and may raise
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.target.description}"
+
+
+def retry_delay(error: ApiError, attempt: int) -> float | None:
+    """How long to wait after a failed attempt, counted from 1. None if it is not worth another."""
+    if error.status == 401:
+        return 0.0 if attempt == 1 else None  # once more, with credentials read afresh
+    if not error.strain or attempt >= ATTEMPTS or (error.retry_after or 0) > _LONGEST_RETRY_AFTER:
+        return None
+    return max(error.retry_after or 0, _FIRST_BACKOFF * 2.0 ** (attempt - 1) * random.uniform(1, 1.5))
+
+
+@dataclass(frozen=True)
+class Client:
+    credentials: Credentials
+    timeout: float
+    stop: threading.Event = field(default_factory=threading.Event)
+    on_request: Callable[[Request, float, int], None] = lambda request, seconds, status: None
+    retries: bool = True
+
+    def without_retries(self) -> "Client":
+        """For evidence that must be fresh: after a wait, the caller starts over."""
+        return replace(self, retries=False)
+
+    def get(self, target: Target, shape: type[T]) -> T:
+        return self.read(Request("get", target), shape)
+
+    def read(self, request: Request, shape: type[T], most_bytes: int | None = None) -> T:
+        attempt = 0
+        while True:
+            attempt += 1
+            try:
+                return self.send(request, shape, most_bytes)
+            except ApiError as error:
+                delay = retry_delay(error, attempt) if self.retries else None
+                if delay is None:
+                    raise
+            self.stop.wait(delay)
+
+    def send(self, request: Request, shape: type[T], most_bytes: int | None = None) -> T:
+        """One attempt."""
+        started, status = time.monotonic(), 0
+        body = bytearray()
+        try:
+            with self.open(request, self.timeout) as chunks:
+                for chunk in chunks:
+                    body += chunk
+                    if most_bytes and len(body) > most_bytes:
+                        raise TooLargeError(f"cannot {request}: the answer is over {most_bytes} bytes")
+            status = 200
+            return msgspec.json.decode(body, type=shape)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            raise ApiError(
+                f"cannot {request}: the answer from {self.credentials.server} is not what an API server sends"
+            ) from None
+        except ApiError as error:
+            status = error.status
+            raise
+        finally:
+            self.on_request(request, time.monotonic() - started, status)
+
+    @contextmanager
+    def open(self, request: Request, timeout: float) -> Iterator[Iterator[bytes]]:
+        """The body of a successful answer, as it arrives."""
+        pool, identity = self.credentials.current()
+        url = self.credentials.server + request.target.path + (f"?{urlencode(request.query)}" if request.query else "")
+        if self.stop.is_set():
+            raise StoppedError("stopping")
+        request.last_check()
+        deadline = time.monotonic() + timeout
+        response = None
+        try:
+            response = pool.urlopen(
+                request.method,
+                url,
+                body=request.body,
+                headers={**_HEADERS, **request.headers, **identity},
+                timeout=urllib3.Timeout(total=timeout),
+                retries=False,  # the default would send a DELETE again, with no fresh look at the owner
+                redirect=False,
+                preload_content=False,
+            )
+            if not 200 <= response.status < 300:
+                raise self._refusal(request, response, b"".join(_chunks(response, deadline)))
+            yield _chunks(response, deadline)
+        except (HTTPError, OSError) as error:
+            raise self._failure(request, error, timeout) from None
+        finally:
+            if response is not None:
+                if not response.closed:
+                    response.close()  # with a body half read, the connection cannot be used again
+                response.release_conn()
+
+    def _failure(self, request: Request, error: Exception, timeout: float) -> ApiError:
+        server = self.credentials.server
+        if isinstance(error, ConnectTimeoutError):  # which covers a refusal and an unknown host
+            cause = getattr(error.__cause__, "strerror", None) or "timed out"
+            return UnreachableError(
+                f"cannot reach the API server {server}: {cause}; check the kubeconfig's context and the network"
+            )
+        if isinstance(error, ReadTimeoutError | TimeoutError):
+            return ApiError(f"cannot {request}: no full answer from {server} in {timeout:g}s (api.timeout)")
+        if isinstance(error, SSLError):
+            return ApiError(f"cannot {request}: TLS with {server} failed: {error}")
+        return ApiError(f"cannot {request}: the connection to {server} broke ({type(error).__name__})")
+
+    def _refusal(self, request: Request, response: urllib3.BaseHTTPResponse, body: bytes) -> ApiError:
+        server, code = self.credentials.server, response.status
+        try:
+            status = msgspec.json.decode(body, type=Status)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            status = Status()
+        if status.kind != "Status":
+            status = Status()
+        retry_after = None
+        with suppress(InvalidHeader):
+            retry_after = urllib3.Retry().get_retry_after(response)
+        error = ApiError(
+            f"cannot {request}: {server} answered {code}: {status.message[:500] or response.reason}",
+            code,
+            status.message,
+            status.details.name if status.details else None,
+            retry_after,
+        )
+        if code == 401:
+            self.credentials.expire()
+            error.text = f"cannot {request}: {server} refused the credentials (401); log in again"
+        elif code == 403 and not error.from_webhook:
+            error.text += f"; grant `{request.verb}` on it (`kueue-gc doctor` lists what is missing)"
+        return error
+
+
+class _Details(msgspec.Struct):
+    name: str | None = None
+
+
+class Status(msgspec.Struct):
+    kind: str = ""
+    code: int = 0
+    message: str = ""
+    details: _Details | None = None
+
+
+def _chunks(response: urllib3.BaseHTTPResponse, deadline: float) -> Iterator[bytes]:
+    """A socket's timeout starts afresh with each byte, so a trickle needs a deadline of its own."""
+    while chunk := response.read1(_CHUNK, decode_content=True):
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        yield chunk

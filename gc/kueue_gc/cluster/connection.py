@@ -1,0 +1,14 @@
+"""One cluster, as the rest of the program sees it."""
+
+from dataclasses import dataclass
+
+from kueue_gc.cluster.client import Client
+from kueue_gc.cluster.discovery import Discovery
+from kueue_gc.cluster.lists import Source
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: Client
+    discovery: Discovery
+    source: Source

@@ -1,0 +1,92 @@
+"""The JSON of owners, pods and Namespaces, straight into their slim records."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from sys import intern
+from typing import Any
+
+import msgspec
+
+from kueue_gc.cluster.metadata import KUEUE, Metadata, Object
+from kueue_gc.core.durations import parse_time
+from kueue_gc.core.owner_rules import OwnerRule, lookup
+from kueue_gc.core.records import POD, Kind, Namespace, Owner, PodFacts, State
+
+GROUP_NAME = KUEUE + "pod-group-name"
+_CONTROLLER_UID = ("batch.kubernetes.io/controller-uid", "controller-uid")
+
+_decode_parts = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_decode_metadata = msgspec.json.Decoder(Metadata).decode
+
+
+@dataclass(frozen=True)
+class OwnerDecoder:
+    """Raises msgspec.ValidationError if even the metadata is odd, since then nobody knows which owner it is."""
+
+    kind: Kind
+    rule: OwnerRule | None
+    label_keys: frozenset[str]
+
+    @property
+    def metadata_is_enough(self) -> bool:
+        return not (self.rule and self.rule.reads)
+
+    def __call__(self, raw: msgspec.Raw) -> Owner:
+        parts = _decode_parts(raw)
+        meta = _decode_metadata(parts.get("metadata", b"null"))
+        wanted = self.rule.reads if self.rule else ()
+        document = {name: msgspec.json.decode(parts[name]) for name in wanted if name in parts}
+        state = self.rule.state(document) if self.rule else State.UNKNOWN
+        pod = _pod_facts(meta, live=not state.done) if self.kind == POD else None
+        if pod and meta.annotation(KUEUE + "pod-group-serving") == "true":
+            state = State.RUNNING
+        cron_job = next((ref.name for ref in meta.owner_references or () if ref.kind == "CronJob"), None)
+        return Owner(
+            namespace=intern(meta.namespace),
+            name=meta.name,
+            uid=meta.uid,
+            state=State.TERMINATING if meta.deletion_timestamp else state,
+            ended_at=_ended_at(document.get("status")) if state.done else None,
+            labels=meta.labels_among(self.label_keys),
+            annotations=meta.overrides(),
+            cron_job=cron_job and intern(cron_job),
+            pod=pod,
+        )
+
+
+def _pod_facts(meta: Metadata, live: bool) -> PodFacts:
+    size = meta.annotation(KUEUE + "pod-group-total-count") or ""
+    return PodFacts(
+        live=live,
+        workload=meta.annotation(KUEUE + "workload"),
+        job_uids=tuple(filter(None, {meta.label(key) for key in _CONTROLLER_UID})),
+        group=meta.annotation(GROUP_NAME) or meta.label(GROUP_NAME),
+        group_size=int(size) if re.fullmatch("[0-9]{1,9}", size) else None,
+        fast_admission=meta.annotation(KUEUE + "pod-group-fast-admission") == "true",
+        retriable=meta.annotation(KUEUE + "retriable-in-group") != "false",
+    )
+
+
+def _ended_at(status: Any) -> float | None:
+    """The latest time in a finished object's status. Kinds differ in where they put it."""
+
+    def times() -> Iterator[Any]:
+        for key in ("completionTime", "endTime", "terminationTime"):
+            yield lookup(status, key)
+        for key, path in (
+            ("conditions", "lastTransitionTime"),
+            ("containerStatuses", "state.terminated.finishedAt"),
+        ):
+            entries = lookup(status, key)
+            yield from (lookup(entry, path) for entry in (entries if isinstance(entries, list) else ()))
+
+    with suppress(ValueError, OverflowError):
+        return parse_time(max((each for each in times() if isinstance(each, str)), default=""))
+    return None
+
+
+def decode_namespace(raw: msgspec.Raw) -> Namespace:
+    meta = msgspec.json.decode(raw, type=Object).metadata
+    return Namespace(meta.name, meta.uid, meta.overrides())

@@ -1,0 +1,91 @@
+"""Reads one Workload's evidence again, straight from the API server, for the check before its delete."""
+
+import threading
+import time
+from collections.abc import Mapping
+
+from kueue_gc.cluster.client import Client
+from kueue_gc.cluster.decode_owner import GROUP_NAME
+from kueue_gc.cluster.discovery import Discovery
+from kueue_gc.cluster.lists import Lists, get_record
+from kueue_gc.cluster.queries import MANAGED, NAMESPACE_QUERY, Queries
+from kueue_gc.core.evidence import needs_every_pod
+from kueue_gc.core.inventory import Inventory, Listing
+from kueue_gc.core.policy import Policy
+from kueue_gc.core.records import POD, Kind, Namespace, Owner, OwnerRef, Workload
+from kueue_gc.core.selectors import is_label_value
+
+NAMESPACE_MAX_AGE = 2.0
+_LIVE = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+class FreshEvidence:
+    """For one sweep. The Workload itself is not read again: the delete's preconditions vouch for it."""
+
+    def __init__(self, client: Client, discovery: Discovery, policy: Policy) -> None:
+        self._client = client.without_retries()
+        self._lists = Lists(self._client)
+        self._queries = Queries(discovery, policy)
+        self._reads_namespaces = policy.annotations is not None
+        self._namespaces: dict[str, tuple[float, Namespace | None]] = {}
+        self._names: dict[tuple[Kind, str], Mapping[str, str]] = {}
+        self._names_lock = threading.Lock()
+
+    def read(self, workload: Workload) -> Inventory:
+        """Raises ClusterError rather than leave a gap."""
+        namespace = workload.namespace
+        self._namespace(namespace)  # now if it is due, so that the owner is normally the last thing read
+        owners = {
+            (kind, namespace): self._owners(kind, workload) for kind in {ref.kind for ref in workload.owners} - {POD}
+        }
+        if workload.pod_group or any(ref.kind == POD for ref in workload.owners):
+            owners[POD, namespace] = self._pods(workload)
+        if needs_every_pod(workload, Inventory([workload], owners)):
+            owners[POD, namespace] = Listing(self._lists.read(self._queries.owners(POD, namespace)), whole=True)
+        return Inventory([workload], owners, self._namespace(namespace))
+
+    def _namespace(self, name: str) -> Mapping[str, Namespace]:
+        if not self._reads_namespaces:
+            return {}
+        now, known = time.monotonic(), self._namespaces.get(name)
+        if known is None or now - known[0] > NAMESPACE_MAX_AGE:
+            known = self._namespaces[name] = (now, get_record(self._client, NAMESPACE_QUERY, name))
+        return {name: known[1]} if known[1] else {}
+
+    def _owners(self, kind: Kind, workload: Workload, known: Mapping[str, Owner] | None = None) -> Listing:
+        query = self._queries.owners(kind, workload.namespace)
+        found = dict(known or {})
+        refs = [ref for ref in workload.owners if ref.kind == kind and ref.uid not in found]
+        for ref in refs:
+            owner = get_record(self._client, query, self._name(ref, workload.namespace))
+            if owner and owner.uid == ref.uid:
+                found[owner.uid] = owner
+        return Listing(found, absent={ref.uid for ref in refs} - found.keys())
+
+    def _name(self, ref: OwnerRef, namespace: str) -> str:
+        """An owner known only by its UID can only be found in a list.
+
+        One list in each sweep is enough: it is younger than the Workload, and a UID never comes back.
+        """
+        if not ref.cut_loose:
+            return ref.name
+        with self._names_lock:
+            if (ref.kind, namespace) not in self._names:
+                listed = self._lists.read(self._queries.owners(ref.kind, namespace))
+                self._names[ref.kind, namespace] = {uid: owner.name for uid, owner in listed.items()}
+            return self._names[ref.kind, namespace].get(ref.uid, ref.name)
+
+    def _pods(self, workload: Workload) -> Listing:
+        if not workload.pod_group:
+            listing = self._owners(POD, workload)
+            grouped = any(each.pod and each.pod.group for each in listing.found.values())
+            if not grouped and all(ref.controller for ref in workload.owners if ref.kind == POD):
+                return listing
+
+        def pods(labels: str, fields: str = "") -> Mapping[str, Owner]:
+            return self._lists.read(self._queries.owners(POD, workload.namespace, labels, fields))
+
+        labelled = pods(f"{GROUP_NAME}={workload.name}") if is_label_value(workload.name) else {}
+        # A pod can also name its group in an annotation, which no selector can ask for.
+        others = pods(f"!{GROUP_NAME},{MANAGED}=true", _LIVE) if labelled else pods(f"!{GROUP_NAME}")
+        return self._owners(POD, workload, {**labelled, **others})

@@ -1,0 +1,78 @@
+"""Every write that kueue-gc can make. There are three: delete a Workload, release it, and save its own Lease."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from kueue_gc.cluster.client import Client, Request
+from kueue_gc.cluster.errors import ClusterError
+from kueue_gc.cluster.metadata import Metadata, Object, Wire
+from kueue_gc.cluster.resources import LEASES, Resource
+from kueue_gc.core.records import KUEUE_FINALIZER, Workload
+
+_JSON = {"Content-Type": "application/json"}
+
+
+class WriteRefusedError(ClusterError):
+    """The gate is shut. Nothing was sent."""
+
+
+class _Deleted(Wire):
+    kind: str
+    metadata: dict[str, Any] = {}  # noqa: RUF012
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Each method makes one attempt. A retry needs a fresh decision, which is the caller's to make."""
+
+    client: Client
+    workloads: Resource
+    dry_run: bool
+    is_leader: Callable[[], bool] = lambda: True
+
+    def delete(self, workload: Workload) -> Metadata | None:
+        """Deletes exactly the version that was judged. Gives what is left if a finalizer holds it."""
+        options = {
+            "apiVersion": "v1",
+            "kind": "DeleteOptions",
+            "preconditions": {"uid": workload.uid, "resourceVersion": workload.resource_version},
+            "propagationPolicy": "Background",
+        }
+        answer = self.client.send(self._request("delete", "DELETE", workload, options, _JSON), _Deleted)
+        if answer.kind == "Status" or not answer.metadata.get("finalizers"):
+            return None
+        return msgspec.convert(answer.metadata, Metadata)
+
+    def release(self, workload: Workload, held: Metadata) -> bool:
+        """Takes off Kueue's finalizer and no other, unless the object changed. True if none is left."""
+        others = [name for name in held.finalizers or () if name != KUEUE_FINALIZER]
+        patch = {"metadata": {"uid": workload.uid, "resourceVersion": held.resource_version, "finalizers": others}}
+        headers = {"Content-Type": "application/merge-patch+json"}
+        self.client.send(self._request("patch", "PATCH", workload, patch, headers), Object)
+        return not others
+
+    def _request(self, verb: str, method: str, workload: Workload, body: object, headers: Mapping[str, str]) -> Request:
+        if not (workload.namespace and workload.name and workload.uid and workload.resource_version):
+            # Without a name the path is the whole collection's, and an empty precondition holds for anything.
+            raise WriteRefusedError(f"the Workload {workload.key} is not fully identified")
+        target = self.workloads.at(workload.namespace, workload.name)
+        return Request(verb, target, {}, headers, method, msgspec.json.encode(body), self._check)
+
+    def _check(self) -> None:
+        if self.dry_run:
+            raise WriteRefusedError("this is a dry run")
+        if not self.is_leader():
+            raise WriteRefusedError("this process does not hold the Lease")
+
+
+def save_lease(client: Client, lease: Mapping[str, Any]) -> dict[str, Any]:
+    """Creates the Lease, or replaces the version that it was read at."""
+    metadata, body = lease["metadata"], msgspec.json.encode(lease)
+    if metadata.get("resourceVersion"):
+        request = Request("update", LEASES.at(metadata["namespace"], metadata["name"]), {}, _JSON, "PUT", body)
+    else:
+        request = Request("create", LEASES.at(metadata["namespace"]), {}, _JSON, "POST", body)
+    return client.send(request, dict[str, Any])

@@ -1,0 +1,148 @@
+"""Leader election on a Lease. No clock but this process's own monotonic one is trusted."""
+
+import math
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import structlog
+
+from kueue_gc.cluster.client import Client
+from kueue_gc.cluster.errors import ApiError, ClusterError
+from kueue_gc.cluster.gate import save_lease
+from kueue_gc.cluster.resources import LEASES
+
+log = structlog.get_logger()
+
+# A standby waits the whole duration. The last third is for a delete that is already on its way.
+_TRUSTED_SHARE = 2 / 3
+_RELEASE_TIMEOUT = 2.0
+
+
+class Elector:
+    def __init__(self, client: Client, namespace: str, name: str, duration: float) -> None:
+        self.identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self.holder: str | None = None  # as last seen
+        self.description = f"{namespace}/{name}"
+        # A stop event of its own, because the Lease is handed back after everything else has stopped.
+        self._client = replace(client, timeout=min(client.timeout, duration / 3), stop=threading.Event(), retries=False)
+        self._namespace, self._name, self._duration = namespace, name, duration
+        self._lock = threading.Lock()
+        self._leads_until = -math.inf
+        self._seen: tuple[object, float] = (None, 0.0)  # the Lease's content, and since when
+        self._resigned = threading.Event()
+
+    def is_leader(self) -> bool:
+        return time.monotonic() < self._leads_until and not self._resigned.is_set()
+
+    def campaign(self) -> bool:
+        """One attempt to take or renew the Lease."""
+        with self._lock:
+            if self._resigned.is_set():
+                return False
+            # From before the request: a standby starts counting when it sees the write, which is later.
+            started = time.monotonic()
+            lease = self._read(self._client)
+            if self._held_by_another(lease):
+                self._leads_until = -math.inf
+                return False
+            try:
+                save_lease(self._client, self._claimed(lease))
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+                self._leads_until = -math.inf
+                return False
+            self.holder = self.identity
+            self._leads_until = started + self._duration * _TRUSTED_SHARE
+            return self.is_leader()
+
+    def campaign_until_settled(self, stop: threading.Event) -> bool:
+        """For a single sweep. It gives way once it sees the holder renew, and outwaits one that has died."""
+        if self.campaign():
+            return True
+        first_seen = self._seen[0]
+        while not stop.wait(self._period):
+            if self.campaign():
+                return True
+            if self._seen[0] != first_seen:
+                break
+        return False
+
+    def start(self, on_change: Callable[[bool], None] = lambda leading: None) -> None:
+        threading.Thread(target=self._keep_campaigning, args=(on_change,), name="lease", daemon=True).start()
+
+    def resign(self) -> None:
+        """Hands the Lease back, so that a standby need not wait. Call it once no delete is in flight."""
+        self._resigned.set()
+        if self.holder != self.identity or not self._lock.acquire(timeout=_RELEASE_TIMEOUT / 2):
+            return
+        try:
+            client = replace(self._client, timeout=_RELEASE_TIMEOUT / 2)
+            lease = self._read(client)
+            if lease["spec"].get("holderIdentity") == self.identity:
+                save_lease(client, {**lease, "spec": {**lease["spec"], "holderIdentity": ""}})
+        except ClusterError as error:
+            log.warning("lease_not_released", lease=self.description, error=str(error))
+        finally:
+            self._lock.release()
+
+    @property
+    def _period(self) -> float:
+        return min(self._duration / 7.5, 10)
+
+    def _keep_campaigning(self, on_change: Callable[[bool], None]) -> None:
+        leading, last_error = None, ""
+        while not self._resigned.is_set():
+            try:
+                self.campaign()
+                last_error = ""
+            except ClusterError as error:
+                if str(error) != last_error:
+                    log.warning("lease_failed", lease=self.description, error=str(error))
+                last_error = str(error)
+            if leading != (now := self.is_leader()) and not self._resigned.is_set():
+                leading = now
+                log.info("leading" if now else "standing_by", lease=self.description, holder=self.holder)
+                on_change(now)
+            self._resigned.wait(self._period)
+
+    def _read(self, client: Client) -> dict[str, Any]:
+        blank = {
+            "apiVersion": f"{LEASES.group}/{LEASES.version}",
+            "kind": "Lease",
+            "metadata": {"namespace": self._namespace, "name": self._name},
+            "spec": {},
+        }
+        try:
+            return blank | client.get(LEASES.at(self._namespace, self._name), dict[str, Any])
+        except ApiError as error:
+            if error.says_gone(self._name):
+                return blank
+            raise
+
+    def _held_by_another(self, lease: dict[str, Any]) -> bool:
+        spec, now = lease["spec"], time.monotonic()
+        if spec != self._seen[0]:
+            self._seen = (spec, now)
+        if spec:  # a Lease that was deleted is still its last holder's, who may not have noticed
+            self.holder = spec.get("holderIdentity") or None
+        if self.holder in (None, self.identity):
+            return False
+        return now - self._seen[1] < float(spec.get("leaseDurationSeconds") or self._duration)
+
+    def _claimed(self, lease: dict[str, Any]) -> dict[str, Any]:
+        spec, now = dict(lease["spec"]), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        if spec.get("holderIdentity") != self.identity:
+            spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        spec |= {
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": math.ceil(self._duration),
+            "renewTime": now,
+        }
+        return {**lease, "spec": spec}

@@ -1,0 +1,131 @@
+"""Paged lists, decoded item by item, so that no more than one page is ever held as JSON."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
+
+import msgspec
+
+from kueue_gc.cluster.client import Client, Request
+from kueue_gc.cluster.errors import ApiError, TooLargeError
+from kueue_gc.cluster.metadata import Required, Wire
+from kueue_gc.cluster.resources import Resource
+
+_FIRST_PAGE = 100
+_LARGEST_PAGE = 500
+_PAGE_BYTES = 4 << 20  # pages shrink to about this
+_MOST_PAGE_BYTES = 16 << 20
+_RESTARTS = 2
+
+
+class Record(Protocol):
+    @property
+    def uid(self) -> str: ...
+
+
+R = TypeVar("R", bound=Record)
+
+
+@dataclass(frozen=True)
+class Query(Generic[R]):
+    """Queries that ask for the same objects are equal, whatever they decode them into."""
+
+    resource: Resource
+    decode: Callable[[msgspec.Raw], R] = field(compare=False)
+    namespace: str = ""
+    labels: str = ""
+    fields: str = ""
+    metadata_only: bool = False
+
+    def request(self, verb: str, **parameters: str) -> Request:
+        parameters = {"labelSelector": self.labels, "fieldSelector": self.fields, **parameters}
+        shape = "PartialObjectMetadataList" if verb == "list" else "PartialObjectMetadata"
+        accept = f"application/json;as={shape};g=meta.k8s.io;v=v1,application/json"
+        return Request(
+            verb,
+            self.resource.at(self.namespace),
+            {name: value for name, value in parameters.items() if value},
+            {"Accept": accept} if self.metadata_only else {},
+        )
+
+    def record(self, raw: msgspec.Raw) -> R:
+        try:
+            return self.decode(raw)
+        except msgspec.DecodeError as error:
+            raise ApiError(f"cannot read {self.resource}: one of them is malformed: {error}") from None
+
+
+class Source(Protocol):
+    """Where an inventory gets its objects: a fresh list each time, or a watch."""
+
+    def read(self, query: Query[R]) -> Mapping[str, R]:
+        """Every object that matches, by UID. Raises ClusterError rather than give a part."""
+
+
+class _ListMetadata(Wire):
+    resource_version: Required
+    more: str | None = msgspec.field(default=None, name="continue")
+    remaining_item_count: int | None = None
+
+
+class _Page(msgspec.Struct):
+    """Both are required: an answer that merely lacks items must not read as "there are none"."""
+
+    metadata: _ListMetadata
+    items: list[msgspec.Raw] | None
+
+
+OnPage = Callable[[Resource, int, int | None], None]  # what is listed, how many so far, of how many
+
+
+@dataclass(frozen=True)
+class Lists:
+    client: Client
+    on_page: OnPage = lambda resource, count, total: None
+
+    def read(self, query: Query[R]) -> Mapping[str, R]:
+        return self.snapshot(query)[0]
+
+    def snapshot(self, query: Query[R]) -> tuple[dict[str, R], str]:
+        """The objects, and the resource version from which a watch carries on."""
+        for _ in range(_RESTARTS):
+            try:
+                return self._pages(query)
+            except ApiError as error:
+                # The snapshot expired between two pages. Carrying on from a newer one could skip objects.
+                if error.status != 410:
+                    raise
+        return self._pages(query)
+
+    def _pages(self, query: Query[R]) -> tuple[dict[str, R], str]:
+        records: dict[str, R] = {}
+        limit, more = _FIRST_PAGE, ""
+        while True:
+            request = query.request("list", limit=str(limit), **{"continue": more})
+            try:
+                page = self.client.read(request, _Page, _MOST_PAGE_BYTES if limit > 1 else None)
+            except TooLargeError:
+                limit = max(1, limit // 10)
+                continue
+            items, metadata = page.items or [], page.metadata
+            records.update((record.uid, record) for record in map(query.record, items))
+            left = metadata.remaining_item_count if metadata.more else 0
+            self.on_page(query.resource, len(records), None if left is None else len(records) + left)
+            if not metadata.more:
+                return records, metadata.resource_version
+            if items:
+                limit = max(1, min(_LARGEST_PAGE, _PAGE_BYTES * len(items) // sum(map(len, items))))
+            more = metadata.more
+            del page, items  # they are views of the page's bytes
+
+
+def get_record(client: Client, query: Query[R], name: str) -> R | None:
+    """One object by name. None only if the API server itself says that there is no such object."""
+    target = query.resource.at(query.namespace, name)
+    try:
+        raw = client.read(Request("get", target, headers=query.request("get").headers), msgspec.Raw)
+    except ApiError as error:
+        if error.says_gone(name):
+            return None
+        raise
+    return query.record(raw)

@@ -1,0 +1,83 @@
+"""The part of the wire format that all kinds share, and the sharing of equal values between records."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from functools import lru_cache
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from kueue_gc.core.annotations import KEEP, TTL
+from kueue_gc.core.records import KUEUE_GROUP, Annotations, Kind
+
+KUEUE = f"{KUEUE_GROUP}/"
+
+Time = Annotated[datetime, Meta(tz=True)]
+Required = Annotated[str, Meta(min_length=1)]
+
+
+class Wire(Struct, rename="camel", gc=False):
+    """Fields that a subclass does not name are skipped by the decoder, and cost no memory."""
+
+
+class Reference(Wire):
+    api_version: Required
+    kind: Required
+    name: Required
+    uid: Required
+    controller: bool | None = None
+
+
+class Metadata(Wire):
+    name: Required
+    uid: Required
+    namespace: str = ""
+    resource_version: str = ""
+    creation_timestamp: Time | None = None
+    deletion_timestamp: Time | None = None
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    finalizers: list[str] | None = None
+    owner_references: list[Reference] | None = None
+
+    def label(self, key: str) -> str | None:
+        return self.labels.get(key) if self.labels else None
+
+    def annotation(self, key: str) -> str | None:
+        return self.annotations.get(key) if self.annotations else None
+
+    def overrides(self) -> Annotations | None:
+        keep, ttl = self.annotation(KEEP), self.annotation(TTL)
+        # Cut far beyond any valid value, so that a huge one stays invalid and costs nothing.
+        return None if keep is None and ttl is None else _annotations(keep and _cut(keep), ttl and _cut(ttl))
+
+    def labels_among(self, keys: frozenset[str]) -> Mapping[str, str]:
+        labels = self.labels if keys else None
+        return _labels(tuple(item for item in labels.items() if item[0] in keys) if labels else ())
+
+
+class Object(Wire):
+    metadata: Metadata
+
+
+def seconds(moment: datetime | None) -> float | None:
+    """Go's zero time, and the epoch, mean that nobody set it."""
+    stamp = moment.timestamp() if moment else 0
+    return stamp if stamp > 0 else None
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= 200 else text[:200] + "..."
+
+
+_annotations = lru_cache(maxsize=1024)(Annotations)
+
+
+@lru_cache(maxsize=4096)
+def _labels(items: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    return dict(items)
+
+
+@lru_cache(maxsize=256)
+def kind_of(api_version: str, kind: str) -> Kind:
+    return Kind(api_version.rpartition("/")[0], kind)

@@ -1,0 +1,36 @@
+"""What to ask the API server for, and how to decode it, under one policy."""
+
+from kueue_gc.cluster.decode_owner import OwnerDecoder, decode_namespace
+from kueue_gc.cluster.decode_workload import WorkloadDecoder
+from kueue_gc.cluster.discovery import Discovery
+from kueue_gc.cluster.lists import Query
+from kueue_gc.cluster.metadata import KUEUE
+from kueue_gc.cluster.resources import NAMESPACES, PODS, Resource
+from kueue_gc.core.policy import Policy
+from kueue_gc.core.records import POD, Kind, Owner, Workload
+
+MANAGED = KUEUE + "managed"
+NAMESPACE_QUERY = Query(NAMESPACES, decode_namespace)
+
+
+def workload_decoder(policy: Policy) -> WorkloadDecoder:
+    return WorkloadDecoder(policy.label_keys, tuple(policy.owner_rules))
+
+
+def owner_decoder(policy: Policy, kind: Kind) -> OwnerDecoder:
+    return OwnerDecoder(kind, policy.owner_rules.get(kind), policy.label_keys)
+
+
+class Queries:
+    def __init__(self, discovery: Discovery, policy: Policy) -> None:
+        self._discovery, self._policy = discovery, policy
+
+    def workloads(self, resource: Resource, namespace: str) -> Query[Workload]:
+        return Query(resource, workload_decoder(self._policy), namespace)
+
+    def owners(self, kind: Kind, namespace: str, labels: str = "", fields: str = "") -> Query[Owner]:
+        resource = PODS if kind == POD else self._discovery.resource(kind)
+        decoder = owner_decoder(self._policy, kind)
+        # An owner can be of any kind, a Secret too. Its content is fetched only if a rule needs it.
+        where = namespace if resource.namespaced else ""
+        return Query(resource, decoder, where, labels, fields, decoder.metadata_is_enough)

@@ -1,0 +1,40 @@
+"""Where objects of a kind are on the API server."""
+
+from dataclasses import dataclass
+from urllib.parse import quote
+
+
+@dataclass(frozen=True)
+class Resource:
+    group: str
+    version: str
+    plural: str
+    namespaced: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    def at(self, namespace: str = "", name: str = "") -> "Target":
+        """One object, or without a name the collection. Without a namespace, that of the whole cluster."""
+        namespace = namespace if self.namespaced else ""
+        steps = ["apis", self.group] if self.group else ["api"]
+        steps += [self.version, *(["namespaces", namespace] if namespace else []), self.plural, name]
+        # Names come from the cluster. Dots are escaped too, or an owner called `..` would change the path.
+        path = "".join("/" + _escape(step) for step in steps if step)
+        return Target(path, " ".join(filter(None, (str(self), name, namespace and f"in namespace {namespace}"))))
+
+
+def _escape(step: str) -> str:
+    return quote(step, safe="") if step.strip(".") else step.replace(".", "%252E")
+
+
+@dataclass(frozen=True)
+class Target:
+    path: str
+    description: str  # for messages
+
+
+PODS = Resource("", "v1", "pods")
+NAMESPACES = Resource("", "v1", "namespaces", namespaced=False)
+LEASES = Resource("coordination.k8s.io", "v1", "leases")
+CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions", namespaced=False)

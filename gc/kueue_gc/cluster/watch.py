@@ -1,0 +1,200 @@
+"""List once, then watch: a source that keeps the answer to each query current."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, Generic
+
+import msgspec
+import structlog
+
+from kueue_gc.cluster.client import Client, Status, retry_delay
+from kueue_gc.cluster.errors import ApiError, ClusterError
+from kueue_gc.cluster.lists import Lists, Query, R
+from kueue_gc.cluster.metadata import Wire
+
+log = structlog.get_logger()
+
+RELIST_AFTER = 6 * 3600.0  # a backstop for whatever a watch could miss without anyone noticing
+UNUSED_AFTER = 3600.0  # nobody has asked for this long, so the memory is given back
+_CAUGHT_UP = 100  # a one-second watch with fewer events than this was not cut short by its time
+_CATCH_UP_ROUNDS = 30
+
+
+class _Identity(Wire):
+    resource_version: str
+    uid: str = ""
+
+
+class _Subject(Wire):
+    metadata: _Identity
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class Watches:
+    """A Source. It never answers from a copy that it has reason to doubt: it catches up first, or raises."""
+
+    def __init__(self, lists: Lists) -> None:
+        self._lists = lists
+        self._lock = threading.Lock()
+        self._mirrors: dict[Query[Any], _Mirror[Any]] = {}
+
+    def read(self, query: Query[R]) -> Mapping[str, R]:
+        with self._lock:
+            self._mirrors = {key: each for key, each in self._mirrors.items() if not each.unused}
+            mirror = self._mirrors.get(query)
+            if mirror is None or mirror.query.decode != query.decode:
+                if mirror:
+                    mirror.close()
+                mirror = self._mirrors[query] = _Mirror(self._lists, query)
+        return mirror.read()
+
+    def close(self) -> None:
+        with self._lock:
+            for mirror in self._mirrors.values():
+                mirror.close()
+            self._mirrors.clear()
+
+
+class _Mirror(Generic[R]):
+    """A thread follows the watch. On trouble that lasts it just ends, and the next reader puts things right."""
+
+    def __init__(self, lists: Lists, query: Query[R]) -> None:
+        self.query = query
+        self._lists = lists
+        self._client: Client = lists.client
+        # The server ends each watch after this long, and that clean end is proof of life on a quiet cluster.
+        self._span = min(60, math.ceil(self._client.timeout))
+        self._reading = threading.Lock()  # one reader at a time, so that two never list at once
+        self._lock = threading.Lock()
+        self._records: dict[str, R] = {}
+        self._version: str | None = None  # None: only a list can help
+        self._turn = 0  # a follower of an earlier turn has been given up on, and may change nothing
+        self._heard_at = self._listed_at = -math.inf
+        self._read_at = time.monotonic()
+        self._closed = False
+
+    @property
+    def unused(self) -> bool:
+        return time.monotonic() - self._read_at > UNUSED_AFTER and not self._reading.locked()
+
+    def close(self) -> None:
+        self._closed = True
+
+    def read(self) -> Mapping[str, R]:
+        with self._reading:
+            now = self._read_at = time.monotonic()
+            with self._lock:
+                if now - self._listed_at > RELIST_AFTER:
+                    self._version = None
+                if self._version and now - self._heard_at <= _patience(self._span):
+                    return dict(self._records)
+                self._turn += 1
+                self._heard_at = -math.inf
+            if not self._caught_up():
+                self._list()
+            self._read_at = time.monotonic()
+            records = dict(self._records)
+            threading.Thread(target=self._follow, args=(self._turn,), name="watch", daemon=True).start()
+            return records
+
+    def _list(self) -> None:
+        self._version, self._records = None, {}  # first, or memory would double
+        self._records, self._version = self._lists.snapshot(self.query)
+        self._heard_at = self._listed_at = time.monotonic()
+
+    def _caught_up(self) -> bool:
+        """Takes the events that were missed, which is far cheaper than a list."""
+        for _ in range(_CATCH_UP_ROUNDS if self._version else 0):
+            try:
+                if self._watch(self._turn, 1) < _CAUGHT_UP:
+                    return True
+            except ApiError:
+                break
+        return False
+
+    def _follow(self, turn: int) -> None:
+        failures = 0
+        while turn == self._turn and not self._closed and not self.unused:
+            try:
+                self._watch(turn, 1 if failures else self._span)
+                failures = 0
+                continue
+            except ClusterError as error:
+                failures += 1
+                delay = retry_delay(error, failures) if isinstance(error, ApiError) else None
+                log.debug("watch_interrupted", resource=str(self.query.resource), error=str(error))
+                with self._lock:
+                    if turn == self._turn:
+                        self._heard_at = -math.inf
+                        if isinstance(error, ApiError) and error.status == 410:
+                            self._version = None
+            if delay is None or self._client.stop.wait(delay):
+                return
+        with self._lock:
+            if turn == self._turn:
+                self._version, self._records = None, {}
+
+    def _watch(self, turn: int, span: int) -> int:
+        """Applies one watch's events, and gives their number."""
+        request = self.query.request(
+            "watch",
+            watch="true",
+            allowWatchBookmarks="true",
+            resourceVersion=self._version or "",
+            timeoutSeconds=str(span),
+        )
+        started, count = time.monotonic(), 0
+        with self._client.open(request, _patience(span)) as chunks:
+            for line in _lines(chunks):
+                if not self._apply(turn, line):
+                    return count
+                count += 1
+        if time.monotonic() - started < span / 2:
+            # A server that is shutting down, or a proxy. Either way it does not show that all was sent.
+            raise ApiError(f"the watch of {self.query.resource} ended early")
+        with self._lock:
+            if turn == self._turn:
+                self._heard_at = time.monotonic()
+        return count
+
+    def _apply(self, turn: int, line: bytes) -> bool:
+        try:
+            event = msgspec.json.decode(line, type=_Event)
+            if event.type == "ERROR":
+                status = msgspec.json.decode(event.object, type=Status)
+                raise ApiError(f"cannot watch {self.query.resource}: {status.message}", status.code)
+            identity = msgspec.json.decode(event.object, type=_Subject).metadata
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise ApiError(f"cannot watch {self.query.resource}: an event is malformed") from None
+        record = self.query.record(event.object) if event.type in ("ADDED", "MODIFIED") else None
+        with self._lock:
+            if turn != self._turn or self._closed:
+                return False
+            if record is not None:
+                self._records[record.uid] = record
+            elif event.type == "DELETED":
+                self._records.pop(identity.uid, None)
+            self._version = identity.resource_version
+            if self._heard_at > -math.inf:  # after a break, only a watch that ran to its end restores trust
+                self._heard_at = time.monotonic()
+        return True
+
+
+def _patience(span: int) -> float:
+    """How long a watch of this span may be silent."""
+    return span * 1.1 + 2
+
+
+def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from filter(None, lines)
+    if rest:
+        yield rest
