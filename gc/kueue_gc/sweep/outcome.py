@@ -1,0 +1,51 @@
+"""What became of the entries of a plan."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from kueue_gc.cluster.errors import ClusterError
+from kueue_gc.core.decision import Action, Verdict
+
+
+class Outcome(StrEnum):
+    DELETED = "deleted"  # it is gone, by our hand
+    TERMINATING = "terminating"  # accepted, but a finalizer holds it
+    GONE = "gone"  # someone else was first
+    CHANGED = "changed"  # the re-check or a precondition said no
+    DEFERRED = "deferred"  # past maxPerSweep, or the sweep was stopped
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    outcome: Outcome
+    note: str | None = None
+    accepted: bool = False  # the API server took our delete, whatever came of it
+    released: bool = False  # we took Kueue's finalizer off
+    error: ClusterError | None = None
+
+
+DEFERRED = Result(Outcome.DEFERRED)
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    due: int
+    taken: Mapping[str, Result] = field(default_factory=dict)  # by UID
+    gave_up: str | None = None  # why it ended early, unless it was asked to
+
+    def of(self, verdict: Verdict) -> Result | None:
+        return self.taken.get(verdict.workload.uid, DEFERRED) if verdict.action is Action.DELETE else None
+
+    @property
+    def counts(self) -> Counter[Outcome]:
+        counts = Counter(result.outcome for result in self.taken.values())
+        counts[Outcome.DEFERRED] += self.due - len(self.taken)
+        return +counts
+
+    @property
+    def failure(self) -> str | None:
+        failed = [result for result in self.taken.values() if result.outcome is Outcome.FAILED]
+        return self.gave_up or (f"{len(failed)} delete(s) failed; the first: {failed[0].note}" if failed else None)

@@ -1,0 +1,47 @@
+"""Spaces the deletes of all workers evenly, at the ceiling or at the adaptive rate below it."""
+
+import threading
+import time
+
+from kueue_gc.config.settings import PacingSettings
+from kueue_gc.core import rate
+
+
+class Pacer:
+    """Outlives a sweep, so that frequent small sweeps do not each start from a crawl."""
+
+    def __init__(self, settings: PacingSettings) -> None:
+        self.settings = settings
+        self._lock = threading.Lock()
+        self._queue = threading.Lock()  # held while waiting, so that a change of rate applies to the next turn
+        self._rate = rate.start(settings.max_per_second, time.monotonic())
+        self._last_turn = self._held_until = -float("inf")
+
+    @property
+    def per_second(self) -> float:
+        return self._rate.per_second if self.settings.adaptive else self.settings.max_per_second
+
+    def wait_for_turn(self, stop: threading.Event) -> bool:
+        """False if stopped. Unused turns are not saved up, so there is never a burst."""
+        with self._queue:
+            if time.monotonic() - self._last_turn > rate.IDLE:
+                with self._lock:
+                    self._rate = rate.start(self.settings.max_per_second, time.monotonic())
+            while not stop.is_set():
+                delay = max(self._last_turn + 1 / self.per_second, self._held_until) - time.monotonic()
+                if delay <= 0:
+                    self._last_turn = time.monotonic()
+                    return True
+                stop.wait(delay)
+        return False
+
+    def answered(self, latency: float) -> None:
+        with self._lock:
+            self._rate = rate.answered(self._rate, latency, time.monotonic())
+
+    def strained(self, hold_for: float) -> None:
+        """`Retry-After` is addressed to the client, so it holds every worker."""
+        with self._lock:
+            now = time.monotonic()
+            self._rate = rate.strained(self._rate, now)
+            self._held_until = max(self._held_until, now + hold_for)

@@ -1,0 +1,46 @@
+"""The `workload_deleted` record, which is all that remains of a Workload."""
+
+import structlog
+
+from kueue_gc.core.decision import Verdict
+from kueue_gc.core.durations import format_time
+from kueue_gc.core.plan import Plan
+from kueue_gc.core.quantities import format_quantity
+from kueue_gc.sweep.outcome import Outcome, Result
+
+RECORD = "workload_deleted"
+
+log = structlog.get_logger()
+
+
+def log_result(plan: Plan, verdict: Verdict, result: Result) -> None:
+    workload = verdict.workload
+    entry = log.bind(
+        namespace=workload.namespace,
+        name=workload.name,
+        uid=workload.uid,
+        owner=workload.owner_name,
+        reason=verdict.reason.value,
+        rule=verdict.rule,
+        outcome=result.outcome.value,
+        note=result.note,
+    )
+    if result.outcome is Outcome.FAILED:
+        entry.error("delete_failed")
+    elif result.outcome is Outcome.TERMINATING and not result.released:
+        entry.warning("finalizer_not_released")
+    elif result.outcome in (Outcome.GONE, Outcome.CHANGED):
+        entry.info("delete_skipped")
+    if result.accepted or result.released or result.outcome is Outcome.DELETED:
+        entry.info(
+            RECORD,
+            local_queue=workload.local_queue,
+            cluster_queue=workload.cluster_queue,
+            failed=plan.case(verdict).failed,
+            created_at=format_time(workload.created_at),
+            admitted_at=format_time(workload.admitted_at),
+            finished_at=format_time(workload.finished_at),
+            requests={name: format_quantity(amount) for name, amount in workload.requests},
+            bytes=workload.size,
+            finalizer_released=result.released,
+        )

@@ -1,0 +1,99 @@
+"""One sweep: the due Workloads in batches, until they are done, the cap is reached, or the server gives out."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Set
+
+import structlog
+
+from kueue_gc.cluster.errors import ApiError, ClusterError
+from kueue_gc.cluster.gate import WriteRefusedError
+from kueue_gc.core.decision import Verdict
+from kueue_gc.core.plan import Plan
+from kueue_gc.sweep.outcome import Outcome, Result, SweepResult
+from kueue_gc.sweep.record import log_result
+from kueue_gc.sweep.removal import Remover
+
+log = structlog.get_logger()
+
+# Failures in a row, each after its own retries, that say more of the server than of the Workloads.
+_UNANSWERED = 3
+_FAILING = 10
+
+EXIT_GRACE = 4.0  # seconds for requests in flight, once the process is ending
+
+
+class Sweep:
+    def __init__(self, plan: Plan, remover: Remover, on_result: Callable[[Verdict, Result], None]) -> None:
+        self._plan, self._remover, self._on_result = plan, remover, on_result
+        self._stop = remover.stop
+        self._lock = threading.Lock()
+        self._taken: dict[str, Result] = {}
+        self._server_failures = 0
+        self._refusals: Counter[str] = Counter()  # in a row, by namespace
+        self._gave_up: str | None = None
+
+    def run(self, failed_before: Set[str] = frozenset()) -> SweepResult:
+        """Those that failed in the previous sweep go last, or they could use up every sweep's patience."""
+        pacing = self._remover.pacer.settings
+        due = sorted(self._plan.due(), key=lambda verdict: verdict.workload.uid in failed_before)
+        chosen = due[: pacing.max_per_sweep]
+        for start in range(0, len(chosen), pacing.batch_size):
+            if self._stop.wait(pacing.cooldown if start else 0):
+                break
+            batch = deque(chosen[start : start + pacing.batch_size])
+            # Daemon threads, so that a request that hangs cannot hold up the end of the process.
+            workers = [
+                threading.Thread(target=self._work, args=(batch,), name="sweep", daemon=True)
+                for _ in range(min(pacing.concurrency, len(batch)))
+            ]
+            for worker in workers:
+                worker.start()
+            self._wait_for(workers)
+        with self._lock:
+            return SweepResult(len(due), dict(self._taken), self._gave_up)
+
+    def _wait_for(self, workers: list[threading.Thread]) -> None:
+        exiting, grace = self._remover.gate.client.stop, EXIT_GRACE
+        for worker in workers:
+            while worker.is_alive() and grace > 0:
+                worker.join(0.1)
+                grace -= 0.1 if exiting.is_set() else 0
+
+    def _work(self, batch: deque[Verdict]) -> None:
+        while not self._stop.is_set():
+            try:
+                verdict = batch.popleft()
+            except IndexError:
+                return
+            if self._refusals[verdict.workload.namespace] >= _FAILING:
+                continue  # a permission is missing there, and asking again will not grant it
+            try:
+                result = self._remover.remove(verdict)
+            except Exception as error:
+                log.exception("unexpected_error", workload=verdict.workload.key)
+                result = Result(Outcome.FAILED, f"unexpected {type(error).__name__}")
+            with self._lock:
+                self._taken[verdict.workload.uid] = result
+                self._watch_for_trouble(verdict.workload.namespace, result)
+                log_result(self._plan, verdict, result)
+                self._on_result(verdict, result)
+
+    def _watch_for_trouble(self, namespace: str, result: Result) -> None:
+        error = result.error
+        if isinstance(error, WriteRefusedError):
+            self._give_up(error)
+        elif result.outcome is not Outcome.FAILED or not error:
+            self._server_failures = self._refusals[namespace] = 0
+        elif isinstance(error, ApiError) and error.forbidden and not error.from_webhook:
+            self._refusals[namespace] += 1
+        elif not isinstance(error, ApiError) or error.strain or error.status == 401:
+            self._server_failures += 1
+            answered = isinstance(error, ApiError) and error.status
+            if self._server_failures >= (_FAILING if answered else _UNANSWERED):
+                self._give_up(error)
+
+    def _give_up(self, error: ClusterError) -> None:
+        if not self._stop.is_set():
+            self._gave_up = f"the sweep ended early: {error}"
+            self._stop.set()
