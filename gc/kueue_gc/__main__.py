@@ -1,0 +1,3 @@
+from kueue_gc.app.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command line and the daemon. Wiring only: no rule about Workloads belongs here."""

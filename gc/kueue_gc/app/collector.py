@@ -1,0 +1,103 @@
+"""Joins one set of settings to one cluster: makes plans, and carries them out."""
+
+import threading
+import time
+from collections.abc import Callable
+
+import structlog
+
+from kueue_gc.app.options import Options
+from kueue_gc.cluster.client import Client
+from kueue_gc.cluster.connection import Cluster
+from kueue_gc.cluster.credentials import Credentials
+from kueue_gc.cluster.discovery import Discovery
+from kueue_gc.cluster.fresh import FreshEvidence
+from kueue_gc.cluster.gate import Gate
+from kueue_gc.cluster.inventory import gather
+from kueue_gc.cluster.lease import Elector
+from kueue_gc.cluster.lists import Lists, OnPage
+from kueue_gc.cluster.resources import Resource
+from kueue_gc.config.policy import to_policy
+from kueue_gc.config.settings import Settings
+from kueue_gc.core.decision import Action, Verdict
+from kueue_gc.core.plan import Plan, make_plan
+from kueue_gc.sweep.outcome import Result, SweepResult
+from kueue_gc.sweep.pacer import Pacer
+from kueue_gc.sweep.removal import Remover
+from kueue_gc.sweep.sweep import Sweep
+
+log = structlog.get_logger()
+
+
+def connect(options: Options, settings: Settings, on_page: OnPage | None = None) -> Cluster:
+    """For a command that runs once, and so lists rather than watches. It makes no request yet."""
+    client = Client(Credentials(options.kubeconfig, options.context), settings.api.timeout)
+    return Cluster(client, Discovery(client), Lists(client, on_page) if on_page else Lists(client))
+
+
+def elector_for(client: Client, settings: Settings) -> Elector | None:
+    election = settings.leader_election
+    if not election.enabled:
+        return None
+    return Elector(client, election.namespace or client.credentials.namespace, election.name, election.lease_duration)
+
+
+class Collector:
+    def __init__(self, cluster: Cluster, settings: Settings, namespaces: tuple[str, ...] = ()) -> None:
+        self.cluster, self.settings = cluster, settings
+        self.policy = to_policy(settings, namespaces)
+        self.pacer = Pacer(settings.pacing)
+        self._workloads: Resource | None = None
+        self._failed: set[str] = set()
+
+    def plan(self, at: float | None = None) -> Plan:
+        inventory, self._workloads = gather(self.cluster, self.policy)
+        return make_plan(inventory, self.policy, time.time() if at is None else at)
+
+    def sweep(
+        self,
+        plan: Plan,
+        stop: threading.Event,
+        is_leader: Callable[[], bool],
+        on_result: Callable[[Verdict, Result], None],
+    ) -> SweepResult | None:
+        """Carries out the plan that `plan` just gave. None in a dry run."""
+        assert self._workloads
+        for warning in plan.inventory.warnings:
+            log.warning("evidence_missing", detail=warning)
+        if self.settings.dry_run:
+            return None
+        client = self.cluster.client
+        gate = Gate(client, self._workloads, self.settings.dry_run, is_leader)
+        evidence = FreshEvidence(client, self.cluster.discovery, self.policy)
+        result = Sweep(plan, Remover(evidence, gate, self.pacer, self.policy, stop), on_result).run(self._failed)
+        self._failed = {uid for uid, each in result.taken.items() if each.error}
+        if self._failed:
+            self.cluster.discovery.forget()  # a kind may have moved to another version
+        return result
+
+
+def failure_of(plan: Plan, result: SweepResult | None) -> str | None:
+    """Why a sweep ends as an error, although it did what it safely could."""
+    if result and result.failure:
+        return result.failure
+    if plan.inventory.degraded:
+        return f"some evidence could not be read. {plan.inventory.warnings[-1]}"
+    return None
+
+
+def log_sweep(plan: Plan, result: SweepResult | None, seconds: float) -> None:
+    failure = failure_of(plan, result)
+    due = [verdict.workload.size for verdict in plan.verdicts if verdict.action is Action.DELETE]
+    (log.error if failure else log.info)(
+        "sweep_finished",
+        result="error" if failure else "success",
+        dry_run=result is None,
+        examined=len(plan.verdicts),
+        due=len(due),
+        due_bytes=sum(due),
+        outcomes={outcome.value: count for outcome, count in result.counts.items()} if result else {},
+        seconds=round(seconds, 3),
+        **({"error": failure} if failure else {}),
+        **({"note": "dry run: nothing is deleted until dryRun is false"} if result is None else {}),
+    )

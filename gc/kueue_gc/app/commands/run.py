@@ -1,0 +1,31 @@
+import click
+
+from kueue_gc.app.options import Options, common_options, output_option
+
+
+@click.command()
+@common_options
+@click.option("--once", is_flag=True, help="Sweep once, print the report and exit.")
+@click.option("--dry-run/--no-dry-run", default=None, help="Override dryRun, which is true unless you set it.")
+@output_option("table", "json")
+@click.option("--all", "every_row", is_flag=True, help="With --once, list every Workload in the table.")
+def run(options: Options, once: bool, dry_run: bool | None, output: str, every_row: bool) -> None:
+    """Sweep and audit on schedule, and serve /metrics.
+
+    \b
+    Examples:
+      kueue-gc run --config config.yaml
+      kueue-gc run --once --no-dry-run -n team-a
+    """
+    flags = {} if dry_run is None else {"dryRun": dry_run}
+    if once:
+        from kueue_gc.app.once import run_once
+
+        run_once(options, options.settings(flags), output, every_row)
+    else:
+        from kueue_gc.app.signals import exit_on_signals
+
+        exit_on_signals()  # before the slow imports: process 1 ignores a signal that it has no handler for
+        from kueue_gc.app.daemon import Daemon
+
+        Daemon(options, flags).run()

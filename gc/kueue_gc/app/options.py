@@ -1,0 +1,102 @@
+"""The flags that commands share."""
+
+import functools
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kueue_gc.config.errors import ConfigError
+
+if TYPE_CHECKING:
+    from kueue_gc.config.settings import Settings
+
+Command = Callable[..., None]
+
+
+class _Named(click.ParamType[str]):
+    """An unset shell variable gives an empty flag, which must not fall back to "all" or "the default"."""
+
+    name = "text"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not value.strip():
+            self.fail("is empty", param, ctx)
+        return value
+
+
+@dataclass(frozen=True)
+class Options:
+    config: Path | None = None
+    kubeconfig: Path | None = None
+    context: str | None = None
+    namespaces: tuple[str, ...] = ()
+
+    def settings(self, flags: Mapping[str, Any] | None = None) -> "Settings":
+        from kueue_gc.config.load import load_settings
+        from kueue_gc.observe.logs import configure_logs
+
+        settings = load_settings(self.config, os.environ, flags)
+        configure_logs(settings.log)
+        return settings
+
+
+def common_options(command: Command) -> Command:
+    """Gives the command an `Options` as its first argument."""
+
+    @click.option("--config", type=_Named(), envvar="KUEUE_GC_CONFIG", metavar="FILE", help="The config file.")
+    @click.option("--kubeconfig", type=_Named(), metavar="FILE", help="As for kubectl.")
+    @click.option("--context", type=_Named(), metavar="NAME", help="As for kubectl.")
+    @click.option("-n", "--namespace", multiple=True, metavar="NAME", help="Narrow the scope to this. Can be repeated.")
+    @functools.wraps(command)
+    def with_options(
+        config: str | None,
+        kubeconfig: str | None,
+        context: str | None,
+        namespace: tuple[str, ...],
+        **rest: Any,
+    ) -> None:
+        from kueue_gc.config.values import check_namespace_pattern
+
+        for name in namespace:
+            try:
+                check_namespace_pattern(name)
+            except ValueError as error:
+                raise ConfigError(f"--namespace: {error}") from None
+        paths = (Path(each).expanduser() if each else None for each in (config, kubeconfig))
+        command(Options(next(paths), next(paths), context, namespace), **rest)
+
+    return with_options
+
+
+def output_option(*formats: str) -> Callable[[Command], Command]:
+    return click.option(
+        "-o",
+        "--output",
+        type=click.Choice(formats),
+        default=formats[0],
+        show_default=True,
+        help="The format.",
+    )
+
+
+def at_option(command: Command) -> Command:
+    return click.option(
+        "--at", callback=_parse_at, metavar="TIME", help="Plan as of an RFC 3339 time, or of +7d from now."
+    )(command)
+
+
+def _parse_at(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    import time
+
+    from kueue_gc.core.durations import parse_duration, parse_time
+
+    if text is None:
+        return None
+    try:
+        return time.time() + parse_duration(text[1:]) if text.startswith("+") else parse_time(text)
+    except (ValueError, OverflowError):
+        raise click.BadParameter(f"{text!r}; write it like 2026-01-05T10:00:00Z, or +7d") from None

@@ -1,0 +1,11 @@
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    """Exit statuses."""
+
+    FINE = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    ALERT = 3
+    INTERRUPTED = 130

@@ -1,0 +1,37 @@
+"""The daemon's sweep, with its log lines and metrics."""
+
+import threading
+import time
+from collections.abc import Callable
+
+import structlog
+
+from kueue_gc.app.collector import Collector, failure_of, log_sweep
+from kueue_gc.cluster.errors import ClusterError, StoppedError
+from kueue_gc.observe.metrics import Metrics
+from kueue_gc.sweep.outcome import Outcome
+
+log = structlog.get_logger()
+
+
+def sweep(collector: Collector, metrics: Metrics, stop: threading.Event, is_leader: Callable[[], bool]) -> None:
+    started, succeeded = time.monotonic(), False
+    try:
+        plan = collector.plan()
+        metrics.show_plan(plan)
+        result = collector.sweep(plan, stop, is_leader, metrics.count_result)
+        if result:
+            metrics.deletes.labels(Outcome.DEFERRED.value).inc(result.counts[Outcome.DEFERRED])
+        log_sweep(plan, result, time.monotonic() - started)
+        succeeded = failure_of(plan, result) is None
+    except StoppedError:
+        return
+    except ClusterError as error:
+        metrics.show_plan(None)
+        log.error("sweep_finished", result="error", dry_run=collector.settings.dry_run, error=str(error))
+    except Exception:
+        log.exception("sweep_finished", result="error", dry_run=collector.settings.dry_run)
+    metrics.sweep_duration.observe(time.monotonic() - started)
+    if succeeded:
+        metrics.last_success.labels("sweep").set_to_current_time()
+    metrics.sweeps.labels("success" if succeeded else "error").inc()

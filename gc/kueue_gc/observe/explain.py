@@ -1,0 +1,67 @@
+"""One Workload's entry, with the evidence behind it."""
+
+from typing import Any
+
+from kueue_gc.core.decision import Reason, Verdict
+from kueue_gc.core.durations import format_duration, format_time
+from kueue_gc.core.explanation import MEANINGS, deciding_setting
+from kueue_gc.observe.report import Report
+from kueue_gc.observe.terminal import open_console, say, show_table
+
+
+def explanation(report: Report, verdict: Verdict) -> dict[str, Any]:
+    plan, workload, rank = report.plan, verdict.workload, verdict.rank
+    case = plan.case(verdict)
+    setting = deciding_setting(verdict, case, plan.policy)
+    ttl = None if case.orphan and not case.override.ttl else case.ttl
+    return report.entry(verdict) | {
+        "setting": setting and {"value": setting.value, "source": setting.source},
+        "evidence": {
+            "created_at": format_time(workload.created_at or None),
+            "admitted_at": format_time(workload.admitted_at),
+            "finished_at": format_time(workload.finished_at),
+            "finish_reason": workload.finish_reason or None,
+            "failed": case.failed,
+            "holds_quota": workload.holds_quota and workload.finished_at is None,
+            "local_queue": workload.local_queue,
+            "cluster_queue": workload.cluster_queue,
+            "owners": [
+                {"kind": owner.kind, "name": owner.name, "state": owner.state.value, "note": owner.note}
+                for owner in case.owners
+            ],
+            "ttl": ttl and {"value": format_duration(ttl.value), "source": ttl.source},
+            "group": rank and {"by": case.retention.group_by.value, "key": rank.group.key, "newer": rank.newer},
+        },
+    }
+
+
+def write_explanation(entry: dict[str, Any]) -> None:
+    console, evidence = open_console(), entry["evidence"]
+    fate = "would be deleted" if entry["action"] == "delete" else "stays"
+    reason = Reason(entry["reason"])
+    say(console, f"{entry['namespace']}/{entry['name']} {fate} ({reason}): {MEANINGS[reason]}.", "bold")
+    say(console)
+
+    def sourced(setting: dict[str, str] | None) -> str | None:
+        return f"{setting['value']}, from {setting['source']}" if setting else None
+
+    owners = [
+        f"{owner['kind']} {owner['name']}: {owner['state']}" + (f" ({owner['note']})" if owner["note"] else "")
+        for owner in evidence["owners"]
+    ]
+    group, finished = evidence["group"], evidence["finished_at"]
+    rows = (
+        ("Why", entry["detail"]),
+        ("Decided by", sourced(entry["setting"]) or "the evidence; no time to live or count can override it"),
+        ("Due", entry["due_at"] or "not as things stand"),
+        *(("Owner", owner) for owner in owners or ["none"]),
+        ("Created", evidence["created_at"]),
+        ("Admitted", evidence["admitted_at"]),
+        ("Finished", f"{finished} ({evidence['finish_reason']})" if finished else "no"),
+        ("LocalQueue", evidence["local_queue"]),
+        ("ClusterQueue", evidence["cluster_queue"]),
+        ("Rule", entry["rule"]),
+        ("Time to live", sourced(evidence["ttl"]) if evidence["ttl"] != entry["setting"] else None),
+        ("Group", group and f"{group['by']} {group['key']}, with {group['newer']} newer"),
+    )
+    show_table(console, ("", ""), (row for row in rows if row[1]))

@@ -1,0 +1,56 @@
+"""Structured logs on stderr: JSON, or lines for a terminal."""
+
+import logging
+import os
+import sys
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict, Processor
+
+from kueue_gc.config.settings import LogSettings
+from kueue_gc.observe.text import printable
+from kueue_gc.sweep.record import RECORD
+
+
+def configure_logs(settings: LogSettings) -> None:
+    levels = logging.getLevelNamesMapping()
+    terminal = sys.stderr.isatty()
+
+    def drop_below_level(_: Any, method: str, event: EventDict) -> EventDict:
+        # The record of a delete is the only trace of it, so no level hides it.
+        if levels[event["level"].upper()] < levels[settings.level.upper()] and event["event"] != RECORD:
+            raise structlog.DropEvent
+        return event
+
+    render: list[Processor] = [structlog.processors.JSONRenderer()]
+    if settings.format == "console" or (settings.format == "auto" and terminal):
+        colours = terminal and not os.environ.get("NO_COLOR")
+        render = [_make_printable, structlog.dev.ConsoleRenderer(colors=colours, sort_keys=False)]
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            drop_below_level,
+            structlog.processors.TimeStamper(fmt="iso", utc=True),
+            structlog.processors.format_exc_info,  # plain text: a richer one would show variables, and tokens
+            *render,
+        ],
+        # Looked up for each line, because a progress display puts its own stream in place.
+        logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
+    )
+    # At lower levels the libraries log URLs, and Slack's is a secret.
+    logging.basicConfig(level=logging.ERROR, handlers=[_Libraries()], force=True)
+    logging.captureWarnings(True)
+
+
+class _Libraries(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        structlog.get_logger().debug("library_error", library=record.name, error=record.getMessage())
+
+
+def _make_printable(_: Any, __: str, event: EventDict) -> EventDict:
+    return {
+        key: printable(value) if isinstance(value, str) and key != "exception" else value
+        for key, value in event.items()
+        if value is not None
+    }

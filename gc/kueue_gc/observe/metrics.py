@@ -1,0 +1,103 @@
+"""The daemon's Prometheus metrics. No label holds a Workload's name."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import disable_created_metrics as _disable_created_metrics
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from kueue_gc import __version__
+from kueue_gc.core.decision import Verdict
+from kueue_gc.core.plan import Plan
+from kueue_gc.sweep.outcome import Outcome, Result
+
+PREFIX = "kueue_gc"
+
+
+class Snapshot(Collector):
+    """A gauge whose series are replaced all at once: none outlives its subject, and no scrape sees half."""
+
+    def __init__(self, registry: CollectorRegistry, name: str, documentation: str, labels: list[str]) -> None:
+        self._name, self._documentation, self._labels = f"{PREFIX}_{name}", documentation, labels
+        self._series: Mapping[tuple[str, ...], float] = {}
+        registry.register(self)
+
+    def replace(self, series: Mapping[tuple[str, ...], float]) -> None:
+        self._series = series
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        family = GaugeMetricFamily(self._name, self._documentation, labels=self._labels)
+        for labels, value in self._series.items():
+            family.add_metric(labels, value)
+        yield family
+
+
+class Metrics:
+    def __init__(self) -> None:
+        _disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        ProcessCollector(PREFIX, registry=self.registry)
+
+        self.deleted = self.counter("workloads_deleted", "Workloads that are gone by our hand.", "namespace", "reason")
+        self.reclaimed = self.counter("reclaimed_bytes", "The size of those Workloads, as JSON.")
+        self.released = self.counter("finalizers_released", "Times that Kueue's finalizer was removed.")
+        self.deletes = self.counter("deletes", "Due Workloads, by what became of them in a sweep.", "outcome")
+        self.sweeps = self.counter("sweeps", "Sweeps, dry runs included.", "result")
+        self.reloads = self.counter("config_reloads", "Changes of the config file.", "result")
+        # A series that first appears at 1 shows no increase.
+        for outcome in Outcome:
+            self.deletes.labels(outcome.value)
+        for result in ("success", "error"):
+            self.sweeps.labels(result)
+            self.reloads.labels(result)
+
+        self.workloads = Snapshot(self.registry, "workloads", "Workloads in the last plan.", ["action", "reason"])
+        self.last_success = self.gauge("last_success_timestamp_seconds", "When a task last succeeded.", "task")
+        self.dry_run = self.gauge("dry_run", "1 while nothing is deleted.")
+        self.leader = self.gauge("leader", "1 while this process may sweep and audit.")
+        self.rate = self.gauge("delete_rate_limit", "The deletes a second that pacing allows now.")
+        self.gauge("build_info", "Always 1.", "version").labels(__version__).set(1)
+
+        self.sweep_duration = self._histogram(
+            "sweep_duration_seconds",
+            "From the start of a sweep to its end.",
+            (0.1, 1, 5, 15, 60, 300, 900, 3600),
+        )
+        self.lateness = self._histogram(
+            "deletion_lateness_seconds",
+            "From due to gone.",
+            (1, 2, 5, 15, 60, 300, 900, 3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400),
+        )
+        self.requests = self._histogram(
+            "api_request_duration_seconds",
+            "Requests to the API server, except watches.",
+            (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30),
+            "verb",
+        )
+
+    def counter(self, name: str, documentation: str, *labels: str) -> Counter:
+        return Counter(name, documentation, labels, namespace=PREFIX, registry=self.registry)
+
+    def gauge(self, name: str, documentation: str, *labels: str) -> Gauge:
+        return Gauge(name, documentation, labels, namespace=PREFIX, registry=self.registry)
+
+    def _histogram(self, name: str, documentation: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
+        return Histogram(name, documentation, labels, namespace=PREFIX, registry=self.registry, buckets=buckets)
+
+    def show_plan(self, plan: Plan | None) -> None:
+        reasons = Tally(verdict.reason for verdict in plan.verdicts) if plan else Tally()
+        self.workloads.replace({(reason.action.value, reason.value): count for reason, count in reasons.items()})
+
+    def count_result(self, verdict: Verdict, result: Result) -> None:
+        if result.outcome is not Outcome.DEFERRED:  # those are counted together when the sweep ends
+            self.deletes.labels(result.outcome.value).inc()
+        if result.released:
+            self.released.inc()
+        if result.outcome is Outcome.DELETED:
+            self.deleted.labels(verdict.workload.namespace, verdict.reason.value).inc()
+            self.reclaimed.inc(verdict.workload.size)
+            if verdict.due_at is not None:
+                self.lateness.observe(max(0, time.time() - verdict.due_at))

@@ -1,0 +1,35 @@
+"""Tables for a terminal. Every cell is plain text, so nothing from a cluster is taken for markup."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from kueue_gc.observe.text import printable
+
+_UNBOUNDED = 400  # a pipe has no width, and whoever greps it wants whole lines
+
+
+def open_console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = _UNBOUNDED
+    return console
+
+
+def say(console: Console, line: str = "", style: str = "") -> None:
+    console.print(Text(printable(line), style), soft_wrap=not console.is_terminal)
+
+
+def show_table(console: Console, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A column whose title starts with > is aligned to the right. With no titles there is no header."""
+    titles = [column.removeprefix(">") for column in columns]
+    table = Table(box=None, show_header=any(titles), header_style="dim", pad_edge=False)
+    for column, title in zip(columns, titles, strict=True):
+        table.add_column(title, justify="right" if column.startswith(">") else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable("-" if cell is None else str(cell))) for cell in row))
+    with console.capture() as capture:
+        console.print(table)
+    console.file.writelines(line.rstrip() + "\n" for line in capture.get().splitlines())
