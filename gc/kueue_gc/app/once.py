@@ -6,7 +6,7 @@ import time
 
 from kueue_gc.app.collector import Collector, connect, elector_for, failure_of, log_sweep
 from kueue_gc.app.options import Options
-from kueue_gc.app.planning import report_of
+from kueue_gc.app.planning import name_of, report_of
 from kueue_gc.app.signals import exit_on_signals, on_signals, status_after
 from kueue_gc.cluster.errors import ClusterError
 from kueue_gc.config.settings import Settings
@@ -43,7 +43,7 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool)
             elector.resign()
     log_sweep(plan, result, time.monotonic() - started)
 
-    report = report_of(collector, plan, result)
+    report = report_of(plan, name_of(collector.cluster, settings), result)
     if output == "json":
         write_json(report, sys.stdout.buffer)
     else:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from kueue_gc.config.errors import ConfigError
 
@@ -26,6 +27,11 @@ class _Named(click.ParamType[str]):
         if not value.strip():
             self.fail("is empty", param, ctx)
         return value
+
+
+class FileName(_Named):
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
+        return [CompletionItem(incomplete, type="file")]
 
 
 @dataclass(frozen=True)
@@ -47,8 +53,8 @@ class Options:
 def common_options(command: Command) -> Command:
     """Gives the command an `Options` as its first argument."""
 
-    @click.option("--config", type=_Named(), envvar="KUEUE_GC_CONFIG", metavar="FILE", help="The config file.")
-    @click.option("--kubeconfig", type=_Named(), metavar="FILE", help="As for kubectl.")
+    @click.option("--config", type=FileName(), envvar="KUEUE_GC_CONFIG", metavar="FILE", help="The config file.")
+    @click.option("--kubeconfig", type=FileName(), metavar="FILE", help="As for kubectl.")
     @click.option("--context", type=_Named(), metavar="NAME", help="As for kubectl.")
     @click.option("-n", "--namespace", multiple=True, metavar="NAME", help="Narrow the scope to this. Can be repeated.")
     @functools.wraps(command)
@@ -61,6 +67,8 @@ def common_options(command: Command) -> Command:
     ) -> None:
         from kueue_gc.config.values import check_namespace_pattern
 
+        if config is None and os.environ.get("KUEUE_GC_CONFIG") == "":  # click takes an empty one for unset
+            raise ConfigError("KUEUE_GC_CONFIG: is empty; unset it, or name the config file")
         for name in namespace:
             try:
                 check_namespace_pattern(name)
@@ -81,6 +89,17 @@ def output_option(*formats: str) -> Callable[[Command], Command]:
         show_default=True,
         help="The format.",
     )
+
+
+def dump_option(command: Command) -> Command:
+    return click.option(
+        "--from-file",
+        "dumps",
+        type=FileName(),
+        multiple=True,
+        metavar="FILE",
+        help="Plan from saved `kubectl get -o json` or `-o yaml` output, with no cluster. Can be repeated; - is stdin.",
+    )(command)
 
 
 def at_option(command: Command) -> Command:

@@ -1,25 +1,78 @@
-"""The plan that `report` and `explain` show."""
+"""The plans that `report` and `explain` show, from a cluster or from a dump.
 
-from kueue_gc.app.collector import Collector, connect
+The Kubernetes client is imported only once a cluster is wanted, so that a dump needs nothing of it.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from kueue_gc.app.options import Options
+from kueue_gc.app.signals import telling_how_far
+from kueue_gc.cluster.errors import ClusterError
+from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
-from kueue_gc.core.plan import Plan
+from kueue_gc.core.inventory import Inventory
+from kueue_gc.core.plan import Plan, make_plan
+from kueue_gc.core.policy import Policy
 from kueue_gc.core.selectors import is_glob
+from kueue_gc.observe.progress import Progress
 from kueue_gc.observe.report import Report
 from kueue_gc.sweep.outcome import SweepResult
 
-
-def read_report(options: Options, settings: Settings, at: float | None) -> Report:
-    collector = Collector(connect(options, settings), settings, options.namespaces)
-    return report_of(collector, collector.plan(at))
+if TYPE_CHECKING:
+    from kueue_gc.cluster.connection import Cluster
 
 
-def report_of(collector: Collector, plan: Plan, sweep: SweepResult | None = None) -> Report:
+def read_report(options: Options, settings: Settings, at: float | None, dumps: Sequence[str] = ()) -> Report:
+    policy = to_policy(settings, options.namespaces)
+    (inventory,), source = read_inventories(options, settings, dumps, [policy])
+    return report_of(make_plan(inventory, policy, time.time() if at is None else at), source)
+
+
+def read_inventories(
+    options: Options, settings: Settings, dumps: Sequence[str], policies: Sequence[Policy]
+) -> tuple[list[Inventory], str | None]:
+    """An inventory for each policy, and the name of what they were read from."""
+    progress = Progress()
+    with telling_how_far(lambda: progress.so_far), progress:
+        if dumps:
+            from kueue_gc.cluster.dump import Dump, dump_name
+            from kueue_gc.cluster.saved import read_dump
+
+            dump = Dump(dumps, lambda name, count, size: progress.show(f"Reading {name}", count, size, in_bytes=True))
+            files = dump_name(dumps[0]) + (f" and {len(dumps) - 1} more" if len(dumps) > 1 else "")
+            return read_dump(dump, policies), f"{settings.cluster_name} ({files})" if settings.cluster_name else files
+
+        from kueue_gc.cluster.inventory import gather
+
+        cluster = connect_with_progress(options, settings, progress)
+        return [gather(cluster, policy)[0] for policy in policies], name_of(cluster, settings)
+
+
+def connect_with_progress(options: Options, settings: Settings, progress: Progress) -> "Cluster":
+    from kueue_gc.app.collector import connect
+
+    return connect(options, settings, lambda what, count, total: progress.show(f"Listing {what.plural}", count, total))
+
+
+def name_of(cluster: "Cluster", settings: Settings) -> str | None:
+    return settings.cluster_name or cluster.client.credentials.context
+
+
+def report_of(plan: Plan, source: str | None, sweep: SweepResult | None = None) -> Report:
     scope = plan.policy.scope
     notes = tuple(
         f"namespace {name} is outside the config's scope, which --namespace can only narrow"
         for name in scope.only
         if not is_glob(name) and not scope.covers(name)
     )
-    cluster = collector.settings.cluster_name or collector.cluster.client.credentials.context
-    return Report(plan, plan.verdicts, cluster, sweep, notes)
+    return Report(plan, plan.verdicts, source, sweep, notes)
+
+
+def fail_if_degraded(plan: Plan) -> None:
+    """For after a plan was shown: it is safe, but may keep more than it would with all the evidence."""
+    if plan.inventory.degraded:
+        from kueue_gc.app.collector import failure_of
+
+        raise ClusterError(failure_of(plan, None))

@@ -2,9 +2,11 @@
 
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from kueue_gc.app.status import Status
+from kueue_gc.observe.text import printable
 
 
 def status_after(number: int | None) -> Status:
@@ -19,3 +21,16 @@ def on_signals(handle: Callable[[int], None]) -> None:
 def exit_on_signals() -> None:
     """For while nothing is being written, and so there is nothing to finish."""
     on_signals(lambda number: sys.exit(status_after(number)))
+
+
+@contextmanager
+def telling_how_far(so_far: Callable[[], str]) -> Iterator[None]:
+    """For while it is reading. A plan from part of a list could be wrong, so Ctrl-C shows only how far it came."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        print(
+            f"kueue-gc: interrupted before there was a plan; nothing was deleted. {printable(so_far())}",
+            file=sys.stderr,
+        )
+        raise

@@ -1,65 +1,127 @@
 """An inventory from objects that someone saved with kubectl, for planning without a cluster."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
 
 import msgspec
 
 from kueue_gc.cluster.decode_owner import decode_namespace
-from kueue_gc.cluster.metadata import Required, Wire, kind_of
+from kueue_gc.cluster.dump import SAVE_COMMAND, Dump
+from kueue_gc.cluster.metadata import Wire, kind_of
 from kueue_gc.cluster.queries import owner_decoder, workload_decoder
-from kueue_gc.core.evidence import may_account_for_pods
+from kueue_gc.core.evidence import is_orphan, may_account_for_pods, sight_owners
 from kueue_gc.core.inventory import Inventory, Listing
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import NAMESPACE, POD, UNRECOGNISED, WORKLOAD, Kind, Namespace, Owner, Workload
 
 
+class _Name(Wire):
+    name: str
+
+
 class _Typed(Wire):
-    api_version: Required
-    kind: Required
+    api_version: str
+    kind: str
+    metadata: _Name
+
+
+_decode_type = msgspec.json.Decoder(_Typed).decode
+
+
+def read_dump(dump: Dump, policies: Sequence[Policy]) -> list[Inventory]:
+    """One inventory for each policy, from one reading, since a pipe gives no second."""
+    return [collection.inventory(dump.open_ended) for collection in _collect(dump.objects(), policies)]
 
 
 def inventory_from(objects: Iterable[msgspec.Raw], policy: Policy) -> Inventory:
-    """Raises msgspec.ValidationError for what is not a Kubernetes object."""
-    workloads: dict[str, Workload] = {}
-    namespaces: dict[str, Namespace] = {}
-    seen: defaultdict[tuple[Kind, str], dict[str, Owner]] = defaultdict(dict)
-    decode_workload = workload_decoder(policy)
+    """For objects that are known to be all there."""
+    return _collect(objects, [policy])[0].inventory(open_ended=())
+
+
+def _collect(objects: Iterable[msgspec.Raw], policies: Sequence[Policy]) -> list["_Collection"]:
+    collections = [_Collection(policy) for policy in policies]
     for raw in objects:
-        typed = msgspec.json.decode(raw, type=_Typed)
-        kind = kind_of(typed.api_version, typed.kind)
+        typed = _decode_type(raw)
+        for collection in collections:
+            collection.add(kind_of(typed.api_version, typed.kind), typed.metadata.name, raw)
+    return collections
+
+
+class _Collection:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._decode_workload = workload_decoder(policy)
+        self._owner_decoder = cache(partial(owner_decoder, policy))
+        self._workloads: dict[str, Workload] = {}
+        self._namespaces: dict[str, Namespace] = {}
+        self._owners: defaultdict[Kind, dict[str, Owner]] = defaultdict(dict)
+        self._damaged: dict[Kind, str] = {}
+
+    def add(self, kind: Kind, name: str, raw: msgspec.Raw) -> None:
         if kind == WORKLOAD:
-            workload = decode_workload(raw)
-            workloads[workload.uid] = workload
+            workload = self._decode_workload(raw)
+            self._workloads[workload.uid] = workload
         elif kind == NAMESPACE:
-            namespace = decode_namespace(raw)
-            namespaces[namespace.name] = namespace
+            self._namespaces[name] = _namespace(name, raw)
         else:
-            owner = owner_decoder(policy, kind)(raw)
-            seen[kind, owner.namespace][owner.uid] = owner
+            try:
+                owner = self._owner_decoder(kind)(raw)
+                if kind == POD and not owner.namespace:
+                    raise msgspec.ValidationError("it has no namespace")
+                self._owners[kind][owner.uid] = owner
+            except msgspec.ValidationError as error:
+                # It could be anyone's owner, so nothing of its kind can be called gone.
+                self._damaged.setdefault(kind, f"{kind} {name} in the dump cannot be read ({error})")
 
-    # A dump may simply leave a kind out, so an owner is gone only if others of its kind are there.
-    owners = {key: Listing(found, whole=True) for key, found in seen.items()}
-    missing: defaultdict[Kind, set[str]] = defaultdict(set)
-    for workload in workloads.values():
-        kinds = {ref.kind for ref in workload.owners} - {WORKLOAD, UNRECOGNISED}
-        if workload.pod_group or may_account_for_pods(workload):
-            kinds.add(POD)
-        for kind in kinds:
-            if (kind, workload.namespace) not in seen:
-                owners[kind, workload.namespace] = Listing(problem=f"the dump has no {kind} in that namespace")
-                missing[kind].add(workload.namespace)
-        if workload.namespace not in namespaces:
-            missing[NAMESPACE].add(workload.namespace)
+    def inventory(self, open_ended: Sequence[str]) -> Inventory:
+        covers = cache(self._policy.scope.covers)
+        workloads = [each for each in self._workloads.values() if covers(each.namespace)]
+        wanted: defaultdict[Kind, set[str]] = defaultdict(set)
+        for workload in workloads:
+            for kind in _evidence_for(workload):
+                wanted[kind].add(workload.namespace)
 
-    warnings = tuple(_warning(kind, names) for kind, names in sorted(missing.items()))
-    namespaces |= {name: Namespace(name) for name in missing[NAMESPACE]}
-    return Inventory(list(workloads.values()), owners, namespaces, warnings)
+        warnings = [] if self._workloads else [f"the dump has no Workloads; save one with: {SAVE_COMMAND}"]
+        owners: dict[tuple[Kind, str], Listing] = {}
+        kept = "so Workloads that depend on one are kept, and none is an orphan"
+        for kind, names in sorted(wanted.items()):
+            found, damage = self._owners[kind], self._damaged.get(kind)
+            # A dump may simply leave a kind out, so an owner is gone only if others of its kind are there.
+            present = set() if damage else {owner.namespace for owner in found.values()}
+            whole = Listing(found, whole=True)
+            lacking = Listing(found, problem=damage or f"the dump has no {kind} in that namespace")
+            owners |= {(kind, name): whole if name in present else lacking for name in names}
+            if missing := names - present:
+                warnings.append(f"{damage or f'the dump has no {kind} in {_some(missing)}'}, {kept}")
+
+        unseen = {each.namespace for each in workloads} - self._namespaces.keys()
+        if unseen and self._policy.annotations:
+            warnings.append(f"the dump has no Namespace for {_some(unseen)}, so annotations there are not seen")
+        inventory = Inventory(workloads, owners, self._namespaces | {name: Namespace(name) for name in unseen})
+        if open_ended and (orphans := sum(is_orphan(sight_owners(each, inventory)) for each in workloads)):
+            warnings.append(
+                f"nothing marks the end of {_some(set(open_ended))}, so a cut would not show; {orphans:,} "
+                "Workload(s) are orphans only if no owner was cut off. A List from kubectl leaves no doubt"
+            )
+        return replace(inventory, warnings=tuple(warnings))
 
 
-def _warning(kind: Kind, namespaces: set[str]) -> str:
-    names = sorted(namespaces)
-    where = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-    if kind == NAMESPACE:
-        return f"the dump has no Namespace for {where}, so annotations there are not seen"
-    return f"the dump has no {kind} in {where}, so Workloads that depend on one are kept, and none is an orphan"
+def _evidence_for(workload: Workload) -> Iterator[Kind]:
+    yield from (ref.kind for ref in workload.owners if ref.kind not in (WORKLOAD, UNRECOGNISED))
+    if workload.pod_group or may_account_for_pods(workload):
+        yield POD
+
+
+def _namespace(name: str, raw: msgspec.Raw) -> Namespace:
+    content = msgspec.json.decode(raw)
+    content["metadata"].setdefault("uid", name)  # it is found by name, so one that was trimmed still protects
+    try:
+        return decode_namespace(msgspec.Raw(msgspec.json.encode(content)))
+    except msgspec.ValidationError as error:
+        return Namespace(name, unreadable=str(error))
+
+
+def _some(names: set[str]) -> str:
+    return ", ".join(sorted(names)[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

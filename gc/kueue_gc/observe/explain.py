@@ -6,7 +6,7 @@ from kueue_gc.core.decision import Reason, Verdict
 from kueue_gc.core.durations import format_duration, format_time
 from kueue_gc.core.explanation import MEANINGS, deciding_setting
 from kueue_gc.observe.report import Report
-from kueue_gc.observe.terminal import open_console, say, show_table
+from kueue_gc.observe.terminal import open_console, say, show_table, show_warnings
 
 
 def explanation(report: Report, verdict: Verdict) -> dict[str, Any]:
@@ -15,6 +15,7 @@ def explanation(report: Report, verdict: Verdict) -> dict[str, Any]:
     setting = deciding_setting(verdict, case, plan.policy)
     ttl = None if case.orphan and not case.override.ttl else case.ttl
     return report.entry(verdict) | {
+        "warnings": list(report.warnings),
         "setting": setting and {"value": setting.value, "source": setting.source},
         "evidence": {
             "created_at": format_time(workload.created_at or None),
@@ -40,6 +41,7 @@ def write_explanation(entry: dict[str, Any]) -> None:
     fate = "would be deleted" if entry["action"] == "delete" else "stays"
     reason = Reason(entry["reason"])
     say(console, f"{entry['namespace']}/{entry['name']} {fate} ({reason}): {MEANINGS[reason]}.", "bold")
+    show_warnings(console, entry["warnings"])
     say(console)
 
     def sourced(setting: dict[str, str] | None) -> str | None:

@@ -1,5 +1,6 @@
 """Tables for a terminal. Every cell is plain text, so nothing from a cluster is taken for markup."""
 
+import os
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
@@ -11,8 +12,10 @@ from kueue_gc.observe.text import printable
 _UNBOUNDED = 400  # a pipe has no width, and whoever greps it wants whole lines
 
 
-def open_console() -> Console:
-    console = Console(markup=False, highlight=False, emoji=False)
+def open_console(stderr: bool = False) -> Console:
+    # On its own, rich takes NO_COLOR to leave bold and dim alone.
+    plain = bool(os.environ.get("NO_COLOR"))
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False, color_system=None if plain else "auto")
     if not console.is_terminal:
         console.width = _UNBOUNDED
     return console
@@ -20,6 +23,11 @@ def open_console() -> Console:
 
 def say(console: Console, line: str = "", style: str = "") -> None:
     console.print(Text(printable(line), style), soft_wrap=not console.is_terminal)
+
+
+def show_warnings(console: Console, warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(console, f"Warning: {warning}", "yellow")
 
 
 def show_table(console: Console, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import click
 
-from kueue_gc.app.options import Options, at_option, common_options, output_option
+from kueue_gc.app.options import Options, at_option, common_options, dump_option, output_option
 from kueue_gc.cluster.errors import ClusterError
 from kueue_gc.config.errors import ConfigError
 
@@ -13,8 +13,16 @@ from kueue_gc.config.errors import ConfigError
 @common_options
 @output_option("table", "json")
 @at_option
-def explain(options: Options, workload: str, output: str, at: float | None) -> None:
-    """Show why one Workload goes or stays. Never writes."""
+@dump_option
+def explain(options: Options, workload: str, output: str, at: float | None, dumps: tuple[str, ...]) -> None:
+    """Show why one Workload goes or stays. Never writes.
+
+    \b
+    Examples:
+      kueue-gc explain team-a/job-train-1f3c2
+      kueue-gc explain job-train-1f3c2 -n team-a --at +7d
+      kueue-gc explain team-a/job-train-1f3c2 --from-file dump.json
+    """
     from kueue_gc.app.planning import read_report
     from kueue_gc.config.policy import to_policy
     from kueue_gc.observe.explain import explanation, write_explanation
@@ -31,7 +39,7 @@ def explain(options: Options, workload: str, output: str, at: float | None) -> N
         raise ClusterError(f"namespace {namespace} is out of scope, so nothing in it is ever deleted")
     if not policy.ranks_across_namespaces:
         options = replace(options, namespaces=(namespace,))
-    report = read_report(options, settings, at)
+    report = read_report(options, settings, at, dumps)
 
     key = f"{namespace}/{name}"
     verdict = next((each for each in report.verdicts if each.workload.key == key), None)
@@ -44,7 +52,7 @@ def explain(options: Options, workload: str, output: str, at: float | None) -> N
             if each.workload.namespace == namespace and any(ref.name == name for ref in each.workload.owners)
         ]
         hint = f"did you mean {owned[0]}?" if owned else f"`kueue-gc report --all -n {namespace}` lists them"
-        raise ClusterError(f"there is no Workload {key}; {hint}")
+        raise ClusterError(f"there is no Workload {key}{' in the dump' if dumps else ''}; {hint}")
 
     entry = explanation(report, verdict)
     if output == "json":

@@ -1,0 +1,103 @@
+"""The text of one dump, whatever it was compressed or encoded with, and the limits on what is read."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from kueue_gc.config.encoding import encoding_of
+
+MAX_BYTES = 32 << 30  # of one file, unpacked
+MAX_OBJECT_BYTES = 32 << 20  # an API server stores none over 1.5 MiB
+MAX_DEPTH = 500
+MAX_PACKING = 500  # dumps shrink 20 to 100 times, and gzip bombs 1,000
+
+CHUNK = 1 << 18
+CUT_SHORT = "is cut short"
+TOO_DEEP = f"is over the limit of {MAX_DEPTH} levels of nesting"
+
+T = TypeVar("T")
+
+_GZIP = b"\x1f\x8b"
+_OTHER_PACKING = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz", b"BZh": "bzip2"}
+
+
+class DumpError(Exception):
+    """What is wrong with a dump, as the rest of a sentence that starts with its name."""
+
+
+@dataclass
+class Document:
+    """One JSON or YAML document. The other fields are complete only once `items` is exhausted."""
+
+    head: dict[str, Any] = field(default_factory=dict)  # all but its items
+    items: Iterator[Any] = field(default_factory=lambda: iter(()))
+    is_list: bool = False
+    closed: bool = False  # something follows the last item, so none was cut off
+
+
+class _Counted(io.RawIOBase):
+    def __init__(self, source: io.BufferedIOBase) -> None:
+        self._source = source
+        self.count = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._source.readinto(buffer)
+        self.count += count
+        return count
+
+
+class DumpText:
+    """Holds a chunk at a time, so a dump may be far larger than memory."""
+
+    def __init__(self, source: io.BufferedIOBase, on_read: Callable[[int], None]) -> None:
+        self._stored, self._on_read = _Counted(source), on_read
+        self._unpacked = self._stored
+        self.count = self._object_start = 0  # in characters
+        content = io.BufferedReader(self._stored, CHUNK)
+        if content.peek().startswith(_GZIP):
+            self._unpacked = _Counted(gzip.GzipFile(fileobj=content))
+            content = io.BufferedReader(self._unpacked, CHUNK)
+        start = _explaining(content.peek)
+        packing = next((name for mark, name in _OTHER_PACKING.items() if start.startswith(mark)), None)
+        if packing or start[257:262] == b"ustar":
+            raise DumpError(f"is a {packing or 'tar'} file; only gzip is read, so unpack it first")
+        self._text = io.TextIOWrapper(content, encoding_of(start))
+        self.ahead = ""
+        self.ahead = self.read()  # for telling the format by; the next read gives it again
+
+    def read(self, size: int = CHUNK, /) -> str:
+        if self.ahead:
+            text, self.ahead = self.ahead, ""
+            return text
+        if self.count - self._object_start > MAX_OBJECT_BYTES:
+            raise DumpError(f"has an object over the limit of {MAX_OBJECT_BYTES >> 20} MiB")
+        text = _explaining(lambda: self._text.read(size))
+        self.count += len(text)
+        if self._unpacked.count > MAX_BYTES:
+            raise DumpError(f"is over the limit of {MAX_BYTES >> 30} GiB")
+        if self._unpacked.count > MAX_PACKING * max(self._stored.count, CHUNK):
+            raise DumpError(f"unpacks to over the limit of {MAX_PACKING} times its size")
+        self._on_read(self._stored.count)
+        return text
+
+    def end_object(self) -> None:
+        self._object_start = self.count
+
+
+def _explaining(read: Callable[[], T]) -> T:
+    try:
+        return read()
+    except EOFError:
+        raise DumpError(f"{CUT_SHORT}: its gzip stream does not end") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise DumpError(f"is a damaged gzip file: {error}") from None
+    except UnicodeError as error:
+        if any(word in str(error) for word in ("truncated", "end of data")):
+            raise DumpError(f"{CUT_SHORT}: it ends within a character") from None
+        raise DumpError("is not UTF-8 or UTF-16 text") from None
