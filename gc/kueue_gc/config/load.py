@@ -14,6 +14,7 @@ from kueue_gc.config.errors import ConfigError
 from kueue_gc.config.settings import Settings
 from kueue_gc.config.values import Section, section_type
 from kueue_gc.config.yaml_file import ConfigFile, Location, key_name, parse_config, read_bytes
+from kueue_gc.core.owner_rules import lookup
 
 _MOST_ERRORS = 10
 _EXPECTED = {
@@ -39,6 +40,8 @@ def load_settings(
 def resolve_settings(
     file: ConfigFile | None, environment: Mapping[str, str], flags: Mapping[str, Any] | None = None
 ) -> Settings:
+    if file:
+        _check_shape(file)
     layers = (dict(flags or {}), read_environment(environment), file.values if file else {})
 
     class Layers(BaseSettings, extra="allow", case_sensitive=True):
@@ -53,6 +56,20 @@ def resolve_settings(
     except ValidationError as error:
         lines = [_describe(each, file, environment) for each in error.errors()[:_MOST_ERRORS]]
         raise ConfigError("\n".join(lines)) from None
+
+
+def _check_shape(file: ConfigFile) -> None:
+    """Slips that would otherwise pass for "everything"."""
+    for location in file.blanks:
+        if location in (("scope", "namespaces"), ("scope", "selector")) or location[-2:-1] == ("match",):
+            everything = '""' if location[-1] == "selector" else "[]"
+            raise ConfigError(
+                f"{file.place(location)}: {key_name(location)}: is blank; fill it in, or write {everything} for all"
+            )
+    # A variable for one key of a section would replace the whole of a malformed one, and hide it.
+    for section in sorted({key[:depth] for key in VARIABLES.values() for depth in range(1, len(key))}):
+        if not isinstance(lookup(file.values, ".".join(section)), dict | None):
+            raise ConfigError(f"{file.place(section)}: {key_name(section)}: {_EXPECTED['model_type']}")
 
 
 def _describe(error: ErrorDetails, file: ConfigFile | None, environment: Mapping[str, str]) -> str:

@@ -23,9 +23,12 @@ class WatchedConfig:
         self._handled: bytes | str = content  # the content, or why there is none
         self._seen: bytes | str = content
         self._seen_at = 0.0
+        self._is_pipe = not path.is_file()  # as from <(...), which can be read only once
 
     def poll(self, now: float) -> Settings | None:
         """New settings, once for each change. Raises ConfigError, also once, for a change that is refused."""
+        if self._is_pipe:
+            return None
         try:
             content: bytes | str = read_bytes(self._path)
         except ConfigError as error:

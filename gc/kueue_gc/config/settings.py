@@ -8,6 +8,8 @@ from kueue_gc.config import values
 from kueue_gc.config.audit import AuditSettings, SlackSettings
 from kueue_gc.config.retention import OrphanSettings, OwnerKindSettings, RetentionSettings, ScopeSettings
 from kueue_gc.config.values import Section
+from kueue_gc.core.owner_rules import BUILT_IN
+from kueue_gc.core.records import Kind
 
 
 class PacingSettings(Section):
@@ -84,9 +86,18 @@ class Settings(Section):
     log: LogSettings = LogSettings()
 
     @model_validator(mode="after")
-    def _names_each_kind_once(self) -> Self:
-        kinds = [(each.group, each.kind) for each in self.owner_kinds]
-        for group, kind in kinds:
-            if kinds.count((group, kind)) > 1:
+    def _agrees_on_kinds(self) -> Self:
+        taught = [Kind(each.group, each.kind) for each in self.owner_kinds]
+        for kind in taught:
+            if taught.count(kind) > 1:
                 raise ValueError(f"ownerKinds has {kind} twice; drop one")
+        # A rule that can match nothing protects nothing.
+        names = list(dict.fromkeys(kind.name for kind in (*BUILT_IN, *taught)))
+        known = {*names, *map(str, (*BUILT_IN, *taught))}
+        for index, rule in enumerate(self.retention.rules):
+            for name in set(rule.match.owner_kinds) - known:
+                advice = "a CronJob's Workloads are its Jobs'" if name == "CronJob" else "add it to ownerKinds"
+                raise ValueError(
+                    f"retention.rules[{index}].match.ownerKinds: {name} is not one of {', '.join(names)}; {advice}"
+                )
         return self

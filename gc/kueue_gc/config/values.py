@@ -150,7 +150,9 @@ Count = Annotated[int, Field(ge=0)]
 Text = Annotated[str, Field(min_length=1)]
 Schedule = Annotated[str, _checked_by(parse_schedule)]
 TimeZone = Annotated[str, _checked_by(_time_zone)]
-LabelSelector = Annotated[str, BeforeValidator(lambda value: value or ""), _checked_by(parse_selector)]
+LabelSelector = Annotated[
+    str, BeforeValidator(lambda value: "" if value is None else value), _checked_by(parse_selector)
+]
 GroupBy = Annotated[str, _checked_by(_group_by)]
 Address = Annotated[str, _checked_by(split_address)]
 Url = Annotated[str, _checked_by(_plain_url)]

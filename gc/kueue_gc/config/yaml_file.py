@@ -25,6 +25,7 @@ class ConfigFile:
     path: Path
     values: dict[str, Any] = field(default_factory=dict)
     lines: dict[Location, int] = field(default_factory=dict)
+    blanks: list[Location] = field(default_factory=list)  # keys with nothing after them, not even `null`
 
     def place(self, location: Location) -> str:
         """The file and the line of a key, or of the nearest key above it."""
@@ -46,7 +47,7 @@ def parse_config(path: Path, content: bytes) -> ConfigFile:
         raise ConfigError(f"{path}: over the limit of 1 MiB for a config; is this the right file?")
     try:
         text = content.decode(encoding_of(content))
-        _check_size(path, text)
+        _check_events(path, text)
         documents = [node for node in yaml.compose_all(text, yaml.SafeLoader) if not _is_null(node)]
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
@@ -70,13 +71,17 @@ def parse_config(path: Path, content: bytes) -> ConfigFile:
     return file
 
 
-def _check_size(path: Path, text: str) -> None:
+def _check_events(path: Path, text: str) -> None:
     """From the stream of events, before anything recursive sees the text."""
     depth = 0
     for count, event in enumerate(yaml.parse(text, yaml.SafeLoader)):
+        place = f"{path}:{event.start_mark.line + 1 if event.start_mark else 1}"
+        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+            # To YAML, `selector: !keep` is a tag on an empty value, and an empty selector selects everything.
+            raise ConfigError(f"{place}: put quotes around a value that starts with !")
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH or count > MAX_VALUES:
-            raise _too_large(f"{path}:{event.start_mark.line + 1 if event.start_mark else 1}")
+            raise _too_large(place)
 
 
 def _too_large(place: str) -> ConfigError:
@@ -96,15 +101,14 @@ class _Reader:
         self.count += 1
         if self.count > MAX_VALUES or depth > MAX_DEPTH:
             raise _too_large(self._at(node))
-        if not node.tag.startswith("tag:yaml.org,2002:"):
-            # `selector: !keep` is a tag on an empty value, and an empty selector selects everything.
-            raise ConfigError(f"{self._at(node)}: {key_name(location)}: put quotes around a value that starts with !")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, location, depth)
         if isinstance(node, yaml.SequenceNode):
             for index, item in enumerate(node.value):
                 self.file.lines[(*location, index)] = item.start_mark.line + 1
             return [self.read(item, (*location, index), depth + 1) for index, item in enumerate(node.value)]
+        if _is_null(node) and not node.value:
+            self.file.blanks.append(location)
         return None if _is_null(node) else node.value
 
     def _mapping(self, node: yaml.MappingNode, location: Location, depth: int) -> dict[str, Any]:

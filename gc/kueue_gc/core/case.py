@@ -101,7 +101,7 @@ def _selected(selector: Selector, workload: Workload, owners: tuple[Sighting, ..
     if workload.unreadable or any(each.state is State.UNKNOWN and not each.objects for each in owners):
         # It is certain to be kept. Unless a known label rules it out, show it, so that the gap is seen.
         return all(term.matches(labels) for term in selector.terms if term.key in labels)
-    if is_orphan(owners):
+    if is_orphan(owners) or (workload.pod_group and not owners):
         # `tier!=prod` matches any orphan, even one whose owner was labelled tier=prod.
         return selector.matches(labels) and any(term.positive for term in selector.terms)
     # A group whose pods disagree is in scope only if each of them is.

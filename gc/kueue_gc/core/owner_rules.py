@@ -56,7 +56,9 @@ def holds(test: Test, document: Mapping[str, Any]) -> bool:
             )
         case FieldIn(path, values):
             value = lookup(document, path)
-            return (str(value).lower() if isinstance(value, int) else value) in values
+            if isinstance(value, int):  # a number or a boolean, which the config gives as text in any case
+                return str(value).lower() in map(str.lower, values)
+            return value in values
         case AllOf(tests):
             return all(holds(each, document) for each in tests)
         case AnyOf(tests):

@@ -1,0 +1,161 @@
+"""What must hold for any cluster and any policy."""
+
+from dataclasses import replace
+from functools import cache
+
+import msgspec
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kueue_gc.config.policy import to_policy
+from kueue_gc.core.inventory import Inventory, Listing
+from kueue_gc.core.plan import make_plan
+from kueue_gc.core.records import JOB, POD, Annotations, Namespace, Owner, OwnerRef, PodFacts, State, Workload
+from tests.unit.planning import settings_of
+
+NOW = 1_000_000.0
+NAMESPACES = ("a", "b")
+TTLS = ("0s", "1h", "2d", "never")
+STANDING = (State.RUNNING, State.TERMINATING, State.UNKNOWN)
+
+many = settings(max_examples=200)
+rarely = st.sampled_from([False] * 7 + [True])
+times = st.sampled_from([NOW - age for age in (0, 30, 3600, 7200, 200_000)])
+labels = st.sampled_from([{}, {"tier": "x"}, {"tier": "y"}])
+states = st.sampled_from([State.SUCCEEDED] * 5 + [State.FAILED, State.GONE, State.GONE, *STANDING])
+annotations = st.sampled_from(
+    [None] * 12 + [Annotations(keep="true"), Annotations(ttl="0s"), Annotations(ttl="1d"), Annotations(ttl="?")]
+)
+
+
+@st.composite
+def inventories(draw):
+    workloads, found = [], {(kind, name): {} for kind in (JOB, POD) for name in NAMESPACES}
+    for number in range(draw(st.integers(4, 10))):
+        namespace, name, is_group = draw(st.sampled_from(NAMESPACES)), f"w{number}", draw(rarely)
+        refs = []
+        for index in range(2 if is_group else draw(st.sampled_from([1, 1, 1, 1, 0, 2]))):
+            uid, state, kind = f"{name}-{index}", draw(states), POD if is_group else JOB
+            refs.append(OwnerRef(kind, uid, uid))
+            facts = PodFacts(not state.done, group=name, group_size=2) if is_group else None
+            if state is not State.GONE:
+                owner = Owner(namespace, uid, uid, state, None, draw(labels), draw(annotations), None, facts)
+                found[kind, namespace][uid] = owner
+        if draw(rarely):
+            stray = Owner(namespace, name, name, State.RUNNING, pod=PodFacts(True, workload=name))
+            found[POD, namespace][name] = stray
+        workloads.append(
+            Workload(
+                namespace,
+                name,
+                name,
+                finished_at=None if draw(rarely) else draw(times),
+                changed_at=draw(times),
+                terminating_since=draw(times) if draw(rarely) else None,
+                holds_quota=draw(st.booleans()),
+                held_by_kueue=draw(st.booleans()),
+                pod_group=is_group,
+                owners=tuple(refs),
+                local_queue="main",
+                cluster_queue="general",
+                labels=draw(labels),
+                annotations=draw(annotations),
+            )
+        )
+    namespaces = {name: Namespace(name, annotations=draw(annotations)) for name in NAMESPACES}
+    return Inventory(workloads, {key: Listing(each, whole=True) for key, each in found.items()}, namespaces)
+
+
+# Each is an index into a list that goes from the shortest retention to the longest.
+lengths = st.tuples(*(st.integers(0, 3) for _ in range(6)))
+shapes = st.tuples(
+    st.sampled_from(["namespace", "clusterQueue", "label:tier"]), st.sampled_from(["", "", "tier", "tier!=y"])
+)
+
+
+@cache
+def policy_of(length, shape):
+    finished, failed, in_rule, orphans, keep_last, keep_at_most = length
+    retention = {
+        "afterFinished": TTLS[finished],
+        "afterFailed": TTLS[failed],
+        "keepLast": [None, 0, 1, 1][keep_last],
+        "keepAtMost": [1, 1, 2, None][keep_at_most],
+        "groupBy": shape[0],
+        "rules": [{"name": "r", "match": {"selector": "tier=x"}, "afterFinished": TTLS[in_rule]}],
+    }
+    config = {"scope": {"selector": shape[1]}, "retention": retention, "orphans": {"after": TTLS[orphans]}}
+    return to_policy(settings_of(config))
+
+
+policies = st.builds(policy_of, lengths, shapes)
+
+
+def deleted(inventory, policy):
+    return {each.workload.uid for each in make_plan(inventory, policy, NOW).due()}
+
+
+@many
+@given(inventories(), policies)
+def test_nothing_with_a_running_terminating_or_unknown_owner_is_deleted(inventory, policy):
+    standing = {
+        uid for listing in inventory.owners.values() for uid, each in listing.found.items() if each.state in STANDING
+    }
+    protected = {each.uid for each in inventory.workloads if any(ref.uid in standing for ref in each.owners)}
+    assert not deleted(inventory, policy) & protected
+
+
+@many
+@given(inventories(), policies, st.data())
+def test_losing_evidence_never_adds_a_delete(inventory, policy, data):
+    def lose(listing):
+        kept = {uid: each for uid, each in listing.found.items() if not data.draw(rarely)}
+        return data.draw(st.sampled_from([listing, Listing(problem="forbidden"), Listing(kept, problem="cut short")]))
+
+    poorer = Inventory(
+        [
+            msgspec.structs.replace(each, unreadable="odd") if data.draw(rarely) else each
+            for each in inventory.workloads
+        ],
+        {key: lose(listing) for key, listing in inventory.owners.items()},
+        {name: each for name, each in inventory.namespaces.items() if not data.draw(rarely)},
+    )
+    assert deleted(poorer, policy) <= deleted(inventory, policy)
+
+
+@many
+@given(inventories(), lengths, lengths, shapes)
+def test_lengthening_retention_never_adds_a_delete(inventory, one, other, shape):
+    longer = tuple(map(max, one, other))
+    assert deleted(inventory, policy_of(longer, shape)) <= deleted(inventory, policy_of(one, shape))
+
+
+@many
+@given(inventories(), policies, st.data())
+def test_the_order_of_input_does_not_matter(inventory, policy, data):
+    shuffled = replace(
+        inventory,
+        workloads=data.draw(st.permutations(inventory.workloads)),
+        owners={key: replace(each, found=dict(reversed(each.found.items()))) for key, each in inventory.owners.items()},
+    )
+    assert make_plan(shuffled, policy, NOW).verdicts == make_plan(inventory, policy, NOW).verdicts
+
+
+@many
+@given(inventories(), policies)
+def test_a_second_sweep_at_the_same_moment_deletes_nothing(inventory, policy):
+    gone = deleted(inventory, policy)
+    assert not deleted(replace(inventory, workloads=[w for w in inventory.workloads if w.uid not in gone]), policy)
+
+
+def test_the_generated_clusters_reach_every_kind_of_delete():
+    """Or the properties above could hold merely because nothing is ever due."""
+    reached = set()
+
+    @many
+    @given(inventories(), policies)
+    def collect(inventory, policy):
+        reached.update(each.reason for each in make_plan(inventory, policy, NOW).verdicts)
+
+    collect()
+    assert reached >= {"expired", "orphaned", "over-limit", "keep-last", "owner-running", "owner-unknown"}
