@@ -12,6 +12,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from kueue_gc import __version__
 from kueue_gc.app import sweeping
+from kueue_gc.app.auditing import Auditing
 from kueue_gc.app.collector import Collector, elector_for
 from kueue_gc.app.options import Options
 from kueue_gc.app.schedule import Task, trigger_for
@@ -58,7 +59,9 @@ class Daemon:
         self._watches: Watches | None = None
         self._collector: Collector
         self._sweeps = Task("sweep", self._sweep)
-        self._tasks = [self._sweeps]
+        self._audits = Task("audit", self._audit)
+        self._auditing = Auditing(self._metrics, self._is_leader)
+        self._tasks = [self._sweeps, self._audits, self._auditing.posts]
 
     def run(self) -> None:
         settings = self._settings
@@ -131,6 +134,8 @@ class Daemon:
         self._metrics.rate.set_function(lambda: self._collector.pacer.per_second)
         self._scheduler.remove_all_jobs()
         self._schedule(self._sweeps, settings.schedule)
+        if settings.audit.enabled:
+            self._schedule(self._audits, settings.audit.schedule)
         self._sweeps.end_run()
         self._trigger_all()
 
@@ -139,8 +144,8 @@ class Daemon:
         self._scheduler.add_job(task.trigger, trigger, coalesce=True, misfire_grace_time=None)
 
     def _trigger_all(self) -> None:
-        for task in self._tasks:
-            task.trigger()
+        self._sweeps.trigger()
+        self._audits.trigger()
 
     def _reload(self) -> None:
         try:
@@ -164,6 +169,10 @@ class Daemon:
             sweeping.sweep(self._collector, self._metrics, stop, self._is_leader)
         if not self._is_leader():
             self._metrics.show_plan(None)
+
+    def _audit(self, stop: threading.Event) -> None:
+        collector = self._collector
+        self._auditing.run(collector.cluster, collector.settings)
 
     def _is_leader(self) -> bool:
         return self._elector.is_leader() if self._elector else not self._settings.leader_election.enabled

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from kueue_gc.config import values
 from kueue_gc.config.values import Section
+from kueue_gc.core.queue_checks import AuditPolicy, Thresholds
 
 _Percent = Annotated[float, Field(gt=0)]
 
@@ -61,6 +62,23 @@ class AuditSettings(Section):
             raise ValueError("metricsTokenFile is never sent over plain HTTP; use an https:// metricsUrl, or drop it")
         return self
 
+    def to_policy(self) -> AuditPolicy:
+        return AuditPolicy(
+            cluster_queues=self.cluster_queues,
+            default=self._thresholds(),
+            overrides=tuple((each.cluster_queues, self._overridden(each)._thresholds()) for each in self.overrides),
+            stuck_after=self.stuck_after,
+            max_check_retries=self.max_check_retries,
+            kueue_namespace=self.kueue_namespace,
+        )
+
+    def _overridden(self, override: AuditOverride) -> Self:
+        return self.model_copy(update={name: value for name, value in override if value is not None})
+
+    def _thresholds(self) -> Thresholds:
+        percent = self.quota_exhaustion_percent if self.alert_on_quota_exhaustion else None
+        return Thresholds(self.max_pending_workloads, self.max_admission_wait, percent)
+
 
 class SlackSettings(Section):
     webhook_url: values.SecretUrl | None = None
@@ -77,3 +95,7 @@ class SlackSettings(Section):
         if self.webhook_url and self.webhook_url_file:
             raise ValueError("webhookUrl and webhookUrlFile are both set; drop one")
         return self
+
+    @property
+    def configured(self) -> bool:
+        return bool(self.webhook_url or self.webhook_url_file)

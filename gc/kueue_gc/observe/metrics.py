@@ -47,12 +47,14 @@ class Metrics:
         self.deletes = self.counter("deletes", "Due Workloads, by what became of them in a sweep.", "outcome")
         self.sweeps = self.counter("sweeps", "Sweeps, dry runs included.", "result")
         self.reloads = self.counter("config_reloads", "Changes of the config file.", "result")
+        self.notifications = self.counter("notifications", "Attempts to post to Slack.", "result")
         # A series that first appears at 1 shows no increase.
         for outcome in Outcome:
             self.deletes.labels(outcome.value)
         for result in ("success", "error"):
             self.sweeps.labels(result)
             self.reloads.labels(result)
+            self.notifications.labels(result)
 
         self.workloads = Snapshot(self.registry, "workloads", "Workloads in the last plan.", ["action", "reason"])
         self.last_success = self.gauge("last_success_timestamp_seconds", "When a task last succeeded.", "task")

@@ -1,0 +1,84 @@
+"""The daemon's audit, with its log lines, gauges and Slack messages. One of these outlives every reload."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import structlog
+
+from kueue_gc.app.schedule import Task
+from kueue_gc.audit.auditor import Auditor
+from kueue_gc.cluster.connection import Cluster
+from kueue_gc.cluster.errors import StoppedError
+from kueue_gc.config.settings import Settings
+from kueue_gc.core.alerts import Alerts
+from kueue_gc.core.audit import Audit
+from kueue_gc.observe.audit_gauges import AuditGauges
+from kueue_gc.observe.audit_report import log_audit
+from kueue_gc.observe.metrics import Metrics
+from kueue_gc.observe.slack import Slack, SlackError
+from kueue_gc.observe.slack_message import notice_messages
+
+log = structlog.get_logger()
+
+
+class Auditing:
+    def __init__(self, metrics: Metrics, is_leader: Callable[[], bool]) -> None:
+        self._metrics, self._is_leader = metrics, is_leader
+        self._gauges = AuditGauges(metrics.registry)
+        self._auditor = Auditor()
+        self._slack = Slack(lambda succeeded: metrics.notifications.labels("success" if succeeded else "error").inc())
+        self._lock = threading.Lock()  # for the next two
+        self._alerts = Alerts()
+        self._latest: tuple[Audit, Settings, str | None] | None = None
+        self.posts = Task("notification", self._post)  # a task of its own, so that Slack can delay no audit
+
+    def run(self, cluster: Cluster, settings: Settings) -> None:
+        if settings.audit.enabled and self._is_leader():
+            try:
+                self._audit(cluster, settings)
+            except StoppedError:
+                return
+            except Exception:
+                self._gauges.show(None)
+                raise
+        if not (settings.audit.enabled and self._is_leader()):
+            self._withdraw()
+
+    def _audit(self, cluster: Cluster, settings: Settings) -> None:
+        audit = self._auditor.audit(cluster, settings)
+        self._gauges.show(audit)
+        if not audit.errors:
+            self._metrics.last_success.labels("audit").set_to_current_time()
+        log_audit(audit)
+        with self._lock:
+            self._alerts.observe(audit)
+            self._latest = audit, settings, settings.cluster_name or cluster.client.credentials.context
+        self.posts.trigger()
+
+    def _withdraw(self) -> None:
+        self._gauges.show(None)
+        with suppress(KeyError):
+            self._metrics.last_success.remove("audit")
+        self._auditor = Auditor()  # its last scrape would no longer be that of the previous audit
+        with self._lock:
+            self._latest = None
+        self.posts.end_run()
+
+    def _post(self, stop: threading.Event) -> None:
+        with self._lock:
+            if not (self._latest and self._latest[1].slack.configured and self._is_leader()):
+                return
+            audit, settings, cluster = self._latest
+            notices = list(self._alerts.due(audit, settings.audit.for_, settings.slack.repeat_after))
+        for text, told in notice_messages(audit, cluster, notices):
+            try:
+                self._slack.post(settings.slack, text, stop)
+            except SlackError as error:
+                if not stop.is_set():
+                    log.error("notification_failed", error=str(error), note="it is tried again after the next audit")
+                return
+            with self._lock:
+                for notice in told:
+                    self._alerts.mark_posted(notice, audit.at)
+            log.info("notification_sent", about={each.subject or "Kueue": sorted(each.problems) for each in told})

@@ -1,0 +1,65 @@
+import json
+import sys
+import threading
+from dataclasses import replace
+
+import click
+
+from kueue_gc.app.options import Options, common_options, output_option
+from kueue_gc.app.status import Status
+from kueue_gc.config.errors import ConfigError
+from kueue_gc.observe.text import printable
+
+
+@click.command()
+@common_options
+@output_option("table", "json")
+@click.option("--notify", is_flag=True, help="Also send the result to Slack, whatever it is.")
+@click.option("--all", "every_finding", is_flag=True, help="List every finding in the table.")
+def audit(options: Options, output: str, notify: bool, every_finding: bool) -> None:
+    """Show which queues are in trouble, and why. Never writes.
+
+    The exit status is 0 for NOMINAL, 3 for ALERT, and 1 for UNKNOWN or a failed post.
+
+    \b
+    Examples:
+      kueue-gc audit
+      kueue-gc audit -o json | jq .degraded_cluster_queues
+      kueue-gc audit --config config.yaml --notify
+    """
+    from kueue_gc.app.collector import connect
+    from kueue_gc.audit.auditor import Auditor
+    from kueue_gc.core.audit import Health
+    from kueue_gc.observe.audit_report import audit_document
+    from kueue_gc.observe.slack import Slack, SlackError
+    from kueue_gc.observe.slack_message import audit_messages
+
+    settings = options.settings()
+    if notify and not settings.slack.configured:
+        raise ConfigError("--notify needs a webhook; set slack.webhookUrlFile, or KUEUE_GC_SLACK__WEBHOOK_URL")
+    cluster = connect(options, settings)
+    name = settings.cluster_name or cluster.client.credentials.context
+    result = Auditor().audit(cluster, settings)
+    if options.namespaces:
+        note = "--namespace does not narrow an audit, since queues span namespaces; audit.clusterQueues does"
+        result = replace(result, warnings=(note, *result.warnings))
+
+    if output == "json":
+        click.echo(json.dumps(audit_document(result, name), indent=2))
+    else:
+        from kueue_gc.observe.audit_table import write_audit_table
+
+        write_audit_table(result, name, every_finding)
+    status = {Health.NOMINAL: Status.FINE, Health.ALERT: Status.ALERT, Health.UNKNOWN: Status.FAILED}[result.status]
+    errors = list(result.errors)
+    if notify:
+        slack = Slack()
+        try:
+            for text in audit_messages(result, name):
+                slack.post(settings.slack, text, threading.Event())
+        except SlackError as error:
+            errors.append(str(error))
+            status = Status.FAILED
+    for line in errors:
+        click.echo(f"kueue-gc: {printable(line)}", err=True)
+    sys.exit(status)

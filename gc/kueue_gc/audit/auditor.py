@@ -1,0 +1,31 @@
+"""Makes audits, and remembers the last scrape so that the next one can tell what is recent."""
+
+import time
+from dataclasses import replace
+
+from kueue_gc.audit.scrape import Scrape, admissions, scrape
+from kueue_gc.audit.survey import take_survey
+from kueue_gc.audit.web import WebError
+from kueue_gc.cluster.connection import Cluster
+from kueue_gc.config.policy import to_policy
+from kueue_gc.config.settings import Settings
+from kueue_gc.core.audit import Audit, make_audit
+
+
+class Auditor:
+    def __init__(self) -> None:
+        self._scraped: dict[str, Scrape] = {}  # by URL, and never more than one
+
+    def audit(self, cluster: Cluster, settings: Settings) -> Audit:
+        """What cannot be read is in the result. Only StoppedError is raised."""
+        survey = take_survey(cluster, to_policy(settings), settings.audit.kueue_namespace)
+        url = settings.audit.metrics_url
+        if url and survey.cluster_queues is not None:
+            try:
+                current = scrape(settings.audit, settings.api.timeout)
+            except WebError as error:
+                survey = replace(survey, scrape_failure=str(error))
+            else:
+                survey = replace(survey, admissions=admissions(current, self._scraped.get(url)))
+                self._scraped = {url: current}
+        return make_audit(survey, settings.audit.to_policy(), time.time())

@@ -1,0 +1,130 @@
+"""The JSON of ClusterQueues, LocalQueues and AdmissionChecks, v1beta1 or v1beta2, into their records."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+
+import msgspec
+
+from kueue_gc.cluster.metadata import Metadata, Object, Wire
+from kueue_gc.core.quantities import parse_quantity
+from kueue_gc.core.queues import AdmissionCheck, ClusterQueue, LocalQueue, Quota
+
+_STOPPED = ("Hold", "HoldAndDrain")
+_LONGEST_MESSAGE = 400
+
+
+class _Resource(Wire):
+    """In a spec it has the quotas, and in a status the total."""
+
+    name: str
+    nominal_quota: str | float = 0
+    borrowing_limit: str | float | None = None
+    total: str | float = 0
+
+
+class _Flavor(Wire):
+    name: str
+    resources: list[_Resource] | None = None
+
+
+class _ResourceGroup(Wire):
+    flavors: list[_Flavor] | None = None
+
+
+class _Named(Wire):
+    name: str
+
+
+class _Strategy(Wire):
+    admission_checks: list[_Named] | None = None
+
+
+class _Spec(Wire):
+    stop_policy: str | None = None
+    cohort: str | None = None  # v1beta1
+    cohort_name: str | None = None
+    resource_groups: list[_ResourceGroup] | None = None
+    admission_checks: list[str] | None = None  # v1beta1
+    admission_checks_strategy: _Strategy | None = None
+    cluster_queue: str | None = None  # of a LocalQueue
+    controller_name: str = ""  # of an AdmissionCheck
+
+
+class _Condition(Wire):
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+
+
+class _Status(Wire):
+    conditions: list[_Condition] | None = None
+    pending_workloads: int | None = None
+    admitted_workloads: int | None = None
+    flavors_reservation: list[_Flavor] | None = None
+
+
+class _Object(Wire):
+    metadata: Metadata
+    spec: _Spec | None = None
+    status: _Status | None = None
+
+
+def _parts(raw: msgspec.Raw) -> tuple[Metadata, _Spec, _Status]:
+    wire = msgspec.json.decode(raw, type=_Object)
+    return wire.metadata, wire.spec or _Spec(), wire.status or _Status()
+
+
+def decode_cluster_queue(raw: msgspec.Raw) -> ClusterQueue:
+    """An odd one has no figures, and does not hide the others."""
+    try:
+        meta, spec, status = _parts(raw)
+    except msgspec.ValidationError:
+        meta = msgspec.json.decode(raw, type=Object).metadata
+        return ClusterQueue(meta.name, meta.uid)
+    try:
+        quotas = tuple(_quotas(spec, status))
+    except ValueError:
+        quotas = None
+    by_strategy = (spec.admission_checks_strategy or _Strategy()).admission_checks or ()
+    return ClusterQueue(
+        meta.name,
+        meta.uid,
+        spec.stop_policy in _STOPPED,
+        *_activity(status),
+        pending=status.pending_workloads,
+        admitted=status.admitted_workloads,
+        quotas=quotas,
+        checks=(*(spec.admission_checks or ()), *(check.name for check in by_strategy)),
+    )
+
+
+def decode_local_queue(raw: msgspec.Raw) -> LocalQueue:
+    meta, spec, _ = _parts(raw)
+    return LocalQueue(meta.namespace, meta.name, meta.uid, spec.cluster_queue, spec.stop_policy in _STOPPED)
+
+
+def decode_admission_check(raw: msgspec.Raw) -> AdmissionCheck:
+    meta, spec, status = _parts(raw)
+    return AdmissionCheck(meta.name, meta.uid, spec.controller_name, *_activity(status))
+
+
+def _activity(status: _Status) -> tuple[bool | None, str]:
+    for each in status.conditions or ():
+        if each.type == "Active":
+            return each.status == "True", f"{each.message[:_LONGEST_MESSAGE]} ({each.reason})".lstrip()
+    return None, ""
+
+
+def _quotas(spec: _Spec, status: _Status) -> Iterator[Quota]:
+    reserved = {
+        (flavor.name, each.name): parse_quantity(each.total)
+        for flavor in status.flavors_reservation or ()
+        for each in flavor.resources or ()
+    }
+    for flavor in (flavor for group in spec.resource_groups or () for flavor in group.flavors or ()):
+        for each in flavor.resources or ():
+            limit = each.borrowing_limit if spec.cohort_name or spec.cohort else None
+            borrowable = Decimal(0) if limit is None else parse_quantity(limit)
+            nominal = parse_quantity(each.nominal_quota)
+            yield Quota(flavor.name, each.name, nominal, borrowable, reserved.get((flavor.name, each.name)))

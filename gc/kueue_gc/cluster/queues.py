@@ -1,0 +1,65 @@
+"""Reads what only the audit and `doctor` need: the queues, the AdmissionChecks and Kueue's own Lease."""
+
+import math
+from collections.abc import Callable, Collection
+
+import msgspec
+
+from kueue_gc.cluster.connection import Cluster
+from kueue_gc.cluster.decode_queues import decode_admission_check, decode_cluster_queue, decode_local_queue
+from kueue_gc.cluster.errors import ApiError, NotServedError
+from kueue_gc.cluster.lists import Query, R
+from kueue_gc.cluster.metadata import Time, Wire, seconds
+from kueue_gc.cluster.resources import LEASES
+from kueue_gc.core.queue_findings import KUEUE_LEASE
+from kueue_gc.core.queues import AdmissionCheck, ClusterQueue, LocalQueue, ProvisioningApi
+from kueue_gc.core.records import WORKLOAD, Kind
+
+_PROVISIONING_REQUEST = Kind("autoscaling.x-k8s.io", "ProvisioningRequest")
+
+
+class _LeaseSpec(Wire):
+    renew_time: Time | None = None
+    lease_duration_seconds: int | None = None
+
+
+class _Lease(Wire):
+    spec: _LeaseSpec
+
+
+def read_cluster_queues(cluster: Cluster) -> dict[str, ClusterQueue]:
+    return {each.name: each for each in _read(cluster, "ClusterQueue", decode_cluster_queue)}
+
+
+def read_local_queues(cluster: Cluster) -> dict[tuple[str, str], LocalQueue]:
+    return {(each.namespace, each.name): each for each in _read(cluster, "LocalQueue", decode_local_queue)}
+
+
+def read_admission_checks(cluster: Cluster) -> list[AdmissionCheck]:
+    return list(_read(cluster, "AdmissionCheck", decode_admission_check))
+
+
+def _read(cluster: Cluster, kind: str, decode: Callable[[msgspec.Raw], R]) -> Collection[R]:
+    return cluster.discovery.read_kueue(kind, lambda resource: cluster.source.read(Query(resource, decode))).values()
+
+
+def read_provisioning_api(cluster: Cluster) -> ProvisioningApi:
+    def versions(kind: Kind) -> frozenset[str]:
+        try:
+            return frozenset(resource.version for resource in cluster.discovery.served(kind))
+        except NotServedError:
+            return frozenset()
+
+    # Kueue has wanted v1 since 0.13, and has served v1beta2 of its own API since 0.15.
+    return ProvisioningApi(versions(_PROVISIONING_REQUEST), "v1" if "v1beta2" in versions(WORKLOAD) else None)
+
+
+def kueue_leads_until(cluster: Cluster, namespace: str) -> float:
+    """When Kueue's leader Lease expires. Infinite without one, since Kueue can run without an election."""
+    try:
+        spec = cluster.client.get(LEASES.at(namespace, KUEUE_LEASE), _Lease).spec
+    except ApiError as error:
+        if error.status == 404:
+            return math.inf
+        raise
+    return (seconds(spec.renew_time) or math.inf) + (spec.lease_duration_seconds or 0)

@@ -1,0 +1,118 @@
+"""The audit: a verdict on each ClusterQueue. The table, the JSON, the gauges and Slack all read this value."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from kueue_gc.core.findings import Finding, FindingKind, by_kind
+from kueue_gc.core.queue_checks import AuditPolicy, Check, Figures, Thresholds, Wait, breaches, longest_waits, measure
+from kueue_gc.core.queue_findings import queue_findings
+from kueue_gc.core.queues import PROVISIONING_CONTROLLER, Admissions, Survey, waiting_since
+from kueue_gc.core.selectors import admits, is_glob, matches_any
+from kueue_gc.core.workload_findings import DIAGNOSES, workload_findings
+
+
+class Health(StrEnum):
+    ALERT = "ALERT"
+    UNKNOWN = "UNKNOWN"
+    NOMINAL = "NOMINAL"
+
+
+@dataclass(frozen=True)
+class QueueAudit:
+    name: str
+    thresholds: Thresholds
+    figures: Figures
+    breaches: tuple[Check, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    stopped: bool = False
+    exists: bool = True  # as far as is known
+
+    @property
+    def status(self) -> Health:
+        if self.breaches or self.findings:
+            return Health.ALERT
+        return Health.NOMINAL if self.figures.complete else Health.UNKNOWN
+
+
+@dataclass(frozen=True)
+class Audit:
+    at: float
+    queues: tuple[QueueAudit, ...]
+    findings: tuple[Finding, ...]  # by kind, the worst first
+    unchecked: frozenset[FindingKind]  # there may be findings of these kinds that were not seen
+    blind: bool  # not even the ClusterQueues could be read
+    errors: tuple[str, ...]  # why figures are missing
+    warnings: tuple[str, ...]
+
+    @property
+    def status(self) -> Health:
+        if self.findings or any(queue.breaches for queue in self.queues):
+            return Health.ALERT
+        return Health.UNKNOWN if self.errors else Health.NOMINAL
+
+    @property
+    def loose_findings(self) -> tuple[Finding, ...]:
+        """Those that belong to none of its queues."""
+        names = {queue.name for queue in self.queues}
+        return tuple(finding for finding in self.findings if finding.cluster_queue not in names)
+
+
+def make_audit(survey: Survey, policy: AuditPolicy, now: float) -> Audit:
+    found = (*queue_findings(survey, policy, now), *workload_findings(survey, policy, now))
+    wanted = (each for each in found if not each.cluster_queue or admits(policy.cluster_queues, each.cluster_queue))
+    findings = tuple(finding for group in by_kind(wanted).values() for finding in group)
+    of_queue: dict[str | None, list[Finding]] = {}
+    for finding in findings:
+        of_queue.setdefault(finding.cluster_queue, []).append(finding)
+
+    blind, existing, waits = survey.cluster_queues is None, survey.cluster_queues or {}, longest_waits(survey, now)
+    names = {name for name in existing if admits(policy.cluster_queues, name)}
+    names |= {name for name in policy.cluster_queues if not is_glob(name)}
+    queues, errors = [], list(survey.errors)
+    for name in sorted(names):
+        limits, own = policy.thresholds_for(name), tuple(of_queue.get(name, ()))
+        if not (queue := existing.get(name)):
+            queues.append(QueueAudit(name, limits, Figures(), (), own, exists=blind))
+            if not blind:
+                errors.append(f"there is no ClusterQueue {name}; correct audit.clusterQueues")
+            continue
+        wait = None if waits is None else waits.get(name, Wait())
+        figures = measure(queue, wait, survey.admissions.get(name, Admissions()))
+        breached = () if queue.stopped else breaches(figures, limits)
+        queues.append(QueueAudit(name, limits, figures, breached, own, queue.stopped))
+        if figures.unread - {Check.WAIT} or figures.admitted is None:
+            errors.append(f"ClusterQueue {name} has no complete status; check that Kueue is running")
+    warnings = (*survey.warnings, *(() if blind else _warnings(survey, policy)))
+    return Audit(now, tuple(queues), findings, frozenset(_unchecked(survey)), blind, tuple(errors), warnings)
+
+
+def _unchecked(survey: Survey) -> Iterator[FindingKind]:
+    if survey.cluster_queues is None:
+        yield from FindingKind
+    if survey.unfinished is None or survey.local_queues is None:
+        yield from DIAGNOSES
+    if survey.owners is None or any(listing.problem for listing in survey.owners.owners.values()):
+        yield FindingKind.QUOTA_LEAK
+    if survey.checks is None or (
+        survey.provisioning is None and any(check.controller == PROVISIONING_CONTROLLER for check in survey.checks)
+    ):
+        yield from (FindingKind.PROVISIONING_API_MISSING, FindingKind.CHECK_INACTIVE)
+    if survey.kueue_leads_until is None:
+        yield FindingKind.KUEUE_DOWN
+
+
+def _warnings(survey: Survey, policy: AuditPolicy) -> Iterator[str]:
+    existing, workloads = survey.cluster_queues or {}, survey.unfinished or ()
+    if not existing:
+        yield "the cluster has no ClusterQueue"
+    for pattern in filter(is_glob, policy.cluster_queues):
+        if not any(matches_any(name, [pattern]) for name in existing):
+            yield f"{pattern} in audit.clusterQueues matches no ClusterQueue"
+    if unreadable := [workload.key for workload in workloads if workload.unreadable]:
+        yield f"{len(unreadable):,} Workload(s) could not be decoded and are left out, such as {min(unreadable)}"
+    waiting = Counter(survey.queue_name(workload) for workload in workloads if waiting_since(workload))
+    for name, count in waiting.items():
+        if name and name not in existing and admits(policy.cluster_queues, name):
+            yield f"{count:,} Workload(s) wait for ClusterQueue {name}, which does not exist"

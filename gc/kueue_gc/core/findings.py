@@ -1,0 +1,51 @@
+"""A finding: something that is wrong, the evidence for it, and what to do next."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+from kueue_gc.core.records import KUEUE_GROUP
+
+
+class FindingKind(StrEnum):
+    """In the order in which they are shown: causes before their effects."""
+
+    KUEUE_DOWN = "kueue-down"
+    PROVISIONING_API_MISSING = "provisioning-api-missing"
+    CHECK_INACTIVE = "check-inactive"
+    QUEUE_INACTIVE = "queue-inactive"
+    QUOTA_LEAK = "quota-leak"
+    EVICTION_HOLDS_QUOTA = "eviction-holds-quota"
+    STUCK_EVICTION = "stuck-eviction"
+    CHECK_FLAPPING = "check-flapping"
+    LOCAL_QUEUE_MISSING = "local-queue-missing"
+    METRICS_UNREACHABLE = "metrics-unreachable"
+
+
+class Finding(Struct, frozen=True):
+    kind: FindingKind
+    object: str
+    cluster_queue: str | None
+    detail: str
+    advice: str
+    weight: float = 0  # among those of its kind, the heaviest is the worst
+
+
+def by_kind(findings: Iterable[Finding]) -> Mapping[FindingKind, list[Finding]]:
+    """The worst of each kind first."""
+    groups: dict[FindingKind, list[Finding]] = {kind: [] for kind in FindingKind}
+    for finding in sorted(findings, key=lambda each: (-each.weight, each.object, each.cluster_queue or "")):
+        groups[finding.kind].append(finding)
+    return {kind: group for kind, group in groups.items() if group}
+
+
+def kubectl(*words: str) -> str:
+    """A command to paste. Names come from the cluster, so each word is quoted for a shell."""
+    return shlex.join(("kubectl", *words))
+
+
+def kueue_object(kind: str, name: str) -> str:
+    """As kubectl takes it. With the kind in front, no name can pass for a flag."""
+    return f"{kind}.{KUEUE_GROUP}/{name}"

@@ -1,0 +1,112 @@
+"""Each ClusterQueue's figures, and which of its thresholds they breach."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import StrEnum
+
+from kueue_gc.core.queues import Admissions, ClusterQueue, Quota, Survey, waiting_since
+from kueue_gc.core.selectors import matches_any
+
+
+class Check(StrEnum):
+    PENDING = "pending"
+    WAIT = "wait"
+    QUOTA = "quota"
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    pending: int
+    wait: float
+    quota_percent: float | None  # None: full quota is no breach
+
+
+@dataclass(frozen=True)
+class AuditPolicy:
+    cluster_queues: tuple[str, ...]
+    default: Thresholds
+    overrides: tuple[tuple[tuple[str, ...], Thresholds], ...]
+    stuck_after: float
+    max_check_retries: int
+    kueue_namespace: str
+
+    def thresholds_for(self, queue: str) -> Thresholds:
+        return next((each for names, each in self.overrides if matches_any(queue, names)), self.default)
+
+
+@dataclass(frozen=True)
+class Wait:
+    seconds: int = 0
+    workload: str | None = None
+
+
+@dataclass(frozen=True)
+class Figures:
+    """None is a figure that could not be measured."""
+
+    pending: int | None = None
+    admitted: int | None = None
+    wait: Wait | None = None
+    quota_percent: float | None = None
+    fullest: Quota | None = None
+    has_quota: bool = True  # without any, the lack of a percentage is no gap
+    admissions: Admissions = Admissions()  # noqa: RUF009
+
+    @property
+    def values(self) -> Mapping[Check, float | None]:
+        wait = self.wait.seconds if self.wait else None
+        return {Check.PENDING: self.pending, Check.WAIT: wait, Check.QUOTA: self.quota_percent}
+
+    @property
+    def unread(self) -> frozenset[Check]:
+        missing = frozenset(check for check, value in self.values.items() if value is None)
+        return missing if self.has_quota else missing - {Check.QUOTA}
+
+    @property
+    def complete(self) -> bool:
+        return not self.unread and self.admitted is not None
+
+
+def longest_waits(survey: Survey, now: float) -> Mapping[str | None, Wait] | None:
+    """By ClusterQueue, leaving out those in which nothing waits."""
+    if survey.unfinished is None or survey.local_queues is None:
+        return None
+    oldest: dict[str | None, tuple[float, str]] = {}
+    for workload in survey.unfinished:
+        since, local = waiting_since(workload), survey.local_queue(workload)
+        if since is not None and not (local and local.stopped):
+            name, entry = survey.queue_name(workload), (since, workload.key)
+            oldest[name] = min(oldest.get(name, entry), entry)
+    return {name: Wait(int(max(now - since, 0)), key) for name, (since, key) in oldest.items()}
+
+
+def measure(queue: ClusterQueue, wait: Wait | None, admissions: Admissions) -> Figures:
+    limited = [quota for quota in queue.quotas or () if quota.nominal + quota.borrowable > 0]
+    shares: list[tuple[Decimal, Quota]] = [
+        (100 * quota.reserved / (quota.nominal + quota.borrowable), quota)
+        for quota in limited
+        if quota.reserved is not None
+    ]
+    percent, fullest = max(shares, key=lambda share: share[0], default=(None, None))
+    return Figures(
+        pending=queue.pending,
+        admitted=queue.admitted,
+        wait=wait,
+        quota_percent=None if percent is None else float(percent),
+        fullest=fullest,
+        has_quota=queue.quotas is None or bool(limited),
+        admissions=admissions,
+    )
+
+
+def breaches(figures: Figures, limits: Thresholds) -> tuple[Check, ...]:
+    # A mean since Kueue started would keep one bad day in breach for weeks.
+    recent_mean = figures.admissions.mean_wait if figures.admissions.recent else None
+    percent = figures.quota_percent
+    breached = {
+        Check.PENDING: figures.pending is not None and figures.pending > limits.pending,
+        Check.WAIT: any(wait is not None and wait > limits.wait for wait in (figures.values[Check.WAIT], recent_mean)),
+        Check.QUOTA: percent is not None and limits.quota_percent is not None and percent >= limits.quota_percent,
+    }
+    return tuple(check for check in Check if breached[check])

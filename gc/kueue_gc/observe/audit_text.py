@@ -1,0 +1,57 @@
+"""An audit in words, for the table and for Slack alike."""
+
+from kueue_gc.core.audit import Audit, Health, QueueAudit
+from kueue_gc.core.durations import format_duration
+from kueue_gc.core.quantities import format_quantity
+from kueue_gc.core.queue_checks import Check
+
+
+def headline(audit: Audit) -> str:
+    if audit.blind:
+        return f"{audit.status}: the ClusterQueues could not be read"
+    troubled = sum(queue.status is Health.ALERT for queue in audit.queues)
+    total = counted(len(audit.queues), "ClusterQueue")
+    if audit.status is Health.ALERT:
+        return f"{audit.status}: {troubled:,} of {total} in trouble, {counted(len(audit.findings), 'finding')}"
+    if audit.status is Health.UNKNOWN:
+        return f"{audit.status}: some figures could not be read"
+    return f"{audit.status}: {total}, no breach and no finding"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def figure(queue: QueueAudit, check: Check) -> str:
+    value = queue.figures.values[check]
+    if value is None:
+        return "unknown" if check in queue.figures.unread else "none"
+    return _in_unit(check, value)
+
+
+def threshold(queue: QueueAudit, check: Check) -> str:
+    limits = queue.thresholds
+    value = {Check.PENDING: limits.pending, Check.WAIT: limits.wait, Check.QUOTA: limits.quota_percent}[check]
+    return "off" if value is None else _in_unit(check, value)
+
+
+def mean_wait(queue: QueueAudit) -> str | None:
+    mean = queue.figures.admissions.mean_wait
+    return None if mean is None else format_duration(round(mean, 1 if mean < 60 else 0))
+
+
+def evidence(queue: QueueAudit, check: Check) -> str | None:
+    """What is behind a figure."""
+    wait, quota = queue.figures.wait, queue.figures.fullest
+    if check is Check.WAIT and wait and wait.workload:
+        return f"{wait.workload} has waited longest"
+    if check is Check.QUOTA and quota and quota.reserved is not None:
+        amounts = f"{format_quantity(quota.reserved)} of {format_quantity(quota.nominal + quota.borrowable)}"
+        return f"{amounts} {quota.resource} reserved in flavor {quota.flavor}"
+    return None
+
+
+def _in_unit(check: Check, value: float) -> str:
+    if check is Check.WAIT:
+        return format_duration(value)
+    return f"{round(value, 2):g}%" if check is Check.QUOTA else f"{value:,}"

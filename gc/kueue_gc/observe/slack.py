@@ -1,0 +1,92 @@
+"""Posts to a Slack incoming webhook. Its URL is a secret, and is in no error or log line."""
+
+import json
+import re
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+from urllib3.exceptions import InvalidHeader
+
+from kueue_gc.audit.web import WebError, read_secret, request
+from kueue_gc.config.audit import SlackSettings
+from kueue_gc.config.values import check_url
+
+_ATTEMPTS = 3
+_TIMEOUT = 10.0
+_SPACING = 1.0  # Slack allows a webhook one message a second
+_LONGEST_WAIT = 60.0  # asked to wait longer, give up for now
+_ERROR_CODE = re.compile(rb"[a-z]+(_[a-z]+){1,6}")  # such as channel_is_archived; any other text may echo the URL
+
+
+class SlackError(Exception):
+    def __init__(self, cause: str, passing: bool = False) -> None:
+        super().__init__(f"cannot post to Slack: {cause}")
+        self.passing = passing  # another attempt may work
+
+
+def webhook_url(settings: SlackSettings) -> str:
+    if settings.webhook_url:
+        return settings.webhook_url.get_secret_value()
+    try:
+        url = read_secret(settings.webhook_url_file or "", "slack.webhookUrlFile")
+        check_url(url)
+    except WebError as error:
+        raise SlackError(str(error)) from None
+    except ValueError as error:
+        raise SlackError(f"what slack.webhookUrlFile holds {error}") from None
+    return url
+
+
+class Slack:
+    """Keeps to Slack's rate limit from one message to the next."""
+
+    def __init__(self, on_attempt: Callable[[bool], None] = lambda succeeded: None) -> None:
+        self._on_attempt = on_attempt
+        self._not_before = 0.0
+
+    def post(self, settings: SlackSettings, text: str, stop: threading.Event) -> None:
+        """Raises SlackError unless Slack took it."""
+        for attempt in range(1, _ATTEMPTS + 1):
+            wait = self._not_before - time.monotonic()
+            if wait > _LONGEST_WAIT:
+                raise SlackError(f"it asked for a pause, of which {wait:.0f}s are left")
+            if stop.wait(max(wait, 0)):
+                raise SlackError("stopping")
+            try:
+                self._send(settings, text)
+            except SlackError as error:
+                self._on_attempt(False)
+                self._pause(_SPACING * attempt)
+                if not error.passing or attempt == _ATTEMPTS:
+                    raise
+            else:
+                self._on_attempt(True)
+                self._pause(_SPACING)
+                return
+
+    def _pause(self, seconds: float) -> None:
+        self._not_before = max(self._not_before, time.monotonic() + seconds)
+
+    def _send(self, settings: SlackSettings, text: str) -> None:
+        url = webhook_url(settings)
+        payload = {"text": text, "unfurl_links": False, "unfurl_media": False}
+        body = json.dumps(payload | ({"channel": settings.channel} if settings.channel else {})).encode()
+        parts = urlsplit(url)
+        proxy = None if proxy_bypass(parts.hostname or "") else getproxies().get(parts.scheme)
+        try:
+            with request(url, _TIMEOUT, {"Content-Type": "application/json"}, body, proxy=proxy) as (response, chunks):
+                if 200 <= response.status < 300:
+                    return
+                with suppress(InvalidHeader):
+                    self._pause(urllib3.Retry().get_retry_after(response) or 0)
+                answer = next(chunks, b"").strip()
+        except WebError as error:
+            raise SlackError(str(error), passing=True) from None
+        passing = response.status in (408, 429) or response.status >= 500
+        code = f" ({answer.decode()})" if _ERROR_CODE.fullmatch(answer) and answer.decode() not in url else ""
+        raise SlackError(f"it answered {response.status}{code}{'' if passing else '; check the webhook'}", passing)
