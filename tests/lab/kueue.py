@@ -224,6 +224,12 @@ class Kueue:
             for n in range(count)
         ]
 
+    def submit_stateful_set(self, namespace, name, replicas=1, *, queue="main"):
+        metadata = {"namespace": namespace, "name": name, "labels": {f"{KUEUE}/queue-name": queue}}
+        template = {"metadata": {"labels": {"app": name}}, "spec": objects.pod_spec() | {"restartPolicy": "Always"}}
+        spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+        return self.api.create({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata, "spec": spec})
+
     def workloads_of(self, owner):
         """Those that name it now, by reference or by the job-uid label, oldest first."""
         uid, namespace = owner["metadata"]["uid"], owner["metadata"]["namespace"]
