@@ -1,23 +1,46 @@
 """`run --once`: one sweep, then its report."""
 
+import itertools
 import sys
 import threading
 import time
 
-from kueue_gc.app.collector import Collector, connect, elector_for, failure_of, log_sweep
+import click
+
+from kueue_gc.app.collector import Collector, elector_for, failure_of, log_sweep
 from kueue_gc.app.options import Options
-from kueue_gc.app.planning import name_of, report_of
-from kueue_gc.app.signals import exit_on_signals, on_signals, status_after
+from kueue_gc.app.output import write
+from kueue_gc.app.planning import connect_with_progress, name_of, report_of
+from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, telling_how_far
 from kueue_gc.cluster.errors import ClusterError
 from kueue_gc.config.settings import Settings
-from kueue_gc.observe.report import write_json
+from kueue_gc.core.decision import Action
+from kueue_gc.core.plan import Plan
+from kueue_gc.observe.logs import configure_logs
+from kueue_gc.observe.progress import Progress
+from kueue_gc.sweep.outcome import SweepResult
 
 
 def run_once(options: Options, settings: Settings, output: str, every_row: bool) -> None:
-    exit_on_signals()
-    collector = Collector(connect(options, settings), settings, options.namespaces)
-    client, stop = collector.cluster.client, threading.Event()
+    configure_logs(settings.log, brief=True)
+    progress = Progress()
+    collector = Collector(connect_with_progress(options, settings, progress), settings, options.namespaces)
     received: list[int] = []
+    started = time.monotonic()
+    with progress:
+        plan, result = _plan_and_sweep(collector, progress, received)
+    log_sweep(plan, result, time.monotonic() - started)
+
+    write(report_of(plan, name_of(collector.cluster, settings), result), output, every_row)
+    if received:
+        click.echo("kueue-gc: interrupted; the report shows what was done. Run it again to carry on.", err=True)
+        sys.exit(status_after(received[0]))
+    if failure := failure_of(plan, result):
+        raise ClusterError(failure)
+
+
+def _plan_and_sweep(collector: Collector, progress: Progress, received: list[int]) -> tuple[Plan, SweepResult | None]:
+    settings, client, stop = collector.settings, collector.cluster.client, threading.Event()
 
     def interrupt(number: int) -> None:
         exit_on_signals()  # a second one ends it at once
@@ -28,29 +51,24 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool)
     # A dry run writes nothing at all, so it needs no Lease.
     elector = None if settings.dry_run else elector_for(client, settings)
     try:
-        if elector:
-            if not elector.campaign_until_settled(stop):
-                raise ClusterError(
-                    f"{elector.holder} holds the Lease {elector.description}; let it do the sweep, or stop it first"
-                )
-            elector.start()
-        started = time.monotonic()
-        plan = collector.plan()
+        with telling_how_far(lambda: progress.so_far):
+            if elector:
+                if not elector.campaign_until_settled(stop):
+                    raise ClusterError(
+                        f"{elector.holder} holds the Lease {elector.description}; let it do the sweep, or stop it first"
+                    )
+                elector.start()
+            plan = collector.plan()
         on_signals(interrupt)
-        result = collector.sweep(plan, stop, elector.is_leader if elector else lambda: True, lambda *_: None)
+        total = min(sum(verdict.action is Action.DELETE for verdict in plan.verdicts), settings.pacing.max_per_sweep)
+        done = itertools.count()
+
+        def advance(*_: object) -> None:
+            progress.show("Deleting", next(done), total)
+
+        if not settings.dry_run:
+            advance()
+        return plan, collector.sweep(plan, stop, elector.is_leader if elector else lambda: True, advance)
     finally:
         if elector:
             elector.resign()
-    log_sweep(plan, result, time.monotonic() - started)
-
-    report = report_of(plan, name_of(collector.cluster, settings), result)
-    if output == "json":
-        write_json(report, sys.stdout.buffer)
-    else:
-        from kueue_gc.observe.report_table import write_table
-
-        write_table(report, every_row)
-    if received:
-        sys.exit(status_after(received[0]))
-    if failure := failure_of(plan, result):
-        raise ClusterError(failure)

@@ -12,8 +12,11 @@ from kueue_gc.config.settings import LogSettings
 from kueue_gc.observe.text import printable
 from kueue_gc.sweep.record import RECORD
 
+_IN_THE_REPORT = ("sweep_finished", "evidence_missing")
 
-def configure_logs(settings: LogSettings) -> None:
+
+def configure_logs(settings: LogSettings, brief: bool = False) -> None:
+    """`brief` is for a sweep that a person may be watching, and that ends with a report."""
     levels = logging.getLevelNamesMapping()
     terminal = sys.stderr.isatty()
 
@@ -24,7 +27,9 @@ def configure_logs(settings: LogSettings) -> None:
         return event
 
     render: list[Processor] = [structlog.processors.JSONRenderer()]
-    if settings.format == "console" or (settings.format == "auto" and terminal):
+    if brief and settings.format == "auto" and terminal:
+        render = [_make_printable, _one_short_line]
+    elif settings.format == "console" or (settings.format == "auto" and terminal):
         colours = terminal and not os.environ.get("NO_COLOR")
         render = [_make_printable, structlog.dev.ConsoleRenderer(colors=colours, sort_keys=False)]
     structlog.configure(
@@ -54,3 +59,13 @@ def _make_printable(_: Any, __: str, event: EventDict) -> EventDict:
         for key, value in event.items()
         if value is not None
     }
+
+
+def _one_short_line(_: Any, __: str, event: EventDict) -> str:
+    if event["event"] in _IN_THE_REPORT:
+        raise structlog.DropEvent
+    if "outcome" in event:
+        note = f": {event['note']}" if "note" in event else ""
+        return f"{event['outcome']} {event['namespace']}/{event['name']} ({event['reason']}){note}"
+    fields = (f"{key}={value}" for key, value in event.items() if key not in ("event", "level", "timestamp"))
+    return " ".join((f"{event['level']}:", event["event"], *fields))

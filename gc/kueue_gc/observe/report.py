@@ -1,16 +1,15 @@
 """A plan as it is reported, with its outcomes if it was carried out. Every format is drawn from this."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, BinaryIO
-
-import msgspec
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 from kueue_gc.core.decision import Action, Verdict
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.explanation import detail
 from kueue_gc.core.plan import Plan
+from kueue_gc.observe.filters import Filter
 from kueue_gc.sweep.outcome import SweepResult
 
 SCHEMA = 1
@@ -19,10 +18,27 @@ SCHEMA = 1
 @dataclass(frozen=True)
 class Report:
     plan: Plan
-    verdicts: Sequence[Verdict]
+    verdicts: Sequence[Verdict]  # those that the filter admits; the summary covers only these
     cluster: str | None = None
     sweep: SweepResult | None = None  # None for a dry run
     notes: tuple[str, ...] = ()
+    filter: Filter = field(default_factory=Filter)
+
+    COLUMNS: ClassVar = ("namespace", "name", "uid", "owner", "action", "reason", "rule", "due_at", "bytes", "detail")
+
+    def only(self, chosen: Filter) -> "Report":
+        if not chosen:
+            return self
+        return replace(
+            self, verdicts=[each for each in self.verdicts if chosen.admits(each.action, each)], filter=chosen
+        )
+
+    @property
+    def filter_note(self) -> str | None:
+        if not self.filter:
+            return None
+        share = f"{len(self.verdicts):,} of the {len(self.plan.verdicts):,} Workloads in scope"
+        return f"Filtered: every figure covers only those whose {self.filter}, which is {share}."
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -41,6 +57,20 @@ class Report:
             summary["by_outcome"] = {outcome.value: count for outcome, count in self.sweep.counts.items()}
         return summary
 
+    def head(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "at": format_time(self.plan.at),
+            "cluster": self.cluster,
+            "dry_run": self.sweep is None,
+            "filter": {**self.filter.as_json(), "in_scope": len(self.plan.verdicts)} if self.filter else None,
+            "summary": self.summary(),
+            "warnings": self.warnings,
+        }
+
+    def entries(self) -> Iterator[dict[str, Any]]:
+        return map(self.entry, self.verdicts)
+
     def entry(self, verdict: Verdict) -> dict[str, Any]:
         plan, workload = self.plan, verdict.workload
         result = self.sweep.of(verdict) if self.sweep else None
@@ -58,19 +88,3 @@ class Report:
             "detail": f"{why}; then: {result.note}" if result and result.note else why,
             "outcome": result.outcome.value if result else None,
         }
-
-
-def write_json(report: Report, out: BinaryIO) -> None:
-    """One Workload a line, written as it goes, so that the document is never in memory."""
-    head = {
-        "schema": SCHEMA,
-        "at": format_time(report.plan.at),
-        "cluster": report.cluster,
-        "dry_run": report.sweep is None,
-        "summary": report.summary(),
-        "warnings": report.warnings,
-    }
-    out.write(msgspec.json.encode(head)[:-1] + b',"workloads":[')
-    for index, verdict in enumerate(report.verdicts):
-        out.write((b",\n" if index else b"\n") + msgspec.json.encode(report.entry(verdict)))
-    out.write(b"\n]}\n")

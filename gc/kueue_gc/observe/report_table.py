@@ -1,8 +1,7 @@
 """The report for a person: what goes, from where, and why the rest stay."""
 
 from collections import Counter
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Sequence
 
 from rich.console import Console
 
@@ -10,21 +9,21 @@ from kueue_gc.core.decision import Action, Verdict
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.explanation import MEANINGS
 from kueue_gc.observe.report import Report
-from kueue_gc.observe.terminal import open_console, say, show_table
+from kueue_gc.observe.terminal import open_console, say, show_rows, show_table, show_warnings
 from kueue_gc.observe.text import format_bytes
 from kueue_gc.sweep.outcome import Outcome
 
 _NAMESPACES = 10
 _ROWS = 10
-_CHUNK = 1000
 
 
 def write_table(report: Report, every_row: bool = False) -> None:
     console = open_console()
     due = [verdict for verdict in report.verdicts if verdict.action is Action.DELETE]
     _headline(console, report, due)
-    for warning in report.warnings:
-        say(console, f"Warning: {warning}", "yellow")
+    if report.filter_note:
+        say(console, report.filter_note)
+    show_warnings(console, report.warnings)
     if due:
         _namespaces(console, due)
     for action, title in ((Action.DELETE, "WHY THEY GO"), (Action.KEEP, "WHY THEY STAY")):
@@ -34,12 +33,13 @@ def write_table(report: Report, every_row: bool = False) -> None:
             rows = ((reason, f"{count:,}", MEANINGS[reason]) for reason, count in reasons.most_common())
             show_table(console, (title, ">WORKLOADS", ""), rows)
     if every_row:
-        _rows(console, report, report.verdicts)
-    elif due:
+        shown = report.verdicts
+    else:
         # What went wrong comes first, then the order of the sweep.
         due.sort(key=lambda verdict: (not _went_wrong(report, verdict), verdict.due_at))
-        _rows(console, report, due[:_ROWS])
-    if not every_row and len(report.verdicts) > min(len(due), _ROWS):
+        shown = (due or (report.verdicts if report.filter else []))[:_ROWS]
+    _rows(console, report, shown)
+    if len(shown) < len(report.verdicts):
         say(console)
         say(
             console,
@@ -49,7 +49,7 @@ def write_table(report: Report, every_row: bool = False) -> None:
 
 
 def _headline(console: Console, report: Report, due: list[Verdict]) -> None:
-    examined = f"{len(report.verdicts):,} Workloads"
+    examined = f"{len(report.verdicts):,} {'matching ' if report.filter else ''}Workloads"
     if report.sweep is None:
         size = format_bytes(sum(verdict.workload.size for verdict in due))
         say(
@@ -94,17 +94,16 @@ def _went_wrong(report: Report, verdict: Verdict) -> bool:
     return result is not None and result.outcome not in (Outcome.DELETED, Outcome.DEFERRED)
 
 
-def _rows(console: Console, report: Report, verdicts: Iterable[Verdict]) -> None:
-    entries = map(report.entry, verdicts)
-    while chunk := list(islice(entries, _CHUNK)):
+def _rows(console: Console, report: Report, verdicts: Sequence[Verdict]) -> None:
+    def fate(verdict: Verdict) -> str:
+        result = report.sweep.of(verdict) if report.sweep else None
+        return result.outcome if result else verdict.action
+
+    if verdicts:
         say(console)
-        rows = (
-            (
-                f"{each['namespace']}/{each['name']}",
-                each["outcome"] or each["action"],
-                each["reason"],
-                each["detail"],
-            )
-            for each in chunk
+        show_rows(
+            console,
+            ("WORKLOAD", "OUTCOME" if report.sweep else "ACTION", "REASON", "DETAIL"),
+            lambda: ((verdict.workload.key, fate(verdict), verdict.reason) for verdict in verdicts),
+            (report.entry(verdict)["detail"] for verdict in verdicts),
         )
-        show_table(console, ("WORKLOAD", "OUTCOME" if report.sweep else "ACTION", "REASON", "DETAIL"), rows)

@@ -1,7 +1,8 @@
 """Tables for a terminal. Every cell is plain text, so nothing from a cluster is taken for markup."""
 
 import os
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
 
 from rich.console import Console
 from rich.table import Table
@@ -10,6 +11,7 @@ from rich.text import Text
 from kueue_gc.observe.text import printable
 
 _UNBOUNDED = 400  # a pipe has no width, and whoever greps it wants whole lines
+_NARROWEST_DETAIL = 40
 
 
 def open_console(stderr: bool = False) -> Console:
@@ -41,3 +43,33 @@ def show_table(console: Console, columns: Sequence[str], rows: Iterable[Sequence
     with console.capture() as capture:
         console.print(table)
     console.file.writelines(line.rstrip() + "\n" for line in capture.get().splitlines())
+
+
+def show_rows(
+    console: Console, titles: Sequence[str], rows: Callable[[], Iterable[Sequence[str]]], details: Iterable[str]
+) -> None:
+    """A table of any length, written as it goes: short cells, which `rows` gives twice, then a line of detail.
+
+    A name is never cut, so that it can be copied. A narrow window gets the rest on the lines below it.
+    """
+    widths = [len(title) for title in titles[:-1]]
+    for row in rows():
+        widths = list(map(max, widths, map(len, map(printable, row))))
+    indent = sum(widths) + 2 * len(widths)
+
+    def cells(row: Sequence[str]) -> str:
+        return "".join(printable(cell).ljust(width + 2) for cell, width in zip(row, widths, strict=True))
+
+    room = console.width - indent
+    stacked = console.is_terminal and room < _NARROWEST_DETAIL
+    if not stacked:
+        say(console, cells(titles[:-1]) + titles[-1], "dim")
+    for row, detail in zip(rows(), map(printable, details), strict=True):
+        if stacked:
+            rest = textwrap.wrap(f"{', '.join(row[1:])}: {detail}", max(console.width - 2, 1), break_on_hyphens=False)
+            line = "\n  ".join((printable(row[0]), *rest))
+        elif console.is_terminal and len(detail) > room:
+            line = cells(row) + ("\n" + " " * indent).join(textwrap.wrap(detail, room, break_on_hyphens=False))
+        else:
+            line = cells(row) + detail
+        console.file.write(line + "\n")

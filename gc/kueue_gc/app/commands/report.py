@@ -1,26 +1,71 @@
-import sys
+from pathlib import Path
 
 import click
 
-from kueue_gc.app.options import Options, at_option, common_options, dump_option, output_option
+from kueue_gc.app.options import FileName, Options, at_option, common_options, dump_option, output_option
 
 
-@click.command()
+def _complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from kueue_gc.core.decision import Action, Reason
+
+    return [each.value for each in (Action if parameter.name == "actions" else Reason) if each.startswith(typed)]
+
+
+@click.command(short_help="Show what would be deleted, and why the rest stay.")
 @common_options
-@output_option("table", "json")
+@output_option("table", "json", "csv", "html")
 @at_option
 @dump_option
+@click.option(
+    "--compare", type=FileName(), metavar="FILE", help="Show what this other config would newly delete or spare."
+)
+@click.option("--action", "actions", multiple=True, shell_complete=_complete, help="Show only delete, or only keep.")
+@click.option("--reason", "reasons", multiple=True, shell_complete=_complete, help="Show only these, such as orphaned.")
+@click.option("--rule", "rules", multiple=True, help="Show only what these rules match; `none` is the rest.")
 @click.option("--all", "every_row", is_flag=True, help="List every Workload in the table.")
-def report(options: Options, output: str, at: float | None, dumps: tuple[str, ...], every_row: bool) -> None:
-    """Show what would be deleted, and why the rest stay. Never writes."""
+def report(
+    options: Options,
+    output: str,
+    at: float | None,
+    dumps: tuple[str, ...],
+    compare: str | None,
+    actions: tuple[str, ...],
+    reasons: tuple[str, ...],
+    rules: tuple[str, ...],
+    every_row: bool,
+) -> None:
+    """Show what would be deleted, and why the rest stay. Never writes.
+
+    \b
+    Examples:
+      kueue-gc report
+      kueue-gc report -o html > report.html
+      kueue-gc report --at +7d --action delete -o csv > next-week.csv
+      kueue-gc report --reason orphaned,owner-unknown --all
+      kueue-gc report --config config.yaml --compare stricter.yaml
+      kubectl get workloads,jobs,pods,namespaces -A -o json > dump.json
+      kueue-gc report --from-file dump.json
+    """
+    import os
+
+    from kueue_gc.app.comparing import read_comparison
+    from kueue_gc.app.output import write
     from kueue_gc.app.planning import fail_if_degraded, read_report
-    from kueue_gc.observe.report import write_json
+    from kueue_gc.config.load import load_settings
+    from kueue_gc.config.policy import to_policy
+    from kueue_gc.observe.filters import parse_filter
 
-    result = read_report(options, options.settings(), at, dumps)
-    if output == "json":
-        write_json(result, sys.stdout.buffer)
+    settings = options.settings()
+    other = Path(compare).expanduser() if compare else None
+    configs = [settings, load_settings(other, os.environ)] if other else [settings]
+    policies = [to_policy(each, options.namespaces) for each in configs]
+    only = parse_filter(actions, reasons, rules, policies)
+    if other:
+        comparison = read_comparison(options, settings, policies, other, at, dumps, only)
+        write(comparison, output, every_row)
+        fail_if_degraded(comparison.before.plan)
+        fail_if_degraded(comparison.after.plan)
     else:
-        from kueue_gc.observe.report_table import write_table
-
-        write_table(result, every_row)
-    fail_if_degraded(result.plan)
+        result = read_report(options, settings, at, dumps).only(only)
+        write(result, output, every_row)
+        fail_if_degraded(result.plan)

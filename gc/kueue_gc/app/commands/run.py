@@ -16,16 +16,17 @@ def run(options: Options, once: bool, dry_run: bool | None, output: str, every_r
     Examples:
       kueue-gc run --config config.yaml
       kueue-gc run --once --no-dry-run -n team-a
+      kueue-gc run --once --no-dry-run -o json > swept.json 2> deleted.log
     """
+    from kueue_gc.app.signals import exit_on_signals
+
+    exit_on_signals()  # before the slow imports: process 1 ignores a signal that it has no handler for
     flags = {} if dry_run is None else {"dryRun": dry_run}
     if once:
         from kueue_gc.app.once import run_once
 
         run_once(options, options.settings(flags), output, every_row)
     else:
-        from kueue_gc.app.signals import exit_on_signals
-
-        exit_on_signals()  # before the slow imports: process 1 ignores a signal that it has no handler for
         from kueue_gc.app.daemon import Daemon
 
         Daemon(options, flags).run()

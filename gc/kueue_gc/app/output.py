@@ -1,0 +1,32 @@
+"""Writes a report or a comparison to stdout. Each format's libraries are imported only if it is chosen."""
+
+import sys
+
+import click
+
+from kueue_gc.observe.comparison import Comparison
+from kueue_gc.observe.formats import write_csv, write_json
+from kueue_gc.observe.report import Report
+from kueue_gc.observe.text import printable
+
+
+def write(result: Report | Comparison, output: str, every_row: bool) -> None:
+    if output == "json":
+        write_json(result.head(), result.entries(), sys.stdout.buffer)
+    elif output == "csv":
+        write_csv(result.COLUMNS, result.entries(), sys.stdout)
+        for warning in result.warnings:  # a spreadsheet has no place for them
+            click.echo(f"kueue-gc: warning: {printable(warning)}", err=True)
+    elif output == "html":
+        from kueue_gc.observe.page.render import write_page
+
+        write_page(result, sys.stdout.buffer)
+    elif isinstance(result, Comparison):
+        from kueue_gc.observe import comparison_table
+
+        comparison_table.write_table(result, every_row)
+    else:
+        from kueue_gc.observe import report_table
+
+        report_table.write_table(result, every_row)
+    sys.stdout.flush()

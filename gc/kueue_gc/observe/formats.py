@@ -1,0 +1,34 @@
+"""JSON and CSV, written a Workload at a time, so that the document is never in memory."""
+
+import csv
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, BinaryIO, TextIO
+
+import msgspec
+
+from kueue_gc.observe.text import printable
+
+# Where a spreadsheet would start a formula: at the head of a cell, and after a semicolon,
+# which starts a new cell in the locales that write decimals with a comma.
+_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
+
+
+def write_json(head: Mapping[str, Any], workloads: Iterable[Mapping[str, Any]], out: BinaryIO) -> None:
+    out.write(msgspec.json.encode(head)[:-1] + b',"workloads":[')
+    for index, entry in enumerate(workloads):
+        out.write((b",\n" if index else b"\n") + msgspec.json.encode(entry))
+    out.write(b"\n]}\n")
+
+
+def write_csv(columns: Sequence[str], workloads: Iterable[Mapping[str, Any]], out: TextIO) -> None:
+    """A column called `before.rule` is taken from inside `before`."""
+    writer = csv.writer(out)
+    writer.writerow(column.replace(".", "_") for column in columns)
+    paths = [column.partition(".") for column in columns]
+    for entry in workloads:
+        writer.writerow(_cell(entry[key] and entry[key][inner] if inner else entry[key]) for key, _, inner in paths)
+
+
+def _cell(value: object) -> object:
+    return _FORMULA.sub(r"\1'", printable(value)) if isinstance(value, str) else value
