@@ -5,18 +5,22 @@ import click
 from kueue_gc import __version__
 from kueue_gc.app.commands.audit import audit
 from kueue_gc.app.commands.config import config
+from kueue_gc.app.commands.doctor import doctor
 from kueue_gc.app.commands.explain import explain
 from kueue_gc.app.commands.report import report
 from kueue_gc.app.commands.run import run
 
 
-@click.group(commands=[run, report, explain, audit, config], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[run, report, explain, audit, doctor, config], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="kueue-gc")
 def cli() -> None:
     """Deletes the Kueue Workloads that nothing needs any more, and keeps their Jobs.
 
     \b
     Examples:
+      kueue-gc doctor                          whether it can work on this cluster
       kueue-gc report                          what would go, and why the rest stay
       kueue-gc explain team-a/job-train-1f3c2  the evidence for one Workload
       kueue-gc run --once --no-dry-run         delete what is due, once

@@ -29,6 +29,7 @@ from kueue_gc.cluster.watch import Watches
 from kueue_gc.config.errors import ConfigError
 from kueue_gc.config.load import resolve_settings
 from kueue_gc.config.reload import WatchedConfig
+from kueue_gc.config.schedule import Cron, parse_schedule
 from kueue_gc.config.settings import Settings
 from kueue_gc.observe.logs import configure_logs
 from kueue_gc.observe.metrics import Metrics
@@ -87,6 +88,7 @@ class Daemon:
         on_signals(signals.append)  # no more than this, since a handler can interrupt the holder of any lock
         self._elector = elector_for(client, settings)
         self._apply(settings, client)
+        self._trigger_all()
         self._scheduler.start()
         if self._elector:
             self._elector.start(self._change_role)
@@ -136,8 +138,6 @@ class Daemon:
         self._schedule(self._sweeps, settings.schedule)
         if settings.audit.enabled:
             self._schedule(self._audits, settings.audit.schedule)
-        self._sweeps.end_run()
-        self._trigger_all()
 
     def _schedule(self, task: Task, schedule: str) -> None:
         trigger = trigger_for(schedule, self._settings.time_zone)
@@ -161,6 +161,12 @@ class Daemon:
             log.warning("restart_needed", note="changes to metrics and leaderElection apply after a restart")
         configure_logs(settings.log)
         self._apply(settings.model_copy(update=fixed), self._collector.cluster.client)
+        # A cron line may be a maintenance window, so a reload starts no sweep but for one that it cuts short.
+        cut_short = self._sweeps.running_since is not None
+        self._sweeps.end_run()
+        if cut_short or not isinstance(parse_schedule(settings.schedule), Cron):
+            self._sweeps.trigger()
+        self._audits.trigger()
         log.info("config_reloaded", dry_run=settings.dry_run)
         self._metrics.reloads.labels("success").inc()
 

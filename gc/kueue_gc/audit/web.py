@@ -12,6 +12,7 @@ import urllib3
 from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError, SSLError
 
 from kueue_gc import __version__
+from kueue_gc.config.values import check_url
 
 _CHUNK = 1 << 16
 
@@ -66,6 +67,15 @@ def read_secret(path: str, setting: str) -> str:
     if not (secret.isascii() and secret.isprintable() and secret):
         raise WebError(f"{setting} must hold one line of plain text")
     return secret
+
+
+def read_secret_url(path: str, setting: str) -> str:
+    url = read_secret(path, setting)
+    try:
+        check_url(url)
+    except ValueError as error:
+        raise WebError(f"what {setting} holds {error}") from None
+    return url
 
 
 def _pool(ca_file: str | None, proxy: str | None) -> urllib3.PoolManager:

@@ -1,4 +1,4 @@
-"""Reads what only the audit and `doctor` need: the queues, the AdmissionChecks and Kueue's own Lease."""
+"""Reads what only the audit and `doctor` need: the queues, the AdmissionChecks and Kueue's own objects."""
 
 import math
 from collections.abc import Callable, Collection
@@ -10,11 +10,13 @@ from kueue_gc.cluster.decode_queues import decode_admission_check, decode_cluste
 from kueue_gc.cluster.errors import ApiError, NotServedError
 from kueue_gc.cluster.lists import Query, R
 from kueue_gc.cluster.metadata import Time, Wire, seconds
-from kueue_gc.cluster.resources import LEASES
+from kueue_gc.cluster.resources import LEASES, Resource
 from kueue_gc.core.queue_findings import KUEUE_LEASE
 from kueue_gc.core.queues import AdmissionCheck, ClusterQueue, LocalQueue, ProvisioningApi
 from kueue_gc.core.records import WORKLOAD, Kind
 
+KUEUE_CONFIG_MAP = "kueue-manager-config"
+_CONFIG_MAPS = Resource("", "v1", "configmaps")
 _PROVISIONING_REQUEST = Kind("autoscaling.x-k8s.io", "ProvisioningRequest")
 
 
@@ -25,6 +27,10 @@ class _LeaseSpec(Wire):
 
 class _Lease(Wire):
     spec: _LeaseSpec
+
+
+class _ConfigMap(Wire):
+    data: dict[str, str] | None = None
 
 
 def read_cluster_queues(cluster: Cluster) -> dict[str, ClusterQueue]:
@@ -63,3 +69,14 @@ def kueue_leads_until(cluster: Cluster, namespace: str) -> float:
             return math.inf
         raise
     return (seconds(spec.renew_time) or math.inf) + (spec.lease_duration_seconds or 0)
+
+
+def read_kueue_config(cluster: Cluster, namespace: str) -> list[str]:
+    """The files in Kueue's ConfigMap. None of them if there is no such ConfigMap."""
+    try:
+        data = cluster.client.get(_CONFIG_MAPS.at(namespace, KUEUE_CONFIG_MAP), _ConfigMap).data
+    except ApiError as error:
+        if error.status == 404:
+            return []
+        raise
+    return list((data or {}).values())

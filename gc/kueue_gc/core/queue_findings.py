@@ -14,15 +14,8 @@ _PROVISIONING_API = "provisioningrequests.autoscaling.x-k8s.io"
 
 def queue_findings(survey: Survey, policy: AuditPolicy, now: float) -> Iterator[Finding]:
     namespace, queues = policy.kueue_namespace, (survey.cluster_queues or {}).values()
-    if survey.kueue_leads_until is not None and now - survey.kueue_leads_until > _LEASE_GRACE:
-        yield Finding(
-            FindingKind.KUEUE_DOWN,
-            f"{namespace}/{KUEUE_LEASE}",
-            None,
-            f"Kueue's leader Lease expired {format_age(now - survey.kueue_leads_until)} ago. Nothing is admitted, "
-            "and the pending, admitted and quota figures are as Kueue last wrote them",
-            f"See why Kueue is not running: {kubectl('get', 'pods', '-n', namespace)}",
-        )
+    if survey.kueue_leads_until is not None and (down := kueue_down(survey.kueue_leads_until, namespace, now)):
+        yield down
     for check in survey.checks or ():
         users: list[str | None] = [queue.name for queue in queues if check.name in queue.checks]
         if missing := provisioning_api_missing(check, survey.provisioning):
@@ -47,6 +40,19 @@ def queue_findings(survey: Survey, policy: AuditPolicy, now: float) -> Iterator[
             survey.scrape_failure,
             "Check audit.metricsUrl, metricsTokenFile and metricsCaFile, and try them with: kueue-gc doctor",
         )
+
+
+def kueue_down(leads_until: float, namespace: str, now: float) -> Finding | None:
+    if now - leads_until <= _LEASE_GRACE:
+        return None
+    return Finding(
+        FindingKind.KUEUE_DOWN,
+        f"{namespace}/{KUEUE_LEASE}",
+        None,
+        f"Kueue's leader Lease expired {format_age(now - leads_until)} ago. Nothing is admitted, "
+        "and the queues' pending, admitted and quota figures are as Kueue last wrote them",
+        f"See why Kueue is not running: {kubectl('get', 'pods', '-n', namespace)}",
+    )
 
 
 def provisioning_api_missing(check: AdmissionCheck, api: ProvisioningApi | None) -> str | None:

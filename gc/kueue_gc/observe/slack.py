@@ -12,9 +12,8 @@ from urllib.request import getproxies, proxy_bypass
 import urllib3
 from urllib3.exceptions import InvalidHeader
 
-from kueue_gc.audit.web import WebError, read_secret, request
+from kueue_gc.audit.web import WebError, read_secret_url, request
 from kueue_gc.config.audit import SlackSettings
-from kueue_gc.config.values import check_url
 
 _ATTEMPTS = 3
 _TIMEOUT = 10.0
@@ -29,17 +28,13 @@ class SlackError(Exception):
         self.passing = passing  # another attempt may work
 
 
-def webhook_url(settings: SlackSettings) -> str:
+def _webhook_url(settings: SlackSettings) -> str:
     if settings.webhook_url:
         return settings.webhook_url.get_secret_value()
     try:
-        url = read_secret(settings.webhook_url_file or "", "slack.webhookUrlFile")
-        check_url(url)
+        return read_secret_url(settings.webhook_url_file or "", "slack.webhookUrlFile")
     except WebError as error:
         raise SlackError(str(error)) from None
-    except ValueError as error:
-        raise SlackError(f"what slack.webhookUrlFile holds {error}") from None
-    return url
 
 
 class Slack:
@@ -73,7 +68,7 @@ class Slack:
         self._not_before = max(self._not_before, time.monotonic() + seconds)
 
     def _send(self, settings: SlackSettings, text: str) -> None:
-        url = webhook_url(settings)
+        url = _webhook_url(settings)
         payload = {"text": text, "unfurl_links": False, "unfurl_media": False}
         body = json.dumps(payload | ({"channel": settings.channel} if settings.channel else {})).encode()
         parts = urlsplit(url)

@@ -1,0 +1,42 @@
+import json
+import sys
+
+import click
+
+from kueue_gc.app.options import Options, common_options, output_option
+from kueue_gc.app.status import Status
+
+
+@click.command()
+@common_options
+@output_option("table", "json")
+@click.option("--once", is_flag=True, help="Ask only for the permissions that `run --once` needs.")
+@click.option("--dry-run/--no-dry-run", default=None, help="Check as if dryRun were so. Nothing is deleted either way.")
+def doctor(options: Options, output: str, once: bool, dry_run: bool | None) -> None:
+    """Check the connection, the permissions and the config, and print each fix. Changes nothing.
+
+    The exit status is 0 without a problem, 3 with one, and 1 without a connection.
+
+    \b
+    Examples:
+      kueue-gc doctor --config config.yaml
+      kueue-gc doctor --no-dry-run --once -n team-a
+    """
+    from kueue_gc.app.collector import connect
+    from kueue_gc.audit.doctor.checkup import CONNECTION, checkup
+    from kueue_gc.audit.doctor.result import Grade
+    from kueue_gc.cluster.errors import ClusterError
+    from kueue_gc.config.policy import to_policy
+    from kueue_gc.observe.doctor_report import doctor_document, write_doctor_table
+
+    settings = options.settings({} if dry_run is None else {"dryRun": dry_run})
+    policy = to_policy(settings, options.namespaces)
+    results = checkup(lambda: connect(options, settings), settings, policy, daemon=not once)
+    if output == "json":
+        click.echo(json.dumps(doctor_document(results), indent=2))
+    else:
+        write_doctor_table(results)
+    problems = [result for result in results if result.grade is Grade.PROBLEM]
+    if problems and problems[0].check == CONNECTION:
+        raise ClusterError(problems[0].detail)
+    sys.exit(Status.ALERT if problems else Status.FINE)

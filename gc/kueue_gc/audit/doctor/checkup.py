@@ -1,0 +1,109 @@
+"""Runs every check that can be made, and shows the others as skipped."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import msgspec
+
+from kueue_gc.audit.doctor import matching, surroundings
+from kueue_gc.audit.doctor.permissions import check_permissions, needs
+from kueue_gc.audit.doctor.result import Grade, Result
+from kueue_gc.cluster.connection import Cluster
+from kueue_gc.cluster.errors import ClusterError, NotServedError, is_refusal
+from kueue_gc.cluster.inventory import gather
+from kueue_gc.cluster.resources import Resource, Target
+from kueue_gc.config.settings import Settings
+from kueue_gc.core.inventory import Inventory
+from kueue_gc.core.policy import Policy
+from kueue_gc.core.records import JOB, UNRECOGNISED, WORKLOAD, Kind
+
+CONNECTION = "connection"
+_CLUSTER_CHECKS = {
+    "namespaces": matching.check_namespaces,
+    "queue-names": matching.check_queue_names,
+    "kueue-running": surroundings.check_kueue_runs,
+    "kueue-retention": surroundings.check_kueue_retention,
+    "provisioning-api": surroundings.check_provisioning,
+}
+_NEED_WORKLOADS = ("owner-kinds", "rules")
+_NEED_KUEUE = ("permissions", *_NEED_WORKLOADS, *_CLUSTER_CHECKS)
+
+
+class _Version(msgspec.Struct, rename="camel"):
+    git_version: str
+
+
+def checkup(connect: Callable[[], Cluster], settings: Settings, policy: Policy, daemon: bool) -> list[Result]:
+    results = list(_check_cluster(connect, settings, policy, daemon))
+    return [*results, surroundings.check_metrics(settings), surroundings.check_slack(settings)]
+
+
+def _check_cluster(
+    connect: Callable[[], Cluster], settings: Settings, policy: Policy, daemon: bool
+) -> Iterator[Result]:
+    try:
+        cluster = connect()
+        version = cluster.client.get(Target("/version", "the server's version"), _Version).git_version
+    except ClusterError as error:
+        fix = "Choose the cluster with --kubeconfig and --context. This must work with the same two: kubectl version"
+        yield Result(CONNECTION, Grade.PROBLEM, str(error), fix)
+        yield from _skipped(("kueue-api", *_NEED_KUEUE), "there is no connection")
+        return
+    yield Result(CONNECTION, Grade.OK, f"{cluster.client.credentials.server} runs Kubernetes {version}")
+    try:
+        workloads = cluster.discovery.read_kueue(WORKLOAD.name, lambda resource: resource)
+    except ClusterError as error:
+        fix = "Check that this is the right cluster, and that it has Kueue: kubectl api-resources -o name"
+        yield Result("kueue-api", Grade.PROBLEM, str(error), fix)
+        yield from _skipped(_NEED_KUEUE, "Kueue's API is missing")
+        return
+    yield Result("kueue-api", Grade.OK, f"Workloads are served at {workloads.group}/{workloads.version}")
+    yield from _check_collection(cluster, settings, policy, workloads, daemon)
+    for name, check in _CLUSTER_CHECKS.items():
+        try:
+            yield from check(cluster, settings)
+        except ClusterError as error:
+            yield _not_made(name, error)
+
+
+def _check_collection(
+    cluster: Cluster, settings: Settings, policy: Policy, workloads: Resource, daemon: bool
+) -> Iterator[Result]:
+    try:
+        inventory = gather(cluster, policy)[0]
+        results = [*matching.check_owner_kinds(inventory, policy), *matching.check_rules(inventory, policy)]
+    except ClusterError as error:
+        inventory, results = Inventory(()), [_not_made(name, error) for name in _NEED_WORKLOADS]
+    try:
+        owners = _owner_resources(cluster, inventory, policy)
+        wanted = needs(settings, policy.scope, workloads, owners, cluster.client.credentials.namespace, daemon)
+        yield from check_permissions(cluster.client, wanted)
+    except ClusterError as error:
+        yield _not_made("permissions", error)
+    yield from results
+
+
+def _owner_resources(cluster: Cluster, inventory: Inventory, policy: Policy) -> dict[Resource, set[str]]:
+    used: defaultdict[Kind, set[str]] = defaultdict(set)
+    for workload in inventory.workloads:
+        for ref in workload.owners:
+            used[ref.kind].add(workload.namespace)
+    if not used:  # a new installation, where Jobs are the best guess
+        used[JOB] = set(policy.scope.literal_namespaces or ())
+    resources = {}
+    for kind in sorted(used.keys() - {WORKLOAD, UNRECOGNISED}):
+        with suppress(NotServedError):  # the check of owner kinds reports it
+            resources[cluster.discovery.resource(kind)] = used[kind]
+    return resources
+
+
+def _not_made(check: str, error: ClusterError) -> Result:
+    """A refusal is no fault in itself: the permissions that matter have a check of their own."""
+    if is_refusal(error):
+        return Result(check, Grade.SKIPPED, str(error))
+    return Result(check, Grade.PROBLEM, str(error), "Try again once the API server is well: kubectl get --raw /readyz")
+
+
+def _skipped(checks: tuple[str, ...], why: str) -> Iterator[Result]:
+    return (Result(check, Grade.SKIPPED, why) for check in checks)

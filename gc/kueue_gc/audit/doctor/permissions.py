@@ -1,0 +1,115 @@
+"""The permissions that one config needs, and whether this account has them."""
+
+import json
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass
+from functools import cache, partial
+
+from kueue_gc.audit.doctor.result import Grade, Result, some_of
+from kueue_gc.cluster.access import is_allowed
+from kueue_gc.cluster.client import Client
+from kueue_gc.cluster.errors import ClusterError
+from kueue_gc.cluster.resources import CRDS, LEASES, NAMESPACES, PODS, Resource
+from kueue_gc.config.settings import Settings
+from kueue_gc.core.policy import Scope
+from kueue_gc.core.queue_findings import KUEUE_LEASE
+
+_EVERYWHERE = ("",)
+
+
+@dataclass(frozen=True)
+class Need:
+    verbs: tuple[str, ...]
+    resource: Resource
+    namespaces: tuple[str, ...]
+    otherwise: str  # what happens without it
+    name: str = ""
+    optional: bool = False
+
+
+def needs(
+    settings: Settings,
+    scope: Scope,
+    workloads: Resource,
+    owners: Mapping[Resource, Set[str]],
+    own_namespace: str,
+    daemon: bool,
+) -> Iterator[Need]:
+    """`owners` has each kind of owner that is in use, and the namespaces in which it is."""
+    literal = scope.literal_namespaces
+    in_scope = _EVERYWHERE if literal is None else literal
+    listing = ("list", "watch") if daemon else ("list",)
+    reading = ("get", *listing)
+
+    yield Need(reading, workloads, in_scope, "nothing can be planned")
+    if not settings.dry_run:
+        yield Need(("delete",), workloads, in_scope, "nothing can be deleted")
+        if settings.orphans.release_finalizers:
+            yield Need(("patch",), workloads, in_scope, "Kueue's finalizer cannot be taken off")
+    for resource, used_in in owners.items():
+        where = tuple(sorted(used_in)) if literal is not None and resource.namespaced else _EVERYWHERE
+        if resource != PODS:
+            yield Need(reading, resource, where, "the Workloads that they own are kept")
+    yield Need(reading, PODS, in_scope, "the Workloads of pods, and orphans that hold quota, are kept")
+    if settings.retention.annotations.enabled:
+        verbs = reading if literal is None else ("get",)
+        yield Need(verbs, NAMESPACES, in_scope, "Workloads are kept, since their Namespace may protect them")
+    slower = "lists may go through Kueue's conversion webhook, which is slow"
+    yield Need(("get",), CRDS, _EVERYWHERE, slower, str(workloads), optional=True)
+
+    election = settings.leader_election
+    if election.enabled and (daemon or not settings.dry_run):
+        where, idle = (election.namespace or own_namespace,), "it never becomes the leader"
+        yield Need(("get", "update"), LEASES, where, idle, election.name)
+        yield Need(("create",), LEASES, where, idle)
+
+    if settings.audit.enabled and daemon:
+        blind = "the audit is incomplete (or set audit.enabled to false)"
+        for plural in ("clusterqueues", "localqueues", "admissionchecks", *(() if literal is None else ("workloads",))):
+            yield Need(listing, Resource(workloads.group, workloads.version, plural), _EVERYWHERE, blind)
+        for resource in () if literal is None else owners:
+            yield Need(listing, resource, _EVERYWHERE, "the audit skips quota-leak for them", optional=True)
+        where = (settings.audit.kueue_namespace,)
+        yield Need(("get",), LEASES, where, "the audit skips kueue-down", KUEUE_LEASE, optional=True)
+
+
+def check_permissions(client: Client, wanted: Iterator[Need]) -> Iterator[Result]:
+    ask = cache(partial(is_allowed, client))
+
+    def allowed(need: Need, verb: str, namespace: str) -> bool:
+        # A Namespace counts as being in itself, which is how a Role can grant `get` on it.
+        name = namespace if need.resource == NAMESPACES else need.name
+        return ask(verb, need.resource, "", need.name) or (
+            bool(namespace) and ask(verb, need.resource, namespace, name)
+        )
+
+    for need in wanted:
+        try:
+            lacking = {(verb, at) for verb in need.verbs for at in need.namespaces if not allowed(need, verb, at)}
+        except ClusterError as error:
+            yield Result("permissions", Grade.SKIPPED, str(error))
+            return
+        if lacking:
+            yield _missing(need, lacking)
+        elif need.namespaces:
+            yield Result("permissions", Grade.OK, f"may {_describe(need, need.verbs, set(need.namespaces))}")
+
+
+def _missing(need: Need, lacking: set[tuple[str, str]]) -> Result:
+    verbs = tuple(verb for verb in need.verbs if any(verb == each for each, _ in lacking))
+    namespaces = {namespace for _, namespace in lacking}
+    rule = {"apiGroups": [need.resource.group], "resources": [need.resource.plural], "verbs": verbs}
+    rule |= {"resourceNames": [need.name]} if need.name else {}
+    role = "a ClusterRole" if "" in namespaces else f"a Role in {some_of(namespaces)}"
+    otherwise = "the daemon cannot follow changes" if verbs == ("watch",) else need.otherwise
+    return Result(
+        "permissions",
+        Grade.WARNING if need.optional else Grade.PROBLEM,
+        f"may not {_describe(need, verbs, namespaces)}, so {otherwise}",
+        f"Add this rule to {role} that is bound to this account: {json.dumps(rule)}",
+    )
+
+
+def _describe(need: Need, verbs: tuple[str, ...], namespaces: set[str]) -> str:
+    where = "cluster-wide" if "" in namespaces else f"in {some_of(namespaces)}"
+    return " ".join(filter(None, (", ".join(verbs), str(need.resource), need.name, where)))

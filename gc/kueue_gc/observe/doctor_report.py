@@ -1,0 +1,40 @@
+"""What `doctor` found, as JSON and for a terminal."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from rich.text import Text
+
+from kueue_gc.audit.doctor.result import Grade, Result
+from kueue_gc.observe.terminal import open_console, say
+from kueue_gc.observe.text import printable
+
+_STYLES = {Grade.OK: "green", Grade.WARNING: "yellow", Grade.PROBLEM: "bold red", Grade.SKIPPED: "dim"}
+
+
+def doctor_document(results: Sequence[Result]) -> dict[str, Any]:
+    counts = Counter(result.grade for result in results)
+    return {
+        "ok": not counts[Grade.PROBLEM],
+        "summary": {grade.value: counts[grade] for grade in Grade},
+        "checks": [
+            {"check": each.check, "status": each.grade.value, "detail": each.detail, "fix": each.fix}
+            for each in results
+        ],
+    }
+
+
+def write_doctor_table(results: Sequence[Result]) -> None:
+    """Lines are left to the terminal to wrap, so that a fix can be copied in one piece."""
+    console = open_console()
+    width = max(len(result.check) for result in results)
+    for result in results:
+        grade = (f"{result.grade:9}", _STYLES[result.grade])
+        console.print(Text.assemble(grade, f"{result.check:{width}}  ", printable(result.detail)), soft_wrap=True)
+        if result.fix:
+            console.print(Text(f"{'':9}{'fix:':>{width}}  {printable(result.fix)}", "cyan"), soft_wrap=True)
+    counts = Counter(result.grade for result in results)
+    summary = f"{counts[Grade.PROBLEM]} problem(s), {counts[Grade.WARNING]} warning(s)"
+    say(console)
+    say(console, f"{summary}; {counts[Grade.OK]} passed, {counts[Grade.SKIPPED]} skipped.", "bold")
