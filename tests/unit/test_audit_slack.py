@@ -1,0 +1,167 @@
+"""When Slack is told, what it is told, and how a post can fail."""
+
+import json
+import math
+import re
+import threading
+from itertools import pairwise
+
+import pytest
+
+from kueue_gc.config.audit import SlackSettings
+from kueue_gc.core.alerts import Alerts
+from kueue_gc.observe.slack import Slack, SlackError
+from kueue_gc.observe.slack_message import LONGEST_MESSAGE, audit_messages, notice_messages
+from tests.lab.objects import workload
+from tests.lab.queues import admission_check, cluster_queue, local_queue, with_check
+from tests.lab.web import WebServer
+from tests.unit.auditing import NAMESPACE, audit_of
+
+SECRET = "/services/T000/B000/s3cr3t"
+STATES = {
+    "fine": lambda at: audit_of(cluster_queue("q"), at=at),
+    "pending": lambda at: audit_of(cluster_queue("q", pending=60), at=at),
+    "worse": lambda at: audit_of(cluster_queue("q", pending=90), at=at),
+    "full": lambda at: audit_of(cluster_queue("q", reserved={"cpu": 10}), at=at),
+    "both": lambda at: audit_of(cluster_queue("q", pending=60, reserved={"cpu": 10}), at=at),
+    "unread": lambda at: audit_of(cluster_queue("q") | {"status": {}}, at=at),
+    "blind": lambda at: audit_of(cluster_queues=None, at=at),
+    "deleted": lambda at: audit_of(at=at),
+    "down": lambda at: audit_of(kueue_leads_until=-100, at=at),
+    "no-lease": lambda at: audit_of(kueue_leads_until=None, at=at),
+}
+
+
+@pytest.mark.parametrize(
+    ("states", "hold_for", "repeat_after", "posts"),
+    [
+        ("fine pending worse fine fine", 0, math.inf, "- change - recovery -"),
+        ("pending both full fine", 0, math.inf, "change change change recovery"),
+        ("pending pending pending pending pending", 0, 2, "change - reminder - reminder"),
+        ("pending pending pending fine", 2, math.inf, "- - change recovery"),
+        ("pending pending fine pending pending fine", 2, math.inf, "- - - - - -"),
+        ("pending pending full full", 1, math.inf, "- change - change"),
+        ("pending blind unread pending fine", 0, math.inf, "change - - - recovery"),
+        ("pending blind pending", 2, math.inf, "- - change"),
+        ("pending deleted deleted", 0, math.inf, "change recovery -"),
+        ("down no-lease down fine", 0, math.inf, "change - - recovery"),
+    ],
+)
+def test_slack_hears_of_each_change_reminder_and_real_recovery_once(states, hold_for, repeat_after, posts):
+    alerts, seen = Alerts(), []
+    for at, state in enumerate(states.split()):
+        alerts.observe(audit := STATES[state](at))
+        notices = list(alerts.due(audit, hold_for, repeat_after))
+        for _, told in notice_messages(audit, None, notices):
+            for notice in told:
+                alerts.mark_posted(notice, at)
+        seen.append("+".join(notice.occasion.name.lower() for notice in notices) or "-")
+    assert seen == posts.split()
+
+
+def first_messages(audit, cluster="prod"):
+    alerts = Alerts()
+    alerts.observe(audit)
+    return list(notice_messages(audit, cluster, alerts.due(audit, 0, math.inf)))
+
+
+def test_a_message_has_the_cluster_the_queue_each_figure_beside_its_threshold_and_the_time():
+    ((text, _),) = first_messages(audit_of(cluster_queue("gpu", pending=73, reserved={"cpu": 5}), at=86400))
+    for part in ("`prod`", "`gpu`", "*73* (threshold 50)", "0s (threshold 10m)", "50% (threshold 98%)", "1970-01-02T"):
+        assert part in text
+
+
+def test_text_from_the_cluster_cannot_mention_link_or_leave_its_code_span():
+    check = admission_check("c", active=False, message="<!channel> `a` & <https://example.com|b>\n*c*")
+    audit = audit_of(cluster_queue("q", checks=["c"]), check)
+    for text in (first_messages(audit, "<@U1>")[0][0], *audit_messages(audit, "<@U1>")):
+        assert not set("<>") & set(text)
+        assert "&lt;!channel&gt; 'a' &amp; " in text
+        assert "*c*" not in re.sub("`[^`\n]*`", "", text)
+
+
+def test_thousands_of_findings_are_a_count_and_the_worst_few():
+    many = [with_check(workload(namespace=NAMESPACE, name=f"w{n}", pending=True), retries=11 + n) for n in range(2000)]
+    ((text, _),) = first_messages(audit_of(cluster_queue("general"), local_queue(NAMESPACE), *many))
+    assert "*check-flapping* (2,000)" in text
+    assert re.findall(r"team/w(\d+):", text) == ["1999", "1998", "1997"]
+
+
+def test_many_queues_with_long_findings_are_split_into_messages_that_slack_takes_whole():
+    checks = [admission_check(letter * 250, active=False, message="<&>" * 500) for letter in "abcde"]
+    names = [check["metadata"]["name"] for check in checks]
+    queues = [cluster_queue(f"{n}-{'q' * 240}", pending=99, checks=names[: n % 6]) for n in range(60)]
+    messages = first_messages(audit_of(*queues, *checks), "&" * 1000)
+    assert max(len(text) for text, _ in messages) <= LONGEST_MESSAGE
+    assert len({notice.subject for text, told in messages for notice in told if notice.subject in text}) == 60
+    assert not any(re.search("&(?!amp;|lt;|gt;)", text) for text, _ in messages)
+
+
+@pytest.fixture
+def server():
+    with WebServer() as server:
+        yield server
+
+
+def post(url, slack=None, **settings):
+    settings = SlackSettings.model_validate({"webhookUrl": url and url + SECRET, **settings})
+    (slack or Slack()).post(settings, "hello", threading.Event())
+
+
+def test_posts_keep_a_second_apart_and_honour_retry_after(server):
+    attempts = []
+    slack = Slack(attempts.append)
+    server.answer(429, headers={"Retry-After": "2"}, times=1)
+    post(server.url, slack)
+    post(server.url, slack)
+    gaps = [later.at - earlier.at for earlier, later in pairwise(server.requests)]
+    assert gaps[0] >= 2
+    assert gaps[1] >= 1
+    assert attempts == [False, True, True]
+    assert json.loads(server.requests[-1].body)["channel"] == "#batch-job-alerts"
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        ((410, "channel_is_archived"), "410 (channel_is_archived)"),
+        ((404, f"Cannot POST {SECRET}"), "404"),
+        ((302, "", {"Location": SECRET}), "302"),
+        ((429, "", {"Retry-After": "3600"}), "asked for a pause"),
+    ],
+)
+def test_a_post_that_cannot_work_now_is_not_repeated_and_its_error_hides_the_url(server, answer, cause):
+    server.answer(*answer)
+    with pytest.raises(SlackError, match=re.escape(cause)) as failure:
+        post(server.url)
+    assert "s3cr3t" not in str(failure.value)
+    assert len(server.requests) == 1
+
+
+def test_a_stop_ends_the_wait_between_attempts(server):
+    stop = threading.Event()
+    server.answer(503, headers={"Retry-After": "50"})
+    with pytest.raises(SlackError, match="stopping"):
+        Slack(lambda _: stop.set()).post(SlackSettings.model_validate({"webhookUrl": server.url}), "hello", stop)
+    assert len(server.requests) == 1
+
+
+def test_the_url_file_is_read_for_each_post_and_never_quoted(server, tmp_path):
+    file = tmp_path / "url"
+    for path in ("/one", "/two"):
+        file.write_text(f"{server.url}{path}\n")
+        post(None, webhookUrlFile=str(file))
+    assert [each.path for each in server.requests] == ["/one", "/two"]
+    file.write_text(f"hooks{SECRET}")
+    for wrong in (str(file), server.url + SECRET):
+        with pytest.raises(SlackError, match="webhookUrlFile") as failure:
+            post(None, webhookUrlFile=wrong)
+        assert "s3cr3t" not in str(failure.value)
+
+
+def test_a_post_goes_through_the_proxy_that_the_environment_names(server, monkeypatch):
+    with WebServer() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "example.com")
+        post(server.url)
+    assert ([each.path for each in proxy.requests], server.requests) == ([server.url + SECRET], [])
