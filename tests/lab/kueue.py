@@ -11,6 +11,7 @@ The first half of the class runs Kueue; the second does what a user or a kubelet
 
 import base64
 import json
+import secrets
 from contextlib import contextmanager
 
 import urllib3
@@ -166,14 +167,14 @@ class Kueue:
             return False
 
     def _reconciles(self):
-        """Whether a flavor gets through the webhooks, and has its finalizer put back by a controller."""
-        flavor = objects.resource_flavor("lab-probe")
+        """Whether a flavor gets through the webhooks, and is given its finalizer by a controller."""
         try:
-            self.api.apply(flavor)
-            self.api.patch(*ref(flavor), [{"op": "add", "path": "/metadata/finalizers", "value": []}])
-            return wait_for(lambda: self.api.get(*ref(flavor))["metadata"].get("finalizers"), "Kueue", 1)
-        except (ApiError, TimeoutError):
+            # A new one each time, since Kueue looks at a flavor's finalizer only when it first sees it.
+            flavor = self.api.create(objects.resource_flavor(f"lab-probe-{secrets.token_hex(4)}"))
+        except ApiError:
             return False
+        wait_for(lambda: self.api.get(*ref(flavor))["metadata"].get("finalizers"), "Kueue's controllers", 300)
+        return self.api.delete(*ref(flavor))
 
     def tenant(self, quota=None, **spec):
         """A new Namespace's name. Its LocalQueue "main" feeds a new ClusterQueue of that same name."""
