@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 ATTEMPTS = 4
 _FIRST_BACKOFF = 0.25
-_LONGEST_RETRY_AFTER = 60.0  # asked to wait longer, give up rather than come back early
+LONGEST_RETRY_AFTER = 60.0  # asked to wait longer, give up rather than come back early
 _CHUNK = 1 << 18
 _HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": f"kueue-gc/{__version__}"}
 
@@ -41,11 +41,12 @@ class Request:
         return f"{self.verb} {self.target.description}"
 
 
-def retry_delay(error: ApiError, attempt: int) -> float | None:
+def retry_delay(error: ApiError, attempt: int, previous: ApiError | None = None) -> float | None:
     """How long to wait after a failed attempt, counted from 1. None if it is not worth another."""
     if error.status == 401:
-        return 0.0 if attempt == 1 else None  # once more, with credentials read afresh
-    if not error.strain or attempt >= ATTEMPTS or (error.retry_after or 0) > _LONGEST_RETRY_AFTER:
+        # Once more, with credentials read afresh, unless that has just been tried.
+        return 0.0 if attempt == 1 or (previous and previous.status != 401) else None
+    if not error.strain or attempt >= ATTEMPTS or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
         return None
     return max(error.retry_after or 0, _FIRST_BACKOFF * 2.0 ** (attempt - 1) * random.uniform(1, 1.5))
 
@@ -66,15 +67,16 @@ class Client:
         return self.read(Request("get", target), shape)
 
     def read(self, request: Request, shape: type[T], most_bytes: int | None = None) -> T:
-        attempt = 0
+        attempt, previous = 0, None
         while True:
             attempt += 1
             try:
                 return self.send(request, shape, most_bytes)
             except ApiError as error:
-                delay = retry_delay(error, attempt) if self.retries else None
+                delay = retry_delay(error, attempt, previous) if self.retries else None
                 if delay is None:
                     raise
+                previous = error
             self.stop.wait(delay)
 
     def send(self, request: Request, shape: type[T], most_bytes: int | None = None) -> T:

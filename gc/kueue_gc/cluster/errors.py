@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# Each has a space, which the names that a message quotes cannot have.
+_WEBHOOK_PHRASES = ("failed calling webhook", "admission webhook", "conversion webhook", "AdmissionPolicy '")
+
 
 class ClusterError(Exception):
     pass
@@ -32,7 +35,7 @@ class ApiError(ClusterError):
 
     @property
     def from_webhook(self) -> bool:
-        return any(word in self.message for word in ("webhook", "AdmissionPolicy"))
+        return any(phrase in self.message for phrase in _WEBHOOK_PHRASES)
 
     @property
     def strain(self) -> bool:

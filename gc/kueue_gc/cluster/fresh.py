@@ -40,8 +40,9 @@ class FreshEvidence:
         }
         if workload.pod_group or any(ref.kind == POD for ref in workload.owners):
             owners[POD, namespace] = self._pods(workload)
-        if needs_every_pod(workload, Inventory([workload], owners)):
-            owners[POD, namespace] = Listing(self._lists.read(self._queries.owners(POD, namespace)), whole=True)
+        partial = Inventory([workload], owners)
+        if needs_every_pod(workload, partial) and not partial.listing(POD, namespace).whole:
+            owners[POD, namespace] = self._every_pod(namespace)
         return Inventory([workload], owners, self._namespace(namespace))
 
     def _namespace(self, name: str) -> Mapping[str, Namespace]:
@@ -87,5 +88,9 @@ class FreshEvidence:
 
         labelled = pods(f"{GROUP_NAME}={workload.name}") if is_label_value(workload.name) else {}
         # A pod can also name its group in an annotation, which no selector can ask for.
-        others = pods(f"!{GROUP_NAME},{MANAGED}=true", _LIVE) if labelled else pods(f"!{GROUP_NAME}")
-        return self._owners(POD, workload, {**labelled, **others})
+        if not labelled:
+            return self._every_pod(workload.namespace)
+        return self._owners(POD, workload, {**labelled, **pods(f"!{GROUP_NAME},{MANAGED}=true", _LIVE)})
+
+    def _every_pod(self, namespace: str) -> Listing:
+        return Listing(self._lists.read(self._queries.owners(POD, namespace)), whole=True)

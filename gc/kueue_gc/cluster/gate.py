@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -20,7 +20,7 @@ class WriteRefusedError(ClusterError):
 
 
 class _Deleted(Wire):
-    kind: str
+    kind: Literal["Status", "Workload"]  # any other answer is not the API server's word
     metadata: dict[str, Any] = {}  # noqa: RUF012
 
 

@@ -10,7 +10,7 @@ import msgspec
 import structlog
 
 from kueue_gc.cluster.client import Client, Status, retry_delay
-from kueue_gc.cluster.errors import ApiError, ClusterError
+from kueue_gc.cluster.errors import ApiError, ClusterError, is_refusal
 from kueue_gc.cluster.lists import Lists, Query, R
 from kueue_gc.cluster.metadata import Wire
 
@@ -77,7 +77,7 @@ class _Mirror(Generic[R]):
         self._turn = 0  # a follower of an earlier turn has been given up on, and may change nothing
         self._heard_at = self._listed_at = -math.inf
         self._read_at = time.monotonic()
-        self._closed = False
+        self._closed = self._refused = False
 
     @property
     def unused(self) -> bool:
@@ -128,7 +128,7 @@ class _Mirror(Generic[R]):
             except ClusterError as error:
                 failures += 1
                 delay = retry_delay(error, failures) if isinstance(error, ApiError) else None
-                log.debug("watch_interrupted", resource=str(self.query.resource), error=str(error))
+                self._log_interruption(error)
                 with self._lock:
                     if turn == self._turn:
                         self._heard_at = -math.inf
@@ -139,6 +139,14 @@ class _Mirror(Generic[R]):
         with self._lock:
             if turn == self._turn:
                 self._version, self._records = None, {}
+
+    def _log_interruption(self, error: ClusterError) -> None:
+        entry = log.bind(resource=str(self.query.resource), error=str(error))
+        if is_refusal(error) and not self._refused:
+            self._refused = True
+            entry.warning("watch_refused", note="until it is allowed, each sweep lists them again")
+        else:
+            entry.debug("watch_interrupted")
 
     def _watch(self, turn: int, span: int) -> int:
         """Applies one watch's events, and gives their number."""

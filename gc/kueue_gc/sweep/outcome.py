@@ -23,11 +23,13 @@ class Result:
     outcome: Outcome
     note: str | None = None
     accepted: bool = False  # the API server took our delete, whatever came of it
+    in_doubt: bool = False  # a delete was sent, and nobody knows what came of it
     released: bool = False  # we took Kueue's finalizer off
     error: ClusterError | None = None
 
 
 DEFERRED = Result(Outcome.DEFERRED)
+CHANGED = Result(Outcome.CHANGED, "it changed after the plan was made")
 
 
 @dataclass(frozen=True)

@@ -26,21 +26,25 @@ def log_result(plan: Plan, verdict: Verdict, result: Result) -> None:
         note=result.note,
     )
     if result.outcome is Outcome.FAILED:
-        entry.error("delete_failed")
+        # If it did go, no later sweep will see it, and this is the only trace.
+        entry.error("delete_failed", **(_particulars(plan, verdict) if result.in_doubt else {}))
     elif result.outcome is Outcome.TERMINATING and not result.released:
         entry.warning("finalizer_not_released")
     elif result.outcome in (Outcome.GONE, Outcome.CHANGED):
         entry.info("delete_skipped")
     if result.accepted or result.released or result.outcome is Outcome.DELETED:
-        entry.info(
-            RECORD,
-            local_queue=workload.local_queue,
-            cluster_queue=workload.cluster_queue,
-            failed=plan.case(verdict).failed,
-            created_at=format_time(workload.created_at),
-            admitted_at=format_time(workload.admitted_at),
-            finished_at=format_time(workload.finished_at),
-            requests={name: format_quantity(amount) for name, amount in workload.requests},
-            bytes=workload.size,
-            finalizer_released=result.released,
-        )
+        entry.info(RECORD, **_particulars(plan, verdict), finalizer_released=result.released)
+
+
+def _particulars(plan: Plan, verdict: Verdict) -> dict[str, object]:
+    workload = verdict.workload
+    return {
+        "local_queue": workload.local_queue,
+        "cluster_queue": workload.cluster_queue,
+        "failed": plan.case(verdict).failed,
+        "created_at": format_time(workload.created_at),
+        "admitted_at": format_time(workload.admitted_at),
+        "finished_at": format_time(workload.finished_at),
+        "requests": {name: format_quantity(amount) for name, amount in workload.requests},
+        "bytes": workload.size,
+    }

@@ -2,39 +2,24 @@
 
 import threading
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from kueue_gc.cluster.client import retry_delay
+from kueue_gc.cluster.client import LONGEST_RETRY_AFTER, retry_delay
 from kueue_gc.cluster.errors import ApiError, ClusterError, StoppedError
 from kueue_gc.cluster.fresh import FreshEvidence
 from kueue_gc.cluster.gate import Gate, WriteRefusedError
 from kueue_gc.cluster.metadata import Metadata, Object
-from kueue_gc.core.decision import Action, Verdict
+from kueue_gc.core.decision import Action, Reason, Verdict
 from kueue_gc.core.explanation import detail
 from kueue_gc.core.plan import decide_again
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import KUEUE_FINALIZER, Workload
-from kueue_gc.sweep.outcome import DEFERRED, Outcome, Result
+from kueue_gc.sweep.attempts import RELEASED_BUT_HELD, Attempts
+from kueue_gc.sweep.outcome import CHANGED, DEFERRED, Outcome, Result
 from kueue_gc.sweep.pacer import Pacer
 
 _SLOW_WEBHOOK = 1.0  # seconds
-_CHANGED = Result(Outcome.CHANGED, "it changed after the plan was made")
-
-
-@dataclass
-class _Progress:
-    """What earlier attempts at one Workload have done."""
-
-    maybe_deleted: bool = False  # a delete was sent, and its answer lost
-    accepted: bool = False  # our delete made it terminating
-    maybe_released: bool = False
-
-    @property
-    def ours(self) -> bool:
-        return self.maybe_deleted or self.accepted or self.maybe_released
-
-    def vanished(self) -> Result:
-        return Result(Outcome.DELETED if self.ours else Outcome.GONE, released=self.maybe_released)
+_BY_RETENTION = {Reason.EXPIRED, Reason.OVER_LIMIT}
 
 
 @dataclass
@@ -46,27 +31,19 @@ class Remover:
     stop: threading.Event
     _webhook_hangs: bool = False
 
-    def remove(self, planned: Verdict) -> Result:
-        progress = _Progress()
-        result = self._with_retries(planned, progress)
-        if result.outcome in (Outcome.CHANGED, Outcome.DEFERRED) and progress.accepted:
-            result = replace(result, outcome=Outcome.TERMINATING)
-        elif result.outcome is Outcome.DEFERRED and progress.maybe_deleted:
-            result = replace(result, outcome=Outcome.FAILED, note="stopped; a delete may have gone through")
-        return replace(result, accepted=progress.accepted)
-
-    def _with_retries(self, planned: Verdict, progress: _Progress) -> Result:
-        attempt = 0
+    def remove(self, attempts: Attempts) -> Result:
+        """The last attempt's result."""
+        count, previous = 0, None
         while self.pacer.wait_for_turn(self.stop):
-            attempt += 1
+            count += 1
             try:
-                return self._attempt(planned, progress)
+                return self._attempt(attempts)
             except (WriteRefusedError, StoppedError) as error:
                 return Result(Outcome.DEFERRED, str(error), error=error)
             except ApiError as error:
-                delay = retry_delay(error, attempt)
                 if error.strain:
-                    self.pacer.strained((error.retry_after or 0) if delay else 0)
+                    self.pacer.strained(min(error.retry_after or 0, LONGEST_RETRY_AFTER))
+                delay, previous = retry_delay(error, count, previous), error
                 if delay is None:
                     return Result(Outcome.FAILED, str(error), error=error)
                 self.stop.wait(delay)
@@ -74,38 +51,49 @@ class Remover:
                 return Result(Outcome.FAILED, str(error), error=error)
         return DEFERRED
 
-    def _attempt(self, planned: Verdict, progress: _Progress) -> Result:
-        workload = planned.workload
-        held = None
-        # One that is terminating gets no second DELETE, which would override the first one's propagation.
-        if workload.terminating_since is not None or progress.ours:
-            current = self._look_up(workload)
-            if current is None:
-                return progress.vanished()
-            if not progress.ours and current.resource_version != workload.resource_version:
-                return _CHANGED
-            if current.deletion_timestamp:
-                held, progress.accepted = current, progress.accepted or progress.maybe_deleted
+    def _attempt(self, attempts: Attempts) -> Result:
+        workload = attempts.planned.workload
+        current = None
+        if workload.terminating_since is not None or attempts.wrote:
+            if (current := self._look_up(workload)) is None:
+                return attempts.vanished()
+            if result := attempts.catch_up(current):
+                return result
 
-        if refusal := self._check_again(planned):
+        if refusal := self._check_again(attempts.planned):
             return Result(Outcome.CHANGED, refusal)
         if self.stop.is_set():
             return DEFERRED
+        # One that is terminating gets no second DELETE, which would override the first one's propagation.
+        if current and current.deletion_timestamp:
+            return self._release(workload, current, attempts)
+        return self._delete(workload, attempts)
 
+    def _delete(self, workload: Workload, attempts: Attempts) -> Result:
+        started, attempts.deleting = time.monotonic(), True
+        try:
+            held = self.gate.delete(workload)
+            attempts.accepted = True
+        except ApiError as error:
+            if error.says_gone(workload.name):
+                return attempts.vanished()
+            if error.status == 409:
+                return self._after_conflict(workload, attempts) if attempts.maybe_deleted else CHANGED
+            attempts.maybe_deleted |= error.may_have_applied
+            raise
+        finally:
+            attempts.deleting = False
+        self.pacer.answered(time.monotonic() - started)
         if held is None:
-            started = time.monotonic()
-            try:
-                held = self.gate.delete(workload)
-            except ApiError as error:
-                if error.says_gone(workload.name):
-                    return progress.vanished()
-                if error.status == 409:
-                    return _CHANGED
-                progress.maybe_deleted |= error.may_have_applied
-                raise
-            self.pacer.answered(time.monotonic() - started)
-            progress.accepted = True
-        return self._release(workload, held, progress) if held else Result(Outcome.DELETED)
+            return Result(Outcome.DELETED)
+        attempts.held_version = held.resource_version
+        return self._release(workload, held, attempts)
+
+    def _after_conflict(self, workload: Workload, attempts: Attempts) -> Result:
+        """The change may be our own earlier delete, landing late. That is worth one more attempt."""
+        if (current := self._look_up(workload)) is None:
+            return attempts.vanished()
+        return attempts.catch_up(current) or (self._attempt(attempts) if attempts.accepted else CHANGED)
 
     def _check_again(self, planned: Verdict) -> str | None:
         """Why not, if fresh evidence says no. Nothing may wait between this and the write."""
@@ -115,14 +103,15 @@ class Remover:
         if decided is None:
             return "its owner's labels changed after the plan was made"
         case, verdict = decided
-        if verdict.action is Action.KEEP or verdict.reason is not planned.reason:
+        same_grounds = verdict.reason is planned.reason or {verdict.reason, planned.reason} == _BY_RETENTION
+        if verdict.action is Action.KEEP or not same_grounds:
             return f"now {verdict.reason}: {detail(verdict, case, self.policy, now)}"
         return None
 
-    def _release(self, workload: Workload, held: Metadata, progress: _Progress) -> Result:
+    def _release(self, workload: Workload, held: Metadata, attempts: Attempts) -> Result:
         waiting = f"held by {', '.join(held.finalizers or ())}"
         if KUEUE_FINALIZER not in (held.finalizers or ()) or not self.policy.release_finalizers:
-            return Result(Outcome.TERMINATING, waiting, released=progress.maybe_released)
+            return Result(Outcome.TERMINATING, waiting)
         if self._webhook_hangs:
             return Result(Outcome.TERMINATING, f"{waiting}; not released, as a webhook is timing out")
         started = time.monotonic()
@@ -130,18 +119,16 @@ class Remover:
             gone = self.gate.release(workload, held)
         except ApiError as error:
             if error.says_gone(workload.name):  # Kueue released it first
-                return progress.vanished()
+                return attempts.vanished()
             if error.status == 409:
-                return _CHANGED if self._look_up(workload) else progress.vanished()
+                return CHANGED if self._look_up(workload) else attempts.vanished()
             # Kueue's webhooks go down with it. Deletes still work then, and must not wait for each timeout.
             if error.from_webhook:
                 self._webhook_hangs |= time.monotonic() - started > _SLOW_WEBHOOK
                 return Result(Outcome.TERMINATING, f"{waiting}; {error}")
-            progress.maybe_released |= error.may_have_applied
+            attempts.maybe_released |= error.may_have_applied
             raise
-        if gone:
-            return Result(Outcome.DELETED, released=True)
-        return Result(Outcome.TERMINATING, "held by another party's finalizer", released=True)
+        return Result(Outcome.DELETED, released=True) if gone else RELEASED_BUT_HELD
 
     def _look_up(self, workload: Workload) -> Metadata | None:
         target = self.gate.workloads.at(workload.namespace, workload.name)

@@ -3,14 +3,18 @@
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Set
+from typing import NamedTuple
 
 import structlog
 
+from kueue_gc.cluster.client import LONGEST_RETRY_AFTER
 from kueue_gc.cluster.errors import ApiError, ClusterError
 from kueue_gc.cluster.gate import WriteRefusedError
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
-from kueue_gc.sweep.outcome import Outcome, Result, SweepResult
+from kueue_gc.core.records import Kind
+from kueue_gc.sweep.attempts import Attempts
+from kueue_gc.sweep.outcome import DEFERRED, Outcome, Result, SweepResult
 from kueue_gc.sweep.record import log_result
 from kueue_gc.sweep.removal import Remover
 
@@ -23,6 +27,21 @@ _FAILING = 10
 EXIT_GRACE = 4.0  # seconds for requests in flight, once the process is ending
 
 
+class _Lane(NamedTuple):
+    """Workloads that take the same requests to remove, so that what blocks one blocks them all, and no others."""
+
+    namespace: str
+    owner_kinds: frozenset[Kind]
+    needs_delete: bool
+    needs_patch: bool
+
+
+def _lane(verdict: Verdict) -> _Lane:
+    workload = verdict.workload
+    kinds = frozenset(ref.kind for ref in workload.owners)
+    return _Lane(workload.namespace, kinds, workload.terminating_since is None, workload.held_by_kueue)
+
+
 class Sweep:
     def __init__(self, plan: Plan, remover: Remover, on_result: Callable[[Verdict, Result], None]) -> None:
         self._plan, self._remover, self._on_result = plan, remover, on_result
@@ -30,7 +49,8 @@ class Sweep:
         self._lock = threading.Lock()
         self._taken: dict[str, Result] = {}
         self._server_failures = 0
-        self._refusals: Counter[str] = Counter()  # in a row, by namespace
+        self._obstacles: Counter[_Lane] = Counter()  # in a row
+        self._in_flight: set[Attempts] = set()
         self._gave_up: str | None = None
 
     def run(self, failed_before: Set[str] = frozenset()) -> SweepResult:
@@ -51,6 +71,9 @@ class Sweep:
                 worker.start()
             self._wait_for(workers)
         with self._lock:
+            # The process is ending while their requests hang. What was sent must still reach the log.
+            for attempts in list(self._in_flight):
+                self._finish(attempts, DEFERRED)
             return SweepResult(len(due), dict(self._taken), self._gave_up)
 
     def _wait_for(self, workers: list[threading.Thread]) -> None:
@@ -66,32 +89,46 @@ class Sweep:
                 verdict = batch.popleft()
             except IndexError:
                 return
-            if self._refusals[verdict.workload.namespace] >= _FAILING:
-                continue  # a permission is missing there, and asking again will not grant it
+            attempts = Attempts(verdict)
+            with self._lock:
+                if self._obstacles[_lane(verdict)] >= _FAILING:
+                    continue
+                self._in_flight.add(attempts)
             try:
-                result = self._remover.remove(verdict)
+                result = self._remover.remove(attempts)
             except Exception as error:
                 log.exception("unexpected_error", workload=verdict.workload.key)
                 result = Result(Outcome.FAILED, f"unexpected {type(error).__name__}")
             with self._lock:
-                self._taken[verdict.workload.uid] = result
-                self._watch_for_trouble(verdict.workload.namespace, result)
-                log_result(self._plan, verdict, result)
-                self._on_result(verdict, result)
+                if attempts in self._in_flight:
+                    self._finish(attempts, result)
 
-    def _watch_for_trouble(self, namespace: str, result: Result) -> None:
+    def _finish(self, attempts: Attempts, result: Result) -> None:
+        self._in_flight.remove(attempts)
+        verdict, result = attempts.planned, attempts.conclude(result)
+        self._taken[verdict.workload.uid] = result
+        self._watch_for_trouble(_lane(verdict), result)
+        log_result(self._plan, verdict, result)
+        self._on_result(verdict, result)
+
+    def _watch_for_trouble(self, lane: _Lane, result: Result) -> None:
         error = result.error
         if isinstance(error, WriteRefusedError):
             self._give_up(error)
         elif result.outcome is not Outcome.FAILED or not error:
-            self._server_failures = self._refusals[namespace] = 0
-        elif isinstance(error, ApiError) and error.forbidden and not error.from_webhook:
-            self._refusals[namespace] += 1
+            self._server_failures = self._obstacles[lane] = 0
         elif not isinstance(error, ApiError) or error.strain or error.status == 401:
             self._server_failures += 1
             answered = isinstance(error, ApiError) and error.status
-            if self._server_failures >= (_FAILING if answered else _UNANSWERED):
+            told_to_leave = isinstance(error, ApiError) and (error.retry_after or 0) > LONGEST_RETRY_AFTER
+            if told_to_leave or self._server_failures >= (_FAILING if answered else _UNANSWERED):
                 self._give_up(error)
+        # A missing permission or endpoint, or a webhook that is down. One that answers is judging the object.
+        elif error.status >= 500 if error.from_webhook else error.status in (403, 404):
+            self._obstacles[lane] += 1
+            if self._obstacles[lane] == _FAILING:
+                note = "Workloads like these wait for the next sweep"
+                log.warning("deletes_set_aside", namespace=lane.namespace, error=str(error), note=note)
 
     def _give_up(self, error: ClusterError) -> None:
         if not self._stop.is_set():
