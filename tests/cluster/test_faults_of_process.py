@@ -1,0 +1,72 @@
+"""The collector, or the API server, is stopped or killed in the middle of a sweep."""
+
+import signal
+import time
+
+import pytest
+
+from tests.cluster.sweeping import DAY, exists, load_due, load_held, settings, sweep
+from tests.lab import product
+from tests.lab.api import ref
+from tests.lab.objects import job, workload
+
+
+@pytest.mark.parametrize(("method", "path"), [("GET", "/workloads$"), ("DELETE", "")])
+def test_sigterm_ends_the_daemon_with_status_0_while_a_request_hangs(lab, proxy, namespace, method, path):
+    due = load_due(lab, namespace, 2)
+    hung = proxy.on(method, path, times=None).hang()
+    with product.Daemon(settings(namespace, api={"timeout": "1h"}), proxy.kubeconfig) as daemon:
+        daemon.wait_for(lambda: hung.hits, "the request")
+        assert daemon.terminate() == 0
+        assert "Traceback" not in daemon.stderr
+        # Nobody knows what became of a delete in flight, and the log must say so.
+        in_doubt = [each for each in daemon.logs("delete_failed") if "may have gone through" in each["note"]]
+        assert len(in_doubt) == (method == "DELETE")
+    assert len(hung.hits) == 1
+    assert all(exists(lab, each) for each in due)
+
+
+def test_the_next_process_finishes_what_kill_9_interrupted(lab, proxy, namespace):
+    (held,) = load_held(lab, namespace, 1)
+    load_due(lab, namespace, 5)
+    live = job(namespace, "live", "running")
+    needed = workload(live, finished=DAY, reason="FailedToStart")
+    lab.load(live, needed)
+    between = proxy.on("PATCH").hang()
+    with product.Daemon(settings(namespace), proxy.kubeconfig) as daemon:
+        daemon.wait_for(lambda: between.hits, "the moment between a delete and its patch")
+        assert daemon.kill() == -signal.SIGKILL
+
+    # Kueue gets a minute to take its own finalizer off, so let that minute have passed.
+    stranded = lab.api.get(*ref(held))
+    assert stranded["metadata"]["deletionTimestamp"]
+    stranded["metadata"]["deletionTimestamp"] = held["metadata"]["creationTimestamp"]
+    lab.load(stranded)
+    swept = sweep("once", settings(namespace), proxy.kubeconfig)
+    assert (swept.error, swept.counts) == (None, {"deleted": 6})
+    assert lab.api.names("Workload", namespace) == {needed["metadata"]["name"]}
+    assert len(lab.api.names("Job", namespace)) == 7
+
+
+def test_the_daemon_outlives_a_restart_of_the_api_server_in_mid_sweep(lab, namespace):
+    load_due(lab, namespace, 40)
+    live = job(namespace, "live", "running")
+    needed = workload(live, finished=DAY, reason="FailedToStart")
+    lab.load(live, needed)
+    config = settings(namespace, schedule="1s", pacing={"maxPerSecond": 10, "concurrency": 4})
+    with product.Daemon(config, lab.kubeconfig) as daemon:
+        daemon.wait_for_log("workload_deleted")
+        lab.stop_apiserver()
+        try:
+            daemon.wait_for_log("sweep_finished", result="error")
+            assert daemon.get("/healthz")[0] == 200
+        finally:
+            lab.start_apiserver()
+        back_at = time.time()
+        daemon.wait_for(lambda: (daemon.metric("last_success_timestamp_seconds") or 0) > back_at, "a good sweep")
+        daemon.wait_for(lambda: lab.api.names("Workload", namespace) == {needed["metadata"]["name"]}, "the rest to go")
+        assert daemon.terminate() == 0
+        recorded = [record["uid"] for record in daemon.logs("workload_deleted")]
+        in_doubt = {each["uid"] for each in daemon.logs("delete_failed") if "may have gone through" in each["note"]}
+    assert len(recorded) == len(set(recorded))
+    assert len({*recorded, *in_doubt}) == 40

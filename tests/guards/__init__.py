@@ -1,0 +1,1 @@
+"""`make guards`: removes each safety guard in turn, in a copy of the source, and expects a test to fail."""

@@ -1,0 +1,94 @@
+"""The guards: the text that makes each one, what is left without it, and the tests that should notice."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+SOURCE = ROOT / "gc" / "kueue_gc"
+
+_GATE = "tests/cluster/test_gate.py"
+_RACES = "tests/cluster/test_races.py"
+
+
+class Guard(NamedTuple):
+    name: str
+    file: str
+    text: str
+    without: str
+    tests: str
+    keywords: str  # for pytest's -k
+
+    def remove_from(self, source):
+        if (count := source.count(self.text)) != 1:
+            raise LookupError(f"{self.file} has the text of the guard {self.name} {count} times; update {__name__}")
+        return source.replace(self.text, self.without)
+
+
+GUARDS = (
+    Guard(
+        "owner-check",
+        "core/decision.py",
+        "if case.owner_in(State.RUNNING):",
+        "if False:",
+        _GATE,
+        "whose_job_still_runs",
+    ),
+    Guard(
+        "re-check",
+        "sweep/removal.py",
+        "if refusal := self._check_again(attempts.planned):",
+        "if refusal := None:",
+        _RACES,
+        "once and spares_a_workload",
+    ),
+    Guard(
+        "uid-precondition",
+        "cluster/gate.py",
+        '{"uid": workload.uid, "resourceVersion": workload.',
+        '{"resourceVersion": workload.',
+        _GATE,
+        "another_uid",
+    ),
+    Guard(
+        "version-precondition",
+        "cluster/gate.py",
+        ', "resourceVersion": workload.resource_version',
+        "",
+        _RACES,
+        "once and spares_a_workload",
+    ),
+    Guard(
+        "patch-precondition",
+        "cluster/gate.py",
+        '"resourceVersion": held.resource_version, ',
+        "",
+        _RACES,
+        "once and leaves_a_workload_terminating",
+    ),
+    Guard(
+        "finalizer-filter",
+        "cluster/gate.py",
+        "[name for name in held.finalizers or () if name != KUEUE_FINALIZER]",
+        "[]",
+        _RACES,
+        "once and leaves_a_workload_terminating",
+    ),
+    Guard("dry-run-gate", "cluster/gate.py", "if self.dry_run:", "if False:", _GATE, "shut_gate and dry_run"),
+    Guard(
+        "dry-run-collector",
+        "app/collector.py",
+        "if self.settings.dry_run:\n            return None",
+        "if False:\n            return None",
+        _GATE,
+        "by_default",
+    ),
+    Guard("leader-gate", "cluster/gate.py", "if not self.is_leader():", "if False:", _GATE, "shut_gate and standby"),
+    Guard(
+        "404-of-that-object",
+        "cluster/errors.py",
+        "self.status == 404 and self.about == name",
+        "self.status == 404",
+        "tests/cluster/test_faults.py",
+        "once and lasting_fault and 404",
+    ),
+)
