@@ -2,6 +2,7 @@
 
 import math
 import socket
+import sys
 import threading
 import time
 import uuid
@@ -21,7 +22,12 @@ log = structlog.get_logger()
 
 # A standby waits the whole duration. The last third is for a delete that is already on its way.
 _TRUSTED_SHARE = 2 / 3
-_RELEASE_TIMEOUT = 2.0
+_RELEASE_TIMEOUT = 4.0  # all told; it comes out of the ten seconds after SIGTERM
+
+
+def _clock() -> float:
+    """Monotonic. On Linux time.monotonic stands still while the machine is suspended, and this does not."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.monotonic()
 
 
 class Elector:
@@ -34,11 +40,13 @@ class Elector:
         self._namespace, self._name, self._duration = namespace, name, duration
         self._lock = threading.Lock()
         self._leads_until = -math.inf
-        self._seen: tuple[object, float] = (None, 0.0)  # the Lease's content, and since when
+        self._term = 0  # how often it has become the leader
+        self._seen: tuple[dict[str, Any], float] = ({}, 0.0)  # the Lease's content, and since when
+        self._holders_duration = duration
         self._resigned = threading.Event()
 
     def is_leader(self) -> bool:
-        return time.monotonic() < self._leads_until and not self._resigned.is_set()
+        return _clock() < self._leads_until and not self._resigned.is_set()
 
     def campaign(self) -> bool:
         """One attempt to take or renew the Lease."""
@@ -46,7 +54,7 @@ class Elector:
             if self._resigned.is_set():
                 return False
             # From before the request: a standby starts counting when it sees the write, which is later.
-            started = time.monotonic()
+            started = _clock()
             lease = self._read(self._client)
             if self._held_by_another(lease):
                 self._leads_until = -math.inf
@@ -59,6 +67,8 @@ class Elector:
                 self._leads_until = -math.inf
                 return False
             self.holder = self.identity
+            if not self.is_leader():
+                self._term += 1
             self._leads_until = started + self._duration * _TRUSTED_SHARE
             return self.is_leader()
 
@@ -67,6 +77,9 @@ class Elector:
         if self.campaign():
             return True
         first_seen = self._seen[0]
+        if self._claims_to_last() > self._duration + self._period:
+            return False
+        log.info("waiting_for_lease", lease=self.description, holder=self.holder, at_most=self._holders_duration)
         while not stop.wait(self._period):
             if self.campaign():
                 return True
@@ -80,10 +93,14 @@ class Elector:
     def resign(self) -> None:
         """Hands the Lease back, so that a standby need not wait. Call it once no delete is in flight."""
         self._resigned.set()
-        if self.holder != self.identity or not self._lock.acquire(timeout=_RELEASE_TIMEOUT / 2):
+        deadline = _clock() + _RELEASE_TIMEOUT
+        # The lock comes first, because a claim that is in flight may yet make this process the holder.
+        if not self._lock.acquire(timeout=_RELEASE_TIMEOUT / 2):
             return
         try:
-            client = replace(self._client, timeout=_RELEASE_TIMEOUT / 2)
+            if self.holder != self.identity:
+                return
+            client = replace(self._client, timeout=(deadline - _clock()) / 2)
             lease = self._read(client)
             if lease["spec"].get("holderIdentity") == self.identity:
                 save_lease(client, {**lease, "spec": {**lease["spec"], "holderIdentity": ""}})
@@ -97,7 +114,7 @@ class Elector:
         return min(self._duration / 7.5, 10)
 
     def _keep_campaigning(self, on_change: Callable[[bool], None]) -> None:
-        leading, last_error = None, ""
+        announced, last_error = None, ""
         while not self._resigned.is_set():
             try:
                 self.campaign()
@@ -106,10 +123,14 @@ class Elector:
                 if str(error) != last_error:
                     log.warning("lease_failed", lease=self.description, error=str(error))
                 last_error = str(error)
-            if leading != (now := self.is_leader()) and not self._resigned.is_set():
-                leading = now
-                log.info("leading" if now else "standing_by", lease=self.description, holder=self.holder)
-                on_change(now)
+            except Exception:  # were this thread to end, the process would look healthy and never lead again
+                log.exception("lease_failed", lease=self.description)
+            # By term, because a lead that ran out and was won back since the last look has still ended a sweep.
+            term = self._term if self.is_leader() else 0
+            if term != announced and not self._resigned.is_set():
+                announced = term
+                log.info("leading" if term else "standing_by", lease=self.description, holder=self.holder)
+                on_change(bool(term))
             self._resigned.wait(self._period)
 
     def _read(self, client: Client) -> dict[str, Any]:
@@ -127,14 +148,20 @@ class Elector:
             raise
 
     def _held_by_another(self, lease: dict[str, Any]) -> bool:
-        spec, now = lease["spec"], time.monotonic()
+        spec, now = lease["spec"], _clock()
         if spec != self._seen[0]:
             self._seen = (spec, now)
         if spec:  # a Lease that was deleted is still its last holder's, who may not have noticed
             self.holder = spec.get("holderIdentity") or None
+            self._holders_duration = spec.get("leaseDurationSeconds") or self._duration
         if self.holder in (None, self.identity):
             return False
-        return now - self._seen[1] < float(spec.get("leaseDurationSeconds") or self._duration)
+        return now - self._seen[1] < self._holders_duration
+
+    def _claims_to_last(self) -> float:
+        """The seconds that the holder has left by its own word. Good enough to give way, never to take over."""
+        renewed = self._seen[0].get("renewTime")
+        return datetime.fromisoformat(renewed).timestamp() + self._holders_duration - time.time() if renewed else 0
 
     def _claimed(self, lease: dict[str, Any]) -> dict[str, Any]:
         spec, now = dict(lease["spec"]), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
