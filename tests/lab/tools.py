@@ -52,18 +52,19 @@ def tool(name):
     if name == "go" and (found := _machines_go()):
         return found
     if name == "promtool":
-        return _installed(f"promtool-{PROMETHEUS_MODULE.partition('@')[2]}", _build_promtool) / name
+        return installed(f"promtool-{PROMETHEUS_MODULE.partition('@')[2]}", _build_promtool) / name
     spec = PACKAGES[name]
-    folder = _installed(spec.replace("==", "-"), lambda folder: _install_package(spec, folder))
+    folder = installed(spec.replace("==", "-"), lambda folder: _install_package(spec, folder))
     return folder / "bin" / name
 
 
 def kueue_release():
     """A folder with the program `kueue`, its CRDs in crds/ and its webhooks.yaml."""
-    return _installed(f"kueue-{KUEUE_VERSION}", _build_kueue)
+    return installed(f"kueue-{KUEUE_VERSION}", _build_kueue)
 
 
-def _installed(name, install):
+def installed(name, install):
+    """The cache's folder of this name, which install(folder) fills on first use."""
     # Conda packages have their own path written into them, so an install cannot be made elsewhere
     # and renamed. A marker, written last, is what makes it count.
     folder = cache() / name

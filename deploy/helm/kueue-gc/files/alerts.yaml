@@ -1,0 +1,104 @@
+{{- /* The source of the PrometheusRule and of deploy/monitoring/alerts.yaml. Each alert has a runbook entry. */}}
+{{- $values := .Values.prometheusRule }}
+{{- $ours := $values.selector | default (printf `job="%s",namespace="%s"` (include "kueue-gc.fullname" .) .Release.Namespace) }}
+{{- $queue := "{{ $labels.cluster_queue }}" }}
+{{- $value := `{{ $value | printf "%.0f" }}` }}
+{{- /* A new leader, or one failed sweep, leaves a gap in a gauge, which would restart an alert's clock. */}}
+{{- $due := printf `sum(max by (reason) (max_over_time(kueue_gc_workloads{%s,action="delete"}[10m]%%s)))` $ours }}
+{{- $dry := printf `min(min_over_time(kueue_gc_dry_run{%s}[10m]))` $ours }}
+
+{{- /* It starts from the leader, because a task that never succeeded has no timestamp to be old. */}}
+{{- define "kueue-gc.stale" -}}
+      max by (job) (max_over_time(kueue_gc_leader{ {{- .ours }}}[10m])) == 1
+      unless time() - max by (job) (max_over_time(
+      kueue_gc_last_success_timestamp_seconds{ {{- .ours }},task="{{ .task }}"}[{{ int .age }}s])) < {{ int .age }}
+{{- end }}
+
+sweep:
+  - alert: KueueGcNoLeader
+    expr: >-
+      absent(kueue_gc_leader{ {{- $ours }}} == 1)
+    for: 5m
+    severity: warning
+    summary: No kueue-gc is leading, so nothing is collected or audited.
+  - alert: KueueGcNoRecentSweep
+    expr: >-
+      {{ include "kueue-gc.stale" (dict "ours" $ours "task" "sweep" "age" $values.maxSweepAgeSeconds) }}
+    for: 15m
+    severity: warning
+    summary: kueue-gc has had no successful sweep lately.
+  - alert: KueueGcDeletesFailing
+    expr: >-
+      sum by (job) (increase(kueue_gc_deletes_total{ {{- $ours }},outcome="failed"}[15m])) > 0
+    # Longer than the window, so that one bad sweep is not enough.
+    for: 20m
+    severity: warning
+    summary: kueue-gc keeps failing to delete Workloads.
+  - alert: KueueGcBacklogGrowing
+    expr: >-
+      {{ printf $due "" }} > {{ int $values.backlog }}
+      and {{ printf $due "" }} > {{ printf $due " offset 30m" }}
+      and {{ $dry }} == 0
+    for: 1h
+    severity: warning
+    summary: >-
+      {{ $value }} Workloads are due, and they come faster than kueue-gc deletes them.
+  - alert: KueueGcDryRunLeftOn
+    expr: >-
+      {{ printf $due "" }} > {{ int $values.backlog }}
+      and {{ $dry }} == 1
+    for: 1d
+    severity: info
+    summary: >-
+      {{ $value }} Workloads are due, but kueue-gc is in a dry run.
+  - alert: KueueGcConfigRefused
+    expr: >-
+      sum by (job) (increase(kueue_gc_config_reloads_total{ {{- $ours }},result="error"}[1h])) > 0
+    severity: warning
+    summary: kueue-gc refused a changed config within the last hour, and kept the old one.
+
+audit:
+  - alert: KueueGcNoRecentAudit
+    expr: >-
+      {{ include "kueue-gc.stale" (dict "ours" $ours "task" "audit" "age" $values.maxAuditAgeSeconds) }}
+    for: 15m
+    severity: warning
+    summary: kueue-gc has had no successful audit lately, so the queues are unwatched.
+  - alert: KueueGcSlackFailing
+    expr: >-
+      sum by (job) (increase(kueue_gc_notifications_total{ {{- $ours }},result="error"}[30m])) > 0
+      unless sum by (job) (increase(kueue_gc_notifications_total{ {{- $ours }},result="success"}[30m])) > 0
+    # Longer than the window, so that one lost message is not enough.
+    for: 35m
+    severity: warning
+    summary: kueue-gc cannot post to Slack.
+  {{- range list
+    (list "pending" "KueueGcQueuePending" "warning" "has more pending Workloads than its threshold")
+    (list "wait" "KueueGcQueueWait" "warning" "makes Workloads wait longer than its threshold")
+    (list "quota" "KueueGcQueueQuota" "info" "has run out of quota") }}
+  - alert: {{ index . 1 }}
+    expr: >-
+      max by (job, cluster_queue) (kueue_gc_audit_breach{ {{- $ours }},check="{{ first . }}"}) > 0
+    # Longer than the default time between audits, so that two of them must agree.
+    for: 20m
+    severity: {{ index . 2 }}
+    summary: ClusterQueue {{ $queue }} {{ last . }}.
+  {{- end }}
+  {{- range list
+    (list "kueue-down" "critical" "Kueue's leader Lease has expired, so nothing is being admitted.")
+    (list "stuck-eviction" "warning" "Evicted Workloads seem stuck on an admission check, although they would fit.")
+    (list "eviction-holds-quota" "warning" "Evicted Workloads still hold quota.")
+    (list "quota-leak" "warning" "Workloads hold quota although their owners are done.")
+    (list "check-flapping" "warning" "An admission check keeps sending Workloads back to their queue.")
+    (list "provisioning-api-missing" "warning" "An AdmissionCheck needs a ProvisioningRequest API that is not served.")
+    (list "local-queue-missing" "info" "Workloads wait on a LocalQueue that does not exist.")
+    (list "check-inactive" "warning" "An AdmissionCheck that a queue uses is not active.")
+    (list "queue-inactive" "warning" "A ClusterQueue is not active, and was not stopped on purpose.")
+    (list "metrics-unreachable" "info" "kueue-gc cannot scrape Kueue's metrics.") }}
+  - alert: KueueGc{{ first . | replace "-" " " | title | nospace }}
+    expr: >-
+      max by (job) (kueue_gc_audit_findings{ {{- $ours }},kind="{{ first . }}"}) > 0
+    for: 5m
+    severity: {{ index . 1 }}
+    summary: {{ last . | quote }}
+  {{- end }}

@@ -1,0 +1,52 @@
+{{- define "kueue-gc.name" -}}
+{{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "kueue-gc.fullname" -}}
+{{- $name := include "kueue-gc.name" . }}
+{{- $joined := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) }}
+{{- .Values.fullnameOverride | default $joined | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* For objects outside the release's namespace, where releases of one name would collide. */}}
+{{- define "kueue-gc.globalName" -}}
+{{- list (include "kueue-gc.fullname" .) .Release.Namespace | uniq | join "." }}
+{{- end }}
+
+{{- define "kueue-gc.serviceAccount" -}}
+{{- if not (or .Values.serviceAccount.create .Values.serviceAccount.name) }}
+{{- fail "serviceAccount.create is false, so set serviceAccount.name" }}
+{{- end }}
+{{- .Values.serviceAccount.name | default (include "kueue-gc.fullname" .) }}
+{{- end }}
+
+{{- define "kueue-gc.selectorLabels" -}}
+app.kubernetes.io/name: {{ include "kueue-gc.name" . | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* Takes the root and more labels. Nothing overrides the two that selectors rely on. */}}
+{{- define "kueue-gc.labels" -}}
+{{- $root := first . }}
+{{- $own := dict
+  "app.kubernetes.io/version" $root.Chart.AppVersion
+  "app.kubernetes.io/managed-by" $root.Release.Service
+  "helm.sh/chart" (printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_") }}
+{{- $selector := include "kueue-gc.selectorLabels" $root | fromYaml }}
+{{- mergeOverwrite $own ($root.Values.commonLabels | default dict) (last . | default dict) $selector | toYaml }}
+{{- end }}
+
+{{/* Takes root, and optionally name, namespace or clusterScoped, labels and annotations. */}}
+{{- define "kueue-gc.metadata" -}}
+metadata:
+  name: {{ .name | default (include "kueue-gc.fullname" .root) | quote }}
+  {{- if not .clusterScoped }}
+  namespace: {{ .namespace | default .root.Release.Namespace | quote }}
+  {{- end }}
+  labels:
+    {{- include "kueue-gc.labels" (list .root .labels) | nindent 4 }}
+  {{- with .annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,92 @@
+{{- $config := include "kueue-gc.config" . | fromYaml }}
+{{- $name := include "kueue-gc.globalName" . }}
+{{- $scope := $config.scope | default dict }}
+{{- $namespaces := $scope.namespaces | default list }}
+{{- $literal := and $namespaces (not (regexMatch `[*?\[]` (join "," $namespaces))) }}
+
+{{- if .Values.rbac.create }}
+{{- if or $config.audit.enabled (not $literal) }}
+{{- $role := dict "root" . "name" $name "clusterScoped" true }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "kueue-gc.metadata" $role }}
+rules:
+  {{- include "kueue-gc.readRules" . | trim | nindent 2 }}
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - workloads.kueue.x-k8s.io
+      {{- if $config.audit.enabled }}
+      - admissionchecks.kueue.x-k8s.io
+      - clusterqueues.kueue.x-k8s.io
+      - localqueues.kueue.x-k8s.io
+      {{- end }}
+    verbs: [get]
+  {{- if $config.audit.enabled }}
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [admissionchecks, clusterqueues, localqueues]
+    verbs: [get, list, watch]
+  {{- /* Not a Role in Kueue's namespace, which may not exist yet. */}}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [c1f6bfd2.kueue.x-k8s.io]
+    verbs: [get]
+  {{- end }}
+  {{- if not $literal }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  {{- include "kueue-gc.writeRules" . | trim | nindent 2 }}
+  {{- end }}
+---
+{{ include "kueue-gc.binding" $role }}
+{{- end }}
+
+{{- if $literal }}
+{{- range uniq $namespaces }}
+{{- if not (has . ($scope.excludeNamespaces | default list)) }}
+{{- $role := dict "root" $ "name" $name "namespace" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "kueue-gc.metadata" $role }}
+rules:
+  {{- include "kueue-gc.readRules" $ | trim | nindent 2 }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [{{ quote . }}]
+    verbs: [get]
+  {{- include "kueue-gc.writeRules" $ | trim | nindent 2 }}
+---
+{{ include "kueue-gc.binding" $role }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- if $config.leaderElection.enabled }}
+{{- $role := dict "root" . "name" (print $name "-lease") "namespace" $config.leaderElection.namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "kueue-gc.metadata" $role }}
+rules:
+  {{- /* RBAC cannot limit a create to one name. */}}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote $config.leaderElection.name }}]
+    verbs: [get, update]
+---
+{{ include "kueue-gc.binding" $role }}
+{{- end }}
+{{- end }}
+
+{{- with .Values.kueueMetricsReader }}
+{{- if .enabled }}
+---
+{{ include "kueue-gc.binding" (dict "root" $ "name" (print $name "-metrics") "role" .clusterRole "clusterScoped" true) }}
+{{- end }}
+{{- end }}

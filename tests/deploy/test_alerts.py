@@ -1,0 +1,126 @@
+"""Each alert firing and not firing, by `promtool test rules`."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from kueue_gc.core.durations import parse_duration
+from kueue_gc.core.findings import FindingKind
+from kueue_gc.core.queue_checks import Check
+from tests.deploy.chart import DEPLOY, ROOT, only, quietly, render
+
+RULES = DEPLOY / "monitoring" / "alerts.yaml"
+SWEPT = 'last_success_timestamp_seconds{task="sweep"}'
+AUDITED = 'last_success_timestamp_seconds{task="audit"}'
+DUE = 'workloads{action="delete",reason="expired"}'
+FAILED = 'deletes_total{outcome="failed"}'
+REFUSED = 'config_reloads_total{result="error"}'
+UNSENT = 'notifications_total{result="error"}'
+SENT = 'notifications_total{result="success"}'
+STANDBY = 'leader{instance="standby"}'
+BREACHES = {check: f'audit_breach{{cluster_queue="gpu",check="{check}"}}' for check in Check}
+FINDINGS = {kind: f'audit_findings{{kind="{kind}"}}' for kind in FindingKind}
+
+# In promtool's notation, with a sample each minute: "5+2x100" starts at 5 and adds 2 a hundred times.
+# An x with no number goes on to the end of the case.
+ZERO, ONE, NOW = "0x", "1x", "0+60x"
+HEALTHY = {"leader{}": ONE, STANDBY: ZERO, SWEPT: NOW, AUDITED: NOW, DUE: "20x"}
+HEALTHY |= dict.fromkeys(("dry_run{}", FAILED, REFUSED, UNSENT, SENT, *BREACHES.values(), *FINDINGS.values()), ZERO)
+
+
+def camel(words):
+    return words.title().replace("-", "")
+
+
+# How the series differ from healthy ones (None: absent), the time to look, and the only alert that fires then.
+CASES = {
+    "all is well": ({}, "2h", None),
+    "only standbys": ({"leader{}": ZERO, SWEPT: None, AUDITED: None}, "30m", "NoLeader"),
+    "nothing is scraped": (dict.fromkeys(HEALTHY), "10m", "NoLeader"),
+    "a change of leader": ({"leader{}": "1x5 0x20", STANDBY: "0x7 1x20"}, "7m", None),
+    "sweeps stopped succeeding": ({SWEPT: ZERO}, "80m", "NoRecentSweep"),
+    "sweeps stopped a short while ago": ({SWEPT: ZERO}, "59m", None),
+    "no sweep ever succeeded": ({SWEPT: None}, "20m", "NoRecentSweep"),
+    "the first sweep is under way": ({SWEPT: None}, "10m", None),
+    "a restart forgot a recent success": ({SWEPT: "0+60x30 stale"}, "80m", None),
+    "audits stopped succeeding": ({AUDITED: ZERO}, "80m", "NoRecentAudit"),
+    "deletes keep failing": ({FAILED: "0+1x60"}, "30m", "DeletesFailing"),
+    "one sweep had failures": ({FAILED: "0 0 50x60"}, "16m", None),
+    "a large backlog grows": ({DUE: "5000+10x200"}, "2h", "BacklogGrowing"),
+    "a large backlog shrinks": ({DUE: "5000-10x200"}, "2h", None),
+    "a small backlog grows": ({DUE: "0+1x200"}, "2h", None),
+    "a dry run is new": ({"dry_run{}": ONE, DUE: "5000+1x"}, "2h", None),
+    "a dry run is old, and restarted once": (
+        {"dry_run{}": "1x597 stale _x4 1x", DUE: "5000x597 stale _x4 5000x"},
+        "25h",
+        "DryRunLeftOn",
+    ),
+    "a dry run is old, with little to collect": ({"dry_run{}": ONE}, "25h", None),
+    "a config was refused": ({REFUSED: "0 0 1x200"}, "5m", "ConfigRefused"),
+    "a config was refused long ago": ({REFUSED: "0 0 1x200"}, "2h", None),
+    "no post gets through": ({UNSENT: "0+1x60"}, "45m", "SlackFailing"),
+    "posts get through on a retry": ({UNSENT: "0+1x60", SENT: "0+1x60"}, "45m", None),
+    **{f"{check} lasts": ({series: ONE}, "25m", f"Queue{camel(check)}") for check, series in BREACHES.items()},
+    **{f"{check} in one audit": ({series: "1x15 0x15"}, "15m", None) for check, series in BREACHES.items()},
+    **{f"{kind} is found": ({series: "2x20"}, "10m", camel(kind)) for kind, series in FINDINGS.items()},
+}
+
+
+def rules(spec):
+    return {rule["alert"]: rule for group in spec["groups"] for rule in group["rules"]}
+
+
+@pytest.fixture(scope="module")
+def alerts():
+    return rules(yaml.safe_load(RULES.read_text()))
+
+
+def promtool_test(name, changes, at, firing):
+    minutes = int(parse_duration(at) / 60)
+    series = [
+        {"series": "kueue_gc_" + selector.replace("{", '{job="kueue-gc",'), "values": values}
+        for selector, values in (HEALTHY | changes).items()
+        if values
+    ]
+    # Another install's trouble, or its health, must change nothing.
+    series.append({"series": 'kueue_gc_leader{job="another"}', "values": ONE})
+    series.append({"series": 'kueue_gc_deletes_total{job="another",outcome="failed"}', "values": NOW})
+    for each in series:
+        each["values"] = re.sub("x$", f"x{minutes}", each["values"])
+    expected = [{"labels": f'{{alertname="KueueGc{firing}"}}', "value": 1}] if firing else []
+    query = {"expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": at, "exp_samples": expected}
+    return {"name": name, "interval": "1m", "input_series": series, "promql_expr_test": [query]}
+
+
+def test_each_alert_fires_in_its_own_case_and_in_no_other(tmp_path, alerts):
+    assert {f"KueueGc{firing}" for _, _, firing in CASES.values() if firing} == alerts.keys()
+    # A whole day is evaluated less often, or it would take most of the time.
+    for every, day_long in (("1m", False), ("10m", True)):
+        tests = [promtool_test(name, *case) for name, case in CASES.items() if (case[1] == "25h") is day_long]
+        path = tmp_path / f"{every}.yaml"
+        path.write_text(json.dumps({"rule_files": [str(RULES)], "evaluation_interval": every, "tests": tests}))
+        assert "SUCCESS" in quietly("promtool", "test", "rules", path)
+
+
+def test_each_alert_links_to_its_own_entry_in_the_runbook():
+    values = {"prometheusRule": {"enabled": True, "runbookUrl": "https://wiki.example/runbook"}}
+    alerts = rules(only(render(values), "PrometheusRule")["spec"])
+    entries = re.findall(r"(?m)^### (.*)", (ROOT / "docs" / "runbook.md").read_text())
+    links = {name: rule["annotations"]["runbook_url"] for name, rule in alerts.items()}
+    assert links == {entry: f"https://wiki.example/runbook#{entry.lower()}" for entry in entries}
+
+
+def test_the_charts_rules_follow_its_values(alerts):
+    chosen = {"enabled": True, "backlog": 2_000_000, "disabled": ["KueueGcDryRunLeftOn"], "alertLabels": {"team": "a"}}
+    values = {"prometheusRule": chosen, "config": {"audit": {"enabled": False}}}
+    spec = only(render(values, release="blue", namespace="ops"), "PrometheusRule")["spec"]
+
+    assert "SUCCESS" in quietly("promtool", "check", "rules", stdin=json.dumps(spec))
+    left = rules(spec)
+    assert {"KueueGcDryRunLeftOn", "KueueGcNoRecentAudit"} <= alerts.keys() - left.keys()
+    assert "> 2000000" in left["KueueGcBacklogGrowing"]["expr"]
+    for rule in left.values():
+        assert rule["expr"].count("{") == rule["expr"].count('{job="blue-kueue-gc",namespace="ops"')
+        assert rule["labels"]["team"] == "a"
