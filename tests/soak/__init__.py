@@ -1,0 +1,6 @@
+"""`make soak`: Jobs come and go on real Kueue while the daemon suffers faults and kills.
+
+lives   what happens to each Job, and the record that is kept of it
+chaos   the daemon behind the fault proxy
+judge   the counts, from that record and the API server's audit log; it never asks the product
+"""

@@ -1,0 +1,63 @@
+"""The soak's judge sees each thing that it is there to count."""
+
+import pytest
+
+from tests.lab.audit_log import Seen
+from tests.lab.objects import KUEUE
+from tests.soak import judge
+
+JOB = {"metadata": {"uid": "job", "generation": 2}}
+
+
+def record(free_at=None, **fields):
+    return judge.Record("a", "train", "some fate", "job", "job-train", "workload", free_at, 2, {"pod"}, **fields)
+
+
+def request(verb="delete", resource="workloads", name="job-train", code=200):
+    return Seen("kueue-gc", verb, resource, None, "a", name, "/", code, received=100, answered=102)
+
+
+def part(uid):
+    return {"metadata": {"uid": uid, "labels": {"controller-uid": "job", f"{KUEUE}/job-uid": "job"}}}
+
+
+@pytest.mark.parametrize(
+    ("free_at", "seen", "deleted", "wrong"),
+    [
+        (99, request(), 1, 0),
+        (101, request(), 1, 1),
+        (None, request(), 1, 1),
+        (None, request(code=409), 0, 0),
+        (None, request(code=504), 0, 1),
+        (None, request("get"), 0, 0),
+        (None, request("patch"), 0, 1),
+        (99, request(name="another"), 1, 1),
+        (99, request(resource="jobs"), 0, 1),
+    ],
+)
+def test_a_write_is_wrong_unless_it_is_to_a_workload_that_was_garbage_by_then(free_at, seen, deleted, wrong):
+    assert tuple(map(len, judge.writes([record(free_at)], [seen]))) == (deleted, wrong)
+
+
+@pytest.mark.parametrize(
+    ("kept", "job", "pod", "workloads", "trouble"),
+    [
+        (record(), JOB, "pod", ["workload"], None),
+        (record(99), JOB, "pod", [], None),
+        (record(), JOB, "pod", [], "its Workload is gone"),
+        (record(99), JOB, "pod", ["another"], "it has a new Workload"),
+        (record(), JOB, "another", ["workload"], "it lost 1 pod(s) and gained 1"),
+        (record(), {"metadata": {"uid": "job", "generation": 4}}, "pod", ["workload"], "the Job changed"),
+        (record(troubles=["seen earlier"]), JOB, "pod", ["workload"], "seen earlier"),
+    ],
+)
+def test_a_job_is_disturbed_if_it_is_not_as_the_soak_left_it(kept, job, pod, workloads, trouble):
+    lines = judge.disturbed([kept], [job], [part(pod)], map(part, workloads))
+    assert lines == ([f"{kept}: {trouble}"] if trouble else [])
+
+
+@pytest.mark.parametrize(
+    ("free_at", "workloads", "count"), [(99, ["workload"], 1), (99, [], 0), (None, ["workload"], 0)]
+)
+def test_only_garbage_that_is_still_there_is_left_behind(free_at, workloads, count):
+    assert len(judge.left_behind([record(free_at)], map(part, workloads))) == count
