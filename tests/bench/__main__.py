@@ -1,0 +1,35 @@
+"""Runs the benchmarks that are named, or all of them. Ends with status 1 if a target is missed."""
+
+import argparse
+import os
+import sys
+import time
+
+from tests.bench import drain, size, steady
+from tests.bench.figures import Figures
+
+BENCHMARKS = {
+    "throttle": drain.throttle,
+    "retention": drain.against_kueues_retention,
+    "gentle": drain.default_pacing,
+    "size": size.up_to_50k,
+    "largest": size.largest,
+    "pods": size.unrelated_pods,
+    "steady": steady.steady,
+}
+
+parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+parser.add_argument("--runs", type=int, default=3, help="each figure is the median of this many")
+arguments = parser.parse_args()
+if unknown := set(arguments.names) - set(BENCHMARKS):
+    parser.error(f"no such benchmark: {', '.join(unknown)}")
+
+figures = Figures(arguments.runs)
+print(f"{os.cpu_count()} cores; medians of {arguments.runs}, with each run in brackets")
+for name in arguments.names or BENCHMARKS:
+    started = time.monotonic()
+    print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
+    BENCHMARKS[name](figures)
+    print(f"  (took {time.monotonic() - started:.0f} s)", flush=True)
+sys.exit(f"\nMissed: {'; '.join(figures.missed)}" if figures.missed else 0)

@@ -1,0 +1,131 @@
+"""How fast a backlog drains on real Kueue, and what that does to the admission of new Jobs."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median
+
+from tests.bench.backlog import backlog
+from tests.bench.observers import Admissions, Deletions
+from tests.lab.api import Api, ref
+from tests.lab.kueue import kueue_lab
+from tests.lab.process import memory
+from tests.lab.product import run
+
+WORKERS = 8
+OWN_RETENTION = {"objectRetentionPolicies": {"workloads": {"afterFinished": "24h"}}}
+
+
+def _sweep(lab, count, **pacing):
+    config = {"dryRun": False, "pacing": {"maxPerSweep": count, **pacing}}
+    result = run("run", "--once", "-o", "json", config=config, kubeconfig=lab.kubeconfig, timeout=1800)
+    assert result.json["summary"]["by_outcome"]["deleted"] == count, result.stderr[-2000:]
+
+
+def _full_throttle(lab, count, workers=WORKERS):
+    _sweep(lab, count, maxPerSecond=100_000, batchSize=count, concurrency=workers, adaptive=False)
+
+
+def _load_jobs(lab, count):
+    """Gives their Workloads, to be loaded for each run."""
+    jobs, workloads = zip(*backlog(lab, count), strict=True)
+    lab.load(jobs)
+    return workloads
+
+
+def throttle(figures):
+    """full throttle on 5,000 Workloads with Kueue stopped, against bare DELETEs"""
+    with kueue_lab(controllers=(), audit=False) as kueue:
+        lab = kueue.lab
+        kueue.stop()
+        workloads = _load_jobs(lab, 5000)
+        api = Api(lab.url, lab.ca_file, lab.token)
+
+        def bare():
+            with ThreadPoolExecutor(WORKERS) as pool:
+                list(pool.map(lambda each: api.delete(*ref(each)), workloads))
+
+        def rate(drain):
+            lab.load(workloads)
+            with Deletions(lab, len(workloads)) as deletions:
+                drain()
+            return deletions.per_second
+
+        rates = [(rate(bare), rate(lambda: _full_throttle(lab, len(workloads)))) for _ in figures.runs]
+    baseline = figures.show(f"bare DELETEs, {WORKERS} workers", [each[0] for each in rates], "/s")
+    ours = figures.show(f"kueue-gc, {WORKERS} workers", [each[1] for each in rates], "/s")
+    figures.target("our share of the bare rate", ours / baseline, at_least=0.75)
+
+
+def against_kueues_retention(figures):
+    """full throttle on 10,000 Workloads with Kueue running, against Kueue's own afterFinished"""
+    with kueue_lab(controllers=(), audit=False) as kueue:
+        lab, admissions = kueue.lab, Admissions(kueue)
+        kueue.stop()
+        workloads = _load_jobs(lab, 10_000)
+
+        def drained(drain):
+            kueue.stop()
+            lab.load(workloads)
+            with Deletions(lab, len(workloads)) as deletions, admissions.probing(deletions.under_way) as latencies:
+                drain()
+                deletions.wait()
+            return deletions.per_second, 1000 * median(latencies)
+
+        before, after, own, ours = [], [], [], []
+
+        def by_us():
+            before.append(_settled_memory(kueue))
+            _full_throttle(lab, len(workloads), workers=4)
+
+        for _ in figures.runs:
+            own.append(drained(lambda: kueue.start(OWN_RETENTION)))
+            ours.append(drained(by_us))
+            kueue.stop()
+            after.append(_settled_memory(kueue))
+
+    own_rate = figures.show("Kueue's own retention", [each[0] for each in own], "/s")
+    our_rate = figures.show("kueue-gc, 4 workers", [each[0] for each in ours], "/s")
+    own_wait = figures.show("median admission during Kueue's own", [each[1] for each in own], "ms")
+    our_wait = figures.show("median admission during ours", [each[1] for each in ours], "ms")
+    figures.show("Kueue's memory before the drain, after a restart", before, "MB")
+    figures.show("Kueue's memory after it, after a restart", after, "MB")
+    figures.target("our rate over Kueue's", our_rate / own_rate, at_least=1)
+    figures.target("our admission latency over Kueue's", our_wait / own_wait, at_most=1)
+
+
+def default_pacing(figures):
+    """the default pacing on 10,000 Workloads with Kueue running, against the same cluster idle"""
+    count = 3000
+    with kueue_lab(controllers=(), audit=False) as kueue:
+        lab, admissions = kueue.lab, Admissions(kueue)
+        kueue.stop()
+        lab.load(_load_jobs(lab, 10_000))
+        _settled_memory(kueue)
+        idle, busy, rates = [], [], []
+        for _ in figures.runs:
+            with admissions.probing(lambda: True) as latencies:
+                time.sleep(15)
+            idle.append(1000 * median(latencies))
+            with Deletions(lab, count) as deletions, admissions.probing(deletions.under_way) as latencies:
+                _sweep(lab, count)
+            busy.append(1000 * median(latencies))
+            rates.append(deletions.per_second)
+    figures.show(f"kueue-gc, {count:,} deletes a run", rates, "/s")
+    baseline = figures.show("median admission, idle", idle, "ms", 1)
+    during = figures.show("median admission during the sweep", busy, "ms", 1)
+    figures.target("admission latency over idle", during / baseline, at_most=1.5)
+
+
+def _settled_memory(kueue):
+    """Starts Kueue, and gives its megabytes once it has worked through what it found."""
+    kueue.start()
+
+    def ticks():
+        with open(f"/proc/{kueue.pid}/stat") as stat:  # noqa: PTH123
+            return sum(map(int, stat.read().split()[13:15]))
+
+    before = -100
+    while (now := ticks()) - before > 5:
+        before = now
+        time.sleep(1)
+    return memory(kueue.pid) / 1e6
