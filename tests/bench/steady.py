@@ -26,7 +26,9 @@ def steady(figures):
     later = figures.show("each later sweep and audit", later, "bytes")
     figures.target("the later ones' share of the bytes, in percent", 100 * later / first, at_most=1)
     figures.target("the number of later lists", max(lists), at_most=0)
-    figures.target("seconds from due to gone", figures.show("due to gone, 99th percentile", lateness, "s", 2), at_most=5)
+    figures.target(
+        "seconds from due to gone", figures.show("due to gone, 99th percentile", lateness, "s", 2), at_most=5
+    )
 
 
 def _run(lab):

@@ -71,8 +71,10 @@ class Collector:
         gate = Gate(client, self._workloads, self.settings.dry_run, is_leader)
         evidence = FreshEvidence(client, self.cluster.discovery, self.policy)
         result = Sweep(plan, Remover(evidence, gate, self.pacer, self.policy, stop), on_result).run(self._failed)
-        self._failed = {uid for uid, each in result.taken.items() if each.error}
-        if self._failed:
+        failed = {uid for uid, each in result.taken.items() if each.error}
+        # Remembered while they are due, or two sets that always fail would take turns to go first.
+        self._failed = failed | self._failed.intersection(each.workload.uid for each in plan.due())
+        if failed:
             self.cluster.discovery.forget()  # a kind may have moved to another version
         return result
 

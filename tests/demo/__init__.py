@@ -1,0 +1,1 @@
+"""`make demo`: the real program, on a throwaway control plane."""

@@ -1,0 +1,70 @@
+import sys
+import textwrap
+
+import yaml
+
+from tests.demo.cluster import POLICY, populate
+from tests.lab.api import ref
+from tests.lab.control_plane import Lab
+from tests.lab.product import Daemon, run
+from tests.lab.tools import Unavailable
+
+COUNTERS = ("workloads_deleted_total", "reclaimed_bytes_total", "finalizers_released_total")
+
+
+def step(title, text=""):
+    heading = f"\033[1m== {title}\033[0m" if sys.stdout.isatty() else f"== {title}"
+    print(f"\n{heading}\n{textwrap.indent(text, '   ')}".rstrip(), flush=True)
+
+
+def show(lab, title, *args, status=0):
+    result = run(*args, config=POLICY, kubeconfig=lab.kubeconfig)
+    step(title, f"$ kueue-gc {' '.join(args)}\n{result.stdout}")
+    if result.status != status:
+        sys.exit(f"It ended with status {result.status}:\n{result.stderr}")
+
+
+def versions(lab, kind):
+    return {ref(each): each["metadata"]["resourceVersion"] for each in lab.api.list(kind)}
+
+
+def demo(lab):
+    _, namespace, name = ref(populate(lab))
+    jobs, workloads = versions(lab, "Job"), versions(lab, "Workload")
+    step(f"It holds {len(workloads)} Workloads and {len(jobs)} Jobs. This is the policy", POLICY)
+    show(lab, "The dry run", "report")
+    show(lab, "One that stays, although it is Finished", "explain", f"{namespace}/{name}")
+    show(lab, "The audit of the queues", "audit", status=3)
+
+    step("The daemon, armed", "$ kueue-gc run --no-dry-run")
+    with Daemon(yaml.safe_load(POLICY), lab.kubeconfig, args=["--no-dry-run"]) as daemon:
+        sweep = daemon.wait_for_log("sweep_finished", timeout=300)
+        print(f"   {sweep['due']} were due, and the sweep took {sweep['seconds']:.1f} s. Each leaves a record:")
+        print("   " + next(line for line in daemon.stderr.splitlines() if "workload_deleted" in line))
+        lines = daemon.get("/metrics")[1].splitlines()
+        counters = [line for line in lines if line.removeprefix("kueue_gc_").startswith(COUNTERS)]
+        step("Its counters", "\n".join([f"$ curl http://{daemon.address}/metrics", *counters]))
+        counted = daemon.metric("workloads_deleted_total")
+        daemon.terminate()
+
+    gone = len(workloads.keys() - versions(lab, "Workload").keys())
+    unchanged = len(jobs.items() & versions(lab, "Job").items())
+    written = {each.resource for each in lab.audit.requests() if each.is_write}
+    step(
+        "The proof, from the API server",
+        f"{gone} Workloads are gone, and the counters say {counted:.0f}.\n"
+        f"{unchanged} of {len(jobs)} Jobs have the same resourceVersion as before.\n"
+        f"Its audit log shows writes to: {', '.join(sorted(written))}.",
+    )
+    if (gone, counted, unchanged, written) != (sweep["due"], gone, len(jobs), {"workloads"}):
+        sys.exit("That is not as it should be.")
+
+
+step("Starting a throwaway etcd and kube-apiserver on 127.0.0.1 (the first time, they are installed)")
+try:
+    with Lab() as lab:
+        demo(lab)
+except Unavailable as reason:
+    sys.exit(f"The demo cannot run: {reason}")
+except KeyboardInterrupt:
+    sys.exit(130)

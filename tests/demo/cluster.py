@@ -1,0 +1,87 @@
+"""A few weeks in the life of a small cluster."""
+
+import random
+
+from tests.lab import objects
+from tests.lab.objects import cron_job, finished_job, job, pod_of, workload
+
+HOUR, DAY = 3600, 86400
+GPU = {"cpu": "8", "memory": "64Gi", "nvidia.com/gpu": "1"}
+ON_GPUS = {"queue": "gpus", "requests": GPU}
+
+POLICY = """\
+clusterName: demo
+retention:
+  afterFinished: 24h
+  afterFailed: 7d
+  rules:
+    - name: cron-history
+      match: {namespaces: [etl]}
+      afterFinished: 1h
+      keepLast: 3
+      groupBy: cronJob
+"""
+
+
+def populate(lab):
+    """Gives the Workload that other cleaners get wrong: it is Finished, while its Job still runs."""
+    for name in ("research", "etl", "ci"):
+        lab.namespace(name)
+    still_running = job("research", "pretrain-7b", "running", created=3 * DAY, **ON_GPUS)
+    trap = workload(still_running, finished=2 * DAY, reason="FailedToStart", cluster_queue="gpu", **ON_GPUS)
+    lab.load(still_running, pod_of(still_running), trap, _history(), _unfinished(), _orphans())
+    _queues(lab)
+    return trap
+
+
+def _history():
+    age = random.Random(1).uniform
+    for n in range(120):
+        when = age(HOUR, 20 * DAY)
+        yield finished_job("research", f"finetune-{n}", when, failed=n % 6 == 0, cluster_queue="gpu", **ON_GPUS)
+    for n in range(3):
+        pinned = {"kueue-gc/keep": "true"}
+        yield finished_job("research", f"paper-{n}", 40 * DAY, annotations=pinned, cluster_queue="gpu", **ON_GPUS)
+    for n in range(110):
+        yield finished_job("ci", f"build-{4200 + n}", age(60, 5 * DAY), failed=n % 9 == 0)
+    for name, every in (("hourly-ingest", HOUR), ("nightly-report", DAY)):
+        parent = cron_job("etl", name)
+        yield parent, (finished_job("etl", f"{name}-{n}", (n + 0.5) * every, cronjob=parent) for n in range(40))
+
+
+def _unfinished():
+    for n in range(7):
+        running = job("research", f"train-{n}", "running", created=5 * HOUR, **ON_GPUS)
+        yield running, pod_of(running), workload(running, created=5 * HOUR, cluster_queue="gpu", **ON_GPUS)
+    for n in range(5):
+        waiting = job("research", f"sweep-{n}", "suspended", created=1500, **ON_GPUS)
+        yield waiting, workload(waiting, created=1500, pending=True, **ON_GPUS)
+    for n in range(2):
+        stopped = job("etl", f"backfill-{n}", "suspended", created=9 * DAY)
+        yield stopped, workload(stopped, created=9 * DAY, deactivated=True)
+
+
+def _orphans():
+    for n in range(12):
+        yield workload(job("ci", f"cancelled-{n}"), created=(n + 1) * DAY, pending=True, job_uid_only=n % 2 == 0)
+    left = job("research", "detached", "running", **ON_GPUS)
+    yield pod_of(left), workload(left, created=2 * DAY, job_uid_only=True, cluster_queue="gpu", **ON_GPUS)
+
+
+def _queues(lab):
+    """With the status that Kueue would give them."""
+    for name, quota, reserved, pending, admitted in (
+        ("general", {"cpu": "64"}, {"cpu": "0"}, 0, 0),
+        ("gpu", {"nvidia.com/gpu": "8"}, {"nvidia.com/gpu": "8"}, 5, 8),
+    ):
+        lab.api.apply(objects.cluster_queue(name, quota))
+        resources = [{"name": resource, "total": total} for resource, total in reserved.items()]
+        status = {
+            "conditions": [objects.status_condition("Active")],
+            "pendingWorkloads": pending,
+            "admittedWorkloads": admitted,
+            "flavorsReservation": [{"name": "default", "resources": resources}],
+        }
+        lab.api.patch_status("ClusterQueue", None, name, status)
+    for queue in (("research", "gpus", "gpu"), ("etl", "main", "general"), ("ci", "main", "general")):
+        lab.api.apply(objects.local_queue(*queue))
