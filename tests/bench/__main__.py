@@ -13,6 +13,7 @@ BENCHMARKS = {
     "retention": drain.against_kueues_retention,
     "gentle": drain.default_pacing,
     "size": size.up_to_50k,
+    "replayed": size.largest_replayed,
     "largest": size.largest,
     "pods": size.unrelated_pods,
     "steady": steady.steady,

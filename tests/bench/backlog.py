@@ -9,6 +9,9 @@ def backlog(lab, stop, start=0):
     """Finished Jobs with their Workloads, two to nine days old, spread over ten namespaces."""
     for name in NAMESPACES:
         lab.namespace(name)
-    for n in range(start, stop):
-        age = 2 * 86400 + n * 7919 % (7 * 86400)
-        yield finished_job(NAMESPACES[n % len(NAMESPACES)], f"training-run-{n:06}", age, failed=n % 10 == 3)
+    return map(pair, range(start, stop))
+
+
+def pair(n):
+    age = 2 * 86400 + n * 7919 % (7 * 86400)
+    return finished_job(NAMESPACES[n % len(NAMESPACES)], f"training-run-{n:06}", age, failed=n % 10 == 3)

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from tests.bench.backlog import NAMESPACES, backlog
+from tests.bench.replay import replayed
 from tests.lab.control_plane import Lab
 from tests.lab.objects import cluster_queue, local_queue, pod, pod_group
 from tests.lab.process import memory, spawn
@@ -35,8 +36,8 @@ def _measure(*command):
             return int(peak) / MB, float(cpu), float(seconds), lines.readline()
 
 
-def _report(figures, lab, size, label=None):
-    command = (COMMAND, "report", "-o", "json", "--kubeconfig", lab.kubeconfig)
+def _report(figures, kubeconfig, size, label=None):
+    command = (COMMAND, "report", "-o", "json", "--kubeconfig", kubeconfig)
     peaks, cpus, seconds, heads = zip(*(_measure(*command) for _ in figures.runs), strict=True)
     assert all(json.loads(head + "]}")["summary"]["delete"] == size for head in heads), heads
     label = label or f"report -o json, {size:,} Workloads"
@@ -44,11 +45,11 @@ def _report(figures, lab, size, label=None):
     return figures.show(f"{label}: peak", peaks, "MB"), figures.show(f"{label}: CPU", cpus, "s", 2)
 
 
-def _daemon(figures, lab, size):
+def _daemon(figures, kubeconfig, size):
     """Through its first list, then five sweeps and audits, which overlap."""
 
     def peak():
-        with Daemon({"schedule": "2s", "audit": {"schedule": "2s"}}, lab.kubeconfig) as daemon:
+        with Daemon({"schedule": "2s", "audit": {"schedule": "2s"}}, kubeconfig) as daemon:
             assert daemon.wait_for_log("sweep_finished", result="success", count=6, timeout=1800)["due"] == size
             assert daemon.metric("last_success_timestamp_seconds", task="audit")
             return memory(daemon.pid, peak=True) / MB, daemon.logs("sweep_finished")[-1]["seconds"]
@@ -75,27 +76,37 @@ def up_to_50k(figures):
     with Lab(audit=False) as lab:
         lab.load(backlog(lab, 5000))
         _add_queues(lab)
-        _, small_cpu = _report(figures, lab, 5000)
+        _, small_cpu = _report(figures, lab.kubeconfig, 5000)
         lab.load(backlog(lab, 10_000, 5000))
-        figures.target("a report's MB at 10,000", _report(figures, lab, 10_000)[0], at_most=110)
+        figures.target("a report's MB at 10,000", _report(figures, lab.kubeconfig, 10_000)[0], at_most=110)
         lab.load(backlog(lab, 50_000, 10_000))
-        peak, cpu = _report(figures, lab, 50_000)
+        peak, cpu = _report(figures, lab.kubeconfig, 50_000)
         figures.target("a report's MB at 50,000", peak, at_most=150)
         figures.target("a report's CPU at 50,000 over that at 5,000", cpu / small_cpu, at_most=11)
-        figures.target("the daemon's MB at 50,000", _daemon(figures, lab, 50_000), at_most=150)
+        figures.target("the daemon's MB at 50,000", _daemon(figures, lab.kubeconfig, 50_000), at_most=150)
         _show_server(figures, lab)
         kubectl = (tool("kubectl"), "get", "workloads", "-A", "-o", "json", "--kubeconfig", lab.kubeconfig)
         figures.show("kubectl get workloads -A -o json: peak", [_measure(*kubectl)[0] for _ in figures.runs], "MB")
 
 
+def _at_250k(figures, kubeconfig, where):
+    figures.target(f"a report's MB at 250,000, {where}", _report(figures, kubeconfig, 250_000)[0], at_most=400)
+    figures.target(f"the daemon's MB at 250,000, {where}", _daemon(figures, kubeconfig, 250_000), at_most=400)
+
+
 def largest(figures):
-    """memory at 250,000 Workloads with their Jobs"""
-    with Lab(audit=False) as lab:
+    """memory at 250,000 Workloads with their Jobs, on an API server whose watch cache is off so that they fit"""
+    with Lab(audit=False, apiserver_flags=["--watch-cache=false", "--etcd-compaction-interval=0"]) as lab:
         lab.load(backlog(lab, 250_000))
         _add_queues(lab)
-        figures.target("a report's MB at 250,000", _report(figures, lab, 250_000)[0], at_most=400)
-        figures.target("the daemon's MB at 250,000", _daemon(figures, lab, 250_000), at_most=400)
+        _at_250k(figures, lab.kubeconfig, "real")
         _show_server(figures, lab)
+
+
+def largest_replayed(figures):
+    """memory at 250,000 Workloads with their Jobs, from a server that only replays pages"""
+    with replayed(250_000) as kubeconfig:
+        _at_250k(figures, kubeconfig, "replayed")
 
 
 def unrelated_pods(figures):
@@ -103,6 +114,6 @@ def unrelated_pods(figures):
     with Lab(audit=False) as lab:
         namespace = lab.namespace()
         lab.load(pod_group(namespace, f"group-{n}", finished=2 * 86400) for n in range(1000))
-        _report(figures, lab, 1000, "without them")
+        _report(figures, lab.kubeconfig, 1000, "without them")
         lab.load(pod(namespace, f"web-{n}") for n in range(100_000))
-        _report(figures, lab, 1000, "with them")
+        _report(figures, lab.kubeconfig, 1000, "with them")
