@@ -4,6 +4,7 @@ import click
 
 from kueue_gc import __version__
 from kueue_gc.app.commands.audit import audit
+from kueue_gc.app.commands.completion import completion
 from kueue_gc.app.commands.config import config
 from kueue_gc.app.commands.doctor import doctor
 from kueue_gc.app.commands.explain import explain
@@ -12,7 +13,8 @@ from kueue_gc.app.commands.run import run
 
 
 @click.group(
-    commands=[run, report, explain, audit, doctor, config], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[run, report, explain, audit, doctor, config, completion],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="kueue-gc")
 def cli() -> None:

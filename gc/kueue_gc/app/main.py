@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from kueue_gc.app.cli import cli
-from kueue_gc.app.commands.completion import COMPLETE_VARIABLE, PROGRAM, completion
+from kueue_gc.app.commands.completion import COMPLETE_VARIABLE, PROGRAM
 from kueue_gc.app.status import Status
 from kueue_gc.cluster.errors import ClusterError
 from kueue_gc.config.errors import ConfigError
@@ -20,7 +20,6 @@ _PIPE_CLOSED = 128 + signal.SIGPIPE  # what a shell shows for any other program 
 
 
 def main() -> None:
-    cli.add_command(completion)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -29,7 +28,7 @@ def main() -> None:
         finally:
             sys.stdout.flush()  # now, while a failure can still be caught
     except (OSError, SystemExit) as error:
-        # click and rich each answer a closed pipe with an exit of their own.
+        # rich answers a closed pipe with an exit of its own.
         if isinstance(error, BrokenPipeError) or isinstance(error.__context__, BrokenPipeError):
             status = _PIPE_CLOSED
         elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -43,11 +42,18 @@ def main() -> None:
 def _run() -> int:
     name = f"kubectl {PROGRAM}" if Path(sys.argv[0]).name.startswith("kubectl-") else PROGRAM
     try:
-        return cli.main(prog_name=name, complete_var=COMPLETE_VARIABLE, standalone_mode=False) or Status.FINE
+        if os.environ.get(COMPLETE_VARIABLE):
+            cli.main(prog_name=name, complete_var=COMPLETE_VARIABLE)
+        # Not cli.main, which gives Ctrl-C and a closed pipe the status of a failure.
+        with cli.make_context(name, sys.argv[1:]) as context:
+            cli.invoke(context)
+        return Status.FINE
+    except click.exceptions.Exit as error:
+        return error.exit_code
     except click.ClickException as error:
         error.show()
         return error.exit_code
-    except click.Abort:
+    except KeyboardInterrupt:
         return Status.INTERRUPTED
     except ConfigError as error:
         return _fail(Status.BAD_INPUT, *str(error).splitlines())

@@ -81,6 +81,8 @@ class _File:
         text.ahead = _WARNINGS.sub(lambda lines: "\n" * lines[0].count("\n"), text.ahead, count=1)
         if _TABLE.match(text.ahead):
             raise DumpError("is kubectl's output for people, which lacks the owners and conditions")
+        if text.ahead.startswith("```"):
+            raise DumpError("is inside a Markdown fence; remove its first and last lines")
         document = None
         for document in (json_documents if _JSON.match(text.ahead) else yaml_documents)(text):
             yield from self._document(document)
@@ -110,7 +112,7 @@ class _File:
         if not isinstance(item, dict):
             raise DumpError(f"has something other than a Kubernetes object as its item {self._count + 1:,}")
         if isinstance(item.get("items"), list):
-            yield from self._document(Document(item, iter(item["items"]), is_list=True, closed=True))
+            yield from self._document(Document(item, iter(item.pop("items")), is_list=True, closed=True))
         else:
             yield self._object(item if item.get("kind") else item | _item_type(head))
 

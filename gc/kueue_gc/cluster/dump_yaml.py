@@ -137,6 +137,8 @@ class _Reader:
             # Not str(error), which quotes the line, and a dump may hold secrets.
             mark = error.problem_mark
             line = mark.line + 1 if mark else 1
+            if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may meet its own limit first
+                raise DumpError(TOO_DEEP) from None
             if "end of stream" in str(error.problem) or (mark and mark.index >= self._text.count):
                 raise DumpError(f"{CUT_SHORT}: its YAML stops at line {line:,}") from None
             raise DumpError(f"is not valid YAML at line {line:,}: {error.problem}") from None

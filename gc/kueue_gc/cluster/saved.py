@@ -1,16 +1,19 @@
 """An inventory from objects that someone saved with kubectl, for planning without a cluster."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache
 
 import msgspec
 
-from kueue_gc.cluster.decode_owner import decode_namespace
+from kueue_gc.cluster.decode_owner import OwnerDecoder, decode_namespace
+from kueue_gc.cluster.decode_workload import WorkloadDecoder
 from kueue_gc.cluster.dump import SAVE_COMMAND, Dump
 from kueue_gc.cluster.metadata import Wire, kind_of
-from kueue_gc.cluster.queries import owner_decoder, workload_decoder
+from kueue_gc.config.errors import ConfigError
 from kueue_gc.core.evidence import is_orphan, may_account_for_pods, sight_owners
 from kueue_gc.core.inventory import Inventory, Listing
 from kueue_gc.core.policy import Policy
@@ -52,14 +55,18 @@ def _collect(objects: Iterable[msgspec.Raw], policies: Sequence[Policy]) -> list
 class _Collection:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._decode_workload = workload_decoder(policy)
-        self._owner_decoder = cache(partial(owner_decoder, policy))
+        self._decode_workload = WorkloadDecoder(policy.label_keys, tuple(policy.owner_rules))
+        self._owner_decoder = cache(lambda kind: OwnerDecoder(kind, policy.owner_rules.get(kind), policy.label_keys))
+        self._known = {_letters(kind): kind for kind in (WORKLOAD, NAMESPACE, *policy.owner_rules)}
         self._workloads: dict[str, Workload] = {}
         self._namespaces: dict[str, Namespace] = {}
         self._owners: defaultdict[Kind, dict[str, Owner]] = defaultdict(dict)
         self._damaged: dict[Kind, str] = {}
 
     def add(self, kind: Kind, name: str, raw: msgspec.Raw) -> None:
+        if (meant := self._known.get(_letters(kind), kind)) != kind:
+            # Passing over it as some other kind would lose a Workload, or make an orphan.
+            raise ConfigError(f"{name} in the dump has the kind {str(kind)!r}, which should be {meant}; correct it")
         if kind == WORKLOAD:
             workload = self._decode_workload(raw)
             self._workloads[workload.uid] = workload
@@ -84,8 +91,11 @@ class _Collection:
                 wanted[kind].add(workload.namespace)
 
         warnings = [] if self._workloads else [f"the dump has no Workloads; save one with: {SAVE_COMMAND}"]
+        if odd := [each for each in workloads if each.unreadable]:
+            first = f"{odd[0].key}: {odd[0].unreadable}"
+            warnings.append(f"{len(odd):,} Workload(s) in the dump cannot be read, and are kept; the first is {first}")
         owners: dict[tuple[Kind, str], Listing] = {}
-        kept = "so Workloads that depend on one are kept, and none is an orphan"
+        kept = "so Workloads that depend on one are kept, and not taken for orphans"
         for kind, names in sorted(wanted.items()):
             found, damage = self._owners[kind], self._damaged.get(kind)
             # A dump may simply leave a kind out, so an owner is gone only if others of its kind are there.
@@ -106,6 +116,11 @@ class _Collection:
                 "Workload(s) are orphans only if no owner was cut off. A List from kubectl leaves no doubt"
             )
         return replace(inventory, warnings=tuple(warnings))
+
+
+@lru_cache(maxsize=256)
+def _letters(kind: Kind) -> str:
+    return re.sub(r"\W", "", unicodedata.normalize("NFKC", str(kind)).lower())
 
 
 def _evidence_for(workload: Workload) -> Iterator[Kind]:

@@ -1,7 +1,7 @@
 """The numbers behind the page's charts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -42,12 +42,12 @@ class Bar:
             self.keep += 1
 
 
-def by_namespace(fates: Iterable[tuple[Action, Workload]]) -> list[Bar]:
+def by_namespace(fates: Iterable[tuple[Action, Workload]], most: Callable[[Bar], int]) -> list[Bar]:
     found: dict[str, Bar] = {}
     for action, workload in fates:
         name = workload.namespace
         (found.get(name) or found.setdefault(name, Bar(name, value=name))).count(action, workload)
-    bars = sorted(found.values(), key=lambda bar: (-bar.delete, -bar.total, bar.label))
+    bars = sorted(found.values(), key=lambda bar: (-most(bar), -bar.total, bar.label))
     if len(bars) <= _NAMESPACES + 1:
         return bars
     rest = bars[_NAMESPACES:]
@@ -121,13 +121,13 @@ def _matches(retention: Retention) -> Iterator[str]:
     match = retention.match
     for what, values in (
         ("namespaces", match.namespaces),
-        ("labels", tuple(dict.fromkeys(term.key for term in match.selector.terms))),
+        ("a selector on", tuple(dict.fromkeys(term.key for term in match.selector.terms))),
         ("LocalQueues", match.local_queues),
         ("ClusterQueues", match.cluster_queues),
         ("owners", match.owner_kinds),
     ):
         if values:
-            yield f"{'a selector on' if what == 'labels' else what} {', '.join(values)}"
+            yield f"{what} {', '.join(values)}"
 
 
 def _keeps(retention: Retention) -> Iterator[str]:

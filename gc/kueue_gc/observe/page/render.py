@@ -54,7 +54,9 @@ def write_page(result: Report | Comparison, out: BinaryIO) -> None:
 def _report(report: Report) -> dict[str, Any]:
     return {
         "summary": report.summary(),
-        "namespaces": figures.by_namespace((each.action, each.workload) for each in report.verdicts),
+        "namespaces": figures.by_namespace(
+            ((each.action, each.workload) for each in report.verdicts), lambda bar: bar.delete
+        ),
         "reasons": figures.by_reason(report),
         "ages": figures.by_age(report),
         "days": figures.falling_due(report),
@@ -75,7 +77,9 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
 
     return {
         "summary": comparison.summary,
-        "namespaces": figures.by_namespace((pair.action, pair.workload) for pair in comparison.changes),
+        "namespaces": figures.by_namespace(
+            ((pair.action, pair.workload) for pair in comparison.changes), lambda bar: bar.total
+        ),
         "moves": figures.by_move(comparison),
         "rows": _rows(entries()),
     }
