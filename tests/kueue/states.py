@@ -56,7 +56,13 @@ def wait_no_pods(kueue, owner):
 
 
 def cut_loose(kueue, owner):
-    """kubectl delete --cascade=orphan"""
+    """kubectl delete --cascade=orphan, once the controllers have seen its pods: they orphan no others."""
+
+    def counted():
+        status = kueue.api.get(*ref(owner))["status"]
+        return any(status.get(count) for count in ("ready", "succeeded", "readyReplicas"))
+
+    wait_for(counted, f"{ref(owner)} to count its pods")
     kueue.api.delete(*ref(owner), propagation="Orphan")
     wait_for(lambda: not kueue.api.find(*ref(owner)), f"{ref(owner)} to go")
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.kueue import states
-from tests.kueue.effects import JOB_CHANGED, POD_REPLACED, QUOTA_MOVED, Tenants, harm
+from tests.kueue.effects import JOB_CHANGED, POD_REPLACED, QUOTA_MOVED, WORKLOAD_RECREATED, Tenants, harm
 from tests.kueue.feeds import FEEDS, sweep_once, watching
 from tests.kueue.states import name
 from tests.lab.api import ref
@@ -53,6 +53,14 @@ def reused_finished(kueue, namespace):
     return {name(workload): "orphaned"}
 
 
+def reused_pending(kueue, namespace):
+    _, running = states.start_job(kueue, namespace)
+    job = kueue.submit_job(namespace, "waiting")
+    workload = kueue.workload_of(job)
+    _make_again(kueue, job)
+    return {name(workload): "orphaned", name(running): "active"}
+
+
 def make(tenants, seen, rows):
     def one(row):
         feed, state = row
@@ -80,7 +88,7 @@ def orphans(older_kueue):
         rows = [(feed, state) for feed in FEEDS for state in (cut_loose_running, cut_loose_ended)]
         make(tenants, seen, [*rows, ("hand", cut_loose_running)])
         kueue.lab.start_controllers([each for each in CONTROLLERS if each != "garbagecollector"])
-        rows = [(feed, state) for feed in FEEDS for state in (reused_running, reused_finished)]
+        rows = [(feed, state) for feed in FEEDS for state in (reused_running, reused_finished, reused_pending)]
         make(tenants, seen, [*rows, ("hand", reused_running)])
         seen.before = tenants.settled()
         seen.reasons = daemon.reasons()
@@ -125,6 +133,11 @@ def test_a_finished_orphan_goes_and_the_namesake_that_it_blocked_starts(orphans,
     assert (len(before.pods), len(after.pods)) == (0, 1)
     assert before.workload_names == orphans.expected[feed, reused_finished].keys()
     assert list(after.workloads.values()) == [True]
+
+
+@pytest.mark.parametrize("feed", FEEDS)
+def test_a_waiting_namesake_loses_only_the_place_in_the_queue_that_it_inherited(orphans, feed):
+    assert harm(*pictures(orphans, feed, reused_pending)) == {WORKLOAD_RECREATED}
 
 
 def test_deleting_a_cut_loose_orphan_by_hand_starts_a_second_job_on_the_same_quota(orphans):

@@ -105,7 +105,9 @@ class Life:
         self.pod = poll(self._pods, "its pod")[0]
         self.kueue.set_phase(self.pod, "Running")
         self.record.pods = judge.uids([self.pod])
-        self.record.generation = self._job()["metadata"]["generation"]
+        # Kubernetes orphans only the pods that its controllers have seen, and would delete one that is too new.
+        job = poll(lambda: (job := self._job()) and job["status"].get("ready") and job, "it to count its pod")
+        self.record.generation = job["metadata"]["generation"]
 
     def _check(self):
         if found := judge.differences(self.record, self._job(), self._pods(), self.kueue.workloads_of(self.job)):
