@@ -1,16 +1,21 @@
 """Each figure, each threshold, and the status that they add up to."""
 
+import re
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
+import yaml
 
+from kueue_gc.core.findings import FindingKind
 from kueue_gc.core.queues import Admissions
 from kueue_gc.observe.audit_report import audit_document
 from tests.lab.objects import KUEUE, status_condition, workload
 from tests.lab.queues import cluster_queue, local_queue
 from tests.unit.auditing import NAMESPACE, audit_of
 
+MANUAL = Path(__file__).parents[2] / "docs" / "audit.md"
 NOW = int(time.time())
 
 
@@ -157,3 +162,17 @@ def test_only_a_recent_mean_wait_can_breach(recent, breaches):
 def test_workloads_that_wait_for_a_cluster_queue_that_does_not_exist_are_a_warning():
     found = document(cluster_queue("other"), local_queue(NAMESPACE), waiting())
     assert found["warnings"] == ["1 Workload(s) wait for ClusterQueue general, which does not exist"]
+
+
+def test_the_manuals_gpu_settings_accept_a_full_gpu_queue_and_no_other():
+    (example,) = (text for text in re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.S) if "gpu-*" in text)
+    queues = [cluster_queue(name, pending=200, reserved={"cpu": 10}) for name in ("cpu", "gpu-train")]
+    assert document(*queues, settings=yaml.safe_load(example)["audit"])["degraded_cluster_queues"] == ["cpu"]
+
+
+def test_the_manual_defines_each_figure_and_finding():
+    figures = [
+        key for key in entry(cluster_queue("general")) if key.endswith(("_workloads", "_seconds", "_percent", "_total"))
+    ]
+    assert len(figures) == 6
+    assert [name for name in (*figures, *FindingKind) if f"| `{name}` |" not in MANUAL.read_text()] == []

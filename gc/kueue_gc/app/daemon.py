@@ -193,7 +193,9 @@ class Daemon:
     def _count_request(self, request: Request, seconds: float, status: int) -> None:
         self._metrics.requests.labels(request.verb).observe(seconds)
         self._answered |= 200 <= status < 300
-        if LEASES.group not in request.target.path:
+        # The audit's routine requests must not hide a sweep that is stuck. A list may be what the sweep waits for.
+        routine = threading.current_thread().name == self._audits.name and request.verb != "list"
+        if not routine and LEASES.group not in request.target.path:
             self._requested_at = time.monotonic()
 
     def _not_ready(self) -> str | None:

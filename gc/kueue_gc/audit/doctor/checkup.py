@@ -8,7 +8,7 @@ import msgspec
 
 from kueue_gc.audit.doctor import matching, surroundings
 from kueue_gc.audit.doctor.permissions import check_permissions, needs
-from kueue_gc.audit.doctor.result import Grade, Result
+from kueue_gc.audit.doctor.result import Grade, Result, skipped
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.errors import ClusterError, NotServedError, is_refusal
 from kueue_gc.cluster.inventory import gather
@@ -48,7 +48,7 @@ def _check_cluster(
     except ClusterError as error:
         fix = "Choose the cluster with --kubeconfig and --context. This must work with the same two: kubectl version"
         yield Result(CONNECTION, Grade.PROBLEM, str(error), fix)
-        yield from _skipped(("kueue-api", *_NEED_KUEUE), "there is no connection")
+        yield from _all_skipped(("kueue-api", *_NEED_KUEUE), "there is no connection")
         return
     yield Result(CONNECTION, Grade.OK, f"{cluster.client.credentials.server} runs Kubernetes {version}")
     try:
@@ -56,7 +56,7 @@ def _check_cluster(
     except ClusterError as error:
         fix = "Check that this is the right cluster, and that it has Kueue: kubectl api-resources -o name"
         yield Result("kueue-api", Grade.PROBLEM, str(error), fix)
-        yield from _skipped(_NEED_KUEUE, "Kueue's API is missing")
+        yield from _all_skipped(_NEED_KUEUE, "Kueue's API is missing")
         return
     yield Result("kueue-api", Grade.OK, f"Workloads are served at {workloads.group}/{workloads.version}")
     yield from _check_collection(cluster, settings, policy, workloads, daemon)
@@ -101,9 +101,9 @@ def _owner_resources(cluster: Cluster, inventory: Inventory, policy: Policy) -> 
 def _not_made(check: str, error: ClusterError) -> Result:
     """A refusal is no fault in itself: the permissions that matter have a check of their own."""
     if is_refusal(error):
-        return Result(check, Grade.SKIPPED, str(error))
+        return skipped(check, error)
     return Result(check, Grade.PROBLEM, str(error), "Try again once the API server is well: kubectl get --raw /readyz")
 
 
-def _skipped(checks: tuple[str, ...], why: str) -> Iterator[Result]:
+def _all_skipped(checks: tuple[str, ...], why: str) -> Iterator[Result]:
     return (Result(check, Grade.SKIPPED, why) for check in checks)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from kueue_gc.audit.doctor.result import Grade, Result, some_of
+from kueue_gc.audit.doctor.result import Grade, Result, skipped, some_of
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.errors import ClusterError
 from kueue_gc.cluster.lists import get_record
@@ -85,7 +85,7 @@ def check_queue_names(cluster: Cluster, settings: Settings) -> Iterator[Result]:
             try:
                 yield from _unmatched("queue-names", kind, names, read())
             except ClusterError as error:
-                yield Result("queue-names", Grade.SKIPPED, str(error))
+                yield skipped("queue-names", error)
 
 
 def check_namespaces(cluster: Cluster, settings: Settings) -> Iterator[Result]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cache, partial
 
-from kueue_gc.audit.doctor.result import Grade, Result, some_of
+from kueue_gc.audit.doctor.result import Grade, Result, skipped, some_of
 from kueue_gc.cluster.access import is_allowed
 from kueue_gc.cluster.client import Client
 from kueue_gc.cluster.errors import ClusterError
@@ -87,7 +87,7 @@ def check_permissions(client: Client, wanted: Iterator[Need]) -> Iterator[Result
         try:
             lacking = {(verb, at) for verb in need.verbs for at in need.namespaces if not allowed(need, verb, at)}
         except ClusterError as error:
-            yield Result("permissions", Grade.SKIPPED, str(error))
+            yield skipped("permissions", error)
             return
         if lacking:
             yield _missing(need, lacking)

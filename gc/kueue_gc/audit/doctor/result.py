@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 
+from kueue_gc.cluster.errors import ApiError, ClusterError
+
 
 class Grade(StrEnum):
     OK = "ok"
@@ -18,6 +20,12 @@ class Result:
     grade: Grade
     detail: str
     fix: str | None = None
+
+
+def skipped(check: str, error: ClusterError) -> Result:
+    """A refusal is given in the API server's own words, since ours would advise running `doctor`."""
+    refusal = error.message if isinstance(error, ApiError) and error.forbidden else None
+    return Result(check, Grade.SKIPPED, refusal or str(error))
 
 
 def some_of(names: Collection[str], most: int = 5) -> str:
