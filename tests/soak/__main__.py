@@ -17,7 +17,7 @@ from tests.soak import judge
 from tests.soak.chaos import Chaos
 from tests.soak.lives import FATES, Life, poll
 
-_TENANTS = 8
+_JOBS_PER_TENANT = 25  # a search for one Job's pods reads all those in its namespace
 _USERS = 32  # Jobs in the midst of their steps at one time
 _LONGEST_PAUSE = 4
 _SHOWN = 10
@@ -48,7 +48,8 @@ def run_jobs(kueue, records, options):
     """Starts the Jobs at an even rate. Those that a slow machine cannot start in time are not run."""
     chance = random.Random(f"fates {options.seed}")
     quota = {"cpu": 2 * options.jobs, "memory": f"{2 * options.jobs}Gi"}
-    namespaces = [kueue.tenant(quota) for _ in range(_TENANTS)]
+    namespaces = [kueue.tenant(quota, wait=False) for _ in range(options.jobs // _JOBS_PER_TENANT)]
+    namespaces.append(kueue.tenant(quota))  # once this one is active, Kueue has seen the others
     fates = chance.choices(list(FATES), [share for share, _ in FATES.values()], k=options.jobs)
     started = time.monotonic()
 
