@@ -17,23 +17,15 @@ _ROOM_FOR_A_BAR = 90
 
 
 class Progress:
-    """While it is entered, log lines appear above it. It leaves nothing on the screen."""
+    """From the first `show` to the end of its `with` block. Logs appear above it, and it leaves no trace."""
 
     def __init__(self) -> None:
         self._live: Live | None = None
+        self._to_start = sys.stderr.isatty()
         self._step: tuple[str, int, int | None, bool] = ("", 0, None, False)
         self._started = self._updated = time.monotonic()
 
     def __enter__(self) -> Self:
-        if sys.stderr.isatty():
-            from rich.live import Live
-
-            from kueue_gc.observe.terminal import open_console
-
-            console = open_console(stderr=True)
-            if not console.is_dumb_terminal:
-                self._live = Live(console=console, transient=True, redirect_stdout=False, get_renderable=self._draw)
-                self._live.start()
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
@@ -45,12 +37,25 @@ class Progress:
         if doing != self._step[0] or count < self._step[1]:
             self._started = self._updated if count else now  # work on it began when the last step ended
         self._step, self._updated = (doing, count, total, in_bytes), now
+        if self._to_start:  # no sooner, or it would draw over a credential plugin's prompt
+            self._to_start = False
+            self._start()
+
+    def _start(self) -> None:
+        from rich.live import Live
+
+        from kueue_gc.observe.terminal import open_console
+
+        console = open_console(stderr=True)
+        if not console.is_dumb_terminal:
+            self._live = Live(console=console, transient=True, redirect_stdout=False, get_renderable=self._draw)
+            self._live.start()
 
     @property
     def so_far(self) -> str:
         doing, count, total, in_bytes = self._step
         amounts = (_amount(each, in_bytes) for each in (count, total) if each is not None)
-        return f"{doing}: {' of '.join(amounts)}" if doing else "Waiting to read"
+        return f"{doing}: {' of '.join(amounts)}" if doing else "Nothing had been read yet"
 
     def _pace(self) -> str:
         _, count, total, in_bytes = self._step
@@ -58,7 +63,8 @@ class Progress:
             return ""
         rate = count / max(time.monotonic() - self._started, 1e-3)
         left = f", {format_duration(round((total - count) / rate))} left" if total and total >= count else ""
-        return f", {_amount(rate, in_bytes) if rate >= 10 else f'{rate:.1f}'}/s{left}"
+        speed = _amount(rate, in_bytes) if rate >= 10 else f"{rate:.1f}"
+        return f", {speed}/s{left}"
 
     def _draw(self) -> "RenderableType":
         from rich.progress_bar import ProgressBar
