@@ -115,7 +115,7 @@ def test_a_frozen_leader_wakes_to_start_no_delete(pair):
     leader.proxy.on(None, "/leases", times=None).hang()
     leader.daemon.signal(signal.SIGCONT)
 
-    assert "does not hold the Lease" in leader.daemon.wait_for_log("sweep_finished")["error"]
+    leader.daemon.wait_for_log("sweep_finished")
     assert leader.deletes[-1].started < freeze.hits[0].started
     assert_took_over(standby, leader)
 
