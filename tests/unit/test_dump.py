@@ -222,6 +222,8 @@ REFUSED = {
     "a cut list with another after it": (lambda: YAML[: YAML.index("kind: List")] + YAML, "cut short"),
     "YAML cut within quotes": (lambda: YAML[: YAML.index("'2026") + 3], "cut short"),
     "pasted from a chat": (lambda: f"```json\n{CAPTURE}```\n", "Markdown fence"),
+    "pasted from a web page": (lambda: YAML.replace(": ", ":\u00a0", 1), "no-break spaces"),
+    "indented by a web page": (lambda: CAPTURE.replace(" ", "\u00a0"), "no-break spaces"),
     "a config": (lambda: "dryRun: true\n", "object 1 has no kind"),
     "numbers": (lambda: '{"items": [1]}', "something other than a Kubernetes object"),
     "a trailing comma": (lambda: '{"items": [\n{"a": 1,\n}], "kind": "List"}', "not valid JSON at line 3"),

@@ -26,6 +26,7 @@ SAVE_COMMAND = "kubectl get workloads,jobs,pods,namespaces -A -o json --show-man
 _WARNINGS = re.compile(r"(?:Warning: .*\n)*")  # kubectl's own, caught by 2>&1
 _JSON = re.compile(r'[\s\[]*(\{\s*("|\}|\Z)|\]|\Z)')
 _TABLE = re.compile(r"\s*((NAMESPACE\s+)?NAME(  |\t|\n)|Name:  +\S+\nNamespace:  )")
+_NO_BREAK_SPACE = re.compile(r'\A(?:.*\n){0,2} *(?:"?\w+"?:)?\u00a0')
 
 OnRead = Callable[[str, int, int | None], None]  # the file, how many of its bytes so far, of how many
 
@@ -83,6 +84,8 @@ class _File:
             raise DumpError("is kubectl's output for people, which lacks the owners and conditions")
         if text.ahead.startswith("```"):
             raise DumpError("is inside a Markdown fence; remove its first and last lines")
+        if _NO_BREAK_SPACE.search(text.ahead):
+            raise DumpError("is laid out with no-break spaces, as a copy from a web page can be; use plain spaces")
         document = None
         for document in (json_documents if _JSON.match(text.ahead) else yaml_documents)(text):
             yield from self._document(document)
