@@ -6,14 +6,12 @@ import pytest
 
 from tests.cluster.sweeping import DAY, exists, name_of, new_namespace, settings, sweep
 from tests.lab import crds, product
-from tests.lab.api import ref
 from tests.lab.control_plane import Lab, allow
 from tests.lab.objects import (
     KUEUE,
     custom,
     finished_job,
     job,
-    owner_reference,
     pod,
     pod_group,
     pod_of,
@@ -161,14 +159,7 @@ def every_kind(own_lab):
     crds.install(lab.api, [crds.stand_in(g, kind, [v], unserved=old.get(kind, ())) for g, v, kind in kinds])
     with new_namespace(lab) as namespace:
         cases = {name: case for name, *case in _cases(namespace)}
-        for _, each, others in cases.values():
-            if others and others[0]["kind"] == "SparkApplication":
-                # Lab.load takes any group under k8s.io for a built-in one, and would store it out of sight.
-                each["metadata"]["ownerReferences"] = [owner_reference(lab.api.create(others[0]))]
-                lab.api.patch_status(*ref(others[0]), others[0]["status"])
-            else:
-                lab.load(others)
-        lab.load(each for _, each, _ in cases.values())
+        lab.load((others, each) for _, each, others in cases.values())
         config = settings(namespace, ownerKinds=[TAUGHT], pacing={"concurrency": 4})
         result = product.run("run", "--once", "-o", "json", config=config, kubeconfig=lab.kubeconfig)
         assert result.status == 0, result.stderr

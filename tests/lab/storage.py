@@ -111,7 +111,7 @@ def _flatten(objects):
 
 
 def _is_custom(group):
-    return "." in group and not group.endswith(".k8s.io")
+    return group == "sparkoperator.k8s.io" or ("." in group and not group.endswith(".k8s.io"))
 
 
 def _prefix(resource):

@@ -45,7 +45,7 @@ class OwnerDecoder:
         cron_job = next((ref.name for ref in meta.owner_references or () if ref.kind == "CronJob"), None)
         return Owner(
             namespace=intern(meta.namespace),
-            name=meta.name,
+            name="" if state.done and not pod else meta.name,
             uid=meta.uid,
             state=State.TERMINATING if meta.deletion_timestamp else state,
             ended_at=_ended_at(document.get("status")) if state.done else None,

@@ -100,6 +100,7 @@ class _Workload(Wire):
 
 
 _decode = msgspec.json.Decoder(_Workload).decode
+_shared = lru_cache(maxsize=4096)(int)  # equal sizes as one object
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ class WorkloadDecoder:
             name=meta.name,
             uid=meta.uid,
             resource_version=meta.resource_version,
-            size=size,
+            size=_shared(size),
             created_at=created_at,
             admitted_at=seconds(admitted.last_transition_time) if admitted else None,
             finished_at=finished_at,

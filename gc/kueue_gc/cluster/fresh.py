@@ -3,11 +3,15 @@
 import threading
 import time
 from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
 
 from kueue_gc.cluster.client import Client
 from kueue_gc.cluster.decode_owner import GROUP_NAME
 from kueue_gc.cluster.discovery import Discovery
-from kueue_gc.cluster.lists import Lists, get_record
+from kueue_gc.cluster.lists import Lists, Query, get_record
+from kueue_gc.cluster.metadata import Object
 from kueue_gc.cluster.queries import MANAGED, NAMESPACE_QUERY, Queries
 from kueue_gc.core.evidence import needs_every_pod
 from kueue_gc.core.inventory import Inventory, Listing
@@ -17,6 +21,16 @@ from kueue_gc.core.selectors import is_label_value
 
 NAMESPACE_MAX_AGE = 2.0
 _LIVE = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+class _Identity(NamedTuple):
+    uid: str
+    name: str
+
+
+def _decode_identity(raw: msgspec.Raw) -> _Identity:
+    metadata = msgspec.json.decode(raw, type=Object).metadata
+    return _Identity(metadata.uid, metadata.name)
 
 
 class FreshEvidence:
@@ -72,8 +86,9 @@ class FreshEvidence:
             return ref.name
         with self._names_lock:
             if (ref.kind, namespace) not in self._names:
-                listed = self._lists.read(self._queries.owners(ref.kind, namespace))
-                self._names[ref.kind, namespace] = {uid: owner.name for uid, owner in listed.items()}
+                owners = self._queries.owners(ref.kind, namespace)
+                query = Query(owners.resource, _decode_identity, owners.namespace, metadata_only=True)
+                self._names[ref.kind, namespace] = {uid: each.name for uid, each in self._lists.read(query).items()}
             return self._names[ref.kind, namespace].get(ref.uid, ref.name)
 
     def _pods(self, workload: Workload) -> Listing:

@@ -60,6 +60,7 @@ class Object(Wire):
     metadata: Metadata
 
 
+@lru_cache(maxsize=64)  # a Workload's times repeat each other, and can share one float
 def seconds(moment: datetime | None) -> float | None:
     """Go's zero time, and the epoch, mean that nobody set it."""
     stamp = moment.timestamp() if moment else 0

@@ -77,7 +77,7 @@ class _Mirror(Generic[R]):
         self._turn = 0  # a follower of an earlier turn has been given up on, and may change nothing
         self._heard_at = self._listed_at = -math.inf
         self._read_at = time.monotonic()
-        self._closed = self._refused = False
+        self._closed = self._refused = self._lent = False
 
     @property
     def unused(self) -> bool:
@@ -93,15 +93,20 @@ class _Mirror(Generic[R]):
                 if now - self._listed_at > RELIST_AFTER:
                     self._version = None
                 if self._version and now - self._heard_at <= _patience(self._span):
-                    return dict(self._records)
+                    return self._lend()
                 self._turn += 1
                 self._heard_at = -math.inf
             if not self._caught_up():
                 self._list()
             self._read_at = time.monotonic()
-            records = dict(self._records)
+            records = self._lend()
             threading.Thread(target=self._follow, args=(self._turn,), name="watch", daemon=True).start()
             return records
+
+    def _lend(self) -> Mapping[str, R]:
+        """Readers share the records until the next event, which then works on a copy."""
+        self._lent = True
+        return self._records
 
     def _list(self) -> None:
         self._version, self._records = None, {}  # first, or memory would double
@@ -184,6 +189,8 @@ class _Mirror(Generic[R]):
         with self._lock:
             if turn != self._turn or self._closed:
                 return False
+            if self._lent and event.type != "BOOKMARK":
+                self._records, self._lent = dict(self._records), False
             if record is not None:
                 self._records[record.uid] = record
             elif event.type == "DELETED":

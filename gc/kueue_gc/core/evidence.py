@@ -46,7 +46,7 @@ def _sight(ref: OwnerRef, workload: Workload, inventory: Inventory) -> Sighting:
         if owner.namespace not in (workload.namespace, ""):
             return Sighting(kind, ref.name, State.UNKNOWN, note=f"its UID is in namespace {owner.namespace}")
         note = f"{ref.kind} has no rule in ownerKinds" if owner.state is State.UNKNOWN else None
-        return Sighting(kind, owner.name, owner.state, (owner,), note)
+        return Sighting(kind, owner.name or ref.name, owner.state, (owner,), note)
     if listing.whole or ref.uid in listing.absent:
         return Sighting(kind, ref.name, State.GONE)
     return Sighting(kind, ref.name, State.UNKNOWN, note=listing.problem or "it was not looked for")

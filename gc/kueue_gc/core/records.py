@@ -143,7 +143,7 @@ class Owner(Struct, frozen=True, gc=False):
     """An object that exists and could own a Workload: a Job, a Pod, or any other kind."""
 
     namespace: str
-    name: str
+    name: str  # blank once it is done, unless it is a pod: there are very many, and their references have the name
     uid: str
     state: State
     ended_at: float | None = None
