@@ -1,8 +1,10 @@
 """The backlog that every benchmark works on."""
 
 from tests.lab.objects import finished_job
+from tests.lab.queues import cluster_queue, local_queue
 
 NAMESPACES = [f"backlog-{n}" for n in range(10)]
+QUEUES = [cluster_queue("general"), *map(local_queue, NAMESPACES)]
 
 
 def backlog(lab, stop, start=0):

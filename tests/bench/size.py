@@ -6,10 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench.backlog import NAMESPACES, backlog
+from tests.bench.backlog import QUEUES, backlog
 from tests.bench.replay import replayed
 from tests.lab.control_plane import Lab
-from tests.lab.objects import cluster_queue, local_queue, pod, pod_group
+from tests.lab.objects import pod, pod_group
 from tests.lab.process import memory, spawn
 from tests.lab.product import COMMAND, Daemon, environment
 from tests.lab.tools import tool
@@ -59,14 +59,6 @@ def _daemon(figures, kubeconfig, size):
     return figures.show(f"daemon, {size:,} Workloads: peak", peaks, "MB")
 
 
-def _add_queues(lab):
-    status = {"pendingWorkloads": 0, "admittedWorkloads": 0}
-    lab.api.apply(cluster_queue("general"))
-    lab.api.patch_status("ClusterQueue", None, "general", status)
-    for name in NAMESPACES:
-        lab.api.apply(local_queue(name))
-
-
 def _show_server(figures, lab):
     figures.show("the lab's API server: peak", [memory(lab.pids["kube-apiserver"], peak=True) / MB], "MB")
 
@@ -74,8 +66,7 @@ def _show_server(figures, lab):
 def up_to_50k(figures):
     """memory and CPU at 5,000, 10,000 and 50,000 Workloads with their Jobs"""
     with Lab(audit=False) as lab:
-        lab.load(backlog(lab, 5000))
-        _add_queues(lab)
+        lab.load(backlog(lab, 5000), QUEUES)
         _, small_cpu = _report(figures, lab.kubeconfig, 5000)
         lab.load(backlog(lab, 10_000, 5000))
         figures.target("a report's MB at 10,000", _report(figures, lab.kubeconfig, 10_000)[0], at_most=110)
@@ -97,8 +88,7 @@ def _at_250k(figures, kubeconfig, where):
 def largest(figures):
     """memory at 250,000 Workloads with their Jobs, on an API server whose watch cache is off so that they fit"""
     with Lab(audit=False, apiserver_flags=["--watch-cache=false", "--etcd-compaction-interval=0"]) as lab:
-        lab.load(backlog(lab, 250_000))
-        _add_queues(lab)
+        lab.load(backlog(lab, 250_000), QUEUES)
         _at_250k(figures, lab.kubeconfig, "real")
         _show_server(figures, lab)
 

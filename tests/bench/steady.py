@@ -4,10 +4,10 @@ import time
 from statistics import quantiles
 
 from kueue_gc.core.durations import parse_time
-from tests.bench.backlog import backlog
+from tests.bench.backlog import QUEUES, backlog
 from tests.lab.api import condition
 from tests.lab.control_plane import Lab
-from tests.lab.objects import cluster_queue, finished_job
+from tests.lab.objects import finished_job
 from tests.lab.product import Daemon
 from tests.lab.proxy import Proxy
 
@@ -18,9 +18,7 @@ _ARRIVALS = 200  # at ten a second
 def steady(figures):
     """schedule: 2s, on 10,000 Workloads that stay"""
     with Lab() as lab:
-        lab.load(backlog(lab, 10_000))
-        lab.api.apply(cluster_queue("general"))
-        lab.api.patch_status("ClusterQueue", None, "general", {"pendingWorkloads": 0, "admittedWorkloads": 0})
+        lab.load(backlog(lab, 10_000), QUEUES)
         first, later, lists, lateness = zip(*(_run(lab) for _ in figures.runs), strict=True)
     first = figures.show("the first sweep and audit", first, "bytes")
     later = figures.show("each later sweep and audit", later, "bytes")

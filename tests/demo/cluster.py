@@ -2,8 +2,8 @@
 
 import random
 
-from tests.lab import objects
 from tests.lab.objects import cron_job, finished_job, job, pod_of, workload
+from tests.lab.queues import cluster_queue, local_queue
 
 HOUR, DAY = 3600, 86400
 GPU = {"cpu": "8", "memory": "64Gi", "nvidia.com/gpu": "1"}
@@ -29,8 +29,7 @@ def populate(lab):
         lab.namespace(name)
     still_running = job("research", "pretrain-7b", "running", created=3 * DAY, **ON_GPUS)
     trap = workload(still_running, finished=2 * DAY, reason="FailedToStart", cluster_queue="gpu", **ON_GPUS)
-    lab.load(still_running, pod_of(still_running), trap, _history(), _unfinished(), _orphans())
-    _queues(lab)
+    lab.load(still_running, pod_of(still_running), trap, _history(), _unfinished(), _orphans(), _queues())
     return trap
 
 
@@ -63,25 +62,12 @@ def _unfinished():
 
 def _orphans():
     for n in range(12):
-        yield workload(job("ci", f"cancelled-{n}"), created=(n + 1) * DAY, pending=True, job_uid_only=n % 2 == 0)
+        yield workload(job("ci", f"cancelled-{n}"), created=(n + 1) * DAY, job_uid_only=n % 2 == 0)
     left = job("research", "detached", "running", **ON_GPUS)
     yield pod_of(left), workload(left, created=2 * DAY, job_uid_only=True, cluster_queue="gpu", **ON_GPUS)
 
 
-def _queues(lab):
-    """With the status that Kueue would give them."""
-    for name, quota, reserved, pending, admitted in (
-        ("general", {"cpu": "64"}, {"cpu": "0"}, 0, 0),
-        ("gpu", {"nvidia.com/gpu": "8"}, {"nvidia.com/gpu": "8"}, 5, 8),
-    ):
-        lab.api.apply(objects.cluster_queue(name, quota))
-        resources = [{"name": resource, "total": total} for resource, total in reserved.items()]
-        status = {
-            "conditions": [objects.status_condition("Active")],
-            "pendingWorkloads": pending,
-            "admittedWorkloads": admitted,
-            "flavorsReservation": [{"name": "default", "resources": resources}],
-        }
-        lab.api.patch_status("ClusterQueue", None, name, status)
-    for queue in (("research", "gpus", "gpu"), ("etl", "main", "general"), ("ci", "main", "general")):
-        lab.api.apply(objects.local_queue(*queue))
+def _queues():
+    yield cluster_queue("general", {"cpu": 64}, reserved={"cpu": 12}, admitted=12)
+    yield cluster_queue("gpu", {"nvidia.com/gpu": 8}, reserved={"nvidia.com/gpu": 8}, pending=5, admitted=8)
+    yield local_queue("research", "gpus", "gpu"), local_queue("etl"), local_queue("ci")

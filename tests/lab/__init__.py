@@ -6,9 +6,11 @@ removes everything afterwards. It never imports the product, so it can be used t
     control_plane  Lab: etcd, kube-apiserver and, if asked for, kube-controller-manager
     api            the tests' own client, on plain dicts
     objects        believable Jobs, Workloads and Pods, for Lab.load
+    queues         queues, checks and Leases with the status that Kueue would give them
     crds           small stand-ins for Kueue's CRDs and for other operators'
     kueue          real Kueue on a Lab, and what a user or a kubelet would do there
     proxy          records requests, and stages races and faults
     product        runs the installed kueue-gc command
+    web            a stand-in for Slack, or for Kueue's metrics endpoint
     tools          installs the programs on first use
 """

@@ -5,9 +5,10 @@ import time
 
 import msgspec
 
+from kueue_gc.cluster.decode_owner import OwnerDecoder
 from kueue_gc.cluster.decode_queues import decode_admission_check, decode_cluster_queue, decode_local_queue
+from kueue_gc.cluster.decode_workload import WorkloadDecoder
 from kueue_gc.cluster.metadata import kind_of
-from kueue_gc.cluster.queries import owner_decoder, workload_decoder
 from kueue_gc.config.audit import AuditSettings
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
@@ -26,12 +27,14 @@ def audit_of(*objects, settings=None, at=None, **survey):
     def decoded(kind, decode):
         return [decode(msgspec.Raw(msgspec.json.encode(each))) for each in objects if each["kind"] == kind]
 
-    workloads = [each for each in decoded("Workload", workload_decoder(_POLICY)) if each.finished_at is None]
+    workloads = [each for each in decoded("Workload", WorkloadDecoder.under(_POLICY)) if each.finished_at is None]
     kinds = {JOB, POD} | {
         kind_of(each["apiVersion"], each["kind"]) for each in objects if "kueue" not in each["apiVersion"]
     }
     owners = {
-        (kind, NAMESPACE): Listing({each.uid: each for each in decoded(kind.name, owner_decoder(_POLICY, kind))}, True)
+        (kind, NAMESPACE): Listing(
+            {each.uid: each for each in decoded(kind.name, OwnerDecoder.under(_POLICY, kind))}, True
+        )
         for kind in kinds
     }
     parts = {

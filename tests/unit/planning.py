@@ -4,11 +4,12 @@ from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import yaml
 
-from kueue_gc.cluster.saved import inventory_from
+from kueue_gc.cluster.saved import read_dump
 from kueue_gc.config.load import resolve_settings
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.yaml_file import parse_config
@@ -35,10 +36,16 @@ def flatten(objects):
     return [objects] if isinstance(objects, dict) else [each for part in objects for each in flatten(part)]
 
 
+def inventory_from(objects, policy):
+    """As a dump of these objects would give it."""
+    raw = [msgspec.Raw(msgspec.json.encode(each)) for each in flatten(objects)]
+    return read_dump(SimpleNamespace(objects=lambda: raw, open_ended=()), [policy])[0]
+
+
 def plan_of(objects, config=None, unread=()):
     """As if the objects were the whole cluster. `unread` names kinds that could not be read."""
     policy = to_policy(settings_of(config or {}))
-    inventory = inventory_from((msgspec.Raw(msgspec.json.encode(each)) for each in flatten(objects)), policy)
+    inventory = inventory_from(objects, policy)
     wanted = defaultdict(dict)
     for workload in inventory.workloads:
         for kind in {POD, *(ref.kind for ref in workload.owners)}:

@@ -1,24 +1,22 @@
 """One reading for two configs must give each the plan that it would get by itself."""
 
 import itertools
-import json
 import time
 
-import msgspec
 import pytest
 
-from kueue_gc.cluster.saved import inventory_from
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.comparison import pairs, reading_for
 from kueue_gc.core.plan import make_plan
 from tests.lab import objects
+from tests.unit.planning import inventory_from
 
 DAY = 86400
 NOW = time.time()
 LABELS = ({"tier": "gold", "team": "x", "app": "a"}, {"tier": "tin", "team": "x"}, {"app": "b"})
 OBJECTS = [
-    msgspec.Raw(json.dumps(each).encode())
+    each
     for name in ("a", "b", "c")
     for n, labels in enumerate(LABELS)
     for each in (

@@ -5,10 +5,8 @@
 import json
 from pathlib import Path
 
-import msgspec
 import pytest
 
-from kueue_gc.cluster.saved import inventory_from
 from kueue_gc.config.policy import to_policy
 from kueue_gc.core.decision import Reason
 from kueue_gc.core.durations import parse_time
@@ -16,7 +14,7 @@ from kueue_gc.core.explanation import MEANINGS, detail
 from kueue_gc.core.plan import make_plan
 from tests.lab import objects
 from tests.lab.objects import KUEUE, custom, finished_job, job, namespace, pod, pod_of, workload
-from tests.unit.planning import ago, plan_of, settings_of
+from tests.unit.planning import ago, inventory_from, plan_of, settings_of
 
 OLD = ago("3d")
 KEEP = {"kueue-gc/keep": "true"}
@@ -193,7 +191,7 @@ def test_every_row_and_every_reason_has_a_case_and_a_meaning():
 def test_the_captured_cluster_gives_the_expected_plan_two_days_later():
     items = json.loads((Path(__file__).parents[1] / "data/cluster.json").read_text())["items"]
     policy = to_policy(settings_of({}))
-    inventory = inventory_from((msgspec.Raw(json.dumps(each).encode()) for each in items), policy)
+    inventory = inventory_from(items, policy)
 
     plan = make_plan(inventory, policy, parse_time("2026-12-27T07:45:00Z"))
 

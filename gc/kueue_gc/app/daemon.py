@@ -14,6 +14,7 @@ from kueue_gc import __version__
 from kueue_gc.app import sweeping
 from kueue_gc.app.auditing import Auditing
 from kueue_gc.app.collector import Collector, elector_for
+from kueue_gc.app.health import Health
 from kueue_gc.app.options import Options
 from kueue_gc.app.schedule import Task, trigger_for
 from kueue_gc.app.signals import on_signals
@@ -40,7 +41,6 @@ log = structlog.get_logger()
 
 _TICK = 0.25
 _RECONNECT = 5.0
-_WEDGED = 900.0  # a task that has made no request for this long, beyond the waits that its settings ask for
 _NEED_RESTART = ("metrics", "leader_election")
 
 
@@ -54,8 +54,6 @@ class Daemon:
         self._metrics = Metrics()
         self._scheduler = BackgroundScheduler(timezone="UTC")
         self._stop = threading.Event()
-        self._answered = False
-        self._ticked_at = self._requested_at = time.monotonic()
         self._elector: Elector | None = None
         self._watches: Watches | None = None
         self._collector: Collector
@@ -63,6 +61,7 @@ class Daemon:
         self._audits = Task("audit", self._audit)
         self._auditing = Auditing(self._metrics, self._is_leader)
         self._tasks = [self._sweeps, self._audits, self._auditing.posts]
+        self._health = Health(self._tasks)
 
     def run(self) -> None:
         settings = self._settings
@@ -70,7 +69,7 @@ class Daemon:
         self._metrics.dry_run.set_function(lambda: self._settings.dry_run)
         self._metrics.leader.set_function(self._is_leader)
         try:
-            serve(settings.metrics.address, self._metrics.registry, self._wedged, self._not_ready)
+            serve(settings.metrics.address, self._metrics.registry, self._health.wedged, self._health.not_ready)
         except OSError as error:
             raise ClusterError(
                 f"cannot listen on {settings.metrics.address}: {error.strerror}; change metrics.address"
@@ -95,7 +94,7 @@ class Daemon:
         threading.Thread(target=self._await_cluster, args=(client,), name="ready", daemon=True).start()
         while not signals:
             time.sleep(_TICK)
-            self._ticked_at = time.monotonic()
+            self._health.tick()
             self._reload()
         self._shut_down()
 
@@ -105,7 +104,7 @@ class Daemon:
                 return Credentials(self._options.kubeconfig, self._options.context)
             except ClusterError as error:
                 log.error("no_credentials", error=str(error))
-            self._ticked_at = time.monotonic()
+            self._health.tick()
             time.sleep(_RECONNECT)
 
     def _await_cluster(self, client: Client) -> None:
@@ -132,6 +131,7 @@ class Daemon:
             self._watches = Watches(Lists(client))
             cluster = Cluster(client, Discovery(client), self._watches)
         self._settings = settings
+        self._health.longest_wait = settings.pacing.cooldown + settings.api.timeout
         self._collector = Collector(cluster, settings, self._options.namespaces)
         self._metrics.rate.set_function(lambda: self._collector.pacer.per_second)
         self._scheduler.remove_all_jobs()
@@ -192,25 +192,11 @@ class Daemon:
 
     def _count_request(self, request: Request, seconds: float, status: int) -> None:
         self._metrics.requests.labels(request.verb).observe(seconds)
-        self._answered |= 200 <= status < 300
+        self._health.answered |= 200 <= status < 300
         # The audit's routine requests must not hide a sweep that is stuck. A list may be what the sweep waits for.
         routine = threading.current_thread().name == self._audits.name and request.verb != "list"
         if not routine and LEASES.group not in request.target.path:
-            self._requested_at = time.monotonic()
-
-    def _not_ready(self) -> str | None:
-        return None if self._answered else "the API server has not answered yet"
-
-    def _wedged(self) -> str | None:
-        now, settings = time.monotonic(), self._settings
-        patience = _WEDGED + settings.pacing.cooldown + settings.api.timeout
-        if now - self._ticked_at > _WEDGED:
-            return "the main loop has stopped"
-        for task in self._tasks:
-            since = task.running_since
-            if not task.alive or (since is not None and now - max(since, self._requested_at) > patience):
-                return f"the {task.name} is stuck"
-        return None
+            self._health.progress()
 
     def _shut_down(self) -> None:
         log.info("stopping")

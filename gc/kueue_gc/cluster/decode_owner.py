@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from sys import intern
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
 from kueue_gc.cluster.metadata import KUEUE, Metadata, Object
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.owner_rules import OwnerRule, lookup
+from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import POD, Kind, Namespace, Owner, PodFacts, State
 
 GROUP_NAME = KUEUE + "pod-group-name"
@@ -28,6 +29,10 @@ class OwnerDecoder:
     kind: Kind
     rule: OwnerRule | None
     label_keys: frozenset[str]
+
+    @classmethod
+    def under(cls, policy: Policy, kind: Kind) -> Self:
+        return cls(kind, policy.owner_rules.get(kind), policy.label_keys)
 
     @property
     def metadata_is_enough(self) -> bool:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 from sys import intern
+from typing import Self
 
 import msgspec
 
 from kueue_gc.cluster.metadata import KUEUE, Metadata, Time, Wire, kind_of, seconds
 from kueue_gc.core.owner_rules import lookup
+from kueue_gc.core.policy import Policy
 from kueue_gc.core.quantities import parse_quantity
 from kueue_gc.core.records import (
     KUEUE_FINALIZER,
@@ -107,6 +109,10 @@ _shared = lru_cache(maxsize=4096)(int)  # equal sizes as one object
 class WorkloadDecoder:
     label_keys: frozenset[str]
     owner_kinds: tuple[Kind, ...]  # those that a name's prefix can stand for
+
+    @classmethod
+    def under(cls, policy: Policy) -> Self:
+        return cls(policy.label_keys, tuple(policy.owner_rules))
 
     def __call__(self, raw: msgspec.Raw) -> Workload:
         """Never raises for valid JSON: one odd Workload must not fail its page."""

@@ -13,24 +13,16 @@ MANAGED = KUEUE + "managed"
 NAMESPACE_QUERY = Query(NAMESPACES, decode_namespace)
 
 
-def workload_decoder(policy: Policy) -> WorkloadDecoder:
-    return WorkloadDecoder(policy.label_keys, tuple(policy.owner_rules))
-
-
-def owner_decoder(policy: Policy, kind: Kind) -> OwnerDecoder:
-    return OwnerDecoder(kind, policy.owner_rules.get(kind), policy.label_keys)
-
-
 class Queries:
     def __init__(self, discovery: Discovery, policy: Policy) -> None:
         self._discovery, self._policy = discovery, policy
 
     def workloads(self, resource: Resource, namespace: str) -> Query[Workload]:
-        return Query(resource, workload_decoder(self._policy), namespace)
+        return Query(resource, WorkloadDecoder.under(self._policy), namespace)
 
     def owners(self, kind: Kind, namespace: str, labels: str = "", fields: str = "") -> Query[Owner]:
         resource = PODS if kind == POD else self._discovery.resource(kind)
-        decoder = owner_decoder(self._policy, kind)
+        decoder = OwnerDecoder.under(self._policy, kind)
         # An owner can be of any kind, a Secret too. Its content is fetched only if a rule needs it.
         where = namespace if resource.namespaced else ""
         return Query(resource, decoder, where, labels, fields, decoder.metadata_is_enough)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 
@@ -35,28 +35,19 @@ _decode_type = msgspec.json.Decoder(_Typed).decode
 
 def read_dump(dump: Dump, policies: Sequence[Policy]) -> list[Inventory]:
     """One inventory for each policy, from one reading, since a pipe gives no second."""
-    return [collection.inventory(dump.open_ended) for collection in _collect(dump.objects(), policies)]
-
-
-def inventory_from(objects: Iterable[msgspec.Raw], policy: Policy) -> Inventory:
-    """For objects that are known to be all there."""
-    return _collect(objects, [policy])[0].inventory(open_ended=())
-
-
-def _collect(objects: Iterable[msgspec.Raw], policies: Sequence[Policy]) -> list["_Collection"]:
     collections = [_Collection(policy) for policy in policies]
-    for raw in objects:
+    for raw in dump.objects():
         typed = _decode_type(raw)
         for collection in collections:
             collection.add(kind_of(typed.api_version, typed.kind), typed.metadata.name, raw)
-    return collections
+    return [collection.inventory(dump.open_ended) for collection in collections]
 
 
 class _Collection:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._decode_workload = WorkloadDecoder(policy.label_keys, tuple(policy.owner_rules))
-        self._owner_decoder = cache(lambda kind: OwnerDecoder(kind, policy.owner_rules.get(kind), policy.label_keys))
+        self._decode_workload = WorkloadDecoder.under(policy)
+        self._owner_decoder = cache(lambda kind: OwnerDecoder.under(policy, kind))
         self._known = {_letters(kind): kind for kind in (WORKLOAD, NAMESPACE, *policy.owner_rules)}
         self._workloads: dict[str, Workload] = {}
         self._namespaces: dict[str, Namespace] = {}

@@ -1,0 +1,38 @@
+"""What /healthz and /readyz answer. An API server that is down is no reason to restart the process."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from kueue_gc.app.schedule import Task
+
+WEDGED_AFTER = 900.0
+
+
+class Health:
+    def __init__(self, tasks: Sequence[Task], clock: Callable[[], float] = time.monotonic) -> None:
+        self._tasks, self._clock = tasks, clock
+        self._ticked_at = self._progressed_at = clock()
+        self.answered = False
+        self.longest_wait = 0.0  # that the settings ask a task to make
+
+    def tick(self) -> None:
+        """The main loop is turning."""
+        self._ticked_at = self._clock()
+
+    def progress(self) -> None:
+        """A task's request has ended, well or badly."""
+        self._progressed_at = self._clock()
+
+    def not_ready(self) -> str | None:
+        return None if self.answered else "the API server has not answered yet"
+
+    def wedged(self) -> str | None:
+        now = self._clock()
+        if now - self._ticked_at > WEDGED_AFTER:
+            return "the main loop has stopped"
+        for task in self._tasks:
+            since = task.running_since
+            idle = 0 if since is None else now - max(since, self._progressed_at)
+            if not task.alive or idle > WEDGED_AFTER + self.longest_wait:
+                return f"the {task.name} is stuck"
+        return None
