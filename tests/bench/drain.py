@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from statistics import median
 
 from tests.bench.backlog import backlog
@@ -13,6 +14,11 @@ from tests.lab.product import run
 
 WORKERS = 8
 OWN_RETENTION = {"objectRetentionPolicies": {"workloads": {"afterFinished": "24h"}}}
+
+
+def _kueue_lab():
+    # On a machine that its own start saturates, Kueue would miss a renewal of its Lease, and exit.
+    return kueue_lab({"leaderElection": {"leaderElect": False}}, controllers=(), audit=False)
 
 
 def _sweep(lab, count, **pacing):
@@ -34,7 +40,7 @@ def _load_jobs(lab, count):
 
 def throttle(figures):
     """full throttle on 5,000 Workloads with Kueue stopped, against bare DELETEs"""
-    with kueue_lab(controllers=(), audit=False) as kueue:
+    with _kueue_lab() as kueue:
         lab = kueue.lab
         kueue.stop()
         workloads = _load_jobs(lab, 5000)
@@ -58,7 +64,7 @@ def throttle(figures):
 
 def against_kueues_retention(figures):
     """full throttle on 10,000 Workloads with Kueue running, against Kueue's own afterFinished"""
-    with kueue_lab(controllers=(), audit=False) as kueue:
+    with _kueue_lab() as kueue:
         lab, admissions = kueue.lab, Admissions(kueue)
         kueue.stop()
         workloads = _load_jobs(lab, 10_000)
@@ -96,7 +102,7 @@ def against_kueues_retention(figures):
 def default_pacing(figures):
     """the default pacing on 10,000 Workloads with Kueue running, against the same cluster idle"""
     count = 3000
-    with kueue_lab(controllers=(), audit=False) as kueue:
+    with _kueue_lab() as kueue:
         lab, admissions = kueue.lab, Admissions(kueue)
         kueue.stop()
         lab.load(_load_jobs(lab, 10_000))
@@ -121,8 +127,8 @@ def _settled_memory(kueue):
     kueue.start()
 
     def ticks():
-        with open(f"/proc/{kueue.pid}/stat") as stat:  # noqa: PTH123
-            return sum(map(int, stat.read().split()[13:15]))
+        assert kueue.pid, kueue.log.read_text()[-3000:]
+        return sum(map(int, Path(f"/proc/{kueue.pid}/stat").read_text().split()[13:15]))
 
     before = -100
     while (now := ticks()) - before > 5:

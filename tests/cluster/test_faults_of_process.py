@@ -26,6 +26,16 @@ def test_sigterm_ends_the_daemon_with_status_0_while_a_request_hangs(lab, proxy,
     assert all(exists(lab, each) for each in due)
 
 
+def test_a_release_in_flight_at_sigterm_leaves_a_trace(lab, proxy, namespace):
+    lab.load(workload(job(namespace, "gone"), created=DAY, terminating=600))
+    hung = proxy.on("PATCH").hang()
+    with product.Daemon(settings(namespace, api={"timeout": "1h"}), proxy.kubeconfig) as daemon:
+        daemon.wait_for(lambda: hung.hits, "the patch")
+        assert daemon.terminate() == 0
+        (trace,) = daemon.logs("delete_failed", already_terminating=True)
+    assert "may have gone through" in trace["note"]
+
+
 def test_the_next_process_finishes_what_kill_9_interrupted(lab, proxy, namespace):
     (held,) = load_held(lab, namespace, 1)
     load_due(lab, namespace, 5)

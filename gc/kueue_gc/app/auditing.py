@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 
 import structlog
 
@@ -53,13 +52,12 @@ class Auditing:
         log_audit(audit)
         with self._lock:
             self._alerts.observe(audit)
-            self._latest = audit, settings, settings.cluster_name or cluster.client.credentials.context
+            self._latest = audit, settings, cluster.name(settings.cluster_name)
         self.posts.trigger()
 
     def _withdraw(self) -> None:
         self._gauges.show(None)
-        with suppress(KeyError):
-            self._metrics.last_success.remove("audit")
+        self._metrics.forget_success("audit")
         self._auditor = Auditor()  # its last scrape would no longer be that of the previous audit
         with self._lock:
             self._latest = None

@@ -175,6 +175,7 @@ class Daemon:
             sweeping.sweep(self._collector, self._metrics, stop, self._is_leader)
         if not self._is_leader():
             self._metrics.show_plan(None)
+            self._metrics.forget_success("sweep")
 
     def _audit(self, stop: threading.Event) -> None:
         collector = self._collector

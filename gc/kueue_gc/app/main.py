@@ -14,7 +14,7 @@ from kueue_gc.app.commands.completion import COMPLETE_VARIABLE, PROGRAM
 from kueue_gc.app.status import Status
 from kueue_gc.cluster.errors import ClusterError
 from kueue_gc.config.errors import ConfigError
-from kueue_gc.observe.text import printable
+from kueue_gc.observe.text import complain
 
 _PIPE_CLOSED = 128 + signal.SIGPIPE  # what a shell shows for any other program in front of `| head`
 
@@ -63,5 +63,5 @@ def _run() -> int:
 
 def _fail(status: Status, *lines: str) -> Status:
     for line in lines:
-        click.echo(f"{PROGRAM}: {printable(line)}", err=True)
+        complain(line)
     return status

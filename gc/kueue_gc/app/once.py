@@ -5,12 +5,10 @@ import sys
 import threading
 import time
 
-import click
-
 from kueue_gc.app.collector import Collector, elector_for, failure_of, log_sweep
 from kueue_gc.app.options import Options
 from kueue_gc.app.output import write
-from kueue_gc.app.planning import connect_with_progress, name_of, report_of
+from kueue_gc.app.planning import connect_with_progress, report_of
 from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, telling_how_far
 from kueue_gc.cluster.errors import ClusterError
 from kueue_gc.config.settings import Settings
@@ -18,6 +16,7 @@ from kueue_gc.core.decision import Action
 from kueue_gc.core.plan import Plan
 from kueue_gc.observe.logs import configure_logs
 from kueue_gc.observe.progress import Progress
+from kueue_gc.observe.text import complain
 from kueue_gc.sweep.outcome import SweepResult
 
 
@@ -31,9 +30,9 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool)
         plan, result = _plan_and_sweep(collector, progress, received)
     log_sweep(plan, result, time.monotonic() - started)
 
-    write(report_of(plan, name_of(collector.cluster, settings), result), output, every_row)
+    write(report_of(plan, collector.cluster.name(settings.cluster_name), result), output, every_row)
     if received:
-        click.echo("kueue-gc: interrupted; the report shows what was done. Run it again to carry on.", err=True)
+        complain("interrupted; the report shows what was done. Run it again to carry on.")
         sys.exit(status_after(received[0]))
     if failure := failure_of(plan, result):
         raise ClusterError(failure)
@@ -42,11 +41,15 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool)
 def _plan_and_sweep(collector: Collector, progress: Progress, received: list[int]) -> tuple[Plan, SweepResult | None]:
     settings, client, stop = collector.settings, collector.cluster.client, threading.Event()
 
+    def stop_everything() -> None:
+        stop.set()
+        client.stop.set()
+
     def interrupt(number: int) -> None:
         exit_on_signals()  # a second one ends it at once
         received.append(number)
-        stop.set()
-        client.stop.set()
+        # Not from here: the handler may have interrupted a wait that holds an event's lock.
+        threading.Thread(target=stop_everything).start()
 
     # A dry run writes nothing at all, so it needs no Lease.
     elector = None if settings.dry_run else elector_for(client, settings)

@@ -2,12 +2,10 @@
 
 import sys
 
-import click
-
 from kueue_gc.observe.comparison import Comparison
 from kueue_gc.observe.formats import write_csv, write_json
 from kueue_gc.observe.report import Report
-from kueue_gc.observe.text import printable
+from kueue_gc.observe.text import complain
 
 
 def write(result: Report | Comparison, output: str, every_row: bool) -> None:
@@ -16,7 +14,7 @@ def write(result: Report | Comparison, output: str, every_row: bool) -> None:
     elif output == "csv":
         write_csv(result.COLUMNS, result.entries(), sys.stdout)
         for warning in result.warnings:  # a spreadsheet has no place for them
-            click.echo(f"kueue-gc: warning: {printable(warning)}", err=True)
+            complain(f"warning: {warning}")
     elif output == "html":
         from kueue_gc.observe.page.render import write_page
 

@@ -47,17 +47,13 @@ def read_inventories(
         from kueue_gc.cluster.inventory import gather
 
         cluster = connect_with_progress(options, settings, progress)
-        return [gather(cluster, policy)[0] for policy in policies], name_of(cluster, settings)
+        return [gather(cluster, policy)[0] for policy in policies], cluster.name(settings.cluster_name)
 
 
 def connect_with_progress(options: Options, settings: Settings, progress: Progress) -> "Cluster":
     from kueue_gc.app.collector import connect
 
     return connect(options, settings, lambda what, count, total: progress.show(f"Listing {what.plural}", count, total))
-
-
-def name_of(cluster: "Cluster", settings: Settings) -> str | None:
-    return settings.cluster_name or cluster.client.credentials.context
 
 
 def report_of(plan: Plan, source: str | None, sweep: SweepResult | None = None) -> Report:

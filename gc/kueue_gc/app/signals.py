@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from kueue_gc.app.status import Status
-from kueue_gc.observe.text import printable
+from kueue_gc.observe.text import complain
 
 
 def status_after(number: int | None) -> Status:
@@ -29,8 +29,5 @@ def telling_how_far(so_far: Callable[[], str]) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, SystemExit):
-        print(
-            f"kueue-gc: interrupted before there was a plan; nothing was deleted. {printable(so_far())}",
-            file=sys.stderr,
-        )
+        complain(f"interrupted before there was a plan; nothing was deleted. {so_far()}")
         raise

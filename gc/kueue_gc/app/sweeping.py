@@ -30,8 +30,9 @@ def sweep(collector: Collector, metrics: Metrics, stop: threading.Event, is_lead
         metrics.show_plan(None)
         log.error("sweep_finished", result="error", dry_run=collector.settings.dry_run, error=str(error))
     except Exception:
+        metrics.show_plan(None)
         log.exception("sweep_finished", result="error", dry_run=collector.settings.dry_run)
     metrics.sweep_duration.observe(time.monotonic() - started)
-    if succeeded:
+    if succeeded and not stop.is_set():  # one that a reload or a lost Lease cut short proves nothing
         metrics.last_success.labels("sweep").set_to_current_time()
     metrics.sweeps.labels("success" if succeeded else "error").inc()

@@ -12,3 +12,7 @@ class Cluster:
     client: Client
     discovery: Discovery
     source: Source
+
+    def name(self, configured: str | None) -> str | None:
+        """What to call it in reports and alerts."""
+        return configured or self.client.credentials.context

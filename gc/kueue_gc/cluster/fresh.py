@@ -49,14 +49,14 @@ class FreshEvidence:
         """Raises ClusterError rather than leave a gap."""
         namespace = workload.namespace
         self._namespace(namespace)  # now if it is due, so that the owner is normally the last thing read
-        owners = {
-            (kind, namespace): self._owners(kind, workload) for kind in {ref.kind for ref in workload.owners} - {POD}
-        }
-        if workload.pod_group or any(ref.kind == POD for ref in workload.owners):
-            owners[POD, namespace] = self._pods(workload)
+        owned_by_pods = workload.pod_group or any(ref.kind == POD for ref in workload.owners)
+        owners = {(POD, namespace): self._pods(workload)} if owned_by_pods else {}  # first, as lists are slow
+        for kind in {ref.kind for ref in workload.owners} - {POD}:
+            owners[kind, namespace] = self._owners(kind, workload)
         partial = Inventory([workload], owners)
         if needs_every_pod(workload, partial) and not partial.listing(POD, namespace).whole:
-            owners[POD, namespace] = self._every_pod(namespace)
+            # Of pods that own nothing, only the live ones matter.
+            owners[POD, namespace] = self._every_pod(namespace, "" if owned_by_pods else _LIVE)
         return Inventory([workload], owners, self._namespace(namespace))
 
     def _namespace(self, name: str) -> Mapping[str, Namespace]:
@@ -107,5 +107,5 @@ class FreshEvidence:
             return self._every_pod(workload.namespace)
         return self._owners(POD, workload, {**labelled, **pods(f"!{GROUP_NAME},{MANAGED}=true", _LIVE)})
 
-    def _every_pod(self, namespace: str) -> Listing:
-        return Listing(self._lists.read(self._queries.owners(POD, namespace)), whole=True)
+    def _every_pod(self, namespace: str, fields: str = "") -> Listing:
+        return Listing(self._lists.read(self._queries.owners(POD, namespace, fields=fields)), whole=True)

@@ -1,4 +1,4 @@
-"""Every write that kueue-gc can make. There are three: delete a Workload, release it, and save its own Lease."""
+"""Every change that kueue-gc can make to a cluster: delete a Workload, release it, and save its own Lease."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

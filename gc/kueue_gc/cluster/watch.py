@@ -166,7 +166,7 @@ class _Mirror(Generic[R]):
         with self._client.open(request, _patience(span)) as chunks:
             for line in _lines(chunks):
                 if not self._apply(turn, line):
-                    return count
+                    raise ApiError(f"the watch of {self.query.resource} was given up")
                 count += 1
         if time.monotonic() - started < span / 2:
             # A server that is shutting down, or a proxy. Either way it does not show that all was sent.

@@ -17,6 +17,12 @@ from kueue_gc.config.yaml_file import ConfigFile, Location, key_name, parse_conf
 from kueue_gc.core.owner_rules import lookup
 
 _MOST_ERRORS = 10
+_INSTEAD_OF_BLANK = {
+    **dict.fromkeys(("namespaces", "localQueues", "clusterQueues", "ownerKinds"), "[] for all"),
+    "selector": '"" for all',
+    "match": "{} for all",
+    "keepLast": "null to clear it",
+}
 _EXPECTED = {
     "missing": "is required",
     "bool_type": "needs true or false",
@@ -44,6 +50,7 @@ def resolve_settings(
         _check_shape(file)
     layers = (dict(flags or {}), read_environment(environment), file.values if file else {})
 
+    # The sources are read by our own code, as the library's pass over misspelt variables and repeated keys.
     class Layers(BaseSettings, extra="allow", case_sensitive=True):
         @classmethod
         def settings_customise_sources(
@@ -61,11 +68,9 @@ def resolve_settings(
 def _check_shape(file: ConfigFile) -> None:
     """Slips that would otherwise pass for "everything"."""
     for location in file.blanks:
-        if location in (("scope", "namespaces"), ("scope", "selector")) or location[-2:-1] == ("match",):
-            everything = '""' if location[-1] == "selector" else "[]"
-            raise ConfigError(
-                f"{file.place(location)}: {key_name(location)}: is blank; fill it in, or write {everything} for all"
-            )
+        in_rule = location[:2] == ("retention", "rules")
+        if (location[0] == "scope" or in_rule) and (instead := _INSTEAD_OF_BLANK.get(str(location[-1]))):
+            raise ConfigError(f"{file.place(location)}: {key_name(location)}: is blank; fill it in, or write {instead}")
     # A variable for one key of a section would replace the whole of a malformed one, and hide it.
     for section in sorted({key[:depth] for key in VARIABLES.values() for depth in range(1, len(key))}):
         if not isinstance(lookup(file.values, ".".join(section)), dict | None):

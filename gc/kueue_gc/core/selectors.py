@@ -48,7 +48,7 @@ class Selector:
 
 
 def parse_selector(text: str) -> Selector:
-    if not text.strip():
+    if not text:
         return Selector()
     return Selector(tuple(_parse_term(part.strip()) for part in _COMMA_BETWEEN_TERMS.split(text)))
 

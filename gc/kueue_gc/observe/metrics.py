@@ -3,6 +3,7 @@
 import time
 from collections import Counter as Tally
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client import disable_created_metrics as _disable_created_metrics
@@ -92,6 +93,11 @@ class Metrics:
     def show_plan(self, plan: Plan | None) -> None:
         reasons = Tally(verdict.reason for verdict in plan.verdicts) if plan else Tally()
         self.workloads.replace({(reason.action.value, reason.value): count for reason, count in reasons.items()})
+
+    def forget_success(self, task: str) -> None:
+        """For a task that this process no longer runs."""
+        with suppress(KeyError):
+            self.last_success.remove(task)
 
     def count_result(self, verdict: Verdict, result: Result) -> None:
         if result.outcome is not Outcome.DEFERRED:  # those are counted together when the sweep ends

@@ -1,11 +1,18 @@
 """Text for people."""
 
+import sys
+
 
 def printable(text: str) -> str:
     """Text from a cluster or a file, with whatever could steer a terminal spelt out."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+def complain(line: str) -> None:
+    """One plain line on stderr."""
+    print(f"kueue-gc: {printable(line)}", file=sys.stderr)
 
 
 def format_bytes(size: float) -> str:

@@ -13,7 +13,7 @@ RELEASED_BUT_HELD = Result(Outcome.TERMINATING, "held by another party's finaliz
 @dataclass(eq=False)
 class Attempts:
     planned: Verdict
-    deleting: bool = False  # a delete is on its way
+    writing: bool = False  # a delete or a patch is on its way
     maybe_deleted: bool = False  # a delete was sent, and its answer lost
     accepted: bool = False  # the API server took our delete
     held_version: str | None = None  # the version that our delete left behind
@@ -44,7 +44,7 @@ class Attempts:
         if self.accepted:
             held = result.outcome in (Outcome.CHANGED, Outcome.DEFERRED)
             return replace(result, outcome=Outcome.TERMINATING if held else result.outcome, accepted=True)
-        if unfinished and (self.maybe_deleted or self.deleting):
+        if unfinished and (self.wrote or self.writing):
             note = f"{result.note or 'stopped'}; a delete may have gone through"
             return replace(result, outcome=Outcome.FAILED, note=note, in_doubt=True)
         return result

@@ -47,4 +47,5 @@ def _particulars(plan: Plan, verdict: Verdict) -> dict[str, object]:
         "finished_at": format_time(workload.finished_at),
         "requests": {name: format_quantity(amount) for name, amount in workload.requests},
         "bytes": workload.size,
+        "already_terminating": workload.terminating_since is not None,
     }

@@ -70,7 +70,7 @@ class Remover:
         return self._delete(workload, attempts)
 
     def _delete(self, workload: Workload, attempts: Attempts) -> Result:
-        started, attempts.deleting = time.monotonic(), True
+        started, attempts.writing = time.monotonic(), True
         try:
             held = self.gate.delete(workload)
             attempts.accepted = True
@@ -82,7 +82,7 @@ class Remover:
             attempts.maybe_deleted |= error.may_have_applied
             raise
         finally:
-            attempts.deleting = False
+            attempts.writing = False
         self.pacer.answered(time.monotonic() - started)
         if held is None:
             return Result(Outcome.DELETED)
@@ -114,7 +114,7 @@ class Remover:
             return Result(Outcome.TERMINATING, waiting)
         if self._webhook_hangs:
             return Result(Outcome.TERMINATING, f"{waiting}; not released, as a webhook is timing out")
-        started = time.monotonic()
+        started, attempts.writing = time.monotonic(), True
         try:
             gone = self.gate.release(workload, held)
         except ApiError as error:
@@ -128,6 +128,8 @@ class Remover:
                 return Result(Outcome.TERMINATING, f"{waiting}; {error}")
             attempts.maybe_released |= error.may_have_applied
             raise
+        finally:
+            attempts.writing = False
         return Result(Outcome.DELETED, released=True) if gone else RELEASED_BUT_HELD
 
     def _look_up(self, workload: Workload) -> Metadata | None:

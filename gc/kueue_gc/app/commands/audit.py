@@ -8,7 +8,7 @@ import click
 from kueue_gc.app.options import Options, common_options, output_option
 from kueue_gc.app.status import Status
 from kueue_gc.config.errors import ConfigError
-from kueue_gc.observe.text import printable
+from kueue_gc.observe.text import complain
 
 
 @click.command()
@@ -38,7 +38,7 @@ def audit(options: Options, output: str, notify: bool, every_finding: bool) -> N
     if notify and not settings.slack.configured:
         raise ConfigError("--notify needs a webhook; set slack.webhookUrlFile, or KUEUE_GC_SLACK__WEBHOOK_URL")
     cluster = connect(options, settings)
-    name = settings.cluster_name or cluster.client.credentials.context
+    name = cluster.name(settings.cluster_name)
     result = Auditor().audit(cluster, settings)
     if options.namespaces:
         note = "--namespace does not narrow an audit, since queues span namespaces; audit.clusterQueues does"
@@ -61,5 +61,5 @@ def audit(options: Options, output: str, notify: bool, every_finding: bool) -> N
             errors.append(str(error))
             status = Status.FAILED
     for line in errors:
-        click.echo(f"kueue-gc: {printable(line)}", err=True)
+        complain(line)
     sys.exit(status)
