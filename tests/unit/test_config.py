@@ -141,6 +141,8 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("ownerKinds: [{group: x.io, kind: A, failed: {field: status.phase}}]", "needs exactly one of"),
         ("ownerKinds: [{group: x.io, kind: A, succeeded: {not: {condition: Running}}}]", "would count as done"),
         ("scope:\n\tselector: a", "config.yaml:2: not valid YAML"),
+        ("dryRun:\u00a0true  # x\nschedule: 5m", "line 1 has a no-break space"),
+        ("```yaml\ndryRun: true\n```", "remove the Markdown fence"),
         ("- dryRun", "expected keys and values"),
         ("dryRun: true\n---\ndryRun: false", "config.yaml:3: a second document"),
         (b"clusterName: caf\xe9", "save it as UTF-8"),

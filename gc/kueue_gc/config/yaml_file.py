@@ -55,9 +55,7 @@ def parse_config(path: Path, content: bytes) -> ConfigFile:
     except yaml.MarkedYAMLError as error:
         # Not str(error), which quotes the line, and the line may hold a secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = "; indent with spaces" if "'\\t'" in str(error.problem) else ""
-        hint = "; put quotes around a value that starts with *" if "alias" in str(error.context) else hint
-        raise ConfigError(f"{path}:{line}: not valid YAML: {error.problem}{hint}") from None
+        raise ConfigError(f"{path}:{line}: not valid YAML: {error.problem}{_hint(error, text)}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{path}: holds control characters; save it as plain text") from None
 
@@ -69,6 +67,17 @@ def parse_config(path: Path, content: bytes) -> ConfigFile:
             raise ConfigError(f"{path}:1: expected keys and values, such as `dryRun: true`")
         file.values = _Reader(file).read(documents[0], (), 0)
     return file
+
+
+def _hint(error: yaml.MarkedYAMLError, text: str) -> str:
+    if "\u00a0" in text:
+        line = text.count("\n", 0, text.index("\u00a0")) + 1
+        return f"; line {line} has a no-break space, as text copied from a page may; type a plain one"
+    if "'\\t'" in str(error.problem):
+        return "; indent with spaces"
+    if "'`'" in str(error.problem):
+        return "; remove the Markdown fence"
+    return "; put quotes around a value that starts with *" if "alias" in str(error.context) else ""
 
 
 def _check_events(path: Path, text: str) -> None:
