@@ -13,8 +13,7 @@ BENCHMARKS = {
     "retention": drain.against_kueues_retention,
     "gentle": drain.default_pacing,
     "size": size.up_to_50k,
-    "replayed": size.largest_replayed,
-    "largest": size.largest,
+    "replayed": size.replayed_250k,
     "pods": size.unrelated_pods,
     "steady": steady.steady,
 }

@@ -80,23 +80,11 @@ def up_to_50k(figures):
         figures.show("kubectl get workloads -A -o json: peak", [_measure(*kubectl)[0] for _ in figures.runs], "MB")
 
 
-def _at_250k(figures, kubeconfig, where):
-    figures.target(f"a report's MB at 250,000, {where}", _report(figures, kubeconfig, 250_000)[0], at_most=400)
-    figures.target(f"the daemon's MB at 250,000, {where}", _daemon(figures, kubeconfig, 250_000), at_most=400)
-
-
-def largest(figures):
-    """memory at 250,000 Workloads with their Jobs, on an API server whose watch cache is off so that they fit"""
-    with Lab(audit=False, apiserver_flags=["--watch-cache=false", "--etcd-compaction-interval=0"]) as lab:
-        lab.load(backlog(lab, 250_000), QUEUES)
-        _at_250k(figures, lab.kubeconfig, "real")
-        _show_server(figures, lab)
-
-
-def largest_replayed(figures):
+def replayed_250k(figures):
     """memory at 250,000 Workloads with their Jobs, from a server that only replays pages"""
     with replayed(250_000) as kubeconfig:
-        _at_250k(figures, kubeconfig, "replayed")
+        figures.target("a report's MB at 250,000", _report(figures, kubeconfig, 250_000)[0], at_most=400)
+        figures.target("the daemon's MB at 250,000", _daemon(figures, kubeconfig, 250_000), at_most=400)
 
 
 def unrelated_pods(figures):

@@ -2,6 +2,7 @@ import pytest
 
 from tests.deploy.chart import uninstall
 from tests.lab.control_plane import Lab
+from tests.lab.tools import tool
 
 
 @pytest.fixture(scope="package")
@@ -9,6 +10,12 @@ def lab():
     """One of their own, because the chart's default config takes in the whole cluster."""
     with Lab() as lab:
         yield lab
+
+
+@pytest.fixture
+def promtool():
+    """Built here on first use, where the guard against a hung test does not apply."""
+    tool("promtool")
 
 
 @pytest.fixture

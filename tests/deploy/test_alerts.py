@@ -94,6 +94,7 @@ def promtool_test(name, changes, at, firing):
     return {"name": name, "interval": "1m", "input_series": series, "promql_expr_test": [query]}
 
 
+@pytest.mark.usefixtures("promtool")
 def test_each_alert_fires_in_its_own_case_and_in_no_other(tmp_path, alerts):
     assert {f"KueueGc{firing}" for _, _, firing in CASES.values() if firing} == alerts.keys()
     # A whole day is evaluated less often, or it would take most of the time.
@@ -112,6 +113,7 @@ def test_each_alert_links_to_its_own_entry_in_the_runbook():
     assert links == {entry: f"https://wiki.example/runbook#{entry.lower()}" for entry in entries}
 
 
+@pytest.mark.usefixtures("promtool")
 def test_the_charts_rules_follow_its_values(alerts):
     chosen = {"enabled": True, "backlog": 2_000_000, "disabled": ["KueueGcDryRunLeftOn"], "alertLabels": {"team": "a"}}
     values = {"prometheusRule": chosen, "config": {"audit": {"enabled": False}}}

@@ -86,6 +86,7 @@ def prometheus(daemon, tmp_path_factory):
         server.stop()
 
 
+@pytest.mark.usefixtures("promtool")
 def test_promtool_finds_no_fault_with_the_metrics(daemon):
     text = daemon.get("/metrics")[1]
     assert "kueue_gc_audit_breach{" in text

@@ -136,3 +136,8 @@ def _build_kueue(folder):
     for crd in (components / "crd" / "bases").glob("*.yaml"):
         shutil.copyfile(crd, folder / "crds" / crd.name)
     shutil.copyfile(components / "webhook" / "manifests.yaml", folder / "webhooks.yaml")
+
+
+if __name__ == "__main__":  # the two slow installs, ahead of need
+    tool("promtool")
+    kueue_release()
