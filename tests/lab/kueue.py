@@ -88,6 +88,8 @@ class Kueue:
             {"NAMESPACE": NAMESPACE},
         )
         self._server.wait_until(self._ready, timeout)
+        if settings["leaderElection"]["leaderElect"]:  # until then it puts off each event for 15 s
+            self._server.wait_until(lambda: self.api.find("Lease", NAMESPACE, LEASE), timeout)
         self._server.wait_until(self._reconciles, timeout)
 
     def stop(self):
@@ -167,14 +169,13 @@ class Kueue:
             return False
 
     def _reconciles(self):
-        """Whether a flavor gets through the webhooks, and is given its finalizer by a controller."""
+        """Whether a flavor gets its finalizer from the webhook, and loses it to a controller."""
         try:
-            # A new one each time, since Kueue looks at a flavor's finalizer only when it first sees it.
             flavor = self.api.create(objects.resource_flavor(f"lab-probe-{secrets.token_hex(4)}"))
         except ApiError:
             return False
-        wait_for(lambda: self.api.get(*ref(flavor))["metadata"].get("finalizers"), "Kueue's controllers", 300)
-        return self.api.delete(*ref(flavor))
+        self.api.delete(*ref(flavor))
+        return wait_for(lambda: not self.api.find(*ref(flavor)), "Kueue's controllers", 300)
 
     def tenant(self, quota=None, **spec):
         """A new Namespace's name. Its LocalQueue "main" feeds a new ClusterQueue of that same name."""
