@@ -2,11 +2,10 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from statistics import median
 
 from tests.bench.backlog import backlog
-from tests.bench.observers import Admissions, Deletions
+from tests.bench.observers import Admissions, Deletions, cpu_seconds
 from tests.lab.api import Api, ref
 from tests.lab.kueue import kueue_lab
 from tests.lab.process import memory
@@ -27,8 +26,8 @@ def _sweep(lab, count, **pacing):
     assert result.json["summary"]["by_outcome"]["deleted"] == count, result.stderr[-2000:]
 
 
-def _full_throttle(lab, count, workers=WORKERS):
-    _sweep(lab, count, maxPerSecond=100_000, batchSize=count, concurrency=workers, adaptive=False)
+def _full_throttle(lab, count):
+    _sweep(lab, count, maxPerSecond=100_000, batchSize=count, concurrency=WORKERS, adaptive=False)
 
 
 def _load_jobs(lab, count):
@@ -72,16 +71,23 @@ def against_kueues_retention(figures):
         def drained(drain):
             kueue.stop()
             lab.load(workloads)
-            with Deletions(lab, len(workloads)) as deletions, admissions.probing(deletions.under_way) as latencies:
+
+            def programs():
+                return {**lab.pids, "kueue": kueue.pid}
+
+            with (
+                Deletions(lab, len(workloads), programs) as deletions,
+                admissions.probing(deletions.under_way) as latencies,
+            ):
                 drain()
                 deletions.wait()
-            return deletions.per_second, 1000 * median(latencies)
+            return deletions.per_second, 1000 * median(latencies), deletions.cpu_ms_each
 
         before, after, own, ours = [], [], [], []
 
         def by_us():
             before.append(_settled_memory(kueue))
-            _full_throttle(lab, len(workloads), workers=4)
+            _full_throttle(lab, len(workloads))
 
         for _ in figures.runs:
             own.append(drained(lambda: kueue.start(OWN_RETENTION)))
@@ -90,9 +96,12 @@ def against_kueues_retention(figures):
             after.append(_settled_memory(kueue))
 
     own_rate = figures.show("Kueue's own retention", [each[0] for each in own], "/s")
-    our_rate = figures.show("kueue-gc, 4 workers", [each[0] for each in ours], "/s")
+    our_rate = figures.show(f"kueue-gc, {WORKERS} workers", [each[0] for each in ours], "/s")
     own_wait = figures.show("median admission during Kueue's own", [each[1] for each in own], "ms")
     our_wait = figures.show("median admission during ours", [each[1] for each in ours], "ms")
+    for who, runs in (("Kueue's own", own), ("ours", ours)):
+        for name in runs[0][2]:
+            figures.show(f"CPU for each delete during {who}: {name}", [each[2][name] for each in runs], "ms", 1)
     figures.show("Kueue's memory before the drain, after a restart", before, "MB")
     figures.show("Kueue's memory after it, after a restart", after, "MB")
     figures.target("our rate over Kueue's", our_rate / own_rate, at_least=1)
@@ -125,13 +134,8 @@ def default_pacing(figures):
 def _settled_memory(kueue):
     """Starts Kueue, and gives its megabytes once it has worked through what it found."""
     kueue.start()
-
-    def ticks():
-        assert kueue.pid, kueue.log.read_text()[-3000:]
-        return sum(map(int, Path(f"/proc/{kueue.pid}/stat").read_text().split()[13:15]))
-
-    before = -100
-    while (now := ticks()) - before > 5:
+    before = -1
+    while (now := cpu_seconds(kueue.pid)) - before > 0.05:
         before = now
         time.sleep(1)
     return memory(kueue.pid) / 1e6

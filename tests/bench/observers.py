@@ -2,14 +2,26 @@
 
 import itertools
 import json
+import os
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import urllib3
 
 from tests.lab.api import ApiError, ref
 from tests.lab.waiting import wait_for
+
+
+def cpu_seconds(pid=None):
+    """Of one process so far, or of the whole machine."""
+    if pid:
+        ticks = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
+    else:
+        user, nice, system, _idle, _waiting, *interrupts = Path("/proc/stat").read_text().split()[1:8]
+        ticks = [user, nice, system, *interrupts]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def _watch(lab, kind, namespace=None, accept="application/json"):
@@ -28,8 +40,9 @@ def _watch(lab, kind, namespace=None, accept="application/json"):
 class Deletions:
     """Times the next `count` deletions of the backlog's Workloads, from the first to the last."""
 
-    def __init__(self, lab, count):
+    def __init__(self, lab, count, programs=dict):
         self._times, self._count = [], count
+        self._programs, self._cpu = programs, []  # a function that gives pids by name; their CPU at each end
         self._lines = _watch(lab, "Workload", accept="application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
 
     def __enter__(self):
@@ -43,6 +56,9 @@ class Deletions:
     def _follow(self):
         for line in self._lines:
             if line.startswith(b'{"type":"DELETED"') and b'"namespace":"backlog-' in line:
+                if len(self._times) in (0, self._count - 1):
+                    pids = {**self._programs(), "the whole machine": None}
+                    self._cpu.append({name: cpu_seconds(pid) for name, pid in pids.items()})
                 self._times.append(time.monotonic())
             if len(self._times) == self._count:
                 return
@@ -52,6 +68,11 @@ class Deletions:
 
     def wait(self):
         wait_for(lambda: len(self._times) == self._count, "the deletions", 1800)
+
+    @property
+    def cpu_ms_each(self):
+        first, last = self._cpu
+        return {name: 1000 * (last[name] - first[name]) / self._count for name in first}
 
     @property
     def per_second(self):
