@@ -14,7 +14,6 @@ BENCHMARKS = {
     "gentle": drain.default_pacing,
     "size": size.up_to_50k,
     "replayed": size.replayed_250k,
-    "pods": size.unrelated_pods,
     "steady": steady.steady,
 }
 

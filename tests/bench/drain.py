@@ -105,7 +105,7 @@ def against_kueues_retention(figures):
     figures.show("Kueue's memory before the drain, after a restart", before, "MB")
     figures.show("Kueue's memory after it, after a restart", after, "MB")
     figures.target("our rate over Kueue's", our_rate / own_rate, at_least=1)
-    figures.target("our admission latency over Kueue's", our_wait / own_wait, at_most=1)
+    figures.target("our admission latency over Kueue's", our_wait / own_wait, at_most=0.99)
 
 
 def default_pacing(figures):

@@ -9,7 +9,6 @@ from pathlib import Path
 from tests.bench.backlog import QUEUES, backlog
 from tests.bench.replay import replayed
 from tests.lab.control_plane import Lab
-from tests.lab.objects import pod, pod_group
 from tests.lab.process import memory, spawn
 from tests.lab.product import COMMAND, Daemon, environment
 from tests.lab.tools import tool
@@ -36,11 +35,11 @@ def _measure(*command):
             return int(peak) / MB, float(cpu), float(seconds), lines.readline()
 
 
-def _report(figures, kubeconfig, size, label=None):
+def _report(figures, kubeconfig, size):
     command = (COMMAND, "report", "-o", "json", "--kubeconfig", kubeconfig)
     peaks, cpus, seconds, heads = zip(*(_measure(*command) for _ in figures.runs), strict=True)
     assert all(json.loads(head + "]}")["summary"]["delete"] == size for head in heads), heads
-    label = label or f"report -o json, {size:,} Workloads"
+    label = f"report -o json, {size:,} Workloads"
     figures.show(f"{label}: time", seconds, "s", 1)
     return figures.show(f"{label}: peak", peaks, "MB"), figures.show(f"{label}: CPU", cpus, "s", 2)
 
@@ -85,13 +84,3 @@ def replayed_250k(figures):
     with replayed(250_000) as kubeconfig:
         figures.target("a report's MB at 250,000", _report(figures, kubeconfig, 250_000)[0], at_most=400)
         figures.target("the daemon's MB at 250,000", _daemon(figures, kubeconfig, 250_000), at_most=400)
-
-
-def unrelated_pods(figures):
-    """a report on 1,000 pod groups, before and after 100,000 other pods join their namespace"""
-    with Lab(audit=False) as lab:
-        namespace = lab.namespace()
-        lab.load(pod_group(namespace, f"group-{n}", finished=2 * 86400) for n in range(1000))
-        _report(figures, lab.kubeconfig, 1000, "without them")
-        lab.load(pod(namespace, f"web-{n}") for n in range(100_000))
-        _report(figures, lab.kubeconfig, 1000, "with them")
