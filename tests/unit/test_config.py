@@ -127,6 +127,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("scope: {selector: ' '}", "scope.selector: '' is not a selector term"),
         ("retention:\n  rules:\n  - name: a\n    match:\n    afterFinished: 1m", ":4: retention.rules[0].match: is blank"),
         ("retention: {rules: [{name: a, keepLast: }]}", "rules[0].keepLast: is blank"),
+        ("retention: {rules: [{name: a, afterFailed: }]}", "rules[0].afterFailed: is blank"),
         ("scope: {selector: []}", "scope.selector: needs one value"),
         ("retention: {rules: [{name: a, match: {localQueues: }}]}", "rules[0].match.localQueues: is blank"),
         ("retention: {rules: [{name: a, match: {ownerKinds: [Jobs]}}]}", "ownerKinds: Jobs is not one of Job, "),

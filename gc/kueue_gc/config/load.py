@@ -22,6 +22,7 @@ _INSTEAD_OF_BLANK = {
     "selector": '"" for all',
     "match": "{} for all",
     "keepLast": "null to clear it",
+    **dict.fromkeys(("afterFinished", "afterFailed"), "null to inherit it"),
 }
 _EXPECTED = {
     "missing": "is required",
