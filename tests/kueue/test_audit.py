@@ -136,6 +136,8 @@ def test_a_check_that_keeps_saying_retry_is_diagnosed(kueue, name):
     def retry_until(count):
         """Plays the check's controller, which refuses each time that Kueue asks."""
         fresh = kueue.api.get(*ref(its_workload))
+        if not fresh["status"].get("admissionChecks"):  # Kueue may list them a moment after it reserves quota
+            return False
         (check,) = fresh["status"]["admissionChecks"]
         if check.get("retryCount", 0) >= count:
             return True
