@@ -176,6 +176,13 @@ def a_delete_that_was_given_up_on_lands_just_before_its_retry(lab, proxy, namesp
     return Race(due, [owner])
 
 
+def a_patch_that_was_given_up_on_lands_just_before_its_retry(lab, proxy, namespace):
+    owner, due = held(namespace, "belated-patch", terminating=3600, finalizers=[THEIRS])
+    proxy.on("PATCH", path_of(due)).answer(504)
+    proxy.on("PATCH", path_of(due)).before(lambda _: lab.api.patch(*ref(due), {"metadata": {"finalizers": [THEIRS]}}))
+    return Race(due, [owner])
+
+
 SPARED = [
     the_workload_is_replaced_under_its_name,
     the_workload_is_pinned,
@@ -205,6 +212,7 @@ LEFT_WITH = {
     a_finalizer_is_added_between_the_delete_and_the_patch: [FINALIZER, THEIRS],
     the_workload_is_pinned_between_a_failed_patch_and_its_retry: [FINALIZER],
     the_workload_is_pinned_after_a_delete_whose_answer_is_lost: [FINALIZER],
+    a_patch_that_was_given_up_on_lands_just_before_its_retry: [THEIRS],
 }
 
 

@@ -84,6 +84,14 @@ GUARDS = (
     ),
     Guard("leader-gate", "cluster/gate.py", "if not self.is_leader():", "if False:", _GATE, "shut_gate and standby"),
     Guard(
+        "login-gate",
+        "cluster/gate.py",
+        "if self.pauses not in (None, self.client.credentials.pauses):",
+        "if False:",
+        "tests/cluster/test_faults_of_login.py",
+        "once and runs_again",
+    ),
+    Guard(
         "404-of-that-object",
         "cluster/errors.py",
         "self.status == 404 and self.about == name",

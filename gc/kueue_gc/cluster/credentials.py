@@ -1,9 +1,9 @@
 """Finds credentials as kubectl does, then in-cluster, and builds the connection pool for them."""
 
-import logging
 import os
 import threading
-from logging.handlers import BufferingHandler
+import time
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,17 @@ import yaml
 from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
 from kubernetes.config.config_exception import ConfigException
+from kubernetes.config.exec_provider import ExecProvider
 from kubernetes.config.incluster_config import InClusterConfigLoader
-from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from kubernetes.config.kube_config import EXPIRY_SKEW_PREVENTION_DELAY, FileOrData, KubeConfigLoader, KubeConfigMerger
 
 from kueue_gc.cluster.errors import ClusterError
+from kueue_gc.cluster.plugin import log_in
 from kueue_gc.config.errors import ConfigError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _POOL_SIZE = 128  # connections are opened on demand; this only bounds how many are kept
+_SLOW_RENEWAL = 0.5  # seconds
 
 
 class Credentials:
@@ -31,6 +34,7 @@ class Credentials:
             raise ConfigError(f"--context {context} needs a kubeconfig; pass --kubeconfig or set KUBECONFIG")
         self.context = context
         self.namespace = "default"
+        self.pauses = 0  # how often a renewal has kept every request waiting
         self._lock = threading.Lock()
         self._impersonate: dict[str, str] = {}
         self._configuration = self._load()
@@ -45,12 +49,15 @@ class Credentials:
     def current(self) -> tuple[urllib3.PoolManager, dict[str, str]]:
         """The pool, and the headers that say who we are."""
         with self._lock:
+            started = time.monotonic()
             try:
                 if self._expired:
                     self._reload()
                 token = self._configuration.get_api_key_with_prefix("BearerToken")
             except (ConfigError, ConfigException, OSError) as error:
                 raise ClusterError(f"cannot refresh the credentials: {error}") from None
+            finally:
+                self.pauses += time.monotonic() - started > _SLOW_RENEWAL
             if not token:
                 return self._pool, self._impersonate
             token = token.strip()
@@ -135,17 +142,20 @@ class _Loader(KubeConfigLoader):  # type: ignore[misc]
             raise ConfigException("as-groups, as-uid and as-user-extra are not supported; use another user")
         return {"Impersonate-User": user["as"]} if user.get("as") else {}
 
-    def _load_from_exec_plugin(self) -> Any:
+    def _load_from_exec_plugin(self) -> bool:
         """The library only logs a plugin's failure, and carries on as nobody."""
         if "exec" not in self._user:
-            return None
-        logged = BufferingHandler(capacity=100)
-        logging.getLogger().addHandler(logged)
-        try:
-            if super()._load_from_exec_plugin():
-                return True
-        finally:
-            logging.getLogger().removeHandler(logged)
-        cause = next((record.getMessage() for record in logged.buffer if record.name == "root"), "no output")
-        command = self._user["exec"].safe_get("command")
-        raise ClusterError(f"the credential plugin {command} failed: {cause}; log in again")
+            return False
+        login = log_in(ExecProvider(self._user["exec"], self._get_base_path(self._cluster.path), self._cluster))
+        if login.token:
+            self.token = f"Bearer {login.token}"
+        else:
+            self.cert_file, self.key_file = (
+                FileOrData({"pem": pem}, None, "pem", base64_file_content=False).as_file()
+                for pem in (login.client_certificate_data, login.client_key_data)
+            )
+        if renew_at := login.renew_at(datetime.now(UTC)):
+            self.expiry = renew_at + EXPIRY_SKEW_PREVENTION_DELAY  # which the library takes off again
+        else:
+            self.__dict__.pop("expiry", None)
+        return True

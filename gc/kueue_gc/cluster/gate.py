@@ -1,7 +1,7 @@
 """Every change that kueue-gc can make to a cluster: delete a Workload, release it, and save its own Lease."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import msgspec
@@ -19,6 +19,10 @@ class WriteRefusedError(ClusterError):
     """The gate is shut. Nothing was sent."""
 
 
+class StaleEvidenceError(ClusterError):
+    """The write had to wait after its evidence was read. Nothing was sent."""
+
+
 class _Deleted(Wire):
     kind: Literal["Status", "Workload"]  # any other answer is not the API server's word
     metadata: dict[str, Any] = {}  # noqa: RUF012
@@ -32,6 +36,11 @@ class Gate:
     workloads: Resource
     dry_run: bool
     is_leader: Callable[[], bool] = lambda: True
+    pauses: int | None = None  # those of the credentials, when the evidence was read
+
+    def for_evidence_read_from_now(self) -> "Gate":
+        """It shuts once a login keeps requests waiting. That can take minutes, in which an owner may change."""
+        return replace(self, pauses=self.client.credentials.pauses)
 
     def delete(self, workload: Workload) -> Metadata | None:
         """Deletes exactly the version that was judged. Gives what is left if a finalizer holds it."""
@@ -66,6 +75,8 @@ class Gate:
             raise WriteRefusedError("this is a dry run")
         if not self.is_leader():
             raise WriteRefusedError("this process does not hold the Lease")
+        if self.pauses not in (None, self.client.credentials.pauses):
+            raise StaleEvidenceError("the credentials were renewed between the check and the write")
 
 
 def save_lease(client: Client, lease: Mapping[str, Any]) -> dict[str, Any]:

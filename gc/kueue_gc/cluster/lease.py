@@ -55,7 +55,7 @@ class Elector:
                 return False
             # From before the request: a standby starts counting when it sees the write, which is later.
             started = _clock()
-            lease = self._read(self._client)
+            lease = self._read()
             if self._held_by_another(lease):
                 self._leads_until = -math.inf
                 return False
@@ -93,21 +93,24 @@ class Elector:
     def resign(self) -> None:
         """Hands the Lease back, so that a standby need not wait. Call it once no delete is in flight."""
         self._resigned.set()
-        deadline = _clock() + _RELEASE_TIMEOUT
+        # In a thread, because no request's timeout covers a login or a name lookup.
+        release = threading.Thread(target=self._release, name="lease", daemon=True)
+        release.start()
+        release.join(_RELEASE_TIMEOUT)
+        if release.is_alive() and self.holder == self.identity:
+            log.warning("lease_not_released", lease=self.description, error=f"no answer in {_RELEASE_TIMEOUT:g}s")
+
+    def _release(self) -> None:
         # The lock comes first, because a claim that is in flight may yet make this process the holder.
-        if not self._lock.acquire(timeout=_RELEASE_TIMEOUT / 2):
-            return
-        try:
+        with self._lock:
             if self.holder != self.identity:
                 return
-            client = replace(self._client, timeout=(deadline - _clock()) / 2)
-            lease = self._read(client)
-            if lease["spec"].get("holderIdentity") == self.identity:
-                save_lease(client, {**lease, "spec": {**lease["spec"], "holderIdentity": ""}})
-        except ClusterError as error:
-            log.warning("lease_not_released", lease=self.description, error=str(error))
-        finally:
-            self._lock.release()
+            try:
+                lease = self._read()
+                if lease["spec"].get("holderIdentity") == self.identity:
+                    save_lease(self._client, {**lease, "spec": {**lease["spec"], "holderIdentity": ""}})
+            except ClusterError as error:
+                log.warning("lease_not_released", lease=self.description, error=str(error))
 
     @property
     def _period(self) -> float:
@@ -133,7 +136,7 @@ class Elector:
                 on_change(bool(term))
             self._resigned.wait(self._period)
 
-    def _read(self, client: Client) -> dict[str, Any]:
+    def _read(self) -> dict[str, Any]:
         blank = {
             "apiVersion": f"{LEASES.group}/{LEASES.version}",
             "kind": "Lease",
@@ -141,7 +144,7 @@ class Elector:
             "spec": {},
         }
         try:
-            return blank | client.get(LEASES.at(self._namespace, self._name), dict[str, Any])
+            return blank | self._client.get(LEASES.at(self._namespace, self._name), dict[str, Any])
         except ApiError as error:
             if error.says_gone(self._name):
                 return blank

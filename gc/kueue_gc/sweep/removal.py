@@ -4,10 +4,10 @@ import threading
 import time
 from dataclasses import dataclass
 
-from kueue_gc.cluster.client import LONGEST_RETRY_AFTER, retry_delay
+from kueue_gc.cluster.client import ATTEMPTS, LONGEST_RETRY_AFTER, retry_delay
 from kueue_gc.cluster.errors import ApiError, ClusterError, StoppedError
 from kueue_gc.cluster.fresh import FreshEvidence
-from kueue_gc.cluster.gate import Gate, WriteRefusedError
+from kueue_gc.cluster.gate import Gate, StaleEvidenceError, WriteRefusedError
 from kueue_gc.cluster.metadata import Metadata, Object
 from kueue_gc.core.decision import Action, Reason, Verdict
 from kueue_gc.core.explanation import detail
@@ -33,14 +33,17 @@ class Remover:
 
     def remove(self, attempts: Attempts) -> Result:
         """The last attempt's result."""
-        count, previous = 0, None
+        count, overtaken, previous = 0, 0, None
         while self.pacer.wait_for_turn(self.stop):
-            count += 1
             try:
                 return self._attempt(attempts)
+            except StaleEvidenceError as error:
+                if (overtaken := overtaken + 1) == ATTEMPTS:
+                    return Result(Outcome.FAILED, f"{error}, {overtaken} times in a row", error=error)
             except (WriteRefusedError, StoppedError) as error:
                 return Result(Outcome.DEFERRED, str(error), error=error)
             except ApiError as error:
+                count += 1
                 if error.strain:
                     self.pacer.strained(min(error.retry_after or 0, LONGEST_RETRY_AFTER))
                 delay, previous = retry_delay(error, count, previous), error
@@ -60,19 +63,21 @@ class Remover:
             if result := attempts.catch_up(current):
                 return result
 
+        gate = self.gate.for_evidence_read_from_now()
         if refusal := self._check_again(attempts.planned):
             return Result(Outcome.CHANGED, refusal)
         if self.stop.is_set():
             return DEFERRED
         # One that is terminating gets no second DELETE, which would override the first one's propagation.
         if current and current.deletion_timestamp:
-            return self._release(workload, current, attempts)
-        return self._delete(workload, attempts)
+            return self._release(gate, current, attempts)
+        return self._delete(gate, attempts)
 
-    def _delete(self, workload: Workload, attempts: Attempts) -> Result:
+    def _delete(self, gate: Gate, attempts: Attempts) -> Result:
+        workload = attempts.planned.workload
         started, attempts.writing = time.monotonic(), True
         try:
-            held = self.gate.delete(workload)
+            held = gate.delete(workload)
             attempts.accepted = True
         except ApiError as error:
             if error.says_gone(workload.name):
@@ -87,7 +92,7 @@ class Remover:
         if held is None:
             return Result(Outcome.DELETED)
         attempts.held_version = held.resource_version
-        return self._release(workload, held, attempts)
+        return self._release(gate, held, attempts)
 
     def _after_conflict(self, workload: Workload, attempts: Attempts) -> Result:
         """The change may be our own earlier delete, landing late. That is worth one more attempt."""
@@ -108,7 +113,8 @@ class Remover:
             return f"now {verdict.reason}: {detail(verdict, case, self.policy, now)}"
         return None
 
-    def _release(self, workload: Workload, held: Metadata, attempts: Attempts) -> Result:
+    def _release(self, gate: Gate, held: Metadata, attempts: Attempts) -> Result:
+        workload = attempts.planned.workload
         waiting = f"held by {', '.join(held.finalizers or ())}"
         if KUEUE_FINALIZER not in (held.finalizers or ()) or not self.policy.release_finalizers:
             return Result(Outcome.TERMINATING, waiting)
@@ -116,12 +122,15 @@ class Remover:
             return Result(Outcome.TERMINATING, f"{waiting}; not released, as a webhook is timing out")
         started, attempts.writing = time.monotonic(), True
         try:
-            gone = self.gate.release(workload, held)
+            gone = gate.release(workload, held)
         except ApiError as error:
             if error.says_gone(workload.name):  # Kueue released it first
                 return attempts.vanished()
             if error.status == 409:
-                return CHANGED if self._look_up(workload) else attempts.vanished()
+                attempts.writing = False
+                # The change may be our own earlier patch, landing late.
+                current = self._look_up(workload)
+                return (attempts.catch_up(current) or CHANGED) if current else attempts.vanished()
             # Kueue's webhooks go down with it. Deletes still work then, and must not wait for each timeout.
             if error.from_webhook:
                 self._webhook_hangs |= time.monotonic() - started > _SLOW_WEBHOOK
