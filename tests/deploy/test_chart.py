@@ -74,6 +74,16 @@ def test_it_may_write_workloads_just_when_the_daemon_reads_the_config_as_armed(c
     assert writes(objects) == LEASE_WRITES | (on_workloads if armed else set())
 
 
+@pytest.mark.parametrize("orphans", [{}, {"after": "2h"}, {"releaseFinalizers": True}, {"releaseFinalizers": False}])
+@pytest.mark.parametrize("namespaces", [[], ["a"]])
+def test_it_may_patch_just_when_the_daemon_would_release_finalizers(orphans, namespaces):
+    objects = render({"config": {"dryRun": False, "scope": {"namespaces": namespaces}, "orphans": orphans}})
+    verbs = {verb for _, _, verb in writes(objects) - LEASE_WRITES}
+    assert verbs == (
+        {"delete", "patch"} if as_the_daemon_reads(objects)["orphans"]["releaseFinalizers"] else {"delete"}
+    )
+
+
 @pytest.mark.parametrize(
     ("scope", "audit", "cluster_role", "where"),
     [

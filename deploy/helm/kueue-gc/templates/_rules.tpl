@@ -38,10 +38,11 @@
 
 {{/* In the same role as the reads: applying a dry run over an armed install then revokes it, with no pruning. */}}
 {{- define "kueue-gc.writeRules" -}}
-{{- if not (include "kueue-gc.config" . | fromYaml).dryRun }}
+{{- $config := include "kueue-gc.config" . | fromYaml }}
+{{- if not $config.dryRun }}
 - apiGroups: [kueue.x-k8s.io]
   resources: [workloads]
-  verbs: [delete, patch]
+  verbs: [delete{{ if ne (toJson ($config.orphans | default dict).releaseFinalizers) "false" }}, patch{{ end }}]
 {{- end }}
 {{- end }}
 
