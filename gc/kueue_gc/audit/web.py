@@ -11,10 +11,8 @@ from urllib.parse import unquote, urlsplit
 import urllib3
 from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError, SSLError
 
-from kueue_gc import __version__
+from kueue_gc.cluster.transport import USER_AGENT, chunks_until
 from kueue_gc.config.values import check_url
-
-_CHUNK = 1 << 16
 
 
 class WebError(Exception):
@@ -32,27 +30,20 @@ def request(
 ) -> Iterator[tuple[urllib3.BaseHTTPResponse, Iterator[bytes]]]:
     """A GET, or with a body a POST. Gives the answer, whatever its status, and its body as it arrives."""
     deadline = time.monotonic() + timeout
-
-    def chunks(response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
-        while chunk := response.read1(_CHUNK, decode_content=True):
-            if time.monotonic() > deadline:
-                raise TimeoutError
-            yield chunk
-
     try:
         with _pool(ca_file, proxy) as pool:
             response = pool.urlopen(
                 "GET" if body is None else "POST",
                 url,
                 body=body,
-                headers={"User-Agent": f"kueue-gc/{__version__}", **headers},
+                headers={"User-Agent": USER_AGENT, **headers},
                 timeout=urllib3.Timeout(total=timeout),
                 retries=False,
                 redirect=False,  # it would take a token, or a message, to whoever the answer names
                 preload_content=False,
             )
             with response:
-                yield response, chunks(response)
+                yield response, chunks_until(deadline, response)
     except (HTTPError, HTTPException, OSError, ValueError) as error:
         raise WebError(_cause(error, timeout)) from None
 

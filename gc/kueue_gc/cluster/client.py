@@ -13,18 +13,17 @@ import msgspec
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, InvalidHeader, ReadTimeoutError, SSLError
 
-from kueue_gc import __version__
 from kueue_gc.cluster.credentials import Credentials
 from kueue_gc.cluster.errors import ApiError, StoppedError, TooLargeError, UnreachableError
 from kueue_gc.cluster.resources import Target
+from kueue_gc.cluster.transport import USER_AGENT, chunks_until
 
 T = TypeVar("T")
 
 ATTEMPTS = 4
 _FIRST_BACKOFF = 0.25
 LONGEST_RETRY_AFTER = 60.0  # asked to wait longer, give up rather than come back early
-_CHUNK = 1 << 18
-_HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": f"kueue-gc/{__version__}"}
+_HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": USER_AGENT}
 
 
 @dataclass(frozen=True)
@@ -123,8 +122,8 @@ class Client:
                 preload_content=False,
             )
             if not 200 <= response.status < 300:
-                raise self._refusal(request, response, b"".join(_chunks(response, deadline)))
-            yield _chunks(response, deadline)
+                raise self._refusal(request, response, b"".join(chunks_until(deadline, response)))
+            yield chunks_until(deadline, response)
         except (HTTPError, OSError) as error:
             raise self._failure(request, error, timeout) from None
         finally:
@@ -181,11 +180,3 @@ class Status(msgspec.Struct):
     code: int = 0
     message: str = ""
     details: _Details | None = None
-
-
-def _chunks(response: urllib3.BaseHTTPResponse, deadline: float) -> Iterator[bytes]:
-    """A socket's timeout starts afresh with each byte, so a trickle needs a deadline of its own."""
-    while chunk := response.read1(_CHUNK, decode_content=True):
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        yield chunk
