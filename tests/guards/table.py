@@ -86,8 +86,8 @@ GUARDS = (
     Guard(
         "login-gate",
         "cluster/gate.py",
-        "if self.pauses not in (None, self.client.credentials.pauses):",
-        "if False:",
+        "self.client.credentials.paused - self.paused > LONGEST_PAUSE",
+        "False",
         "tests/cluster/test_faults_of_login.py",
         "once and runs_again",
     ),

@@ -14,7 +14,13 @@ from kubernetes.client.rest import RESTClientObject
 from kubernetes.config.config_exception import ConfigException
 from kubernetes.config.exec_provider import ExecProvider
 from kubernetes.config.incluster_config import InClusterConfigLoader
-from kubernetes.config.kube_config import EXPIRY_SKEW_PREVENTION_DELAY, FileOrData, KubeConfigLoader, KubeConfigMerger
+from kubernetes.config.kube_config import (
+    EXPIRY_SKEW_PREVENTION_DELAY,
+    FileOrData,
+    KubeConfigLoader,
+    KubeConfigMerger,
+    _is_expired,
+)
 
 from kueue_gc.cluster.errors import ClusterError
 from kueue_gc.cluster.plugin import log_in
@@ -22,7 +28,6 @@ from kueue_gc.config.errors import ConfigError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _POOL_SIZE = 128  # connections are opened on demand; this only bounds how many are kept
-_SLOW_RENEWAL = 0.5  # seconds
 
 
 class Credentials:
@@ -34,7 +39,7 @@ class Credentials:
             raise ConfigError(f"--context {context} needs a kubeconfig; pass --kubeconfig or set KUBECONFIG")
         self.context = context
         self.namespace = "default"
-        self.pauses = 0  # how often a renewal has kept every request waiting
+        self.paused = 0.0  # the seconds for which renewals have kept every request waiting, in all
         self._lock = threading.Lock()
         self._impersonate: dict[str, str] = {}
         self._configuration = self._load()
@@ -57,7 +62,7 @@ class Credentials:
             except (ConfigError, ConfigException, OSError) as error:
                 raise ClusterError(f"cannot refresh the credentials: {error}") from None
             finally:
-                self.pauses += time.monotonic() - started > _SLOW_RENEWAL
+                self.paused += time.monotonic() - started
             if not token:
                 return self._pool, self._impersonate
             token = token.strip()
@@ -141,6 +146,17 @@ class _Loader(KubeConfigLoader):  # type: ignore[misc]
         if user.get("as-groups") or user.get("as-uid") or user.get("as-user-extra"):
             raise ConfigException("as-groups, as-uid and as-user-extra are not supported; use another user")
         return {"Impersonate-User": user["as"]} if user.get("as") else {}
+
+    def _set_config(self, configuration: Any) -> None:
+        """The library's hook sets everything again for each request, which scans the environment for proxies."""
+        super()._set_config(configuration)
+        if configuration.refresh_api_key_hook:
+            configuration.refresh_api_key_hook = self._renew_if_due
+
+    def _renew_if_due(self, configuration: Any) -> None:
+        if hasattr(self, "expiry") and _is_expired(self.expiry):
+            self._load_authentication()
+            self._set_config(configuration)
 
     def _load_from_exec_plugin(self) -> bool:
         """The library only logs a plugin's failure, and carries on as nobody."""

@@ -12,6 +12,7 @@ from kueue_gc.cluster.metadata import Metadata, Object, Wire
 from kueue_gc.cluster.resources import LEASES, Resource
 from kueue_gc.core.records import KUEUE_FINALIZER, Workload
 
+LONGEST_PAUSE = 0.5  # seconds
 _JSON = {"Content-Type": "application/json"}
 
 
@@ -36,11 +37,11 @@ class Gate:
     workloads: Resource
     dry_run: bool
     is_leader: Callable[[], bool] = lambda: True
-    pauses: int | None = None  # those of the credentials, when the evidence was read
+    paused: float | None = None  # that of the credentials, when the evidence was read
 
     def for_evidence_read_from_now(self) -> "Gate":
         """It shuts once a login keeps requests waiting. That can take minutes, in which an owner may change."""
-        return replace(self, pauses=self.client.credentials.pauses)
+        return replace(self, paused=self.client.credentials.paused)
 
     def delete(self, workload: Workload) -> Metadata | None:
         """Deletes exactly the version that was judged. Gives what is left if a finalizer holds it."""
@@ -75,7 +76,7 @@ class Gate:
             raise WriteRefusedError("this is a dry run")
         if not self.is_leader():
             raise WriteRefusedError("this process does not hold the Lease")
-        if self.pauses not in (None, self.client.credentials.pauses):
+        if self.paused is not None and self.client.credentials.paused - self.paused > LONGEST_PAUSE:
             raise StaleEvidenceError("the credentials were renewed between the check and the write")
 
 

@@ -1,12 +1,17 @@
 """Runs a kubeconfig's credential plugin. The library's own runner would wait for it for ever."""
 
+import atexit
 import json
+import os
+import signal
 import subprocess
-import sys
-from datetime import UTC, datetime, timedelta
-from typing import Any, TextIO
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
 
 import msgspec
+from kubernetes.config.dateutil import parse_rfc3339
 from kubernetes.config.exec_provider import ExecProvider
 
 from kueue_gc.cluster.errors import ClusterError
@@ -14,6 +19,8 @@ from kueue_gc.cluster.metadata import Wire
 
 UNATTENDED_TIMEOUT = 180.0  # seconds; enough for a login in a browser
 _MARGIN = timedelta(seconds=30)
+_LONGEST_LIFE = timedelta(days=365)  # some say "never" with the year 9999, to which nothing can be added
+_TIME_TO_TIDY_UP = 1.0  # seconds
 _EXTENSION = "client.authentication.k8s.io/exec"
 
 
@@ -21,14 +28,17 @@ class Login(Wire):
     token: str | None = None
     client_certificate_data: str | None = None
     client_key_data: str | None = None
-    expiration_timestamp: datetime | None = None
+    expiration_timestamp: str | None = None
 
     def renew_at(self, now: datetime) -> datetime | None:
         """Never at once: a plugin that hands out its cached token until the end would run for every request."""
-        if self.expiration_timestamp is None:
+        if not self.expiration_timestamp:
             return None
-        expires = self.expiration_timestamp.replace(tzinfo=self.expiration_timestamp.tzinfo or UTC)
-        return max(expires, now + 2 * _MARGIN) - _MARGIN
+        try:
+            expires: datetime = parse_rfc3339(self.expiration_timestamp)
+        except (ValueError, OverflowError):
+            return None  # a 401 renews it
+        return min(max(expires, now + 2 * _MARGIN), now + _LONGEST_LIFE) - _MARGIN
 
 
 class _Answer(Wire):
@@ -50,24 +60,45 @@ def log_in(plugin: ExecProvider) -> Login:
 
 
 def _run(plugin: ExecProvider) -> bytes:
-    interactive, seen = _is_terminal(sys.stdin), _is_terminal(sys.stderr)
+    # By number, because a progress display puts streams of its own in place.
+    watched = os.isatty(1) or os.isatty(2)
+    interactive, alone = watched and os.isatty(0), not (watched or _has_terminal())
     try:
-        done = subprocess.run(
+        child = subprocess.Popen(
             plugin.args,
             cwd=plugin.cwd,
             env={**plugin.env, "KUBERNETES_EXEC_INFO": _question(plugin, interactive)},
             shell=plugin.shell,
             stdout=subprocess.PIPE,
-            stderr=None if seen else subprocess.PIPE,
-            timeout=None if interactive and seen else UNATTENDED_TIMEOUT,  # a person can press Ctrl-C
+            stderr=None if watched else subprocess.PIPE,
+            start_new_session=alone,  # so that its own children end with it; but it would lose a terminal
         )
     except OSError as error:
         raise _failure(plugin, str(error.strerror), "install it, or correct the kubeconfig") from None
-    except subprocess.TimeoutExpired as error:
-        raise _failure(plugin, f"no answer in {error.timeout:g}s{_said(error.stderr)}") from None
-    if done.returncode:
-        raise _failure(plugin, f"status {done.returncode}{_said(done.stderr)}")
-    return done.stdout
+    end = atexit.register(partial(_end, child, alone))
+    try:
+        stdout, stderr = child.communicate(timeout=None if interactive else UNATTENDED_TIMEOUT)
+    except subprocess.TimeoutExpired:
+        raise _failure(plugin, f"no answer in {UNATTENDED_TIMEOUT:g}s", "try it with kubectl, at a terminal") from None
+    finally:
+        end()
+        atexit.unregister(end)
+    if child.returncode:
+        raise _failure(plugin, f"status {child.returncode}{_said(stderr)}")
+    return stdout
+
+
+def _end(child: "subprocess.Popen[bytes]", with_its_group: bool) -> None:
+    if child.returncode is not None:
+        return
+    if with_its_group:
+        with suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+    # After Ctrl-C at its prompt, it has yet to turn the terminal's echo back on.
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(_TIME_TO_TIDY_UP)
+    child.kill()
+    child.wait()
 
 
 def _question(plugin: ExecProvider, interactive: bool) -> str:
@@ -80,8 +111,13 @@ def _question(plugin: ExecProvider, interactive: bool) -> str:
     return json.dumps({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}, default=str)
 
 
-def _is_terminal(stream: TextIO | None) -> bool:
-    return bool(stream and stream.isatty())
+def _has_terminal() -> bool:
+    """Whether a plugin could still prompt, by opening the terminal itself."""
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY))
+    except OSError:
+        return os.name != "posix"
+    return True
 
 
 def _said(stderr: bytes | None) -> str:
