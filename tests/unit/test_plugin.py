@@ -1,9 +1,11 @@
 """A kubeconfig's credential plugin: what it is told, what it may answer, and when it runs."""
 
+import itertools
 import os
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -12,14 +14,12 @@ from kueue_gc.cluster import plugin as plugins
 from kueue_gc.cluster.credentials import Credentials
 from kueue_gc.cluster.errors import ClusterError
 from tests.lab.plugin import API_VERSION, Plugin
-from tests.lab.waiting import wait_for
 from tests.unit.test_credentials import kubeconfig
 
 
 @pytest.fixture(autouse=True)
 def _nobody_at_a_terminal(monkeypatch):
     monkeypatch.setattr(os, "isatty", lambda _: False)
-    monkeypatch.setattr(plugins, "_has_terminal", lambda: False)
 
 
 def printing(text):
@@ -44,29 +44,31 @@ def test_a_failing_credential_plugin_is_an_error_that_does_not_quote_its_answer(
     assert "s3cr3t" not in str(caught.value)
 
 
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
-
-
-def test_a_plugin_that_hangs_is_ended_with_its_children_and_the_next_request_logs_in_afresh(tmp_path, monkeypatch):
+def test_a_plugin_that_hangs_is_ended_and_the_next_request_logs_in_afresh(tmp_path, monkeypatch):
     plugin = Plugin(tmp_path, token="abc")
-    direct = plugin.user["exec"]
-    script = 'sleep 300 >/dev/null 2>&1 & echo $! > child; "$@"; kill $!'
-    wrapped = direct | {"command": "sh", "args": ["-c", script, "sh", direct["command"], *direct["args"]]}
-    credentials = Credentials(kubeconfig(tmp_path, "one", 1, {"exec": wrapped}))
+    credentials = Credentials(kubeconfig(tmp_path, "one", 1, plugin.user))
     credentials.expire()
     plugin.stall()
     with monkeypatch.context() as impatient:
         impatient.setattr(plugins, "UNATTENDED_TIMEOUT", 3)
         with pytest.raises(ClusterError, match="no answer in 3s"):
             credentials.current()
-    wait_for(lambda: not is_running(int((tmp_path / "child").read_text())), "the plugin's child to end")
+    _, hung = plugin.runs
+    with pytest.raises(ProcessLookupError):
+        os.kill(hung["pid"], 0)
     assert credentials.paused >= 3
     plugin.resume()
     assert credentials.current()[1] == {"Authorization": "Bearer abc"}
+
+
+def test_renewals_add_up_to_the_pause_and_nothing_else_does(tmp_path, monkeypatch):
+    monkeypatch.setattr("kueue_gc.cluster.credentials.time", SimpleNamespace(monotonic=itertools.count().__next__))
+    credentials = Credentials(kubeconfig(tmp_path, "one", 1, Plugin(tmp_path, token="abc").user))
+    for renewals in range(3):
+        for _ in range(100):
+            credentials.current()
+        assert credentials.paused == renewals
+        credentials.expire()
 
 
 @pytest.mark.parametrize(("margin", "runs"), [(30, 1), (0, 4)], ids=["held", "renewed"])

@@ -42,6 +42,7 @@ class Credentials:
         self.paused = 0.0  # the seconds for which renewals have kept every request waiting, in all
         self._lock = threading.Lock()
         self._impersonate: dict[str, str] = {}
+        self._loader: _Loader | None = None
         self._configuration = self._load()
         self._pool = self._connect()
         self._expired = False
@@ -54,15 +55,12 @@ class Credentials:
     def current(self) -> tuple[urllib3.PoolManager, dict[str, str]]:
         """The pool, and the headers that say who we are."""
         with self._lock:
-            started = time.monotonic()
             try:
-                if self._expired:
-                    self._reload()
+                if self._expired or (self._loader and self._loader.is_due()):
+                    self._renew()
                 token = self._configuration.get_api_key_with_prefix("BearerToken")
             except (ConfigError, ConfigException, OSError) as error:
                 raise ClusterError(f"cannot refresh the credentials: {error}") from None
-            finally:
-                self.paused += time.monotonic() - started
             if not token:
                 return self._pool, self._impersonate
             token = token.strip()
@@ -70,6 +68,16 @@ class Credentials:
                 # Sent on, it would come back quoted in an exception.
                 raise ClusterError("the token holds a line break or another odd character; check its file")
             return self._pool, {"Authorization": token, **self._impersonate}
+
+    def _renew(self) -> None:
+        started = time.monotonic()
+        try:
+            if self._loader and not self._expired:
+                self._loader.renew(self._configuration)
+            else:
+                self._reload()
+        finally:
+            self.paused += time.monotonic() - started
 
     def _reload(self) -> None:
         configuration = self._load()
@@ -105,7 +113,7 @@ class Credentials:
                 raise ConfigError(f"{where} {problem}; pass --context, one of: {', '.join(names) or 'none'}")
             loader = _Loader(merger.config, self.context, config_base_path=None)
             loader.load_and_set(configuration)
-            self._impersonate = loader.impersonation()
+            self._loader, self._impersonate = loader, loader.impersonation()
             self.namespace = loader.current_context["context"].get("namespace") or "default"
         except (ConfigException, OSError) as error:
             raise ConfigError(f"{where}: cannot use this kubeconfig: {error}") from None
@@ -147,16 +155,17 @@ class _Loader(KubeConfigLoader):  # type: ignore[misc]
             raise ConfigException("as-groups, as-uid and as-user-extra are not supported; use another user")
         return {"Impersonate-User": user["as"]} if user.get("as") else {}
 
-    def _set_config(self, configuration: Any) -> None:
-        """The library's hook sets everything again for each request, which scans the environment for proxies."""
-        super()._set_config(configuration)
-        if configuration.refresh_api_key_hook:
-            configuration.refresh_api_key_hook = self._renew_if_due
+    def is_due(self) -> bool:
+        return "token" in self.__dict__ and "expiry" in self.__dict__ and bool(_is_expired(self.expiry))
 
-    def _renew_if_due(self, configuration: Any) -> None:
-        if hasattr(self, "expiry") and _is_expired(self.expiry):
-            self._load_authentication()
-            self._set_config(configuration)
+    def renew(self, configuration: Any) -> None:
+        self._load_authentication()
+        self._set_config(configuration)
+
+    def _set_config(self, configuration: Any) -> None:
+        """Without the library's hook, which would renew unseen, and scans the environment for every request."""
+        super()._set_config(configuration)
+        configuration.refresh_api_key_hook = None
 
     def _load_from_exec_plugin(self) -> bool:
         """The library only logs a plugin's failure, and carries on as nobody."""

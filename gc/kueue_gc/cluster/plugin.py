@@ -1,13 +1,10 @@
 """Runs a kubeconfig's credential plugin. The library's own runner would wait for it for ever."""
 
-import atexit
 import json
 import os
-import signal
 import subprocess
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -20,7 +17,7 @@ from kueue_gc.cluster.metadata import Wire
 UNATTENDED_TIMEOUT = 180.0  # seconds; enough for a login in a browser
 _MARGIN = timedelta(seconds=30)
 _LONGEST_LIFE = timedelta(days=365)  # some say "never" with the year 9999, to which nothing can be added
-_TIME_TO_TIDY_UP = 1.0  # seconds
+_TIME_TO_TIDY_UP = 3.0  # seconds
 _EXTENSION = "client.authentication.k8s.io/exec"
 
 
@@ -62,8 +59,9 @@ def log_in(plugin: ExecProvider) -> Login:
 def _run(plugin: ExecProvider) -> bytes:
     # By number, because a progress display puts streams of its own in place.
     watched = os.isatty(1) or os.isatty(2)
-    interactive, alone = watched and os.isatty(0), not (watched or _has_terminal())
+    interactive = watched and os.isatty(0)
     try:
+        # In our process group, so that it keeps the terminal, and a signal to the group ends it too.
         child = subprocess.Popen(
             plugin.args,
             cwd=plugin.cwd,
@@ -71,34 +69,23 @@ def _run(plugin: ExecProvider) -> bytes:
             shell=plugin.shell,
             stdout=subprocess.PIPE,
             stderr=None if watched else subprocess.PIPE,
-            start_new_session=alone,  # so that its own children end with it; but it would lose a terminal
         )
     except OSError as error:
         raise _failure(plugin, str(error.strerror), "install it, or correct the kubeconfig") from None
-    end = atexit.register(partial(_end, child, alone))
     try:
         stdout, stderr = child.communicate(timeout=None if interactive else UNATTENDED_TIMEOUT)
     except subprocess.TimeoutExpired:
+        child.terminate()
         raise _failure(plugin, f"no answer in {UNATTENDED_TIMEOUT:g}s", "try it with kubectl, at a terminal") from None
     finally:
-        end()
-        atexit.unregister(end)
+        # After Ctrl-C at its prompt, it has yet to turn the terminal's echo back on.
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_TIME_TO_TIDY_UP)
+        child.kill()
+        child.wait()
     if child.returncode:
         raise _failure(plugin, f"status {child.returncode}{_said(stderr)}")
     return stdout
-
-
-def _end(child: "subprocess.Popen[bytes]", with_its_group: bool) -> None:
-    if child.returncode is not None:
-        return
-    if with_its_group:
-        with suppress(OSError):
-            os.killpg(child.pid, signal.SIGKILL)
-    # After Ctrl-C at its prompt, it has yet to turn the terminal's echo back on.
-    with suppress(subprocess.TimeoutExpired):
-        child.wait(_TIME_TO_TIDY_UP)
-    child.kill()
-    child.wait()
 
 
 def _question(plugin: ExecProvider, interactive: bool) -> str:
@@ -109,15 +96,6 @@ def _question(plugin: ExecProvider, interactive: bool) -> str:
             if each["name"] == _EXTENSION:
                 cluster["config"] = each["extension"]
     return json.dumps({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}, default=str)
-
-
-def _has_terminal() -> bool:
-    """Whether a plugin could still prompt, by opening the terminal itself."""
-    try:
-        os.close(os.open("/dev/tty", os.O_RDONLY))
-    except OSError:
-        return os.name != "posix"
-    return True
 
 
 def _said(stderr: bytes | None) -> str:
