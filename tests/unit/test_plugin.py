@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -14,6 +15,7 @@ from kueue_gc.cluster import plugin as plugins
 from kueue_gc.cluster.credentials import Credentials
 from kueue_gc.cluster.errors import ClusterError
 from tests.lab.plugin import API_VERSION, Plugin
+from tests.lab.waiting import wait_for
 from tests.unit.test_credentials import kubeconfig
 
 
@@ -59,6 +61,22 @@ def test_a_plugin_that_hangs_is_ended_and_the_next_request_logs_in_afresh(tmp_pa
     assert credentials.paused >= 3
     plugin.resume()
     assert credentials.current()[1] == {"Authorization": "Bearer abc"}
+
+
+EXIT_DURING_A_LOGIN = """
+import pathlib, sys, threading, time
+from kueue_gc.cluster.credentials import Credentials
+threading.Thread(target=Credentials, args=(pathlib.Path("one"),), daemon=True).start()
+while not pathlib.Path("asked").exists():
+    time.sleep(0.05)
+"""
+
+
+def test_a_plugin_is_ended_when_the_process_exits(tmp_path):
+    script = "trap 'touch ended; exit' TERM; touch asked; for n in $(seq 600); do sleep 0.1; done"
+    kubeconfig(tmp_path, "one", 1, {"exec": {"apiVersion": API_VERSION, "command": "sh", "args": ["-c", script]}})
+    subprocess.run([sys.executable, "-c", EXIT_DURING_A_LOGIN], cwd=tmp_path, check=True, timeout=60)
+    assert wait_for((tmp_path / "ended").exists, "the plugin to be ended")
 
 
 def test_renewals_add_up_to_the_pause_and_nothing_else_does(tmp_path, monkeypatch):

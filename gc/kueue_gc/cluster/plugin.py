@@ -1,5 +1,6 @@
 """Runs a kubeconfig's credential plugin. The library's own runner would wait for it for ever."""
 
+import atexit
 import json
 import os
 import subprocess
@@ -72,6 +73,7 @@ def _run(plugin: ExecProvider) -> bytes:
         )
     except OSError as error:
         raise _failure(plugin, str(error.strerror), "install it, or correct the kubeconfig") from None
+    atexit.register(child.terminate)  # this may be a daemon thread, which never reaches its `finally`
     try:
         stdout, stderr = child.communicate(timeout=None if interactive else UNATTENDED_TIMEOUT)
     except subprocess.TimeoutExpired:
@@ -83,6 +85,7 @@ def _run(plugin: ExecProvider) -> bytes:
             child.wait(_TIME_TO_TIDY_UP)
         child.kill()
         child.wait()
+        atexit.unregister(child.terminate)
     if child.returncode:
         raise _failure(plugin, f"status {child.returncode}{_said(stderr)}")
     return stdout
