@@ -131,6 +131,8 @@ def test_a_queue_that_lacks_the_provisioning_api_is_diagnosed(kueue, name):
 def test_a_check_that_keeps_saying_retry_is_diagnosed(kueue, name):
     create_checked_queue(kueue, name, "example.com/capacity")
     kueue.api.patch_status("AdmissionCheck", None, name, {"conditions": [objects.status_condition("Active")]})
+    # Kueue schedules from a queue up to a second before its status says so, and the audit reads the status.
+    kueue.wait_condition(kueue.api.get("ClusterQueue", None, name), "Active")
     its_workload = kueue.workload_of(kueue.submit_job(name, "flaps"), "QuotaReserved")
 
     def retry_until(count):
