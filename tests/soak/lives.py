@@ -8,6 +8,7 @@ from tests.soak import judge
 
 _PATIENCE = 120
 _KEEP = "kueue-gc/keep"
+_STOPPING = f"{objects.KUEUE}/stopping"
 
 # Each begins with a running Job: its share of all Jobs, and its steps, with a random pause before each.
 FATES = {
@@ -72,6 +73,8 @@ class Life:
     def deactivate(self):
         self.api.patch(*self.workload, {"spec": {"active": False}})
         self._wait_no_pods()
+        # Kueue suspends the Job, and then restores its template in a second write, which may come after the pod went.
+        poll(lambda: _STOPPING not in self._job()["metadata"].get("annotations", {}), "Kueue to finish stopping it")
         self.record.generation = self._job()["metadata"]["generation"]
 
     def pin_job(self):
