@@ -12,6 +12,7 @@ from tests.lab.process import memory
 from tests.lab.product import run
 
 WORKERS = 8
+LOW_CEILING = 15
 OWN_RETENTION = {"objectRetentionPolicies": {"workloads": {"afterFinished": "24h"}}}
 
 
@@ -116,18 +117,23 @@ def default_pacing(figures):
         kueue.stop()
         lab.load(_load_jobs(lab, 10_000))
         _settled_memory(kueue)
-        idle, busy, rates = [], [], []
+
+        def swept(count, **pacing):
+            with Deletions(lab, count) as deletions, admissions.probing(deletions.under_way) as latencies:
+                _sweep(lab, count, **pacing)
+            return deletions.per_second, 1000 * median(latencies)
+
+        idle, busy, capped = [], [], []
         for _ in figures.runs:
             with admissions.probing(lambda: True) as latencies:
                 time.sleep(15)
             idle.append(1000 * median(latencies))
-            with Deletions(lab, count) as deletions, admissions.probing(deletions.under_way) as latencies:
-                _sweep(lab, count)
-            busy.append(1000 * median(latencies))
-            rates.append(deletions.per_second)
-    figures.show(f"kueue-gc, {count:,} deletes a run", rates, "/s")
+            capped.append(swept(count // 10, maxPerSecond=LOW_CEILING))
+            busy.append(swept(count))
+    figures.show(f"kueue-gc, {count:,} deletes a run", [each[0] for each in busy], "/s")
     baseline = figures.show("median admission, idle", idle, "ms", 1)
-    during = figures.show("median admission during the sweep", busy, "ms", 1)
+    during = figures.show("median admission during the sweep", [each[1] for each in busy], "ms", 1)
+    figures.show(f"the same with maxPerSecond: {LOW_CEILING}", [each[1] for each in capped], "ms", 1)
     figures.target("admission latency over idle", during / baseline, at_most=1.5)
 
 
