@@ -4,10 +4,10 @@ import os
 import signal
 import sys
 
+from tests.lab.kubeconfigs import kubeconfig
 from tests.lab.plugin import API_VERSION
 from tests.lab.product import COMMAND
 from tests.lab.terminal import Terminal
-from tests.unit.test_credentials import kubeconfig
 
 PROMPT = """
 import os, sys, time

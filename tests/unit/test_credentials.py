@@ -3,22 +3,11 @@
 import os
 
 import pytest
-import yaml
 
 from kueue_gc.cluster.credentials import Credentials
 from kueue_gc.cluster.errors import ClusterError
 from kueue_gc.config.errors import ConfigError
-
-
-def kubeconfig(folder, name, port, user=None):
-    config = {
-        "current-context": name,
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-        "clusters": [{"name": name, "cluster": {"server": f"https://127.0.0.1:{port}"}}],
-        "users": [{"name": name, "user": user or {"token": "s3cr3t"}}],
-    }
-    (folder / name).write_text(yaml.safe_dump(config))
-    return folder / name
+from tests.lab.kubeconfigs import kubeconfig
 
 
 def test_of_several_kubeconfigs_the_first_names_the_context_as_for_kubectl(tmp_path, monkeypatch):

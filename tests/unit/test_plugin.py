@@ -14,9 +14,9 @@ import yaml
 from kueue_gc.cluster import plugin as plugins
 from kueue_gc.cluster.credentials import Credentials
 from kueue_gc.cluster.errors import ClusterError
+from tests.lab.kubeconfigs import kubeconfig
 from tests.lab.plugin import API_VERSION, Plugin
 from tests.lab.waiting import wait_for
-from tests.unit.test_credentials import kubeconfig
 
 
 @pytest.fixture(autouse=True)

@@ -72,6 +72,7 @@ class Credentials:
     def _renew(self) -> None:
         started = time.monotonic()
         try:
+            # While expired, the loader may be that of a reload which was refused for naming another server.
             if self._loader and not self._expired:
                 self._loader.renew(self._configuration)
             else:
