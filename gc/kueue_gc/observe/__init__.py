@@ -1,1 +1,0 @@
-"""What people and programs see: logs, metrics, health, Slack and reports. Nothing here affects a decision."""
