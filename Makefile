@@ -3,13 +3,16 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint soak bench guards image-test manifests venv lock
+.PHONY: demo test test-fast lint soak bench guards image-test manifests venv lock
 
 demo: $(READY)  ## Watch it collect on a throwaway control plane
-	$(BIN)/python -m tests.demo
+	$(BIN)/python -m tests.tools.demo
 
 test: $(READY)  ## Run every test; ARGS goes to pytest
 	$(BIN)/python -m pytest $(ARGS)
+
+test-fast: $(READY)  ## Only the tests that need no cluster
+	$(BIN)/python -m pytest --fast -q -rfE $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -18,19 +21,19 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 soak: $(READY)  ## Ten minutes of Jobs, faults and kills on real Kueue
-	$(BIN)/python -m tests.soak $(ARGS)
+	$(BIN)/python -m tests.tools.soak $(ARGS)
 
 bench: $(READY)  ## The figures in docs/performance.md
-	$(BIN)/python -m tests.bench $(ARGS)
+	$(BIN)/python -m tests.tools.bench $(ARGS)
 
 guards: $(READY)  ## Remove each safety guard in turn, and see a test fail
-	$(BIN)/python -m tests.guards $(ARGS)
+	$(BIN)/python -m tests.tools.guards $(ARGS)
 
 image-test: $(READY)  ## Build the image with buildah and run it against the lab; needs root
-	$(BIN)/python -m tests.deploy.image $(ARGS)
+	$(BIN)/python -m tests.tools.image $(ARGS)
 
 manifests: $(READY)  ## Render deploy/manifests from the chart
-	$(BIN)/python -m tests.deploy.render
+	$(BIN)/python -m tests.tools.render
 
 venv: $(READY)
 

@@ -6,10 +6,13 @@ import warnings
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.lab import tools
 from tests.lab.control_plane import Lab
 from tests.lab.kueue import kueue_lab
 from tests.lab.proxy import Proxy
 from tests.lab.tools import Unavailable
+
+pytest_plugins = ["tests.report.dumps"]
 
 settings.register_profile(
     "quick",
@@ -20,6 +23,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="Leave out the tests that start one of the lab's programs.")
+
+
+def pytest_configure(config):
+    tools.switched_off = config.getoption("--fast")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -36,6 +47,8 @@ def _skip_if_unavailable():
     """A program that cannot be installed skips what needs it, loudly. In CI that is a failure."""
     try:
         return (yield)
+    except tools.SwitchedOff:
+        pytest.skip("needs the lab")
     except Unavailable as reason:
         if os.environ.get("CI"):
             raise

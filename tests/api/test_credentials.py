@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from kueue_gc.cluster.credentials import Credentials
-from kueue_gc.cluster.errors import ClusterError
+from kueue_gc.api.credentials import Credentials
+from kueue_gc.api.errors import ClusterError
 from kueue_gc.config.errors import ConfigError
 from tests.lab.kubeconfigs import kubeconfig
 

@@ -11,9 +11,9 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from kueue_gc.cluster import plugin as plugins
-from kueue_gc.cluster.credentials import Credentials
-from kueue_gc.cluster.errors import ClusterError
+from kueue_gc.api import plugin as plugins
+from kueue_gc.api.credentials import Credentials
+from kueue_gc.api.errors import ClusterError
 from tests.lab.kubeconfigs import kubeconfig
 from tests.lab.plugin import API_VERSION, Plugin
 from tests.lab.waiting import wait_for
@@ -65,7 +65,7 @@ def test_a_plugin_that_hangs_is_ended_and_the_next_request_logs_in_afresh(tmp_pa
 
 EXIT_DURING_A_LOGIN = """
 import pathlib, sys, threading, time
-from kueue_gc.cluster.credentials import Credentials
+from kueue_gc.api.credentials import Credentials
 threading.Thread(target=Credentials, args=(pathlib.Path("one"),), daemon=True).start()
 while not pathlib.Path("asked").exists():
     time.sleep(0.05)
@@ -80,7 +80,7 @@ def test_a_plugin_is_ended_when_the_process_exits(tmp_path):
 
 
 def test_renewals_add_up_to_the_pause_and_nothing_else_does(tmp_path, monkeypatch):
-    monkeypatch.setattr("kueue_gc.cluster.credentials.time", SimpleNamespace(monotonic=itertools.count().__next__))
+    monkeypatch.setattr("kueue_gc.api.credentials.time", SimpleNamespace(monotonic=itertools.count().__next__))
     credentials = Credentials(kubeconfig(tmp_path, "one", 1, Plugin(tmp_path, token="abc").user))
     for renewals in range(3):
         for _ in range(100):

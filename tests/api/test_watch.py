@@ -4,10 +4,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.cluster.sweeping import DAY, exists, name_of, path_of, settings
 from tests.lab import product
 from tests.lab.control_plane import allow
 from tests.lab.objects import finished_job, job, pod, pod_group, workload
+from tests.sweep.sweeping import DAY, exists, name_of, path_of, settings
 
 COLLECTIONS = "/(workloads|jobs|pods|namespaces)$"
 

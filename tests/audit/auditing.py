@@ -5,16 +5,17 @@ import time
 
 import msgspec
 
+from kueue_gc.audit.decode_queues import decode_admission_check, decode_cluster_queue, decode_local_queue
+from kueue_gc.audit.policy import to_audit_policy
+from kueue_gc.audit.rules.audit import make_audit
+from kueue_gc.audit.rules.queues import Survey
 from kueue_gc.cluster.decode_owner import OwnerDecoder
-from kueue_gc.cluster.decode_queues import decode_admission_check, decode_cluster_queue, decode_local_queue
 from kueue_gc.cluster.decode_workload import WorkloadDecoder
 from kueue_gc.cluster.metadata import kind_of
 from kueue_gc.config.audit import AuditSettings
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
-from kueue_gc.core.audit import make_audit
 from kueue_gc.core.inventory import Inventory, Listing
-from kueue_gc.core.queues import Survey
 from kueue_gc.core.records import JOB, POD
 
 NAMESPACE = "team"
@@ -45,5 +46,5 @@ def audit_of(*objects, settings=None, at=None, **survey):
         "checks": decoded("AdmissionCheck", decode_admission_check),
         "kueue_leads_until": math.inf,
     }
-    policy = AuditSettings.model_validate(settings or {}).to_policy()
+    policy = to_audit_policy(AuditSettings.model_validate(settings or {}))
     return make_audit(Survey(**parts | survey), policy, time.time() if at is None else at)

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kueue_gc.core.findings import FindingKind
-from kueue_gc.core.queues import Admissions
-from kueue_gc.observe.audit_report import audit_document
+from kueue_gc.audit.document import audit_document
+from kueue_gc.audit.rules.findings import FindingKind
+from kueue_gc.audit.rules.queues import Admissions
+from tests.audit.auditing import NAMESPACE, audit_of
 from tests.lab.objects import KUEUE, status_condition, workload
 from tests.lab.queues import cluster_queue, local_queue
-from tests.unit.auditing import NAMESPACE, audit_of
 
 MANUAL = Path(__file__).parents[2] / "docs" / "audit.md"
 NOW = int(time.time())

@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from kueue_gc.core.findings import FindingKind
-from kueue_gc.core.queues import ProvisioningApi
+from kueue_gc.audit.rules.findings import FindingKind
+from kueue_gc.audit.rules.queues import ProvisioningApi
+from tests.audit.auditing import NAMESPACE, audit_of
 from tests.lab.objects import custom, job, pod_group, status_condition, workload
 from tests.lab.queues import PROVISIONING, admission_check, cluster_queue, evicted_by_check, local_queue, with_check
-from tests.unit.auditing import NAMESPACE, audit_of
 
 LONG, SHORT = 3600, 5
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from kueue_gc.audit.rules.queues import Admissions
 from kueue_gc.audit.scrape import admissions, parse_scrape, scrape
-from kueue_gc.audit.web import WebError
 from kueue_gc.config.audit import AuditSettings
-from kueue_gc.core.queues import Admissions
+from kueue_gc.web.request import WebError
 from tests.lab.certificates import write_certificates
 from tests.lab.web import WebServer
 

@@ -8,14 +8,14 @@ from itertools import pairwise
 
 import pytest
 
+from kueue_gc.audit.messages import LONGEST_MESSAGE, audit_messages, notice_messages
+from kueue_gc.audit.rules.alerts import Alerts
 from kueue_gc.config.audit import SlackSettings
-from kueue_gc.core.alerts import Alerts
-from kueue_gc.observe.slack import Slack, SlackError
-from kueue_gc.observe.slack_message import LONGEST_MESSAGE, audit_messages, notice_messages
+from kueue_gc.slack.webhook import Slack, SlackError
+from tests.audit.auditing import NAMESPACE, audit_of
 from tests.lab.objects import workload
 from tests.lab.queues import admission_check, cluster_queue, local_queue, with_check
 from tests.lab.web import WebServer
-from tests.unit.auditing import NAMESPACE, audit_of
 
 SECRET = "/services/T000/B000/s3cr3t"
 STATES = {

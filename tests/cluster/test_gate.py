@@ -3,17 +3,17 @@
 import msgspec
 import pytest
 
-from kueue_gc.cluster.client import Client
-from kueue_gc.cluster.credentials import Credentials
+from kueue_gc.api.client import Client
+from kueue_gc.api.credentials import Credentials
+from kueue_gc.api.errors import ApiError
+from kueue_gc.api.resources import Resource
 from kueue_gc.cluster.decode_workload import WorkloadDecoder
-from kueue_gc.cluster.errors import ApiError
 from kueue_gc.cluster.gate import Gate, WriteRefusedError
 from kueue_gc.cluster.metadata import Metadata
-from kueue_gc.cluster.resources import Resource
-from tests.cluster.sweeping import DAY, exists, settings, sweep
 from tests.lab import product
 from tests.lab.api import ref
 from tests.lab.objects import KUEUE, finished_job, job, workload
+from tests.sweep.sweeping import DAY, exists, settings, sweep
 
 
 @pytest.fixture

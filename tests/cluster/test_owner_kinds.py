@@ -4,7 +4,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.cluster.sweeping import DAY, exists, name_of, new_namespace, settings, sweep
 from tests.lab import crds, product
 from tests.lab.control_plane import Lab, allow
 from tests.lab.objects import (
@@ -19,6 +18,7 @@ from tests.lab.objects import (
     workload,
 )
 from tests.lab.proxy import Proxy
+from tests.sweep.sweeping import DAY, exists, name_of, new_namespace, settings, sweep
 
 SUCCEEDED, FAILED, ORPHANED = "succeeded", "failed", "orphaned"  # these three are deleted
 LIVE, UNKNOWN = "owner-running", "owner-unknown"

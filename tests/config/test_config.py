@@ -14,8 +14,8 @@ from kueue_gc.config.errors import ConfigError
 from kueue_gc.config.policy import to_policy
 from kueue_gc.core.owner_rules import BUILT_IN
 from kueue_gc.core.records import Kind
+from tests.core.planning import settings_of
 from tests.lab.product import run
-from tests.unit.planning import settings_of
 
 EXAMPLE = (Path(__file__).parents[2] / "config.example.yaml").read_text()
 CHANGED = "dryRun: false\nscope:\n  namespaces: [team-a]\nretention:\n  afterFinished: 7d\n"

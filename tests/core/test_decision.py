@@ -12,9 +12,9 @@ from kueue_gc.core.decision import Reason
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.explanation import MEANINGS, detail
 from kueue_gc.core.plan import make_plan
+from tests.core.planning import ago, inventory_from, plan_of, settings_of
 from tests.lab import objects
 from tests.lab.objects import KUEUE, custom, finished_job, job, namespace, pod, pod_of, workload
-from tests.unit.planning import ago, inventory_from, plan_of, settings_of
 
 OLD = ago("3d")
 KEEP = {"kueue-gc/keep": "true"}

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kueue_gc.app.schedule import trigger_for
 from kueue_gc.config.schedule import parse_schedule
 from kueue_gc.core.annotations import parse_keep
 from kueue_gc.core.durations import NEVER, format_duration, parse_duration, parse_ttl
 from kueue_gc.core.quantities import format_quantity, parse_quantity
 from kueue_gc.core.selectors import parse_selector
+from kueue_gc.daemon.schedule import trigger_for
 
 
 @pytest.mark.parametrize(

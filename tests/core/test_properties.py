@@ -11,7 +11,7 @@ from kueue_gc.config.policy import to_policy
 from kueue_gc.core.inventory import Inventory, Listing
 from kueue_gc.core.plan import make_plan
 from kueue_gc.core.records import JOB, POD, Annotations, Namespace, Owner, OwnerRef, PodFacts, State, Workload
-from tests.unit.planning import settings_of
+from tests.core.planning import settings_of
 
 NOW = 1_000_000.0
 NAMESPACES = ("a", "b")

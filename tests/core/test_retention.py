@@ -6,8 +6,8 @@ import pytest
 
 from kueue_gc.core.durations import format_duration
 from kueue_gc.core.plan import decide_again
+from tests.core.planning import ago, plan_of, reasons
 from tests.lab.objects import KUEUE, finished_job, job, namespace, workload
-from tests.unit.planning import ago, plan_of, reasons
 
 TOP = {"afterFinished": "1h", "afterFailed": "2h"}
 

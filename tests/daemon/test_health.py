@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kueue_gc.app.health import Health
+from kueue_gc.daemon.health import Health
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 # Only root could put files at the real path, so the product is told of another as Python starts.
 _REDIRECT = """
-import pathlib, kueue_gc.cluster.credentials as credentials
+import pathlib, kueue_gc.api.credentials as credentials
 credentials.SERVICE_ACCOUNT = pathlib.Path({root!r} + str(credentials.SERVICE_ACCOUNT))
 """
 

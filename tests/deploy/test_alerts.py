@@ -6,9 +6,9 @@ import re
 import pytest
 import yaml
 
+from kueue_gc.audit.rules.findings import FindingKind
+from kueue_gc.audit.rules.queue_checks import Check
 from kueue_gc.core.durations import parse_duration
-from kueue_gc.core.findings import FindingKind
-from kueue_gc.core.queue_checks import Check
 from tests.deploy.chart import DEPLOY, ROOT, only, quietly, render
 
 RULES = DEPLOY / "monitoring" / "alerts.yaml"

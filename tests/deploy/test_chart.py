@@ -9,8 +9,8 @@ import yaml
 from kueue_gc import __version__
 from kueue_gc.core.owner_rules import BUILT_IN
 from tests.deploy.chart import CHART, DEPLOY, ROOT, attempt, documents, only, quietly, render, template_args
-from tests.deploy.render import GENERATED
 from tests.lab import product
+from tests.tools.render import GENERATED
 
 READS = {"get", "list", "watch"}
 LEASE_WRITES = {("kueue-gc", "leases", "create"), ("kueue-gc", "leases", "update")}

@@ -9,14 +9,15 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kueue_gc.cluster import dump_json, dump_text
-from kueue_gc.cluster.dump import Dump
-from kueue_gc.cluster.saved import read_dump
 from kueue_gc.config.errors import ConfigError
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.plan import make_plan
+from kueue_gc.dump import from_json as dump_json
+from kueue_gc.dump import text as dump_text
+from kueue_gc.dump.files import Dump
+from kueue_gc.dump.inventory import read_dump
 
 CAPTURE = (Path(__file__).parents[1] / "data" / "cluster.json").read_text()
 LIST = json.loads(CAPTURE)

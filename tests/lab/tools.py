@@ -34,6 +34,13 @@ PACKAGES = {
 }
 
 
+switched_off = False  # by `make test-fast`
+
+
+class SwitchedOff(Exception):
+    """This run leaves out whatever needs one of the lab's programs."""
+
+
 class Unavailable(Exception):
     """A program cannot be had on this machine. The message says why."""
 
@@ -46,6 +53,8 @@ def cache():
 
 def tool(name):
     """The path of a program named in PACKAGES, or of promtool."""
+    if switched_off:
+        raise SwitchedOff
     assets = os.environ.get("KUBEBUILDER_ASSETS")
     if assets and (Path(assets) / name).is_file():
         return Path(assets).absolute() / name
@@ -65,6 +74,8 @@ def kueue_release():
 
 def installed(name, install):
     """The cache's folder of this name, which install(folder) fills on first use."""
+    if switched_off:
+        raise SwitchedOff
     # Conda packages have their own path written into them, so an install cannot be made elsewhere
     # and renamed. A marker, written last, is what makes it count.
     folder = cache() / name

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from kueue_gc.audit.gauges import AuditGauges
 from kueue_gc.config.environment import CONFIG_VARIABLE, VARIABLES
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.decision import Reason
 from kueue_gc.core.owner_rules import BUILT_IN
-from kueue_gc.observe.audit_gauges import AuditGauges
-from kueue_gc.observe.metrics import Metrics
+from kueue_gc.daemon.metrics import Metrics
 from kueue_gc.sweep.outcome import Outcome
-from tests.unit.planning import settings_of
+from tests.core.planning import settings_of
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -4,7 +4,7 @@ import ast
 
 import pytest
 
-from tests.guards.table import GUARDS, ROOT, SOURCE
+from tests.tools.guards.table import GUARDS, ROOT, SOURCE
 
 WRITES = {"POST", "PUT", "PATCH", "DELETE"}
 
@@ -25,6 +25,6 @@ def test_write_methods_appear_only_in_the_gate():
     }
     assert {method for file, method in found if file == "cluster/gate.py"} == WRITES
     assert {each for each in found if each[0] != "cluster/gate.py"} <= {
-        ("cluster/access.py", "POST"),  # doctor's access reviews, which store nothing
-        ("audit/web.py", "POST"),  # to Slack, not to the cluster
+        ("api/access.py", "POST"),  # doctor's access reviews, which store nothing
+        ("web/request.py", "POST"),  # to Slack, not to the cluster
     }

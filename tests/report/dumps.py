@@ -1,4 +1,4 @@
-"""Tests of the command that need no cluster: they plan from dumps."""
+"""Fixtures for the tests of the command that need no cluster: they plan from dumps."""
 
 import json
 

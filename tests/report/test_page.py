@@ -6,10 +6,10 @@ from functools import cache
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.cli.conftest import DAY, save
 from tests.lab import objects
 from tests.lab.product import run
 from tests.lab.tools import Unavailable
+from tests.report.dumps import DAY, save
 
 QUIET = "gpu quic background-networking component-update sync"
 ROWS = ".rows tbody tr"

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.cli.conftest import FORMULA
 from tests.lab.product import run
+from tests.report.dumps import FORMULA
 
 CAPTURE = Path(__file__).parents[1] / "data" / "cluster.json"
 TWO_DAYS_ON = "2026-12-27T09:00:00Z"
@@ -39,7 +39,7 @@ def test_the_captured_cluster_gives_its_plan_from_stdin_without_the_kubernetes_c
     }
     assert (result.status, len(reasons), result.json["warnings"], result.json["filter"]) == (0, 15, [], None)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "kueue_gc.cluster.saved" in imported
+    assert "kueue_gc.dump.inventory" in imported
     assert not imported & {"kubernetes", "jinja2", "apscheduler", "prometheus_client"}
 
 

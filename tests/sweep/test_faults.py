@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.cluster.sweeping import DAY, HTML, WAYS, both_ways, exists, name_of, new_namespace, path_of, settings, sweep
 from tests.lab.api import ref
 from tests.lab.objects import FINALIZER, finished_job, job, workload
 from tests.lab.proxy import Proxy
 from tests.lab.proxy_rules import Rule
+from tests.sweep.sweeping import DAY, HTML, WAYS, both_ways, exists, name_of, new_namespace, path_of, settings, sweep
 
 ATTEMPTS = 4
 

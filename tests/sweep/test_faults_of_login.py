@@ -5,21 +5,21 @@ from datetime import timedelta
 
 import pytest
 
-from kueue_gc.app.collector import Collector
+from kueue_gc.api import plugin as plugins
+from kueue_gc.api.client import Client
+from kueue_gc.api.credentials import Credentials
+from kueue_gc.api.lists import Lists
 from kueue_gc.cluster import gate
-from kueue_gc.cluster import plugin as plugins
-from kueue_gc.cluster.client import Client
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.credentials import Credentials
-from kueue_gc.cluster.discovery import Discovery
-from kueue_gc.cluster.lists import Lists
+from kueue_gc.cluster.versions import KueueDiscovery
 from kueue_gc.config.settings import Settings
-from tests.cluster.sweeping import DAY, both_ways, exists, load_due, load_held, path_of, settings, sweep
+from kueue_gc.sweep.collector import Collector
 from tests.lab import product
 from tests.lab.api import ref
 from tests.lab.objects import finished_job, job, workload
 from tests.lab.plugin import Plugin
 from tests.lab.waiting import wait_for
+from tests.sweep.sweeping import DAY, both_ways, exists, load_due, load_held, path_of, settings, sweep
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_a_login_before_every_write_fails_the_workload_after_four_attempts(
     plugin = Plugin(tmp_path, token=lab.token, expirationTimestamp="2020-01-01T00:00:00Z")
     client = Client(Credentials(plugin.put_into(proxy.kubeconfig)), 60)
     collector = Collector(
-        Cluster(client, Discovery(client), Lists(client)), Settings.model_validate(settings(namespace))
+        Cluster(client, KueueDiscovery(client), Lists(client)), Settings.model_validate(settings(namespace))
     )
     result = collector.sweep(collector.plan(), threading.Event(), lambda: True, lambda *_: None)
     assert "renewed between the check and the write, 4 times in a row" in result.failure

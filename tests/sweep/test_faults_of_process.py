@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from tests.cluster.sweeping import DAY, exists, load_due, load_held, settings, sweep
 from tests.lab import product
 from tests.lab.api import ref
 from tests.lab.objects import job, workload
+from tests.sweep.sweeping import DAY, exists, load_due, load_held, settings, sweep
 
 
 @pytest.mark.parametrize(("method", "path"), [("GET", "/workloads$"), ("DELETE", "")])

@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import pytest
 
-from tests.cluster.sweeping import DAY, HTML, both_ways, load_due, load_held, new_namespace, settings, sweep
 from tests.lab import product
 from tests.lab.control_plane import allow
 from tests.lab.objects import finished_job, workload
 from tests.lab.proxy_rules import Rule
+from tests.sweep.sweeping import DAY, HTML, both_ways, load_due, load_held, new_namespace, settings, sweep
 
 
 def load_two_pages(lab, namespace):

@@ -3,7 +3,11 @@
 import base64
 from contextlib import contextmanager
 
-from tests.cluster.sweeping import (
+from tests.lab import product
+from tests.lab.api import ApiError, ref
+from tests.lab.objects import FINALIZER
+from tests.lab.waiting import wait_for
+from tests.sweep.sweeping import (
     HTML,
     PIN,
     both_ways,
@@ -12,10 +16,6 @@ from tests.cluster.sweeping import (
     settings,
     sweep,
 )
-from tests.lab import product
-from tests.lab.api import ApiError, ref
-from tests.lab.objects import FINALIZER
-from tests.lab.waiting import wait_for
 
 
 @contextmanager

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.cluster.sweeping import DAY, PIN, WAYS, exists, name_of, new_namespace, path_of, settings, sweep
 from tests.lab.api import ref
 from tests.lab.objects import FINALIZER, KUEUE, finished_job, job, pod, pod_group, pod_of, workload
 from tests.lab.proxy import Proxy
+from tests.sweep.sweeping import DAY, PIN, WAYS, exists, name_of, new_namespace, path_of, settings, sweep
 
 THEIRS = "example.com/backup"
 

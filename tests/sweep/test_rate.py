@@ -2,7 +2,7 @@
 
 import pytest
 
-from kueue_gc.core import rate
+from kueue_gc.sweep import rate
 
 
 class Simulation:

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from kueue_gc.cluster.client import Client, Request
-from kueue_gc.cluster.resources import Resource
+from kueue_gc.api.client import Client, Request
+from kueue_gc.api.resources import Resource
 
 _REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", namespaced=False)
 

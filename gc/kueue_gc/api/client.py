@@ -13,10 +13,10 @@ import msgspec
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, InvalidHeader, ReadTimeoutError, SSLError
 
-from kueue_gc.cluster.credentials import Credentials
-from kueue_gc.cluster.errors import ApiError, StoppedError, TooLargeError, UnreachableError
-from kueue_gc.cluster.resources import Target
-from kueue_gc.cluster.transport import USER_AGENT, chunks_until
+from kueue_gc.api.credentials import Credentials
+from kueue_gc.api.errors import ApiError, StoppedError, TooLargeError, UnreachableError
+from kueue_gc.api.resources import Target
+from kueue_gc.web.transport import USER_AGENT, chunks_until
 
 T = TypeVar("T")
 

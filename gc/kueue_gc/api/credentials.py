@@ -22,8 +22,8 @@ from kubernetes.config.kube_config import (
     _is_expired,
 )
 
-from kueue_gc.cluster.errors import ClusterError
-from kueue_gc.cluster.plugin import log_in
+from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.plugin import log_in
 from kueue_gc.config.errors import ConfigError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")

@@ -1,20 +1,20 @@
 """Which kinds the API server serves, and at which version."""
 
+import copy
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from msgspec import Struct
 
-from kueue_gc.cluster.client import Client
-from kueue_gc.cluster.errors import ApiError, NotServedError, UnreachableError
-from kueue_gc.cluster.resources import CRDS, Resource, Target
-from kueue_gc.core.records import KUEUE_GROUP, Kind
+from kueue_gc.api.client import Client
+from kueue_gc.api.errors import NotServedError
+from kueue_gc.api.resources import Resource, Target
+from kueue_gc.core.records import Kind
 
 T = TypeVar("T")
 
-KUEUE_VERSIONS = ("v1beta1", "v1beta2")
 _REMEMBER = 600.0
 
 
@@ -42,19 +42,6 @@ class _Resources(Struct):
     resources: list[_Resource]
 
 
-class _CrdVersion(Struct):
-    name: str
-    storage: bool = False
-
-
-class _CrdSpec(Struct):
-    versions: list[_CrdVersion]
-
-
-class _Crd(Struct):
-    spec: _CrdSpec
-
-
 class Discovery:
     """Remembers for some minutes what is served. What is not served is asked again, as it may be installed."""
 
@@ -62,6 +49,12 @@ class Discovery:
         self._client = client
         self._lock = threading.Lock()
         self._known: dict[object, tuple[float, Any]] = {}
+
+    def using(self, client: Client) -> Self:
+        """The same memory, with requests made through another client."""
+        other = copy.copy(self)
+        other._client = client
+        return other
 
     def forget(self) -> None:
         with self._lock:
@@ -82,54 +75,6 @@ class Discovery:
         if not resources:
             raise NotServedError(f"{self._client.credentials.server} does not serve {kind}")
         return resources
-
-    def read_kueue(self, kind: str, read: Callable[[Resource], T]) -> T:
-        """Calls `read` with one of Kueue's kinds, at the version that works even while Kueue is down."""
-        candidates = self._remembered(kind, lambda: self._kueue_candidates(kind))
-        errors = []
-        for resource in candidates:
-            try:
-                result = read(resource)
-            except ApiError as error:
-                if error.status in (401, 403) or isinstance(error, UnreachableError):
-                    raise
-                errors.append(error)
-            else:
-                if errors:
-                    others = [each for each in candidates if each != resource]
-                    with self._lock:
-                        self._known[kind] = (time.monotonic(), [resource, *others])
-                return result
-        self.forget()
-        raise errors[0]
-
-    def _kueue_candidates(self, kind: str) -> list[Resource]:
-        server = self._client.credentials.server
-        try:
-            served = self.served(Kind(KUEUE_GROUP, kind))
-        except NotServedError:
-            raise NotServedError(
-                f"{server} does not serve Kueue's API ({kind}.{KUEUE_GROUP}); install Kueue, or check the context"
-            ) from None
-        # An unknown version might keep Finished somewhere else.
-        known = [each for each in served if each.version in KUEUE_VERSIONS]
-        if not known:
-            raise NotServedError(
-                f"{server} serves {served[0]} only at {served[0].version}, which is not one of "
-                f"{', '.join(KUEUE_VERSIONS)}; upgrade kueue-gc"
-            )
-        # Any other than the stored version goes through Kueue's conversion webhook, object by object.
-        stored = self._stored_version(known[0]) if len(known) > 1 else None
-        return [each for each in known if each.version == stored] or known
-
-    def _stored_version(self, resource: Resource) -> str | None:
-        try:
-            crd = self._client.get(CRDS.at(name=str(resource)), _Crd)
-        except ApiError as error:
-            if error.status in (403, 404):
-                return None
-            raise
-        return next((each.name for each in crd.spec.versions if each.storage), None)
 
     def _versions(self, group: str) -> list[str]:
         if not group:

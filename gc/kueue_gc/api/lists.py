@@ -6,10 +6,10 @@ from typing import Generic, Protocol, TypeVar
 
 import msgspec
 
-from kueue_gc.cluster.client import Client, Request
-from kueue_gc.cluster.errors import ApiError, TooLargeError
-from kueue_gc.cluster.metadata import Required, Wire
-from kueue_gc.cluster.resources import Resource
+from kueue_gc.api.client import Client, Request
+from kueue_gc.api.errors import ApiError, TooLargeError
+from kueue_gc.api.resources import Resource
+from kueue_gc.api.wire import Required, Wire
 
 _FIRST_PAGE = 100
 _LARGEST_PAGE = 500

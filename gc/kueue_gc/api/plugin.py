@@ -12,8 +12,8 @@ import msgspec
 from kubernetes.config.dateutil import parse_rfc3339
 from kubernetes.config.exec_provider import ExecProvider
 
-from kueue_gc.cluster.errors import ClusterError
-from kueue_gc.cluster.metadata import Wire
+from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.wire import Wire
 
 UNATTENDED_TIMEOUT = 180.0  # seconds; enough for a login in a browser
 _MARGIN = timedelta(seconds=30)

@@ -9,10 +9,10 @@ from typing import Any, Generic
 import msgspec
 import structlog
 
-from kueue_gc.cluster.client import Client, Status, retry_delay
-from kueue_gc.cluster.errors import ApiError, ClusterError, is_refusal
-from kueue_gc.cluster.lists import Lists, Query, R
-from kueue_gc.cluster.metadata import Wire
+from kueue_gc.api.client import Client, Status, retry_delay
+from kueue_gc.api.errors import ApiError, ClusterError, is_refusal
+from kueue_gc.api.lists import Lists, Query, R
+from kueue_gc.api.wire import Wire
 
 log = structlog.get_logger()
 

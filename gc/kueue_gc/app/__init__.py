@@ -1,1 +1,1 @@
-"""The command line and the daemon. Wiring only: no rule about Workloads belongs here."""
+"""The command line: argument parsing and wiring only."""

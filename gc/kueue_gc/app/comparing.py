@@ -9,11 +9,11 @@ from kueue_gc.app.options import Options
 from kueue_gc.app.planning import read_inventories, report_of
 from kueue_gc.config.environment import VARIABLES
 from kueue_gc.config.settings import Settings
-from kueue_gc.core.comparison import reading_for
 from kueue_gc.core.plan import make_plan
 from kueue_gc.core.policy import Policy
-from kueue_gc.observe.comparison import Comparison
-from kueue_gc.observe.filters import Filter
+from kueue_gc.report.changes import reading_for
+from kueue_gc.report.comparison import Comparison
+from kueue_gc.report.filters import Filter
 
 _POLICY_SECTIONS = ("scope", "retention", "orphans", "ownerKinds")
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import click
 
+from kueue_gc.api.errors import ClusterError
 from kueue_gc.app.cli import cli
 from kueue_gc.app.commands.completion import COMPLETE_VARIABLE, PROGRAM
-from kueue_gc.app.status import Status
-from kueue_gc.cluster.errors import ClusterError
+from kueue_gc.app.exit_status import Status
 from kueue_gc.config.errors import ConfigError
-from kueue_gc.observe.text import complain
+from kueue_gc.console.text import complain
 
 _PIPE_CLOSED = 128 + signal.SIGPIPE  # what a shell shows for any other program in front of `| head`
 

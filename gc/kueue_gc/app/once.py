@@ -5,18 +5,19 @@ import sys
 import threading
 import time
 
-from kueue_gc.app.collector import Collector, elector_for, failure_of, log_sweep
+from kueue_gc.api.errors import ClusterError
 from kueue_gc.app.options import Options
-from kueue_gc.app.output import write
 from kueue_gc.app.planning import connect_with_progress, report_of
 from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, telling_how_far
-from kueue_gc.cluster.errors import ClusterError
+from kueue_gc.cluster.lease import elector_for
 from kueue_gc.config.settings import Settings
+from kueue_gc.console.logs import configure_logs
+from kueue_gc.console.progress import Progress
+from kueue_gc.console.text import complain
 from kueue_gc.core.decision import Action
 from kueue_gc.core.plan import Plan
-from kueue_gc.observe.logs import configure_logs
-from kueue_gc.observe.progress import Progress
-from kueue_gc.observe.text import complain
+from kueue_gc.report.output import write
+from kueue_gc.sweep.collector import Collector, failure_of, log_sweep
 from kueue_gc.sweep.outcome import SweepResult
 
 

@@ -13,6 +13,8 @@ from click.shell_completion import CompletionItem
 from kueue_gc.config.errors import ConfigError
 
 if TYPE_CHECKING:
+    from kueue_gc.api.lists import OnPage
+    from kueue_gc.cluster.connection import Cluster
     from kueue_gc.config.settings import Settings
 
 Command = Callable[..., None]
@@ -43,11 +45,16 @@ class Options:
 
     def settings(self, flags: Mapping[str, Any] | None = None) -> "Settings":
         from kueue_gc.config.load import load_settings
-        from kueue_gc.observe.logs import configure_logs
+        from kueue_gc.console.logs import configure_logs
 
         settings = load_settings(self.config, os.environ, flags)
         configure_logs(settings.log)
         return settings
+
+    def connect(self, settings: "Settings", on_page: "OnPage | None" = None) -> "Cluster":
+        from kueue_gc.cluster.connection import connect
+
+        return connect(self.kubeconfig, self.context, settings.api.timeout, on_page)
 
 
 def common_options(command: Command) -> Command:

@@ -7,17 +7,17 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from kueue_gc.api.errors import ClusterError
 from kueue_gc.app.options import Options
 from kueue_gc.app.signals import telling_how_far
-from kueue_gc.cluster.errors import ClusterError
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
+from kueue_gc.console.progress import Progress
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.plan import Plan, make_plan
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.selectors import is_glob
-from kueue_gc.observe.progress import Progress
-from kueue_gc.observe.report import Report
+from kueue_gc.report.report import Report
 from kueue_gc.sweep.outcome import SweepResult
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ def read_inventories(
     progress = Progress()
     with telling_how_far(lambda: progress.so_far), progress:
         if dumps:
-            from kueue_gc.cluster.dump import Dump, dump_name
-            from kueue_gc.cluster.saved import read_dump
+            from kueue_gc.dump.files import Dump, dump_name
+            from kueue_gc.dump.inventory import read_dump
 
             dump = Dump(dumps, lambda name, count, size: progress.show(f"Reading {name}", count, size, in_bytes=True))
             files = dump_name(dumps[0]) + (f" and {len(dumps) - 1} more" if len(dumps) > 1 else "")
@@ -51,9 +51,7 @@ def read_inventories(
 
 
 def connect_with_progress(options: Options, settings: Settings, progress: Progress) -> "Cluster":
-    from kueue_gc.app.collector import connect
-
-    return connect(options, settings, lambda what, count, total: progress.show(f"Listing {what.plural}", count, total))
+    return options.connect(settings, lambda what, count, total: progress.show(f"Listing {what.plural}", count, total))
 
 
 def report_of(plan: Plan, source: str | None, sweep: SweepResult | None = None) -> Report:
@@ -69,6 +67,6 @@ def report_of(plan: Plan, source: str | None, sweep: SweepResult | None = None) 
 def fail_if_degraded(plan: Plan) -> None:
     """For after a plan was shown: it is safe, but may keep more than it would with all the evidence."""
     if plan.inventory.degraded:
-        from kueue_gc.app.collector import failure_of
+        from kueue_gc.sweep.collector import failure_of
 
         raise ClusterError(failure_of(plan, None))

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from kueue_gc.app.status import Status
-from kueue_gc.observe.text import complain
+from kueue_gc.app.exit_status import Status
+from kueue_gc.console.text import complain
 
 
 def status_after(number: int | None) -> Status:

@@ -3,13 +3,14 @@
 import time
 from dataclasses import replace
 
+from kueue_gc.audit.policy import to_audit_policy
+from kueue_gc.audit.reading import take_survey
+from kueue_gc.audit.rules.audit import Audit, make_audit
 from kueue_gc.audit.scrape import Scrape, admissions, scrape
-from kueue_gc.audit.survey import take_survey
-from kueue_gc.audit.web import WebError
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
-from kueue_gc.core.audit import Audit, make_audit
+from kueue_gc.web.request import WebError
 
 
 class Auditor:
@@ -28,4 +29,4 @@ class Auditor:
             else:
                 survey = replace(survey, admissions=admissions(current, self._scraped.get(url)))
                 self._scraped = {url: current}
-        return make_audit(survey, settings.audit.to_policy(), time.time())
+        return make_audit(survey, to_audit_policy(settings.audit), time.time())

@@ -5,9 +5,10 @@ from decimal import Decimal
 
 import msgspec
 
-from kueue_gc.cluster.metadata import Metadata, Object, Wire
+from kueue_gc.api.wire import Wire
+from kueue_gc.audit.rules.queues import AdmissionCheck, ClusterQueue, LocalQueue, Quota
+from kueue_gc.cluster.metadata import Metadata, Object
 from kueue_gc.core.quantities import parse_quantity
-from kueue_gc.core.queues import AdmissionCheck, ClusterQueue, LocalQueue, Quota
 
 _STOPPED = ("Hold", "HoldAndDrain")
 _LONGEST_MESSAGE = 400

@@ -4,9 +4,9 @@ from typing import Any
 
 import structlog
 
-from kueue_gc.core.audit import Audit, Health, QueueAudit
+from kueue_gc.audit.rules.audit import Audit, Health, QueueAudit
+from kueue_gc.audit.rules.findings import Finding, by_kind
 from kueue_gc.core.durations import format_time
-from kueue_gc.core.findings import Finding, by_kind
 
 log = structlog.get_logger()
 

@@ -4,10 +4,10 @@ from collections import Counter
 
 from prometheus_client import CollectorRegistry
 
-from kueue_gc.core.audit import Audit
-from kueue_gc.core.findings import FindingKind
-from kueue_gc.core.queue_checks import Check
-from kueue_gc.observe.metrics import Snapshot
+from kueue_gc.audit.rules.audit import Audit
+from kueue_gc.audit.rules.findings import FindingKind
+from kueue_gc.audit.rules.queue_checks import Check
+from kueue_gc.console.gauges import Snapshot
 
 _FIGURES = {
     Check.PENDING: ("audit_pending_workloads", "Workloads that are pending in the ClusterQueue."),

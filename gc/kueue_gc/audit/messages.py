@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from kueue_gc.core.alerts import Notice, Occasion
-from kueue_gc.core.audit import Audit, Health, QueueAudit
+from kueue_gc.audit.document import WORST_FEW
+from kueue_gc.audit.rules.alerts import Notice, Occasion
+from kueue_gc.audit.rules.audit import Audit, Health, QueueAudit
+from kueue_gc.audit.rules.findings import Finding, by_kind
+from kueue_gc.audit.rules.queue_checks import Check
+from kueue_gc.audit.text import evidence, figure, headline, mean_wait, threshold
+from kueue_gc.console.text import printable
 from kueue_gc.core.durations import format_time
-from kueue_gc.core.findings import Finding, by_kind
-from kueue_gc.core.queue_checks import Check
-from kueue_gc.observe.audit_report import WORST_FEW
-from kueue_gc.observe.audit_text import evidence, figure, headline, mean_wait, threshold
-from kueue_gc.observe.text import printable
 
 LONGEST_MESSAGE = 4000  # Slack's advice; it splits or cuts a longer one
 _LONGEST_SECTION = 3400

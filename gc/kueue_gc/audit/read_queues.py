@@ -5,14 +5,15 @@ from collections.abc import Callable, Collection
 
 import msgspec
 
+from kueue_gc.api.errors import ApiError, NotServedError
+from kueue_gc.api.lists import Query, R
+from kueue_gc.api.resources import LEASES, Resource
+from kueue_gc.api.wire import Time, Wire
+from kueue_gc.audit.decode_queues import decode_admission_check, decode_cluster_queue, decode_local_queue
+from kueue_gc.audit.rules.queue_findings import KUEUE_LEASE
+from kueue_gc.audit.rules.queues import AdmissionCheck, ClusterQueue, LocalQueue, ProvisioningApi
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.decode_queues import decode_admission_check, decode_cluster_queue, decode_local_queue
-from kueue_gc.cluster.errors import ApiError, NotServedError
-from kueue_gc.cluster.lists import Query, R
-from kueue_gc.cluster.metadata import Time, Wire, seconds
-from kueue_gc.cluster.resources import LEASES, Resource
-from kueue_gc.core.queue_findings import KUEUE_LEASE
-from kueue_gc.core.queues import AdmissionCheck, ClusterQueue, LocalQueue, ProvisioningApi
+from kueue_gc.cluster.metadata import seconds
 from kueue_gc.core.records import WORKLOAD, Kind
 
 KUEUE_CONFIG_MAP = "kueue-manager-config"

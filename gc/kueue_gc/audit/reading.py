@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar, cast
 
-from kueue_gc.cluster import queues
+from kueue_gc.api.errors import ClusterError, StoppedError
+from kueue_gc.api.lists import Query, R, Source
+from kueue_gc.audit import read_queues as queues
+from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, Survey
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.errors import ClusterError, StoppedError
 from kueue_gc.cluster.inventory import gather
-from kueue_gc.cluster.lists import Query, R, Source
 from kueue_gc.cluster.queries import Queries
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy
-from kueue_gc.core.queues import PROVISIONING_CONTROLLER, Survey
 from kueue_gc.core.records import KUEUE_GROUP, WORKLOAD, Workload
 
 T = TypeVar("T")

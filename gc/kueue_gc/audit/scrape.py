@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from kueue_gc.audit.web import WebError, read_secret, request
+from kueue_gc.audit.rules.queues import Admissions
 from kueue_gc.config.audit import AuditSettings
-from kueue_gc.core.queues import Admissions
+from kueue_gc.web.request import WebError, read_secret, request
 
 _ADMITTED = "kueue_admitted_workloads_total"
 # The histogram's buckets and count are numbers of Workloads. Only its sum is in seconds.

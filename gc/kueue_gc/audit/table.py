@@ -2,14 +2,14 @@
 
 from rich.console import Console
 
-from kueue_gc.core.audit import Audit, Health, QueueAudit
+from kueue_gc.audit.document import WORST_FEW
+from kueue_gc.audit.rules.audit import Audit, Health, QueueAudit
+from kueue_gc.audit.rules.findings import by_kind
+from kueue_gc.audit.rules.queue_checks import Check
+from kueue_gc.audit.text import evidence, figure, headline, mean_wait, threshold
+from kueue_gc.console.terminal import open_console, say, show_table
+from kueue_gc.console.text import printable
 from kueue_gc.core.durations import format_time
-from kueue_gc.core.findings import by_kind
-from kueue_gc.core.queue_checks import Check
-from kueue_gc.observe.audit_report import WORST_FEW
-from kueue_gc.observe.audit_text import evidence, figure, headline, mean_wait, threshold
-from kueue_gc.observe.terminal import open_console, say, show_table
-from kueue_gc.observe.text import printable
 
 _STYLES = {Health.ALERT: "bold red", Health.UNKNOWN: "bold yellow", Health.NOMINAL: "bold green"}
 

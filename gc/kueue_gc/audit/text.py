@@ -1,9 +1,9 @@
 """An audit in words, for the table and for Slack alike."""
 
-from kueue_gc.core.audit import Audit, Health, QueueAudit
+from kueue_gc.audit.rules.audit import Audit, Health, QueueAudit
+from kueue_gc.audit.rules.queue_checks import Check
 from kueue_gc.core.durations import format_duration
 from kueue_gc.core.quantities import format_quantity
-from kueue_gc.core.queue_checks import Check
 
 
 def headline(audit: Audit) -> str:

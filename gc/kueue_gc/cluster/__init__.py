@@ -1,4 +1,1 @@
-"""All that speaks to Kubernetes. It reads evidence and carries out writes, and decides nothing.
-
-Every write is in `gate`.
-"""
+"""Workloads and owners on a live cluster: decoding, inventory, the re-check, the Lease and the write gate."""

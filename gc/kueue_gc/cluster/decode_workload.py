@@ -11,7 +11,8 @@ from typing import Self
 
 import msgspec
 
-from kueue_gc.cluster.metadata import KUEUE, Metadata, Time, Wire, kind_of, seconds
+from kueue_gc.api.wire import Time, Wire
+from kueue_gc.cluster.metadata import KUEUE, Metadata, kind_of, seconds
 from kueue_gc.core.owner_rules import lookup
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.quantities import parse_quantity

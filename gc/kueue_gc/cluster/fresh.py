@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from kueue_gc.cluster.client import Client
+from kueue_gc.api.client import Client
+from kueue_gc.api.discovery import Discovery
+from kueue_gc.api.lists import Lists, Query, get_record
 from kueue_gc.cluster.decode_owner import GROUP_NAME
-from kueue_gc.cluster.discovery import Discovery
-from kueue_gc.cluster.lists import Lists, Query, get_record
 from kueue_gc.cluster.metadata import Object
 from kueue_gc.cluster.queries import MANAGED, NAMESPACE_QUERY, Queries
 from kueue_gc.core.evidence import needs_every_pod

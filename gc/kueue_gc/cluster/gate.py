@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from kueue_gc.cluster.client import Client, Request
-from kueue_gc.cluster.errors import ClusterError
-from kueue_gc.cluster.metadata import Metadata, Object, Wire
-from kueue_gc.cluster.resources import LEASES, Resource
+from kueue_gc.api.client import Client, Request
+from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.resources import LEASES, Resource
+from kueue_gc.api.wire import Wire
+from kueue_gc.cluster.metadata import Metadata, Object
 from kueue_gc.core.records import KUEUE_FINALIZER, Workload
 
 LONGEST_PAUSE = 0.5  # seconds

@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from kueue_gc.api.errors import ApiError, ClusterError, StoppedError, is_refusal
+from kueue_gc.api.lists import get_record
+from kueue_gc.api.resources import Resource
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.decode_owner import GROUP_NAME
-from kueue_gc.cluster.errors import ApiError, ClusterError, StoppedError, is_refusal
-from kueue_gc.cluster.lists import get_record
 from kueue_gc.cluster.queries import MANAGED, NAMESPACE_QUERY, Queries
-from kueue_gc.cluster.resources import Resource
 from kueue_gc.core.evidence import needs_every_pod
 from kueue_gc.core.inventory import Inventory, Listing
 from kueue_gc.core.policy import Policy

@@ -13,10 +13,11 @@ from typing import Any
 
 import structlog
 
-from kueue_gc.cluster.client import Client
-from kueue_gc.cluster.errors import ApiError, ClusterError
+from kueue_gc.api.client import Client
+from kueue_gc.api.errors import ApiError, ClusterError
+from kueue_gc.api.resources import LEASES
 from kueue_gc.cluster.gate import save_lease
-from kueue_gc.cluster.resources import LEASES
+from kueue_gc.config.settings import Settings
 
 log = structlog.get_logger()
 
@@ -176,3 +177,10 @@ class Elector:
             "renewTime": now,
         }
         return {**lease, "spec": spec}
+
+
+def elector_for(client: Client, settings: Settings) -> Elector | None:
+    election = settings.leader_election
+    if not election.enabled:
+        return None
+    return Elector(client, election.namespace or client.credentials.namespace, election.name, election.lease_duration)

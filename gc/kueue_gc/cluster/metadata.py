@@ -3,21 +3,12 @@
 from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
-from typing import Annotated
 
-from msgspec import Meta, Struct
-
+from kueue_gc.api.wire import Required, Time, Wire
 from kueue_gc.core.annotations import KEEP, TTL
 from kueue_gc.core.records import KUEUE_GROUP, Annotations, Kind
 
 KUEUE = f"{KUEUE_GROUP}/"
-
-Time = Annotated[datetime, Meta(tz=True)]
-Required = Annotated[str, Meta(min_length=1)]
-
-
-class Wire(Struct, rename="camel", gc=False):
-    """Fields that a subclass does not name are skipped by the decoder, and cost no memory."""
 
 
 class Reference(Wire):

@@ -1,11 +1,11 @@
 """What to ask the API server for, and how to decode it, under one policy."""
 
+from kueue_gc.api.discovery import Discovery
+from kueue_gc.api.lists import Query
+from kueue_gc.api.resources import NAMESPACES, PODS, Resource
 from kueue_gc.cluster.decode_owner import OwnerDecoder, decode_namespace
 from kueue_gc.cluster.decode_workload import WorkloadDecoder
-from kueue_gc.cluster.discovery import Discovery
-from kueue_gc.cluster.lists import Query
 from kueue_gc.cluster.metadata import KUEUE
-from kueue_gc.cluster.resources import NAMESPACES, PODS, Resource
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import POD, Kind, Owner, Workload
 

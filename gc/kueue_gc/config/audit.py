@@ -6,7 +6,6 @@ from pydantic import Field, model_validator
 
 from kueue_gc.config import values
 from kueue_gc.config.values import Section
-from kueue_gc.core.queue_checks import AuditPolicy, Thresholds
 
 _Percent = Annotated[float, Field(gt=0)]
 
@@ -61,23 +60,6 @@ class AuditSettings(Section):
         if self.metrics_token_file and self.metrics_url and not self.metrics_url.lower().startswith("https:"):
             raise ValueError("metricsTokenFile is never sent over plain HTTP; use an https:// metricsUrl, or drop it")
         return self
-
-    def to_policy(self) -> AuditPolicy:
-        return AuditPolicy(
-            cluster_queues=self.cluster_queues,
-            default=self._thresholds(),
-            overrides=tuple((each.cluster_queues, self._overridden(each)._thresholds()) for each in self.overrides),
-            stuck_after=self.stuck_after,
-            max_check_retries=self.max_check_retries,
-            kueue_namespace=self.kueue_namespace,
-        )
-
-    def _overridden(self, override: AuditOverride) -> Self:
-        return self.model_copy(update={name: value for name, value in override if value is not None})
-
-    def _thresholds(self) -> Thresholds:
-        percent = self.quota_exhaustion_percent if self.alert_on_quota_exhaustion else None
-        return Thresholds(self.max_pending_workloads, self.max_admission_wait, percent)
 
 
 class SlackSettings(Section):

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, TextIO
 
 import msgspec
 
-from kueue_gc.observe.text import printable
+from kueue_gc.console.text import printable
 
 # Where a spreadsheet would start a formula: at the head of a cell, and after a semicolon,
 # which starts a new cell in the locales that write decimals with a comma.

@@ -9,20 +9,21 @@ import structlog
 from structlog.typing import EventDict, Processor
 
 from kueue_gc.config.settings import LogSettings
-from kueue_gc.observe.text import printable
-from kueue_gc.sweep.record import RECORD
+from kueue_gc.console.text import printable
 
 _IN_THE_REPORT = ("sweep_finished", "evidence_missing")
 
 
 def configure_logs(settings: LogSettings, brief: bool = False) -> None:
-    """`brief` is for a sweep that a person may be watching, and that ends with a report."""
+    """`brief` is for a sweep that a person may be watching, and that ends with a report.
+
+    A line logged with `at_every_level=True` is written whatever the level is.
+    """
     levels = logging.getLevelNamesMapping()
     terminal = sys.stderr.isatty()
 
     def drop_below_level(_: Any, method: str, event: EventDict) -> EventDict:
-        # The record of a delete is the only trace of it, so no level hides it.
-        if levels[event["level"].upper()] < levels[settings.level.upper()] and event["event"] != RECORD:
+        if not event.pop("at_every_level", False) and levels[event["level"].upper()] < levels[settings.level.upper()]:
             raise structlog.DropEvent
         return event
 

@@ -5,8 +5,8 @@ import time
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
+from kueue_gc.console.text import format_bytes, printable
 from kueue_gc.core.durations import format_duration
-from kueue_gc.observe.text import format_bytes, printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -44,7 +44,7 @@ class Progress:
     def _start(self) -> None:
         from rich.live import Live
 
-        from kueue_gc.observe.terminal import open_console
+        from kueue_gc.console.terminal import open_console
 
         console = open_console(stderr=True)
         if not console.is_dumb_terminal:

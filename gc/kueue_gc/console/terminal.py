@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from kueue_gc.observe.text import printable
+from kueue_gc.console.text import printable
 
 _UNBOUNDED = 400  # a pipe has no width, and whoever greps it wants whole lines
 _NARROWEST_DETAIL = 40

@@ -4,8 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from kueue_gc.core.case import Case, Group
 from kueue_gc.core.durations import NEVER
+from kueue_gc.core.facts import Case, Group
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import WORKLOAD, State, Workload
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import assert_never
 
-from kueue_gc.core.case import Case
 from kueue_gc.core.decision import Reason, Verdict
 from kueue_gc.core.durations import format_age, format_duration
+from kueue_gc.core.facts import Case
 from kueue_gc.core.policy import Policy, Setting
 from kueue_gc.core.records import State
 

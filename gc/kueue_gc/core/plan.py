@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from kueue_gc.core.case import Case, Group, open_case
 from kueue_gc.core.decision import Action, Rank, Verdict, decide, retain, screen
+from kueue_gc.core.facts import Case, Group, open_case
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy, Retention, Setting
 from kueue_gc.core.records import Workload

@@ -5,18 +5,18 @@ from collections.abc import Callable
 
 import structlog
 
-from kueue_gc.app.schedule import Task
+from kueue_gc.api.errors import StoppedError
 from kueue_gc.audit.auditor import Auditor
+from kueue_gc.audit.document import log_audit
+from kueue_gc.audit.gauges import AuditGauges
+from kueue_gc.audit.messages import notice_messages
+from kueue_gc.audit.rules.alerts import Alerts
+from kueue_gc.audit.rules.audit import Audit
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.errors import StoppedError
 from kueue_gc.config.settings import Settings
-from kueue_gc.core.alerts import Alerts
-from kueue_gc.core.audit import Audit
-from kueue_gc.observe.audit_gauges import AuditGauges
-from kueue_gc.observe.audit_report import log_audit
-from kueue_gc.observe.metrics import Metrics
-from kueue_gc.observe.slack import Slack, SlackError
-from kueue_gc.observe.slack_message import notice_messages
+from kueue_gc.daemon.metrics import Metrics
+from kueue_gc.daemon.schedule import Task
+from kueue_gc.slack.webhook import Slack, SlackError
 
 log = structlog.get_logger()
 

@@ -11,30 +11,30 @@ import structlog
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from kueue_gc import __version__
-from kueue_gc.app import sweeping
-from kueue_gc.app.auditing import Auditing
-from kueue_gc.app.collector import Collector, elector_for
-from kueue_gc.app.health import Health
+from kueue_gc.api.client import Client, Request
+from kueue_gc.api.credentials import Credentials
+from kueue_gc.api.discovery import Discovery
+from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.lists import Lists
+from kueue_gc.api.resources import LEASES, Target
+from kueue_gc.api.watch import Watches
 from kueue_gc.app.options import Options
-from kueue_gc.app.schedule import Task, trigger_for
 from kueue_gc.app.signals import on_signals
-from kueue_gc.cluster.client import Client, Request
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.credentials import Credentials
-from kueue_gc.cluster.discovery import Discovery
-from kueue_gc.cluster.errors import ClusterError
 from kueue_gc.cluster.lease import Elector
-from kueue_gc.cluster.lists import Lists
-from kueue_gc.cluster.resources import LEASES, Target
-from kueue_gc.cluster.watch import Watches
 from kueue_gc.config.errors import ConfigError
 from kueue_gc.config.load import resolve_settings
 from kueue_gc.config.reload import WatchedConfig
 from kueue_gc.config.schedule import Cron, parse_schedule
 from kueue_gc.config.settings import Settings
-from kueue_gc.observe.logs import configure_logs
-from kueue_gc.observe.metrics import Metrics
-from kueue_gc.observe.server import serve
+from kueue_gc.console.logs import configure_logs
+from kueue_gc.daemon import sweeping
+from kueue_gc.daemon.auditing import Auditing
+from kueue_gc.daemon.health import Health
+from kueue_gc.daemon.metrics import Metrics
+from kueue_gc.daemon.schedule import Task, trigger_for
+from kueue_gc.daemon.server import serve
+from kueue_gc.sweep.collector import Collector, elector_for
 from kueue_gc.sweep.sweep import EXIT_GRACE
 
 log = structlog.get_logger()

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from kueue_gc.app.schedule import Task
+from kueue_gc.daemon.schedule import Task
 
 WEDGED_AFTER = 900.0
 

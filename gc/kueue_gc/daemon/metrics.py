@@ -2,38 +2,16 @@
 
 import time
 from collections import Counter as Tally
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client import disable_created_metrics as _disable_created_metrics
-from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
 
 from kueue_gc import __version__
+from kueue_gc.console.gauges import PREFIX, Snapshot
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
 from kueue_gc.sweep.outcome import Outcome, Result
-
-PREFIX = "kueue_gc"
-
-
-class Snapshot(Collector):
-    """A gauge whose series are replaced all at once: none outlives its subject, and no scrape sees half."""
-
-    def __init__(self, registry: CollectorRegistry, name: str, documentation: str, labels: list[str]) -> None:
-        self._name, self._documentation, self._labels = f"{PREFIX}_{name}", documentation, labels
-        self._series: Mapping[tuple[str, ...], float] = {}
-        registry.register(self)
-
-    def replace(self, series: Mapping[tuple[str, ...], float]) -> None:
-        self._series = series
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        family = GaugeMetricFamily(self._name, self._documentation, labels=self._labels)
-        for labels, value in self._series.items():
-            family.add_metric(labels, value)
-        yield family
 
 
 class Metrics:

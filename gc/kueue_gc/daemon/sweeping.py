@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import structlog
 
-from kueue_gc.app.collector import Collector, failure_of, log_sweep
-from kueue_gc.cluster.errors import ClusterError, StoppedError
-from kueue_gc.observe.metrics import Metrics
+from kueue_gc.api.errors import ClusterError, StoppedError
+from kueue_gc.daemon.metrics import Metrics
+from kueue_gc.sweep.collector import Collector, failure_of, log_sweep
 from kueue_gc.sweep.outcome import Outcome
 
 log = structlog.get_logger()

@@ -6,17 +6,18 @@ from contextlib import suppress
 
 import msgspec
 
-from kueue_gc.audit.doctor import matching, surroundings
-from kueue_gc.audit.doctor.permissions import check_permissions, needs
-from kueue_gc.audit.doctor.result import Grade, Result, skipped
+from kueue_gc.api.errors import ClusterError, NotServedError, is_refusal
+from kueue_gc.api.resources import Resource, Target
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.errors import ClusterError, NotServedError, is_refusal
 from kueue_gc.cluster.inventory import gather
-from kueue_gc.cluster.resources import Resource, Target
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import JOB, UNRECOGNISED, WORKLOAD, Kind
+from kueue_gc.doctor import dependency_checks as surroundings
+from kueue_gc.doctor import matching
+from kueue_gc.doctor.permissions import check_permissions, needs
+from kueue_gc.doctor.result import Grade, Result, skipped
 
 CONNECTION = "connection"
 _CLUSTER_CHECKS = {

@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from kueue_gc.audit.doctor.result import Grade, Result, skipped, some_of
+from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.lists import get_record
+from kueue_gc.audit.read_queues import read_cluster_queues, read_local_queues
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.errors import ClusterError
-from kueue_gc.cluster.lists import get_record
 from kueue_gc.cluster.queries import NAMESPACE_QUERY
-from kueue_gc.cluster.queues import read_cluster_queues, read_local_queues
 from kueue_gc.config.settings import Settings
-from kueue_gc.core.case import open_case
+from kueue_gc.core.facts import open_case
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import UNRECOGNISED, WORKLOAD
 from kueue_gc.core.selectors import is_glob, matches_any
+from kueue_gc.doctor.result import Grade, Result, skipped, some_of
 
 Names = Sequence[tuple[str, Sequence[str]]]  # a setting's key, and the names or globs in it
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from rich.text import Text
 
-from kueue_gc.audit.doctor.result import Grade, Result
-from kueue_gc.observe.terminal import open_console, say
-from kueue_gc.observe.text import printable
+from kueue_gc.console.terminal import open_console, say
+from kueue_gc.console.text import printable
+from kueue_gc.doctor.result import Grade, Result
 
 _STYLES = {Grade.OK: "green", Grade.WARNING: "yellow", Grade.PROBLEM: "bold red", Grade.SKIPPED: "dim"}
 

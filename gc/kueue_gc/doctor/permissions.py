@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cache, partial
 
-from kueue_gc.audit.doctor.result import Grade, Result, skipped, some_of
-from kueue_gc.cluster.access import is_allowed
-from kueue_gc.cluster.client import Client
-from kueue_gc.cluster.errors import ClusterError
-from kueue_gc.cluster.resources import CRDS, LEASES, NAMESPACES, PODS, Resource
+from kueue_gc.api.access import is_allowed
+from kueue_gc.api.client import Client
+from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.resources import CRDS, LEASES, NAMESPACES, PODS, Resource
+from kueue_gc.audit.rules.queue_findings import KUEUE_LEASE
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.policy import Scope
-from kueue_gc.core.queue_findings import KUEUE_LEASE
+from kueue_gc.doctor.result import Grade, Result, skipped, some_of
 
 _EVERYWHERE = ("",)
 

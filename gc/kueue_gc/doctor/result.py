@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 
-from kueue_gc.cluster.errors import ApiError, ClusterError
+from kueue_gc.api.errors import ApiError, ClusterError
 
 
 class Grade(StrEnum):

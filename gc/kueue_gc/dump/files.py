@@ -13,11 +13,11 @@ from typing import Any, cast
 
 import msgspec
 
-from kueue_gc.cluster.dump_json import json_documents
-from kueue_gc.cluster.dump_text import CUT_SHORT, MAX_DEPTH, TOO_DEEP, Document, DumpError, DumpText
-from kueue_gc.cluster.dump_yaml import yaml_documents
 from kueue_gc.config.errors import ConfigError
 from kueue_gc.core.owner_rules import lookup
+from kueue_gc.dump.from_json import json_documents
+from kueue_gc.dump.from_yaml import yaml_documents
+from kueue_gc.dump.text import CUT_SHORT, MAX_DEPTH, TOO_DEEP, Document, DumpError, DumpText
 
 STDIN = "-"
 # Workloads first: an owner is older than its Workload, so a later list cannot be too early for it.

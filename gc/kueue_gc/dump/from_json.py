@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from kueue_gc.cluster.dump_text import CHUNK, CUT_SHORT, Document, DumpError, DumpText
+from kueue_gc.dump.text import CHUNK, CUT_SHORT, Document, DumpError, DumpText
 
 # Files that were joined end to end may each bring a byte-order mark.
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from kueue_gc.cluster.dump_text import (
+from kueue_gc.dump.text import (
     CUT_SHORT,
     MAX_DEPTH,
     MAX_OBJECT_BYTES,

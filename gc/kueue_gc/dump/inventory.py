@@ -9,15 +9,16 @@ from functools import cache, lru_cache
 
 import msgspec
 
+from kueue_gc.api.wire import Wire
 from kueue_gc.cluster.decode_owner import OwnerDecoder, decode_namespace
 from kueue_gc.cluster.decode_workload import WorkloadDecoder
-from kueue_gc.cluster.dump import SAVE_COMMAND, Dump
-from kueue_gc.cluster.metadata import Wire, kind_of
+from kueue_gc.cluster.metadata import kind_of
 from kueue_gc.config.errors import ConfigError
 from kueue_gc.core.evidence import is_orphan, may_account_for_pods, sight_owners
 from kueue_gc.core.inventory import Inventory, Listing
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import NAMESPACE, POD, UNRECOGNISED, WORKLOAD, Kind, Namespace, Owner, Workload
+from kueue_gc.dump.files import SAVE_COMMAND, Dump
 
 
 class _Name(Wire):

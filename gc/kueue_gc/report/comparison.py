@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
-from kueue_gc.core.comparison import Pair, pairs, unsettled
+from kueue_gc.console.text import format_bytes
 from kueue_gc.core.decision import Action, Verdict
 from kueue_gc.core.durations import format_time
-from kueue_gc.observe.filters import Filter
-from kueue_gc.observe.report import SCHEMA, Report
-from kueue_gc.observe.text import format_bytes
+from kueue_gc.report.changes import Pair, pairs, unsettled
+from kueue_gc.report.filters import Filter
+from kueue_gc.report.report import SCHEMA, Report
 
 OUT_OF_SCOPE = "out-of-scope"
 CHANGES = {Action.DELETE: "newly-deleted", Action.KEEP: "newly-spared"}

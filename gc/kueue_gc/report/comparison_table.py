@@ -2,11 +2,11 @@
 
 from collections import Counter
 
+from kueue_gc.console.terminal import open_console, say, show_rows, show_table, show_warnings
+from kueue_gc.console.text import format_bytes
 from kueue_gc.core.decision import Action
 from kueue_gc.core.durations import format_time
-from kueue_gc.observe.comparison import CHANGES, Comparison, detail_of, reason_of
-from kueue_gc.observe.terminal import open_console, say, show_rows, show_table, show_warnings
-from kueue_gc.observe.text import format_bytes
+from kueue_gc.report.comparison import CHANGES, Comparison, detail_of, reason_of
 
 _NAMESPACES = 10
 _ROWS = 10  # of each change

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from kueue_gc.console.terminal import open_console, say, show_table, show_warnings
 from kueue_gc.core.decision import Reason, Verdict
 from kueue_gc.core.durations import format_duration, format_time
 from kueue_gc.core.explanation import MEANINGS, deciding_setting
-from kueue_gc.observe.report import Report
-from kueue_gc.observe.terminal import open_console, say, show_table, show_warnings
+from kueue_gc.report.report import Report
 
 
 def explanation(report: Report, verdict: Verdict) -> dict[str, Any]:

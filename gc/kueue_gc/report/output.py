@@ -2,10 +2,10 @@
 
 import sys
 
-from kueue_gc.observe.comparison import Comparison
-from kueue_gc.observe.formats import write_csv, write_json
-from kueue_gc.observe.report import Report
-from kueue_gc.observe.text import complain
+from kueue_gc.console.formats import write_csv, write_json
+from kueue_gc.console.text import complain
+from kueue_gc.report.comparison import Comparison
+from kueue_gc.report.report import Report
 
 
 def write(result: Report | Comparison, output: str, every_row: bool) -> None:
@@ -16,15 +16,15 @@ def write(result: Report | Comparison, output: str, every_row: bool) -> None:
         for warning in result.warnings:  # a spreadsheet has no place for them
             complain(f"warning: {warning}")
     elif output == "html":
-        from kueue_gc.observe.page.render import write_page
+        from kueue_gc.report.page.render import write_page
 
         write_page(result, sys.stdout.buffer)
     elif isinstance(result, Comparison):
-        from kueue_gc.observe import comparison_table
+        from kueue_gc.report import comparison_table
 
         comparison_table.write_table(result, every_row)
     else:
-        from kueue_gc.observe import report_table
+        from kueue_gc.report import table as report_table
 
         report_table.write_table(result, every_row)
     sys.stdout.flush()

@@ -9,7 +9,7 @@ from kueue_gc.core.decision import Action, Verdict
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.explanation import detail
 from kueue_gc.core.plan import Plan
-from kueue_gc.observe.filters import Filter
+from kueue_gc.report.filters import Filter
 from kueue_gc.sweep.outcome import SweepResult
 
 SCHEMA = 1

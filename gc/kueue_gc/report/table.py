@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
+from kueue_gc.console.terminal import open_console, say, show_rows, show_table, show_warnings
+from kueue_gc.console.text import format_bytes
 from kueue_gc.core.decision import Action, Verdict
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.explanation import MEANINGS
-from kueue_gc.observe.report import Report
-from kueue_gc.observe.terminal import open_console, say, show_rows, show_table, show_warnings
-from kueue_gc.observe.text import format_bytes
+from kueue_gc.report.report import Report
 from kueue_gc.sweep.outcome import Outcome
 
 _NAMESPACES = 10

@@ -12,8 +12,8 @@ from urllib.request import getproxies, proxy_bypass
 import urllib3
 from urllib3.exceptions import InvalidHeader
 
-from kueue_gc.audit.web import WebError, read_secret_url, request
 from kueue_gc.config.audit import SlackSettings
+from kueue_gc.web.request import WebError, read_secret_url, request
 
 _ATTEMPTS = 3
 _TIMEOUT = 10.0

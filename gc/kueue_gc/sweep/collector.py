@@ -6,17 +6,11 @@ from collections.abc import Callable
 
 import structlog
 
-from kueue_gc.app.options import Options
-from kueue_gc.cluster.client import Client
+from kueue_gc.api.resources import Resource
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.credentials import Credentials
-from kueue_gc.cluster.discovery import Discovery
 from kueue_gc.cluster.fresh import FreshEvidence
 from kueue_gc.cluster.gate import Gate
 from kueue_gc.cluster.inventory import gather
-from kueue_gc.cluster.lease import Elector
-from kueue_gc.cluster.lists import Lists, OnPage
-from kueue_gc.cluster.resources import Resource
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.decision import Action, Verdict
@@ -27,19 +21,6 @@ from kueue_gc.sweep.removal import Remover
 from kueue_gc.sweep.sweep import Sweep
 
 log = structlog.get_logger()
-
-
-def connect(options: Options, settings: Settings, on_page: OnPage | None = None) -> Cluster:
-    """For a command that runs once, and so lists rather than watches. It makes no request yet."""
-    client = Client(Credentials(options.kubeconfig, options.context), settings.api.timeout)
-    return Cluster(client, Discovery(client), Lists(client, on_page) if on_page else Lists(client))
-
-
-def elector_for(client: Client, settings: Settings) -> Elector | None:
-    election = settings.leader_election
-    if not election.enabled:
-        return None
-    return Elector(client, election.namespace or client.credentials.namespace, election.name, election.lease_duration)
 
 
 class Collector:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from kueue_gc.cluster.errors import ClusterError
+from kueue_gc.api.errors import ClusterError
 from kueue_gc.core.decision import Action, Verdict
 
 

@@ -4,7 +4,7 @@ import threading
 import time
 
 from kueue_gc.config.settings import PacingSettings
-from kueue_gc.core import rate
+from kueue_gc.sweep import rate
 
 
 class Pacer:

@@ -8,8 +8,6 @@ from kueue_gc.core.plan import Plan
 from kueue_gc.core.quantities import format_quantity
 from kueue_gc.sweep.outcome import Outcome, Result
 
-RECORD = "workload_deleted"
-
 log = structlog.get_logger()
 
 
@@ -33,7 +31,8 @@ def log_result(plan: Plan, verdict: Verdict, result: Result) -> None:
     elif result.outcome in (Outcome.GONE, Outcome.CHANGED):
         entry.info("delete_skipped")
     if result.accepted or result.released or result.outcome is Outcome.DELETED:
-        entry.info(RECORD, **_particulars(plan, verdict), finalizer_released=result.released)
+        particulars = _particulars(plan, verdict)
+        entry.info("workload_deleted", **particulars, finalizer_released=result.released, at_every_level=True)
 
 
 def _particulars(plan: Plan, verdict: Verdict) -> dict[str, object]:

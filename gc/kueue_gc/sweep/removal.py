@@ -4,8 +4,8 @@ import threading
 import time
 from dataclasses import dataclass
 
-from kueue_gc.cluster.client import ATTEMPTS, LONGEST_RETRY_AFTER, retry_delay
-from kueue_gc.cluster.errors import ApiError, ClusterError, StoppedError
+from kueue_gc.api.client import ATTEMPTS, LONGEST_RETRY_AFTER, retry_delay
+from kueue_gc.api.errors import ApiError, ClusterError, StoppedError
 from kueue_gc.cluster.fresh import FreshEvidence
 from kueue_gc.cluster.gate import Gate, StaleEvidenceError, WriteRefusedError
 from kueue_gc.cluster.metadata import Metadata, Object

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import structlog
 
-from kueue_gc.cluster.client import LONGEST_RETRY_AFTER
-from kueue_gc.cluster.errors import ApiError, ClusterError
+from kueue_gc.api.client import LONGEST_RETRY_AFTER
+from kueue_gc.api.errors import ApiError, ClusterError
 from kueue_gc.cluster.gate import WriteRefusedError
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan

@@ -11,8 +11,8 @@ from urllib.parse import unquote, urlsplit
 import urllib3
 from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError, SSLError
 
-from kueue_gc.cluster.transport import USER_AGENT, chunks_until
 from kueue_gc.config.values import check_url
+from kueue_gc.web.transport import USER_AGENT, chunks_until
 
 
 class WebError(Exception):

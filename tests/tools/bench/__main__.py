@@ -5,8 +5,8 @@ import os
 import sys
 import time
 
-from tests.bench import drain, size, steady
-from tests.bench.figures import Figures
+from tests.tools.bench import drain, size, steady
+from tests.tools.bench.figures import Figures
 
 BENCHMARKS = {
     "throttle": drain.throttle,

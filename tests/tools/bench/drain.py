@@ -4,12 +4,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from tests.bench.backlog import backlog
-from tests.bench.observers import Admissions, Deletions, cpu_seconds
 from tests.lab.api import Api, ref
 from tests.lab.kueue import kueue_lab
 from tests.lab.process import memory
 from tests.lab.product import run
+from tests.tools.bench.backlog import backlog
+from tests.tools.bench.observers import Admissions, Deletions, cpu_seconds
 
 WORKERS = 8
 LOW_CEILING = 15

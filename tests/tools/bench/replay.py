@@ -14,8 +14,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl
 
-from tests.bench.backlog import NAMESPACES, pair
 from tests.lab.objects import KUEUE, KUEUE_API, namespace
+from tests.tools.bench.backlog import NAMESPACES, pair
 
 _KINDS = {"batch/v1": ["Job"], KUEUE_API: ["Workload", "ClusterQueue", "LocalQueue", "AdmissionCheck"]}
 

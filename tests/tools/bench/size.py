@@ -6,12 +6,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench.backlog import QUEUES, backlog
-from tests.bench.replay import replayed
 from tests.lab.control_plane import Lab
 from tests.lab.process import memory, spawn
 from tests.lab.product import COMMAND, Daemon, environment
 from tests.lab.tools import tool
+from tests.tools.bench.backlog import QUEUES, backlog
+from tests.tools.bench.replay import replayed
 
 MB = 1e6
 

@@ -4,12 +4,12 @@ import time
 from statistics import quantiles
 
 from kueue_gc.core.durations import parse_time
-from tests.bench.backlog import QUEUES, backlog
 from tests.lab.api import condition
 from tests.lab.control_plane import Lab
 from tests.lab.objects import finished_job
 from tests.lab.product import Daemon
 from tests.lab.proxy import Proxy
+from tests.tools.bench.backlog import QUEUES, backlog
 
 _QUIET_SWEEPS = 10
 _ARRIVALS = 200  # at ten a second

@@ -3,11 +3,11 @@ import textwrap
 
 import yaml
 
-from tests.demo.cluster import POLICY, populate
 from tests.lab.api import ref
 from tests.lab.control_plane import Lab
 from tests.lab.product import Daemon, run
 from tests.lab.tools import Unavailable
+from tests.tools.demo.cluster import POLICY, populate
 
 COUNTERS = ("workloads_deleted_total", "reclaimed_bytes_total", "finalizers_released_total")
 

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
-from tests.guards.table import GUARDS, ROOT, SOURCE
+from tests.tools.guards.table import GUARDS, ROOT, SOURCE
 
 
 def failing_tests(guards, changed):
@@ -18,7 +18,7 @@ def failing_tests(guards, changed):
         for file, source in changed.items():
             compile(source, file, "exec")  # a syntax error would fail any test
             (copy / SOURCE.name / file).write_text(source)
-        command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.guards.plugin", "-p", "no:cacheprovider"]
+        command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.tools.guards.plugin", "-p", "no:cacheprovider"]
         command += [f"--junitxml={copy / 'junit.xml'}", "-k", " or ".join(f"({each.keywords})" for each in guards)]
         command += sorted({each.tests for each in guards})
         env = os.environ | {"PYTHONPATH": str(copy)}

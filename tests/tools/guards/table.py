@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import NamedTuple
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SOURCE = ROOT / "gc" / "kueue_gc"
 
 _GATE = "tests/cluster/test_gate.py"
-_RACES = "tests/cluster/test_races.py"
+_RACES = "tests/sweep/test_races.py"
 
 
 class Guard(NamedTuple):
@@ -76,7 +76,7 @@ GUARDS = (
     Guard("dry-run-gate", "cluster/gate.py", "if self.dry_run:", "if False:", _GATE, "shut_gate and dry_run"),
     Guard(
         "dry-run-collector",
-        "app/collector.py",
+        "sweep/collector.py",
         "if self.settings.dry_run:\n            return None",
         "if False:\n            return None",
         _GATE,
@@ -88,15 +88,15 @@ GUARDS = (
         "cluster/gate.py",
         "self.client.credentials.paused - self.paused > LONGEST_PAUSE",
         "False",
-        "tests/cluster/test_faults_of_login.py",
+        "tests/sweep/test_faults_of_login.py",
         "once and runs_again",
     ),
     Guard(
         "404-of-that-object",
-        "cluster/errors.py",
+        "api/errors.py",
         "self.status == 404 and self.about == name",
         "self.status == 404",
-        "tests/cluster/test_faults.py",
+        "tests/sweep/test_faults.py",
         "once and lasting_fault and 404",
     ),
 )

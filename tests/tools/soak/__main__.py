@@ -13,9 +13,9 @@ from tests.lab.control_plane import PRODUCT_USER
 from tests.lab.kueue import kueue_lab
 from tests.lab.proxy import Proxy
 from tests.lab.tools import Unavailable
-from tests.soak import judge
-from tests.soak.chaos import Chaos
-from tests.soak.lives import FATES, Life, poll
+from tests.tools.soak import judge
+from tests.tools.soak.chaos import Chaos
+from tests.tools.soak.lives import FATES, Life, poll
 
 _JOBS_PER_TENANT = 25  # a search for one Job's pods reads all those in its namespace
 _USERS = 32  # Jobs in the midst of their steps at one time
@@ -30,7 +30,7 @@ def positive(text):
 
 
 def parse_arguments():
-    parser = argparse.ArgumentParser("python -m tests.soak", description=__doc__)
+    parser = argparse.ArgumentParser("python -m tests.tools.soak", description=__doc__)
     add = parser.add_argument
     add("--seconds", type=positive, default=600, help="how long Jobs keep coming (%(default)s)")
     add("--jobs", type=positive, default=2000, help="how many must run in that time (%(default)s)")

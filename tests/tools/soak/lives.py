@@ -4,7 +4,7 @@ import time
 
 from tests.lab import objects
 from tests.lab.api import ApiError, condition, ref
-from tests.soak import judge
+from tests.tools.soak import judge
 
 _PATIENCE = 120
 _KEEP = "kueue-gc/keep"

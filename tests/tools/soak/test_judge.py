@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab.audit_log import Seen
 from tests.lab.objects import KUEUE
-from tests.soak import judge
+from tests.tools.soak import judge
 
 JOB = {"metadata": {"uid": "job", "generation": 2}}
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import click
 
+from kueue_gc.app.exit_status import Status
 from kueue_gc.app.options import Options, common_options, output_option
-from kueue_gc.app.status import Status
 from kueue_gc.config.errors import ConfigError
-from kueue_gc.observe.text import complain
+from kueue_gc.console.text import complain
 
 
 @click.command()
@@ -27,17 +27,16 @@ def audit(options: Options, output: str, notify: bool, every_finding: bool) -> N
       kueue-gc audit -o json | jq .degraded_cluster_queues
       kueue-gc audit --config config.yaml --notify
     """
-    from kueue_gc.app.collector import connect
     from kueue_gc.audit.auditor import Auditor
-    from kueue_gc.core.audit import Health
-    from kueue_gc.observe.audit_report import audit_document
-    from kueue_gc.observe.slack import Slack, SlackError
-    from kueue_gc.observe.slack_message import audit_messages
+    from kueue_gc.audit.document import audit_document
+    from kueue_gc.audit.messages import audit_messages
+    from kueue_gc.audit.rules.audit import Health
+    from kueue_gc.slack.webhook import Slack, SlackError
 
     settings = options.settings()
     if notify and not settings.slack.configured:
         raise ConfigError("--notify needs a webhook; set slack.webhookUrlFile, or KUEUE_GC_SLACK__WEBHOOK_URL")
-    cluster = connect(options, settings)
+    cluster = options.connect(settings)
     name = cluster.name(settings.cluster_name)
     result = Auditor().audit(cluster, settings)
     if options.namespaces:
@@ -47,7 +46,7 @@ def audit(options: Options, output: str, notify: bool, every_finding: bool) -> N
     if output == "json":
         click.echo(json.dumps(audit_document(result, name), indent=2))
     else:
-        from kueue_gc.observe.audit_table import write_audit_table
+        from kueue_gc.audit.table import write_audit_table
 
         write_audit_table(result, name, every_finding)
     status = {Health.NOMINAL: Status.FINE, Health.ALERT: Status.ALERT, Health.UNKNOWN: Status.FAILED}[result.status]

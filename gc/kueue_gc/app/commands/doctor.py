@@ -3,8 +3,8 @@ import sys
 
 import click
 
+from kueue_gc.app.exit_status import Status
 from kueue_gc.app.options import Options, common_options, output_option
-from kueue_gc.app.status import Status
 
 
 @click.command()
@@ -22,16 +22,15 @@ def doctor(options: Options, output: str, once: bool, dry_run: bool | None) -> N
       kueue-gc doctor --config config.yaml
       kueue-gc doctor --no-dry-run --once -n team-a
     """
-    from kueue_gc.app.collector import connect
-    from kueue_gc.audit.doctor.checkup import CONNECTION, checkup
-    from kueue_gc.audit.doctor.result import Grade
-    from kueue_gc.cluster.errors import ClusterError
+    from kueue_gc.api.errors import ClusterError
     from kueue_gc.config.policy import to_policy
-    from kueue_gc.observe.doctor_report import doctor_document, write_doctor_table
+    from kueue_gc.doctor.checkup import CONNECTION, checkup
+    from kueue_gc.doctor.output import doctor_document, write_doctor_table
+    from kueue_gc.doctor.result import Grade
 
     settings = options.settings({} if dry_run is None else {"dryRun": dry_run})
     policy = to_policy(settings, options.namespaces)
-    results = checkup(lambda: connect(options, settings), settings, policy, daemon=not once)
+    results = checkup(lambda: options.connect(settings), settings, policy, daemon=not once)
     if output == "json":
         click.echo(json.dumps(doctor_document(results), indent=2))
     else:

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import click
 
+from kueue_gc.api.errors import ClusterError
 from kueue_gc.app.options import Options, at_option, common_options, dump_option, output_option
-from kueue_gc.cluster.errors import ClusterError
 from kueue_gc.config.errors import ConfigError
 
 
@@ -25,7 +25,7 @@ def explain(options: Options, workload: str, output: str, at: float | None, dump
     """
     from kueue_gc.app.planning import read_report
     from kueue_gc.config.policy import to_policy
-    from kueue_gc.observe.explain import explanation, write_explanation
+    from kueue_gc.report.explain import explanation, write_explanation
 
     namespace, _, name = workload.rpartition("/")
     if not namespace and len(options.namespaces) == 1:

@@ -49,11 +49,11 @@ def report(
     import os
 
     from kueue_gc.app.comparing import read_comparison
-    from kueue_gc.app.output import write
     from kueue_gc.app.planning import fail_if_degraded, read_report
     from kueue_gc.config.load import load_settings
     from kueue_gc.config.policy import to_policy
-    from kueue_gc.observe.filters import parse_filter
+    from kueue_gc.report.filters import parse_filter
+    from kueue_gc.report.output import write
 
     settings = options.settings()
     other = Path(compare).expanduser() if compare else None

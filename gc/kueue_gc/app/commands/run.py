@@ -27,6 +27,6 @@ def run(options: Options, once: bool, dry_run: bool | None, output: str, every_r
 
         run_once(options, options.settings(flags), output, every_row)
     else:
-        from kueue_gc.app.daemon import Daemon
+        from kueue_gc.daemon.daemon import Daemon
 
         Daemon(options, flags).run()

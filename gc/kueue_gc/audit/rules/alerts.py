@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from kueue_gc.core.audit import Audit
+from kueue_gc.audit.rules.audit import Audit
 
 Subject = str | None  # a ClusterQueue's name, or None for the findings that have no queue
 Problems = frozenset[str]  # breaches, and kinds of finding

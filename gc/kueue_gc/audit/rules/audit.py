@@ -5,12 +5,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from kueue_gc.core.findings import Finding, FindingKind, by_kind
-from kueue_gc.core.queue_checks import AuditPolicy, Check, Figures, Thresholds, Wait, breaches, longest_waits, measure
-from kueue_gc.core.queue_findings import queue_findings
-from kueue_gc.core.queues import PROVISIONING_CONTROLLER, Admissions, Survey, waiting_since
+from kueue_gc.audit.rules.findings import Finding, FindingKind, by_kind
+from kueue_gc.audit.rules.queue_checks import (
+    AuditPolicy,
+    Check,
+    Figures,
+    Thresholds,
+    Wait,
+    breaches,
+    longest_waits,
+    measure,
+)
+from kueue_gc.audit.rules.queue_findings import queue_findings
+from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, Admissions, Survey, waiting_since
+from kueue_gc.audit.rules.workload_findings import DIAGNOSES, workload_findings
 from kueue_gc.core.selectors import admits, is_glob, matches_any
-from kueue_gc.core.workload_findings import DIAGNOSES, workload_findings
 
 
 class Health(StrEnum):

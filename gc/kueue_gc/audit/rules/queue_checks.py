@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
 
-from kueue_gc.core.queues import Admissions, ClusterQueue, Quota, Survey, waiting_since
+from kueue_gc.audit.rules.queues import Admissions, ClusterQueue, Quota, Survey, waiting_since
 from kueue_gc.core.selectors import matches_any
 
 

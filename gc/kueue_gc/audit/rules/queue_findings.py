@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from kueue_gc.audit.rules.findings import Finding, FindingKind, kubectl, kueue_object
+from kueue_gc.audit.rules.queue_checks import AuditPolicy
+from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, AdmissionCheck, ProvisioningApi, Survey
 from kueue_gc.core.durations import format_age
-from kueue_gc.core.findings import Finding, FindingKind, kubectl, kueue_object
-from kueue_gc.core.queue_checks import AuditPolicy
-from kueue_gc.core.queues import PROVISIONING_CONTROLLER, AdmissionCheck, ProvisioningApi, Survey
 
 KUEUE_LEASE = "c1f6bfd2.kueue.x-k8s.io"
 _LEASE_GRACE = 60.0  # a restart, or a change of leader, is not an outage

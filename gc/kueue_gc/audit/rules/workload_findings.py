@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 
+from kueue_gc.audit.rules.findings import Finding, FindingKind, kubectl, kueue_object
+from kueue_gc.audit.rules.queue_checks import AuditPolicy
+from kueue_gc.audit.rules.queues import ClusterQueue, Survey, condition, waiting_since
 from kueue_gc.core.durations import format_age
 from kueue_gc.core.evidence import POD_GROUP, sight_owners
-from kueue_gc.core.findings import Finding, FindingKind, kubectl, kueue_object
 from kueue_gc.core.quantities import format_quantity
-from kueue_gc.core.queue_checks import AuditPolicy
-from kueue_gc.core.queues import ClusterQueue, Survey, condition, waiting_since
 from kueue_gc.core.records import State, Workload
 
 Diagnosis = tuple[str, str, float]  # the evidence, the advice, and how bad it is

@@ -10,9 +10,9 @@ from kueue_gc.core.durations import NEVER, format_duration, format_time
 from kueue_gc.core.explanation import MEANINGS
 from kueue_gc.core.policy import Retention
 from kueue_gc.core.records import Workload
-from kueue_gc.observe.comparison import Comparison, reason_of
-from kueue_gc.observe.filters import NO_RULE
-from kueue_gc.observe.report import Report
+from kueue_gc.report.comparison import Comparison, reason_of
+from kueue_gc.report.filters import NO_RULE
+from kueue_gc.report.report import Report
 
 DAYS = 30
 

@@ -1,0 +1,79 @@
+"""The version at which Kueue's kinds are read."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from msgspec import Struct
+
+from kueue_gc.api.discovery import Discovery
+from kueue_gc.api.errors import ApiError, NotServedError, UnreachableError
+from kueue_gc.api.resources import CRDS, Resource
+from kueue_gc.core.records import KUEUE_GROUP, Kind
+
+T = TypeVar("T")
+
+KUEUE_VERSIONS = ("v1beta1", "v1beta2")
+
+
+class _CrdVersion(Struct):
+    name: str
+    storage: bool = False
+
+
+class _CrdSpec(Struct):
+    versions: list[_CrdVersion]
+
+
+class _Crd(Struct):
+    spec: _CrdSpec
+
+
+class KueueDiscovery(Discovery):
+    def read_kueue(self, kind: str, read: Callable[[Resource], T]) -> T:
+        """Calls `read` with one of Kueue's kinds, at the version that works even while Kueue is down."""
+        candidates = self._remembered(kind, lambda: self._kueue_candidates(kind))
+        errors = []
+        for resource in candidates:
+            try:
+                result = read(resource)
+            except ApiError as error:
+                if error.status in (401, 403) or isinstance(error, UnreachableError):
+                    raise
+                errors.append(error)
+            else:
+                if errors:
+                    others = [each for each in candidates if each != resource]
+                    with self._lock:
+                        self._known[kind] = (time.monotonic(), [resource, *others])
+                return result
+        self.forget()
+        raise errors[0]
+
+    def _kueue_candidates(self, kind: str) -> list[Resource]:
+        server = self._client.credentials.server
+        try:
+            served = self.served(Kind(KUEUE_GROUP, kind))
+        except NotServedError:
+            raise NotServedError(
+                f"{server} does not serve Kueue's API ({kind}.{KUEUE_GROUP}); install Kueue, or check the context"
+            ) from None
+        # An unknown version might keep Finished somewhere else.
+        known = [each for each in served if each.version in KUEUE_VERSIONS]
+        if not known:
+            raise NotServedError(
+                f"{server} serves {served[0]} only at {served[0].version}, which is not one of "
+                f"{', '.join(KUEUE_VERSIONS)}; upgrade kueue-gc"
+            )
+        # Any other than the stored version goes through Kueue's conversion webhook, object by object.
+        stored = self._stored_version(known[0]) if len(known) > 1 else None
+        return [each for each in known if each.version == stored] or known
+
+    def _stored_version(self, resource: Resource) -> str | None:
+        try:
+            crd = self._client.get(CRDS.at(name=str(resource)), _Crd)
+        except ApiError as error:
+            if error.status in (403, 404):
+                return None
+            raise
+        return next((each.name for each in crd.spec.versions if each.storage), None)

@@ -1,0 +1,1 @@
+"""The shell of an HTML page that needs no network."""

@@ -1,0 +1,1 @@
+"""The long-running process: its tasks, schedules, reloads, health, metrics and HTTP server."""

@@ -1,0 +1,1 @@
+"""The same inventory as a cluster gives, from saved files."""

@@ -1,0 +1,1 @@
+"""Remembers each Workload's life and runs, so that deleting it loses nothing."""

@@ -1,0 +1,1 @@
+"""One HTTP request with a deadline: what Slack, Kueue's metrics and the API client share."""
