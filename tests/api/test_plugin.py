@@ -58,7 +58,7 @@ def test_a_plugin_that_hangs_is_ended_and_the_next_request_logs_in_afresh(tmp_pa
     _, hung = plugin.runs
     with pytest.raises(ProcessLookupError):
         os.kill(hung["pid"], 0)
-    assert credentials.paused >= 3
+    assert credentials.login_wait >= 3
     plugin.resume()
     assert credentials.current()[1] == {"Authorization": "Bearer abc"}
 
@@ -85,7 +85,7 @@ def test_renewals_add_up_to_the_pause_and_nothing_else_does(tmp_path, monkeypatc
     for renewals in range(3):
         for _ in range(100):
             credentials.current()
-        assert credentials.paused == renewals
+        assert credentials.login_wait == renewals
         credentials.expire()
 
 

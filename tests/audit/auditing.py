@@ -8,7 +8,7 @@ import msgspec
 from kueue_gc.audit.decode_queues import decode_admission_check, decode_cluster_queue, decode_local_queue
 from kueue_gc.audit.policy import to_audit_policy
 from kueue_gc.audit.rules.audit import make_audit
-from kueue_gc.audit.rules.queues import Survey
+from kueue_gc.audit.rules.queues import QueueSnapshot
 from kueue_gc.cluster.decode_owner import OwnerDecoder
 from kueue_gc.cluster.decode_workload import WorkloadDecoder
 from kueue_gc.cluster.metadata import kind_of
@@ -22,7 +22,7 @@ NAMESPACE = "team"
 _POLICY = to_policy(Settings())
 
 
-def audit_of(*objects, settings=None, at=None, **survey):
+def audit_of(*objects, settings=None, at=None, **snapshot):
     """`settings` is the config's audit section. More keywords replace parts of the survey."""
 
     def decoded(kind, decode):
@@ -47,4 +47,4 @@ def audit_of(*objects, settings=None, at=None, **survey):
         "kueue_leads_until": math.inf,
     }
     policy = to_audit_policy(AuditSettings.model_validate(settings or {}))
-    return make_audit(Survey(**parts | survey), policy, time.time() if at is None else at)
+    return make_audit(QueueSnapshot(**parts | snapshot), policy, time.time() if at is None else at)

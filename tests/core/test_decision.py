@@ -180,7 +180,7 @@ def test_the_first_row_that_applies_decides(case):
     plan = plan_of(state, *circumstances)
     verdict = plan.verdicts[0]
     assert (verdict.reason, verdict.action) == (reason, "delete" if row in (7, 13, 14) else "keep")
-    assert "None" not in detail(verdict, plan.case(verdict), plan.policy, plan.at)
+    assert "None" not in detail(verdict, plan.facts(verdict), plan.policy, plan.at)
 
 
 def test_every_row_and_every_reason_has_a_case_and_a_meaning():

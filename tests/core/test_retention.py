@@ -46,7 +46,7 @@ def test_the_time_to_live_is_the_first_that_is_set(retention, failed, on_workloa
     # The condition's reason says the opposite: the owner's word counts.
     built = workload(owner, finished=ago("1m"), reason="Succeeded" if failed else "Failed", annotations=on_workload)
     plan = plan_of([namespace("a", annotations=on_namespace), owner, built], {"retention": retention})
-    setting = plan.case(plan.verdicts[0]).ttl
+    setting = plan.facts(plan.verdicts[0]).ttl
     assert f"{format_duration(setting.value)} {setting.source}" == expected
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kueue_gc.daemon.health import Health
+from kueue_gc.daemon.health import Probes
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ from kueue_gc.daemon.health import Health
 )
 def test_only_a_long_silence_in_the_middle_of_work_is_a_wedge(task, last_request, last_tick, longest_wait, problem):
     times = iter([0, last_request, last_tick, 5000])
-    health = Health([SimpleNamespace(**{"name": "sweep", "alive": True, **task})], lambda: next(times))
+    health = Probes([SimpleNamespace(**{"name": "sweep", "alive": True, **task})], lambda: next(times))
     health.longest_wait = longest_wait
     health.progress()
     health.tick()

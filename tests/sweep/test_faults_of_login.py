@@ -84,7 +84,7 @@ def test_a_login_before_every_write_fails_the_workload_after_four_attempts(
     owner, due = finished_job(namespace, "train", DAY)
     lab.load(owner, due)
     monkeypatch.setattr(plugins, "_MARGIN", timedelta(0))
-    monkeypatch.setattr(gate, "LONGEST_PAUSE", 0.001)
+    monkeypatch.setattr(gate, "LONGEST_LOGIN_WAIT", 0.001)
     plugin = Plugin(tmp_path, token=lab.token, expirationTimestamp="2020-01-01T00:00:00Z")
     client = Client(Credentials(plugin.put_into(proxy.kubeconfig)), 60)
     collector = Collector(

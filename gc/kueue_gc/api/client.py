@@ -45,7 +45,7 @@ def retry_delay(error: ApiError, attempt: int, previous: ApiError | None = None)
     if error.status == 401:
         # Once more, with credentials read afresh, unless that has just been tried.
         return 0.0 if attempt == 1 or (previous and previous.status != 401) else None
-    if not error.strain or attempt >= ATTEMPTS or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
+    if not error.is_transient or attempt >= ATTEMPTS or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
         return None
     return max(error.retry_after or 0, _FIRST_BACKOFF * 2.0 ** (attempt - 1) * random.uniform(1, 1.5))
 
@@ -148,11 +148,11 @@ class Client:
     def _refusal(self, request: Request, response: urllib3.BaseHTTPResponse, body: bytes) -> ApiError:
         server, code = self.credentials.server, response.status
         try:
-            status = msgspec.json.decode(body, type=Status)
+            status = msgspec.json.decode(body, type=ApiStatus)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            status = Status()
+            status = ApiStatus()
         if status.kind != "Status":
-            status = Status()
+            status = ApiStatus()
         retry_after = None
         with suppress(InvalidHeader):
             retry_after = urllib3.Retry().get_retry_after(response)
@@ -175,7 +175,7 @@ class _Details(msgspec.Struct):
     name: str | None = None
 
 
-class Status(msgspec.Struct):
+class ApiStatus(msgspec.Struct):
     kind: str = ""
     code: int = 0
     message: str = ""

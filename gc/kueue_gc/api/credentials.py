@@ -39,7 +39,7 @@ class Credentials:
             raise ConfigError(f"--context {context} needs a kubeconfig; pass --kubeconfig or set KUBECONFIG")
         self.context = context
         self.namespace = "default"
-        self.paused = 0.0  # the seconds for which renewals have kept every request waiting, in all
+        self.login_wait = 0.0  # the seconds for which renewals have kept every request waiting, in all
         self._lock = threading.Lock()
         self._impersonate: dict[str, str] = {}
         self._loader: _Loader | None = None
@@ -78,7 +78,7 @@ class Credentials:
             else:
                 self._reload()
         finally:
-            self.paused += time.monotonic() - started
+            self.login_wait += time.monotonic() - started
 
     def _reload(self) -> None:
         configuration = self._load()

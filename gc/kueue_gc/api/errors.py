@@ -38,7 +38,7 @@ class ApiError(ClusterError):
         return any(phrase in self.message for phrase in _WEBHOOK_PHRASES)
 
     @property
-    def strain(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether the server itself is in trouble, as opposed to objecting to this request."""
         return (self.status in (0, 408, 429) or self.status >= 500) and not self.from_webhook
 
@@ -48,7 +48,7 @@ class ApiError(ClusterError):
 
     @property
     def may_have_applied(self) -> bool:
-        return self.strain and self.status != 429
+        return self.is_transient and self.status != 429
 
 
 class UnreachableError(ApiError):

@@ -9,7 +9,7 @@ from typing import Any, Generic
 import msgspec
 import structlog
 
-from kueue_gc.api.client import Client, Status, retry_delay
+from kueue_gc.api.client import ApiStatus, Client, retry_delay
 from kueue_gc.api.errors import ApiError, ClusterError, is_refusal
 from kueue_gc.api.lists import Lists, Query, R
 from kueue_gc.api.wire import Wire
@@ -42,26 +42,26 @@ class Watches:
     def __init__(self, lists: Lists) -> None:
         self._lists = lists
         self._lock = threading.Lock()
-        self._mirrors: dict[Query[Any], _Mirror[Any]] = {}
+        self._caches: dict[Query[Any], WatchCache[Any]] = {}
 
     def read(self, query: Query[R]) -> Mapping[str, R]:
         with self._lock:
-            self._mirrors = {key: each for key, each in self._mirrors.items() if not each.unused}
-            mirror = self._mirrors.get(query)
-            if mirror is None or mirror.query.decode != query.decode:
-                if mirror:
-                    mirror.close()
-                mirror = self._mirrors[query] = _Mirror(self._lists, query)
-        return mirror.read()
+            self._caches = {key: each for key, each in self._caches.items() if not each.unused}
+            cache = self._caches.get(query)
+            if cache is None or cache.query.decode != query.decode:
+                if cache:
+                    cache.close()
+                cache = self._caches[query] = WatchCache(self._lists, query)
+        return cache.read()
 
     def close(self) -> None:
         with self._lock:
-            for mirror in self._mirrors.values():
-                mirror.close()
-            self._mirrors.clear()
+            for cache in self._caches.values():
+                cache.close()
+            self._caches.clear()
 
 
-class _Mirror(Generic[R]):
+class WatchCache(Generic[R]):
     """A thread follows the watch. On trouble that lasts it just ends, and the next reader puts things right."""
 
     def __init__(self, lists: Lists, query: Query[R]) -> None:
@@ -74,10 +74,10 @@ class _Mirror(Generic[R]):
         self._lock = threading.Lock()
         self._records: dict[str, R] = {}
         self._version: str | None = None  # None: only a list can help
-        self._turn = 0  # a follower of an earlier turn has been given up on, and may change nothing
+        self._generation = 0  # a follower of an earlier turn has been given up on, and may change nothing
         self._heard_at = self._listed_at = -math.inf
         self._read_at = time.monotonic()
-        self._closed = self._refused = self._lent = False
+        self._closed = self._refused = self._shared = False
 
     @property
     def unused(self) -> bool:
@@ -92,20 +92,20 @@ class _Mirror(Generic[R]):
             with self._lock:
                 if now - self._listed_at > RELIST_AFTER:
                     self._version = None
-                if self._version and now - self._heard_at <= _patience(self._span):
-                    return self._lend()
-                self._turn += 1
+                if self._version and now - self._heard_at <= _longest_silence(self._span):
+                    return self._share()
+                self._generation += 1
                 self._heard_at = -math.inf
             if not self._caught_up():
                 self._list()
             self._read_at = time.monotonic()
-            records = self._lend()
-            threading.Thread(target=self._follow, args=(self._turn,), name="watch", daemon=True).start()
+            records = self._share()
+            threading.Thread(target=self._follow, args=(self._generation,), name="watch", daemon=True).start()
             return records
 
-    def _lend(self) -> Mapping[str, R]:
+    def _share(self) -> Mapping[str, R]:
         """Readers share the records until the next event, which then works on a copy."""
-        self._lent = True
+        self._shared = True
         return self._records
 
     def _list(self) -> None:
@@ -117,17 +117,17 @@ class _Mirror(Generic[R]):
         """Takes the events that were missed, which is far cheaper than a list."""
         for _ in range(_CATCH_UP_ROUNDS if self._version else 0):
             try:
-                if self._watch(self._turn, 1) < _CAUGHT_UP:
+                if self._watch(self._generation, 1) < _CAUGHT_UP:
                     return True
             except ApiError:
                 break
         return False
 
-    def _follow(self, turn: int) -> None:
+    def _follow(self, generation: int) -> None:
         failures = 0
-        while turn == self._turn and not self._closed and not self.unused:
+        while generation == self._generation and not self._closed and not self.unused:
             try:
-                self._watch(turn, 1 if failures else self._span)
+                self._watch(generation, 1 if failures else self._span)
                 failures = 0
                 continue
             except ClusterError as error:
@@ -135,14 +135,14 @@ class _Mirror(Generic[R]):
                 delay = retry_delay(error, failures) if isinstance(error, ApiError) else None
                 self._log_interruption(error)
                 with self._lock:
-                    if turn == self._turn:
+                    if generation == self._generation:
                         self._heard_at = -math.inf
                         if isinstance(error, ApiError) and error.status == 410:
                             self._version = None
             if delay is None or self._client.stop.wait(delay):
                 return
         with self._lock:
-            if turn == self._turn:
+            if generation == self._generation:
                 self._version, self._records = None, {}
 
     def _log_interruption(self, error: ClusterError) -> None:
@@ -153,7 +153,7 @@ class _Mirror(Generic[R]):
         else:
             entry.debug("watch_interrupted")
 
-    def _watch(self, turn: int, span: int) -> int:
+    def _watch(self, generation: int, span: int) -> int:
         """Applies one watch's events, and gives their number."""
         request = self.query.request(
             "watch",
@@ -163,34 +163,34 @@ class _Mirror(Generic[R]):
             timeoutSeconds=str(span),
         )
         started, count = time.monotonic(), 0
-        with self._client.open(request, _patience(span)) as chunks:
+        with self._client.open(request, _longest_silence(span)) as chunks:
             for line in _lines(chunks):
-                if not self._apply(turn, line):
+                if not self._apply(generation, line):
                     raise ApiError(f"the watch of {self.query.resource} was given up")
                 count += 1
         if time.monotonic() - started < span / 2:
             # A server that is shutting down, or a proxy. Either way it does not show that all was sent.
             raise ApiError(f"the watch of {self.query.resource} ended early")
         with self._lock:
-            if turn == self._turn:
+            if generation == self._generation:
                 self._heard_at = time.monotonic()
         return count
 
-    def _apply(self, turn: int, line: bytes) -> bool:
+    def _apply(self, generation: int, line: bytes) -> bool:
         try:
             event = msgspec.json.decode(line, type=_Event)
             if event.type == "ERROR":
-                status = msgspec.json.decode(event.object, type=Status)
+                status = msgspec.json.decode(event.object, type=ApiStatus)
                 raise ApiError(f"cannot watch {self.query.resource}: {status.message}", status.code)
             identity = msgspec.json.decode(event.object, type=_Subject).metadata
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise ApiError(f"cannot watch {self.query.resource}: an event is malformed") from None
         record = self.query.record(event.object) if event.type in ("ADDED", "MODIFIED") else None
         with self._lock:
-            if turn != self._turn or self._closed:
+            if generation != self._generation or self._closed:
                 return False
-            if self._lent and event.type != "BOOKMARK":
-                self._records, self._lent = dict(self._records), False
+            if self._shared and event.type != "BOOKMARK":
+                self._records, self._shared = dict(self._records), False
             if record is not None:
                 self._records[record.uid] = record
             elif event.type == "DELETED":
@@ -201,7 +201,7 @@ class _Mirror(Generic[R]):
         return True
 
 
-def _patience(span: int) -> float:
+def _longest_silence(span: int) -> float:
     """How long a watch of this span may be silent."""
     return span * 1.1 + 2
 

@@ -12,7 +12,7 @@ import click
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.app.cli import cli
 from kueue_gc.app.commands.completion import COMPLETE_VARIABLE, PROGRAM
-from kueue_gc.app.exit_status import Status
+from kueue_gc.app.exit_status import ExitStatus
 from kueue_gc.config.errors import ConfigError
 from kueue_gc.console.text import complain
 
@@ -32,7 +32,7 @@ def main() -> None:
         if isinstance(error, BrokenPipeError) or isinstance(error.__context__, BrokenPipeError):
             status = _PIPE_CLOSED
         elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            status = _fail(Status.FAILED, f"cannot write the output: {error.strerror}")
+            status = _fail(ExitStatus.FAILED, f"cannot write the output: {error.strerror}")
         else:
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it ends
@@ -47,21 +47,21 @@ def _run() -> int:
         # Not cli.main, which gives Ctrl-C and a closed pipe the status of a failure.
         with cli.make_context(name, sys.argv[1:]) as context:
             cli.invoke(context)
-        return Status.FINE
+        return ExitStatus.FINE
     except click.exceptions.Exit as error:
         return error.exit_code
     except click.ClickException as error:
         error.show()
         return error.exit_code
     except KeyboardInterrupt:
-        return Status.INTERRUPTED
+        return ExitStatus.INTERRUPTED
     except ConfigError as error:
-        return _fail(Status.BAD_INPUT, *str(error).splitlines())
+        return _fail(ExitStatus.BAD_INPUT, *str(error).splitlines())
     except ClusterError as error:
-        return _fail(Status.FAILED, str(error))
+        return _fail(ExitStatus.FAILED, str(error))
 
 
-def _fail(status: Status, *lines: str) -> Status:
+def _fail(status: ExitStatus, *lines: str) -> ExitStatus:
     for line in lines:
         complain(line)
     return status

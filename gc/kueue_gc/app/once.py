@@ -12,7 +12,7 @@ from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, tell
 from kueue_gc.cluster.lease import elector_for
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.logs import configure_logs
-from kueue_gc.console.progress import Progress
+from kueue_gc.console.progress import ProgressLine
 from kueue_gc.console.text import complain
 from kueue_gc.core.decision import Action
 from kueue_gc.core.plan import Plan
@@ -23,7 +23,7 @@ from kueue_gc.sweep.outcome import SweepResult
 
 def run_once(options: Options, settings: Settings, output: str, every_row: bool) -> None:
     configure_logs(settings.log, brief=True)
-    progress = Progress()
+    progress = ProgressLine()
     collector = Collector(connect_with_progress(options, settings, progress), settings, options.namespaces)
     received: list[int] = []
     started = time.monotonic()
@@ -39,7 +39,9 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool)
         raise ClusterError(failure)
 
 
-def _plan_and_sweep(collector: Collector, progress: Progress, received: list[int]) -> tuple[Plan, SweepResult | None]:
+def _plan_and_sweep(
+    collector: Collector, progress: ProgressLine, received: list[int]
+) -> tuple[Plan, SweepResult | None]:
     settings, client, stop = collector.settings, collector.cluster.client, threading.Event()
 
     def stop_everything() -> None:

@@ -12,7 +12,7 @@ from kueue_gc.app.options import Options
 from kueue_gc.app.signals import telling_how_far
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
-from kueue_gc.console.progress import Progress
+from kueue_gc.console.progress import ProgressLine
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.plan import Plan, make_plan
 from kueue_gc.core.policy import Policy
@@ -34,7 +34,7 @@ def read_inventories(
     options: Options, settings: Settings, dumps: Sequence[str], policies: Sequence[Policy]
 ) -> tuple[list[Inventory], str | None]:
     """An inventory for each policy, and the name of what they were read from."""
-    progress = Progress()
+    progress = ProgressLine()
     with telling_how_far(lambda: progress.so_far), progress:
         if dumps:
             from kueue_gc.dump.files import Dump, dump_name
@@ -50,7 +50,7 @@ def read_inventories(
         return [gather(cluster, policy)[0] for policy in policies], cluster.name(settings.cluster_name)
 
 
-def connect_with_progress(options: Options, settings: Settings, progress: Progress) -> "Cluster":
+def connect_with_progress(options: Options, settings: Settings, progress: ProgressLine) -> "Cluster":
     return options.connect(settings, lambda what, count, total: progress.show(f"Listing {what.plural}", count, total))
 
 

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from kueue_gc.app.exit_status import Status
+from kueue_gc.app.exit_status import ExitStatus
 from kueue_gc.console.text import complain
 
 
-def status_after(number: int | None) -> Status:
-    return Status.INTERRUPTED if number == signal.SIGINT else Status.FINE
+def status_after(number: int | None) -> ExitStatus:
+    return ExitStatus.INTERRUPTED if number == signal.SIGINT else ExitStatus.FINE
 
 
 def on_signals(handle: Callable[[int], None]) -> None:

@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 
 from kueue_gc.audit.policy import to_audit_policy
-from kueue_gc.audit.reading import take_survey
+from kueue_gc.audit.reading import read_snapshot
 from kueue_gc.audit.rules.audit import Audit, make_audit
 from kueue_gc.audit.scrape import Scrape, admissions, scrape
 from kueue_gc.cluster.connection import Cluster
@@ -19,14 +19,14 @@ class Auditor:
 
     def audit(self, cluster: Cluster, settings: Settings) -> Audit:
         """What cannot be read is in the result. Only StoppedError is raised."""
-        survey = take_survey(cluster, to_policy(settings), settings.audit.kueue_namespace)
+        snapshot = read_snapshot(cluster, to_policy(settings), settings.audit.kueue_namespace)
         url = settings.audit.metrics_url
-        if url and survey.cluster_queues is not None:
+        if url and snapshot.cluster_queues is not None:
             try:
                 current = scrape(settings.audit, settings.api.timeout)
             except WebError as error:
-                survey = replace(survey, scrape_failure=str(error))
+                snapshot = replace(snapshot, scrape_failure=str(error))
             else:
-                survey = replace(survey, admissions=admissions(current, self._scraped.get(url)))
+                snapshot = replace(snapshot, admissions=admissions(current, self._scraped.get(url)))
                 self._scraped = {url: current}
-        return make_audit(survey, to_audit_policy(settings.audit), time.time())
+        return make_audit(snapshot, to_audit_policy(settings.audit), time.time())

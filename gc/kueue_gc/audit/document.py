@@ -4,7 +4,7 @@ from typing import Any
 
 import structlog
 
-from kueue_gc.audit.rules.audit import Audit, Health, QueueAudit
+from kueue_gc.audit.rules.audit import Audit, AuditStatus, QueueAudit
 from kueue_gc.audit.rules.findings import Finding, by_kind
 from kueue_gc.core.durations import format_time
 
@@ -18,7 +18,7 @@ def audit_document(audit: Audit, cluster: str | None) -> dict[str, Any]:
         "status": audit.status.value,
         "audit_timestamp": format_time(audit.at),
         "cluster": cluster,
-        "degraded_cluster_queues": [queue.name for queue in audit.queues if queue.status is Health.ALERT],
+        "degraded_cluster_queues": [queue.name for queue in audit.queues if queue.status is AuditStatus.ALERT],
         "queues": [_queue_entry(queue, audit.at) for queue in audit.queues],
         "findings": [_finding_entry(finding) for finding in audit.findings],
         "errors": list(audit.errors),
@@ -29,7 +29,7 @@ def audit_document(audit: Audit, cluster: str | None) -> dict[str, Any]:
 def log_audit(audit: Audit) -> None:
     """A nominal audit is one line for each queue, and no more."""
     for queue in audit.queues:
-        write = log.info if queue.status is Health.NOMINAL else log.warning
+        write = log.info if queue.status is AuditStatus.NOMINAL else log.warning
         write("queue_audited", **_queue_entry(queue, audit.at))
     for findings in by_kind(audit.findings).values():
         for finding in findings[:WORST_FEW]:

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry
 from kueue_gc.audit.rules.audit import Audit
 from kueue_gc.audit.rules.findings import FindingKind
 from kueue_gc.audit.rules.queue_checks import Check
-from kueue_gc.console.gauges import Snapshot
+from kueue_gc.console.gauges import ReplaceableGauge
 
 _FIGURES = {
     Check.PENDING: ("audit_pending_workloads", "Workloads that are pending in the ClusterQueue."),
@@ -18,11 +18,15 @@ _FIGURES = {
 
 class AuditGauges:
     def __init__(self, registry: CollectorRegistry) -> None:
-        self._figures = {check: Snapshot(registry, *names, ["cluster_queue"]) for check, names in _FIGURES.items()}
+        self._figures = {
+            check: ReplaceableGauge(registry, *names, ["cluster_queue"]) for check, names in _FIGURES.items()
+        }
         labels = ["cluster_queue", "check"]
-        self._breach = Snapshot(registry, "audit_breach", "1 while the check is in breach, else 0.", labels)
-        self._threshold = Snapshot(registry, "audit_threshold", "The check's limit, in its gauge's unit.", labels)
-        self._findings = Snapshot(registry, "audit_findings", "Findings in the last audit.", ["kind"])
+        self._breach = ReplaceableGauge(registry, "audit_breach", "1 while the check is in breach, else 0.", labels)
+        self._threshold = ReplaceableGauge(
+            registry, "audit_threshold", "The check's limit, in its gauge's unit.", labels
+        )
+        self._findings = ReplaceableGauge(registry, "audit_findings", "Findings in the last audit.", ["kind"])
 
     def show(self, audit: Audit | None) -> None:
         figures: dict[Check, dict[tuple[str, ...], float]] = {check: {} for check in Check}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from kueue_gc.audit.document import WORST_FEW
 from kueue_gc.audit.rules.alerts import Notice, Occasion
-from kueue_gc.audit.rules.audit import Audit, Health, QueueAudit
+from kueue_gc.audit.rules.audit import Audit, AuditStatus, QueueAudit
 from kueue_gc.audit.rules.findings import Finding, by_kind
 from kueue_gc.audit.rules.queue_checks import Check
 from kueue_gc.audit.text import evidence, figure, headline, mean_wait, threshold
@@ -46,8 +46,8 @@ def audit_messages(audit: Audit, cluster: str | None) -> list[str]:
     """A whole audit, whatever its status. The queues that are in trouble come first."""
     sections = ["\n".join([f"*{headline(audit)}*", *(_code(error) for error in audit.errors[:WORST_FEW])])]
     if loose := audit.loose_findings:
-        sections.append(_section([f"*{Health.ALERT}* {_subject(None)}"], loose))
-    queues = sorted(audit.queues, key=lambda queue: list(Health).index(queue.status))
+        sections.append(_section([f"*{AuditStatus.ALERT}* {_subject(None)}"], loose))
+    queues = sorted(audit.queues, key=lambda queue: list(AuditStatus).index(queue.status))
     for queue in queues[:_MOST_QUEUES]:
         sections.append(_section([f"*{queue.status}* {_subject(queue.name)}", *_figures(queue)], queue.findings))
     if len(queues) > _MOST_QUEUES:

@@ -1,4 +1,4 @@
-"""Takes one look at the cluster. A part that cannot be read is left out, and the survey says so."""
+"""Takes one look at the cluster. A part that cannot be read is left out, and the snapshot says so."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 from kueue_gc.api.errors import ClusterError, StoppedError
 from kueue_gc.api.lists import Query, R, Source
 from kueue_gc.audit import read_queues as queues
-from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, Survey
+from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, QueueSnapshot
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.inventory import gather
 from kueue_gc.cluster.queries import Queries
@@ -18,7 +18,7 @@ from kueue_gc.core.records import KUEUE_GROUP, WORKLOAD, Workload
 T = TypeVar("T")
 
 
-def take_survey(cluster: Cluster, policy: Policy, kueue_namespace: str) -> Survey:
+def read_snapshot(cluster: Cluster, policy: Policy, kueue_namespace: str) -> QueueSnapshot:
     policy = policy.for_audit()
     errors: list[str] = []
     warnings: list[str] = []
@@ -34,7 +34,7 @@ def take_survey(cluster: Cluster, policy: Policy, kueue_namespace: str) -> Surve
 
     cluster_queues = attempt(lambda: queues.read_cluster_queues(cluster), errors)
     if cluster_queues is None:
-        return Survey(errors=tuple(errors))
+        return QueueSnapshot(errors=tuple(errors))
     # Workloads before LocalQueues, so that one made in between cannot seem to have no queue.
     unfinished = attempt(lambda: _unfinished(cluster, policy), errors, "waits are not known: ")
     local_queues = attempt(lambda: queues.read_local_queues(cluster), errors, "waits are not known: ")
@@ -50,7 +50,7 @@ def take_survey(cluster: Cluster, policy: Policy, kueue_namespace: str) -> Surve
     if any(check.controller == PROVISIONING_CONTROLLER for check in checks or ()):
         provisioning = attempt(lambda: queues.read_provisioning_api(cluster), warnings, skipped)
     until = attempt(lambda: queues.kueue_leads_until(cluster, kueue_namespace), warnings, "kueue-down was skipped: ")
-    return Survey(
+    return QueueSnapshot(
         cluster_queues,
         local_queues,
         unfinished,

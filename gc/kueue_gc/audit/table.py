@@ -3,7 +3,7 @@
 from rich.console import Console
 
 from kueue_gc.audit.document import WORST_FEW
-from kueue_gc.audit.rules.audit import Audit, Health, QueueAudit
+from kueue_gc.audit.rules.audit import Audit, AuditStatus, QueueAudit
 from kueue_gc.audit.rules.findings import by_kind
 from kueue_gc.audit.rules.queue_checks import Check
 from kueue_gc.audit.text import evidence, figure, headline, mean_wait, threshold
@@ -11,7 +11,7 @@ from kueue_gc.console.terminal import open_console, say, show_table
 from kueue_gc.console.text import printable
 from kueue_gc.core.durations import format_time
 
-_STYLES = {Health.ALERT: "bold red", Health.UNKNOWN: "bold yellow", Health.NOMINAL: "bold green"}
+_STYLES = {AuditStatus.ALERT: "bold red", AuditStatus.UNKNOWN: "bold yellow", AuditStatus.NOMINAL: "bold green"}
 
 
 def write_audit_table(audit: Audit, cluster: str | None, every_finding: bool = False) -> None:
@@ -21,7 +21,7 @@ def write_audit_table(audit: Audit, cluster: str | None, every_finding: bool = F
     for warning in audit.warnings:
         say(console, f"Warning: {warning}", "yellow")
     if audit.queues:
-        _queues(console, sorted(audit.queues, key=lambda queue: list(Health).index(queue.status)))
+        _queues(console, sorted(audit.queues, key=lambda queue: list(AuditStatus).index(queue.status)))
     for kind, findings in by_kind(audit.findings).items():
         shown = findings if every_finding else findings[:WORST_FEW]
         say(console)

@@ -1,6 +1,6 @@
 """An audit in words, for the table and for Slack alike."""
 
-from kueue_gc.audit.rules.audit import Audit, Health, QueueAudit
+from kueue_gc.audit.rules.audit import Audit, AuditStatus, QueueAudit
 from kueue_gc.audit.rules.queue_checks import Check
 from kueue_gc.core.durations import format_duration
 from kueue_gc.core.quantities import format_quantity
@@ -9,11 +9,11 @@ from kueue_gc.core.quantities import format_quantity
 def headline(audit: Audit) -> str:
     if audit.blind:
         return f"{audit.status}: the ClusterQueues could not be read"
-    troubled = sum(queue.status is Health.ALERT for queue in audit.queues)
+    troubled = sum(queue.status is AuditStatus.ALERT for queue in audit.queues)
     total = counted(len(audit.queues), "ClusterQueue")
-    if audit.status is Health.ALERT:
+    if audit.status is AuditStatus.ALERT:
         return f"{audit.status}: {troubled:,} of {total} in trouble, {counted(len(audit.findings), 'finding')}"
-    if audit.status is Health.UNKNOWN:
+    if audit.status is AuditStatus.UNKNOWN:
         return f"{audit.status}: some figures could not be read"
     return f"{audit.status}: {total}, no breach and no finding"
 

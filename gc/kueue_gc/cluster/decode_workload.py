@@ -21,10 +21,10 @@ from kueue_gc.core.records import (
     POD,
     UNRECOGNISED,
     AdmissionCheckState,
+    AdmissionProgress,
     Condition,
     Kind,
     OwnerRef,
-    Progress,
     Workload,
 )
 
@@ -182,7 +182,7 @@ class WorkloadDecoder:
             kinds = [kind_of(*match.groups())] if (match := _GVK.fullmatch(gvk)) else []
         else:
             kinds = [kind for kind in self.owner_kinds if kind.name.lower() == prefix]
-        return tuple(OwnerRef(kind, name, uid, cut_loose=True) for kind in kinds or [UNRECOGNISED])
+        return tuple(OwnerRef(kind, name, uid, from_job_uid_label=True) for kind in kinds or [UNRECOGNISED])
 
 
 def _unreadable(raw: msgspec.Raw, why: str) -> Workload:
@@ -191,9 +191,9 @@ def _unreadable(raw: msgspec.Raw, why: str) -> Workload:
     return Workload(namespace, name, uid or f"{namespace}/{name}", size=len(raw), unreadable=why)
 
 
-def _progress(meta: Metadata, status: _Status) -> Progress:
+def _progress(meta: Metadata, status: _Status) -> AdmissionProgress:
     evictions = (status.scheduling_stats and status.scheduling_stats.evictions) or ()
-    return Progress(
+    return AdmissionProgress(
         conditions=tuple(
             Condition(
                 intern(each.type),

@@ -82,7 +82,7 @@ class FreshEvidence:
 
         One list in each sweep is enough: it is younger than the Workload, and a UID never comes back.
         """
-        if not ref.cut_loose:
+        if not ref.from_job_uid_label:
             return ref.name
         with self._names_lock:
             if (ref.kind, namespace) not in self._names:

@@ -13,7 +13,7 @@ from kueue_gc.api.wire import Wire
 from kueue_gc.cluster.metadata import Metadata, Object
 from kueue_gc.core.records import KUEUE_FINALIZER, Workload
 
-LONGEST_PAUSE = 0.5  # seconds
+LONGEST_LOGIN_WAIT = 0.5  # seconds
 _JSON = {"Content-Type": "application/json"}
 
 
@@ -38,11 +38,12 @@ class Gate:
     workloads: Resource
     dry_run: bool
     is_leader: Callable[[], bool] = lambda: True
-    paused: float | None = None  # that of the credentials, when the evidence was read
+    # Seconds spent renewing credentials when the re-check began. If that grows, the write is refused.
+    login_wait_baseline: float | None = None
 
     def for_evidence_read_from_now(self) -> "Gate":
         """It shuts once a login keeps requests waiting. That can take minutes, in which an owner may change."""
-        return replace(self, paused=self.client.credentials.paused)
+        return replace(self, login_wait_baseline=self.client.credentials.login_wait)
 
     def delete(self, workload: Workload) -> Metadata | None:
         """Deletes exactly the version that was judged. Gives what is left if a finalizer holds it."""
@@ -77,7 +78,10 @@ class Gate:
             raise WriteRefusedError("this is a dry run")
         if not self.is_leader():
             raise WriteRefusedError("this process does not hold the Lease")
-        if self.paused is not None and self.client.credentials.paused - self.paused > LONGEST_PAUSE:
+        waited = (
+            0 if self.login_wait_baseline is None else self.client.credentials.login_wait - self.login_wait_baseline
+        )
+        if waited > LONGEST_LOGIN_WAIT:
             raise StaleEvidenceError("the credentials were renewed between the check and the write")
 
 

@@ -94,7 +94,7 @@ class _Gathering:
         missing = [ref for ref in refs if ref.uid not in listing.found]
         if listing.problem or not missing:
             return listing
-        if len(missing) > _MOST_POD_GETS or any(ref.cut_loose for ref in missing):
+        if len(missing) > _MOST_POD_GETS or any(ref.from_job_uid_label for ref in missing):
             return self._every_pod(namespace, listing)
         try:
             query = self.queries.owners(POD, namespace)

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 PREFIX = "kueue_gc"
 
 
-class Snapshot(Collector):
+class ReplaceableGauge(Collector):
     """A gauge whose series are replaced all at once: none outlives its subject, and no scrape sees half."""
 
     def __init__(self, registry: CollectorRegistry, name: str, documentation: str, labels: list[str]) -> None:

@@ -16,7 +16,7 @@ _BAR = 24
 _ROOM_FOR_A_BAR = 90
 
 
-class Progress:
+class ProgressLine:
     """From the first `show` to the end of its `with` block. Logs appear above it, and it leaves no trace."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from kueue_gc.core.durations import NEVER
-from kueue_gc.core.facts import Case, Group
+from kueue_gc.core.facts import Group, WorkloadFacts
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import WORKLOAD, State, Workload
 
@@ -66,24 +66,24 @@ class Verdict(Struct, frozen=True, gc=False):
         return self.reason.action
 
 
-def decide(case: Case, policy: Policy, now: float, rank: Rank | None) -> Verdict:
-    return screen(case, policy, now) or retain(case, now, rank)
+def decide(facts: WorkloadFacts, policy: Policy, now: float, rank: Rank | None) -> Verdict:
+    return check_safety(facts, policy, now) or apply_retention(facts, now, rank)
 
 
-def screen(case: Case, policy: Policy, now: float) -> Verdict | None:
+def check_safety(facts: WorkloadFacts, policy: Policy, now: float) -> Verdict | None:
     """Rows 1 to 11. None means that deleting it would be safe, and only retention is left to ask."""
-    workload = case.workload
-    asked = case.override.ttl
+    workload = facts.workload
+    asked = facts.override.ttl
 
     def verdict(reason: Reason, due_at: float = NEVER) -> Verdict:
         # Rules do not apply to orphans.
-        return Verdict(workload, reason, None if case.orphan else case.retention.rule, _finite(due_at))
+        return Verdict(workload, reason, None if facts.orphan else facts.retention.rule, _finite(due_at))
 
-    if case.unreadable:  # 1
+    if facts.unreadable:  # 1
         return verdict(Reason.UNREADABLE)
     if asked and asked.value == NEVER:  # 2
         return verdict(Reason.PROTECTED)
-    if case.override.invalid:  # 3
+    if facts.override.invalid:  # 3
         return verdict(Reason.INVALID_ANNOTATION)
     if workload.worker_copy or any(ref.kind == WORKLOAD for ref in workload.owners):  # 4
         return verdict(Reason.MANAGED_ELSEWHERE)
@@ -91,36 +91,36 @@ def screen(case: Case, policy: Policy, now: float) -> Verdict | None:
         now - workload.terminating_since >= FINALIZER_GRACE and workload.held_by_kueue and policy.release_finalizers
     ):
         return verdict(Reason.TERMINATING)
-    if case.pods_may_run:  # 6
+    if facts.pods_may_run:  # 6
         return verdict(Reason.PODS_RUNNING)
-    if case.orphan:  # 7, 8
+    if facts.orphan:  # 7, 8
         due_at = workload.changed_at + max(policy.orphans_after.value, asked.value if asked else 0)
         return verdict(Reason.ORPHANED if due_at <= now else Reason.NOT_DUE, due_at)
     if workload.finished_at is None:  # 9
         return verdict(Reason.ACTIVE if workload.active else Reason.DEACTIVATED)
     # 10. Finished is not enough: Kueue stops a live job that has no Workload, and queues it again.
-    if case.owner_in(State.UNKNOWN):
+    if facts.owner_in(State.UNKNOWN):
         return verdict(Reason.OWNER_UNKNOWN)
-    if case.owner_in(State.TERMINATING):
+    if facts.owner_in(State.TERMINATING):
         return verdict(Reason.OWNER_TERMINATING)
-    if case.owner_in(State.RUNNING):
+    if facts.owner_in(State.RUNNING):
         return verdict(Reason.OWNER_RUNNING)
-    if any(owner.could_requeue for owner in case.owners):  # 11
+    if any(owner.could_requeue for owner in facts.owners):  # 11
         return verdict(Reason.GROUP_COULD_REQUEUE)
     return None
 
 
-def retain(case: Case, now: float, rank: Rank | None) -> Verdict:
-    """Rows 12 to 15, for a Workload that `screen` let through."""
-    workload, keep_last = case.workload, case.retention.keep_last
+def apply_retention(facts: WorkloadFacts, now: float, rank: Rank | None) -> Verdict:
+    """Rows 12 to 15, for a Workload that `check_safety` let through."""
+    workload, keep_last = facts.workload, facts.retention.keep_last
     assert workload.finished_at is not None
 
     def verdict(reason: Reason, due_at: float = NEVER) -> Verdict:
-        return Verdict(workload, reason, case.retention.rule, _finite(due_at), rank)
+        return Verdict(workload, reason, facts.retention.rule, _finite(due_at), rank)
 
     if rank and keep_last and rank.newer < keep_last.value:  # 12
         return verdict(Reason.KEEP_LAST)
-    expires_at = workload.finished_at + case.ttl.value
+    expires_at = workload.finished_at + facts.ttl.value
     if expires_at <= now:  # 13
         return verdict(Reason.EXPIRED, max(expires_at, (rank and rank.left_keep_last_at) or expires_at))
     if rank and rank.passed_keep_at_most_at is not None:  # 14

@@ -8,7 +8,7 @@ from kueue_gc.core.records import JOB, POD, UNRECOGNISED, Owner, OwnerRef, State
 POD_GROUP = "pod group"
 
 
-class Sighting(Struct, frozen=True):
+class OwnerStatus(Struct, frozen=True):
     """One owner, as it was found. The pods of a group are one owner together."""
 
     kind: str
@@ -19,47 +19,47 @@ class Sighting(Struct, frozen=True):
     could_requeue: bool = False
 
 
-def sight_owners(workload: Workload, inventory: Inventory) -> tuple[Sighting, ...]:
+def resolve_owners(workload: Workload, inventory: Inventory) -> tuple[OwnerStatus, ...]:
     pods = inventory.listing(POD, workload.namespace)
     pod_refs = [ref for ref in workload.owners if ref.kind == POD]
     if not (workload.pod_group or (pod_refs and (workload.namespace, workload.name) in pods.pod_groups)):
-        return tuple(_sight(ref, workload, inventory) for ref in workload.owners)
-    others = tuple(_sight(ref, workload, inventory) for ref in workload.owners if ref.kind != POD)
-    group = _sight_group(workload, [_sight(ref, workload, inventory) for ref in pod_refs], pods)
+        return tuple(_resolve(ref, workload, inventory) for ref in workload.owners)
+    others = tuple(_resolve(ref, workload, inventory) for ref in workload.owners if ref.kind != POD)
+    group = _resolve_group(workload, [_resolve(ref, workload, inventory) for ref in pod_refs], pods)
     if group.state is State.GONE and not workload.owners:
         return ()  # it may have been made by hand for pods that are yet to come
-    if group.state is State.UNKNOWN and not pods.problem and any(_stands(each) for each in others):
+    if group.state is State.UNKNOWN and not pods.problem and any(_may_be_alive(each) for each in others):
         return others  # a StatefulSet scaled to zero: it decides, and nobody looked further for pods
     return (*others, group)
 
 
-def _stands(owner: Sighting) -> bool:
+def _may_be_alive(owner: OwnerStatus) -> bool:
     return owner.state in (State.RUNNING, State.TERMINATING, State.UNKNOWN)
 
 
-def _sight(ref: OwnerRef, workload: Workload, inventory: Inventory) -> Sighting:
+def _resolve(ref: OwnerRef, workload: Workload, inventory: Inventory) -> OwnerStatus:
     kind = ref.kind.name
     if ref.kind == UNRECOGNISED:
-        return Sighting(kind, ref.name, State.UNKNOWN, note="nothing says what kind its owner is")
+        return OwnerStatus(kind, ref.name, State.UNKNOWN, note="nothing says what kind its owner is")
     listing = inventory.listing(ref.kind, workload.namespace)
     if owner := listing.found.get(ref.uid):
         if owner.namespace not in (workload.namespace, ""):
-            return Sighting(kind, ref.name, State.UNKNOWN, note=f"its UID is in namespace {owner.namespace}")
+            return OwnerStatus(kind, ref.name, State.UNKNOWN, note=f"its UID is in namespace {owner.namespace}")
         note = f"{ref.kind} has no rule in ownerKinds" if owner.state is State.UNKNOWN else None
-        return Sighting(kind, owner.name or ref.name, owner.state, (owner,), note)
+        return OwnerStatus(kind, owner.name or ref.name, owner.state, (owner,), note)
     if listing.whole or ref.uid in listing.absent:
-        return Sighting(kind, ref.name, State.GONE)
-    return Sighting(kind, ref.name, State.UNKNOWN, note=listing.problem or "it was not looked for")
+        return OwnerStatus(kind, ref.name, State.GONE)
+    return OwnerStatus(kind, ref.name, State.UNKNOWN, note=listing.problem or "it was not looked for")
 
 
-def _sight_group(workload: Workload, owners: list[Sighting], pods: Listing) -> Sighting:
+def _resolve_group(workload: Workload, owners: list[OwnerStatus], pods: Listing) -> OwnerStatus:
     members = {pod.uid: pod for pod in pods.pod_groups.get((workload.namespace, workload.name), ())}
     members |= {pod.uid: pod for owner in owners for pod in owner.objects}
     found = tuple(sorted(members.values(), key=lambda pod: pod.name))
     states = [pod.state for pod in found]
 
-    def group(state: State, note: str | None = None, could_requeue: bool = False) -> Sighting:
-        return Sighting(POD_GROUP, workload.name, state, found, note, could_requeue)
+    def group(state: State, note: str | None = None, could_requeue: bool = False) -> OwnerStatus:
+        return OwnerStatus(POD_GROUP, workload.name, state, found, note, could_requeue)
 
     if State.RUNNING in states or any(pod.pod and pod.pod.live for pod in found):
         return group(State.RUNNING)
@@ -82,7 +82,7 @@ def _sight_group(workload: Workload, owners: list[Sighting], pods: Listing) -> S
     return group(state)
 
 
-def is_orphan(owners: tuple[Sighting, ...]) -> bool:
+def is_orphan(owners: tuple[OwnerStatus, ...]) -> bool:
     return bool(owners) and all(owner.state is State.GONE for owner in owners)
 
 
@@ -105,14 +105,14 @@ def pods_may_run(workload: Workload, inventory: Inventory) -> str | None:
 
 
 def _pods_are_untraceable(workload: Workload) -> bool:
-    return any(ref.cut_loose and ref.kind != JOB for ref in workload.owners)
+    return any(ref.from_job_uid_label and ref.kind != JOB for ref in workload.owners)
 
 
 def needs_every_pod(workload: Workload, inventory: Inventory) -> bool:
     """Whether the decision turns on there being no pod at all, which only a full list can show."""
     if not (workload.pod_group or may_account_for_pods(workload)):
         return False
-    owners = sight_owners(workload, inventory)
+    owners = resolve_owners(workload, inventory)
     if any(owner.kind == POD_GROUP and owner.state is State.UNKNOWN for owner in owners):
         return True
     return is_orphan(owners) and may_account_for_pods(workload) and not _pods_are_untraceable(workload)

@@ -5,7 +5,7 @@ from typing import assert_never
 
 from kueue_gc.core.decision import Reason, Verdict
 from kueue_gc.core.durations import format_age, format_duration
-from kueue_gc.core.facts import Case
+from kueue_gc.core.facts import WorkloadFacts
 from kueue_gc.core.policy import Policy, Setting
 from kueue_gc.core.records import State
 
@@ -30,69 +30,69 @@ MEANINGS: Mapping[Reason, str] = {
 }
 
 
-def deciding_setting(verdict: Verdict, case: Case, policy: Policy) -> Setting[str] | None:
+def deciding_setting(verdict: Verdict, facts: WorkloadFacts, policy: Policy) -> Setting[str] | None:
     """The setting that the verdict turns on, with its value in words. None if only evidence decided."""
     if verdict.reason in (Reason.KEEP_LAST, Reason.OVER_LIMIT):
-        retention = case.retention
+        retention = facts.retention
         count = retention.keep_last if verdict.reason is Reason.KEEP_LAST else retention.keep_at_most
         return Setting(str(count.value), count.source) if count else None
     if verdict.reason not in (Reason.PROTECTED, Reason.ORPHANED, Reason.NOT_DUE, Reason.EXPIRED):
         return None
-    ttl = case.ttl
-    if case.orphan and verdict.reason is not Reason.PROTECTED:
-        asked = case.override.ttl
+    ttl = facts.ttl
+    if facts.orphan and verdict.reason is not Reason.PROTECTED:
+        asked = facts.override.ttl
         ttl = asked if asked and asked.value > policy.orphans_after.value else policy.orphans_after
     return Setting(format_duration(ttl.value), ttl.source)
 
 
-def detail(verdict: Verdict, case: Case, policy: Policy, now: float) -> str:
+def detail(verdict: Verdict, facts: WorkloadFacts, policy: Policy, now: float) -> str:
     """One line on why this Workload goes or stays."""
     workload, reason = verdict.workload, verdict.reason
-    setting = deciding_setting(verdict, case, policy)
+    setting = deciding_setting(verdict, facts, policy)
     says = f"{setting.source} is {setting.value}" if setting else ""
     match reason:
         case Reason.UNREADABLE:
-            return str(case.unreadable)
+            return str(facts.unreadable)
         case Reason.INVALID_ANNOTATION:
-            return str(case.override.invalid)
+            return str(facts.override.invalid)
         case Reason.PROTECTED:
-            return f"kept for ever by {case.ttl.source}"
+            return f"kept for ever by {facts.ttl.source}"
         case Reason.MANAGED_ELSEWHERE:
             return "a MultiKueue worker copy" if workload.worker_copy else "owned by another Workload"
         case Reason.TERMINATING:
-            return _terminating(case, policy, now)
+            return _terminating(facts, policy, now)
         case Reason.PODS_RUNNING:
-            return f"its owner is gone, but it holds quota and {case.pods_may_run}"
-        case Reason.ORPHANED | Reason.NOT_DUE if case.orphan:
+            return f"its owner is gone, but it holds quota and {facts.pods_may_run}"
+        case Reason.ORPHANED | Reason.NOT_DUE if facts.orphan:
             return f"its owner is gone; quiet for {format_age(now - workload.changed_at)}; {says}"
         case Reason.ORPHANED | Reason.NOT_DUE | Reason.EXPIRED:
-            return f"{_ended(case, now)}; {says}"
+            return f"{_ended(facts, now)}; {says}"
         case Reason.KEEP_LAST | Reason.OVER_LIMIT:
             assert verdict.rank
-            return f"{_ended(case, now)}; {verdict.rank.newer} newer in {verdict.rank.group.key}; {says}"
+            return f"{_ended(facts, now)}; {verdict.rank.newer} newer in {verdict.rank.group.key}; {says}"
         case Reason.ACTIVE:
             return "not finished; " + ("holds quota" if workload.holds_quota else "waits for quota")
         case Reason.DEACTIVATED:
             return MEANINGS[reason]
         case Reason.OWNER_UNKNOWN | Reason.OWNER_TERMINATING | Reason.OWNER_RUNNING:
-            owner = case.owner_in(State(reason.removeprefix("owner-")))
+            owner = facts.owner_in(State(reason.removeprefix("owner-")))
             assert owner
             state = f"cannot be judged: {owner.note}" if owner.note else f"is still {owner.state}"
             return f"Finished ({workload.finish_reason}), but {owner.kind} {owner.name} {state}"
         case Reason.GROUP_COULD_REQUEUE:
-            return "; ".join(f"Finished, but {owner.note}" for owner in case.owners if owner.could_requeue)
+            return "; ".join(f"Finished, but {owner.note}" for owner in facts.owners if owner.could_requeue)
         case _:
             assert_never(reason)
 
 
-def _ended(case: Case, now: float) -> str:
-    age = format_age(now - (case.workload.finished_at or now))
-    return f"{'failed' if case.failed else 'finished'} {age} ago"
+def _ended(facts: WorkloadFacts, now: float) -> str:
+    age = format_age(now - (facts.workload.finished_at or now))
+    return f"{'failed' if facts.failed else 'finished'} {age} ago"
 
 
-def _terminating(case: Case, policy: Policy, now: float) -> str:
-    since = f"terminating for {format_age(now - (case.workload.terminating_since or now))}"
-    if not case.workload.held_by_kueue:
+def _terminating(facts: WorkloadFacts, policy: Policy, now: float) -> str:
+    since = f"terminating for {format_age(now - (facts.workload.terminating_since or now))}"
+    if not facts.workload.held_by_kueue:
         return f"{since}, on a finalizer that is not Kueue's"
     if not policy.release_finalizers:
         return f"{since}; orphans.releaseFinalizers is off"

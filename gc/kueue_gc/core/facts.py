@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from kueue_gc.core.annotations import Override, read_override
-from kueue_gc.core.evidence import Sighting, is_orphan, may_account_for_pods, pods_may_run, sight_owners
+from kueue_gc.core.evidence import OwnerStatus, is_orphan, may_account_for_pods, pods_may_run, resolve_owners
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy, Retention, Setting
 from kueue_gc.core.records import State, Workload
@@ -23,9 +23,9 @@ class Group(Struct, frozen=True):
     key: str
 
 
-class Case(Struct, frozen=True):
+class WorkloadFacts(Struct, frozen=True):
     workload: Workload
-    owners: tuple[Sighting, ...]
+    owners: tuple[OwnerStatus, ...]
     orphan: bool
     failed: bool
     unreadable: str | None
@@ -35,16 +35,16 @@ class Case(Struct, frozen=True):
     ttl: Setting[float]
     group: Group | None
 
-    def owner_in(self, state: State) -> Sighting | None:
+    def owner_in(self, state: State) -> OwnerStatus | None:
         for owner in self.owners:
             if owner.state is state:
                 return owner
         return None
 
 
-def open_case(workload: Workload, inventory: Inventory, policy: Policy) -> Case | None:
+def gather_facts(workload: Workload, inventory: Inventory, policy: Policy) -> WorkloadFacts | None:
     """None if the selector leaves the Workload out. The caller has checked its namespace."""
-    owners = sight_owners(workload, inventory)
+    owners = resolve_owners(workload, inventory)
     labels = _labels(workload, owners)
     if policy.scope.selector.terms and not _selected(policy.scope.selector, workload, owners, labels):
         return None
@@ -73,7 +73,7 @@ def open_case(workload: Workload, inventory: Inventory, policy: Policy) -> Case 
     failed = State.FAILED in ended if ended else workload.finish_reason in _FAILURE_REASONS
     retention = policy.retention_for(workload, labels)
     counted = retention.counts and not override.ttl and not orphan
-    return Case(
+    return WorkloadFacts(
         workload=workload,
         owners=owners,
         orphan=orphan,
@@ -87,7 +87,7 @@ def open_case(workload: Workload, inventory: Inventory, policy: Policy) -> Case 
     )
 
 
-def _labels(workload: Workload, owners: tuple[Sighting, ...]) -> Mapping[str, str]:
+def _labels(workload: Workload, owners: tuple[OwnerStatus, ...]) -> Mapping[str, str]:
     """Kueue copies almost no labels to a Workload, so its owners' stand in."""
     labels: dict[str, str] = {}
     for owner in reversed(owners):
@@ -97,7 +97,9 @@ def _labels(workload: Workload, owners: tuple[Sighting, ...]) -> Mapping[str, st
     return labels
 
 
-def _selected(selector: Selector, workload: Workload, owners: tuple[Sighting, ...], labels: Mapping[str, str]) -> bool:
+def _selected(
+    selector: Selector, workload: Workload, owners: tuple[OwnerStatus, ...], labels: Mapping[str, str]
+) -> bool:
     if workload.unreadable or any(each.state is State.UNKNOWN and not each.objects for each in owners):
         # It is certain to be kept. Unless a known label rules it out, show it, so that the gap is seen.
         return all(term.matches(labels) for term in selector.terms if term.key in labels)
@@ -111,7 +113,7 @@ def _selected(selector: Selector, workload: Workload, owners: tuple[Sighting, ..
 
 
 def _group(
-    workload: Workload, owners: tuple[Sighting, ...], labels: Mapping[str, str], retention: Retention
+    workload: Workload, owners: tuple[OwnerStatus, ...], labels: Mapping[str, str], retention: Retention
 ) -> Group | None:
     by = retention.group_by.value
     key: str | None

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from kueue_gc.core.decision import Action, Rank, Verdict, decide, retain, screen
-from kueue_gc.core.facts import Case, Group, open_case
+from kueue_gc.core.decision import Action, Rank, Verdict, apply_retention, check_safety, decide
+from kueue_gc.core.facts import Group, WorkloadFacts, gather_facts
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy, Retention, Setting
 from kueue_gc.core.records import Workload
@@ -19,11 +19,11 @@ class Plan:
     at: float
     verdicts: Sequence[Verdict]  # by namespace and name
 
-    def case(self, verdict: Verdict) -> Case:
+    def facts(self, verdict: Verdict) -> WorkloadFacts:
         """The evidence behind a verdict. Worked out again on demand, as keeping it would double the memory."""
-        case = open_case(verdict.workload, self.inventory, self.policy)
-        assert case is not None
-        return case
+        facts = gather_facts(verdict.workload, self.inventory, self.policy)
+        assert facts is not None
+        return facts
 
     def due(self) -> list[Verdict]:
         """What to delete: the longest overdue first, but those that are already terminating last."""
@@ -38,20 +38,20 @@ def make_plan(inventory: Inventory, policy: Policy, now: float) -> Plan:
     verdicts = []
     groups: defaultdict[Group, list[Workload]] = defaultdict(list)
     for workload in inventory.workloads:
-        if not covers(workload.namespace) or not (case := open_case(workload, inventory, policy)):
+        if not covers(workload.namespace) or not (facts := gather_facts(workload, inventory, policy)):
             continue
-        if verdict := screen(case, policy, now):
+        if verdict := check_safety(facts, policy, now):
             verdicts.append(verdict)
-        elif case.group:
-            groups[case.group].append(workload)
+        elif facts.group:
+            groups[facts.group].append(workload)
         else:
-            verdicts.append(retain(case, now, None))
+            verdicts.append(apply_retention(facts, now, None))
 
     retentions = {each.rule: each for each in (*policy.rules, policy.default)}
     for group, members in groups.items():
         for workload, rank in _ranked(group, members, retentions[group.rule]):
-            if case := open_case(workload, inventory, policy):
-                verdicts.append(retain(case, now, rank))
+            if facts := gather_facts(workload, inventory, policy):
+                verdicts.append(apply_retention(facts, now, rank))
 
     verdicts.sort(key=lambda verdict: verdict.workload.name)
     verdicts.sort(key=lambda verdict: verdict.workload.namespace)
@@ -70,12 +70,14 @@ def _ranked(group: Group, members: list[Workload], retention: Retention) -> Iter
         yield workload, Rank(group, newer, *past)
 
 
-def decide_again(planned: Verdict, fresh: Inventory, policy: Policy, now: float) -> tuple[Case, Verdict] | None:
+def decide_again(
+    planned: Verdict, fresh: Inventory, policy: Policy, now: float
+) -> tuple[WorkloadFacts, Verdict] | None:
     """The verdict on fresh evidence, with the planned rank. None if the plan no longer speaks for it."""
-    case = open_case(planned.workload, fresh, policy)
-    if case is None:
+    facts = gather_facts(planned.workload, fresh, policy)
+    if facts is None:
         return None
-    verdict = decide(case, policy, now, planned.rank)
-    if verdict.action is Action.DELETE and case.group != (planned.rank.group if planned.rank else None):
+    verdict = decide(facts, policy, now, planned.rank)
+    if verdict.action is Action.DELETE and facts.group != (planned.rank.group if planned.rank else None):
         return None  # it is in another group now, where it might be among the newest
-    return case, verdict
+    return facts, verdict

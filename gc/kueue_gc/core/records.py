@@ -59,7 +59,7 @@ class OwnerRef(Struct, frozen=True, gc=False):
     name: str
     uid: str
     controller: bool = True
-    cut_loose: bool = False  # known only from the job-uid label, so the name is a guess
+    from_job_uid_label: bool = False  # known only from the job-uid label, so the name is a guess
 
 
 class Condition(Struct, frozen=True, gc=False):
@@ -76,7 +76,7 @@ class AdmissionCheckState(Struct, frozen=True, gc=False):
     since: float | None
 
 
-class Progress(Struct, frozen=True, gc=False):
+class AdmissionProgress(Struct, frozen=True, gc=False):
     """How far an unfinished Workload has come. Only the audit reads it."""
 
     conditions: tuple[Condition, ...] = ()
@@ -110,7 +110,7 @@ class Workload(Struct, frozen=True, gc=False):
     labels: Mapping[str, str] = {}  # only those that the policy looks at
     annotations: Annotations | None = None
     requests: tuple[tuple[str, Decimal], ...] = ()
-    progress: Progress | None = None
+    progress: AdmissionProgress | None = None
 
     @property
     def key(self) -> str:

@@ -30,7 +30,7 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.console.logs import configure_logs
 from kueue_gc.daemon import sweeping
 from kueue_gc.daemon.auditing import Auditing
-from kueue_gc.daemon.health import Health
+from kueue_gc.daemon.health import Probes
 from kueue_gc.daemon.metrics import Metrics
 from kueue_gc.daemon.schedule import Task, trigger_for
 from kueue_gc.daemon.server import serve
@@ -61,7 +61,7 @@ class Daemon:
         self._audits = Task("audit", self._audit)
         self._auditing = Auditing(self._metrics, self._is_leader)
         self._tasks = [self._sweeps, self._audits, self._auditing.posts]
-        self._health = Health(self._tasks)
+        self._health = Probes(self._tasks)
 
     def run(self) -> None:
         settings = self._settings

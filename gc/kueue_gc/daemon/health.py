@@ -8,7 +8,7 @@ from kueue_gc.daemon.schedule import Task
 WEDGED_AFTER = 900.0
 
 
-class Health:
+class Probes:
     def __init__(self, tasks: Sequence[Task], clock: Callable[[], float] = time.monotonic) -> None:
         self._tasks, self._clock = tasks, clock
         self._ticked_at = self._progressed_at = clock()

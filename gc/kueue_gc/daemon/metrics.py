@@ -8,10 +8,10 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client import disable_created_metrics as _disable_created_metrics
 
 from kueue_gc import __version__
-from kueue_gc.console.gauges import PREFIX, Snapshot
+from kueue_gc.console.gauges import PREFIX, ReplaceableGauge
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
-from kueue_gc.sweep.outcome import Outcome, Result
+from kueue_gc.sweep.outcome import Outcome, RemovalResult
 
 
 class Metrics:
@@ -35,7 +35,9 @@ class Metrics:
             self.reloads.labels(result)
             self.notifications.labels(result)
 
-        self.workloads = Snapshot(self.registry, "workloads", "Workloads in the last plan.", ["action", "reason"])
+        self.workloads = ReplaceableGauge(
+            self.registry, "workloads", "Workloads in the last plan.", ["action", "reason"]
+        )
         self.last_success = self.gauge("last_success_timestamp_seconds", "When a task last succeeded.", "task")
         self.dry_run = self.gauge("dry_run", "1 while nothing is deleted.")
         self.leader = self.gauge("leader", "1 while this process may sweep and audit.")
@@ -77,7 +79,7 @@ class Metrics:
         with suppress(KeyError):
             self.last_success.remove(task)
 
-    def count_result(self, verdict: Verdict, result: Result) -> None:
+    def count_result(self, verdict: Verdict, result: RemovalResult) -> None:
         if result.outcome is not Outcome.DEFERRED:  # those are counted together when the sweep ends
             self.deletes.labels(result.outcome.value).inc()
         if result.released:

@@ -14,18 +14,18 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import JOB, UNRECOGNISED, WORKLOAD, Kind
-from kueue_gc.doctor import dependency_checks as surroundings
+from kueue_gc.doctor import dependency_checks as dependency_checks
 from kueue_gc.doctor import matching
 from kueue_gc.doctor.permissions import check_permissions, needs
-from kueue_gc.doctor.result import Grade, Result, skipped
+from kueue_gc.doctor.result import CheckResult, Grade, skipped
 
 CONNECTION = "connection"
 _CLUSTER_CHECKS = {
     "namespaces": matching.check_namespaces,
     "queue-names": matching.check_queue_names,
-    "kueue-running": surroundings.check_kueue_runs,
-    "kueue-retention": surroundings.check_kueue_retention,
-    "provisioning-api": surroundings.check_provisioning,
+    "kueue-running": dependency_checks.check_kueue_runs,
+    "kueue-retention": dependency_checks.check_kueue_retention,
+    "provisioning-api": dependency_checks.check_provisioning,
 }
 _NEED_WORKLOADS = ("owner-kinds", "rules")
 _NEED_KUEUE = ("permissions", *_NEED_WORKLOADS, *_CLUSTER_CHECKS)
@@ -35,31 +35,31 @@ class _Version(msgspec.Struct, rename="camel"):
     git_version: str
 
 
-def checkup(connect: Callable[[], Cluster], settings: Settings, policy: Policy, daemon: bool) -> list[Result]:
+def checkup(connect: Callable[[], Cluster], settings: Settings, policy: Policy, daemon: bool) -> list[CheckResult]:
     results = list(_check_cluster(connect, settings, policy, daemon))
-    return [*results, surroundings.check_metrics(settings), surroundings.check_slack(settings)]
+    return [*results, dependency_checks.check_metrics(settings), dependency_checks.check_slack(settings)]
 
 
 def _check_cluster(
     connect: Callable[[], Cluster], settings: Settings, policy: Policy, daemon: bool
-) -> Iterator[Result]:
+) -> Iterator[CheckResult]:
     try:
         cluster = connect()
         version = cluster.client.get(Target("/version", "the server's version"), _Version).git_version
     except ClusterError as error:
         fix = "Choose the cluster with --kubeconfig and --context. This must work with the same two: kubectl version"
-        yield Result(CONNECTION, Grade.PROBLEM, str(error), fix)
+        yield CheckResult(CONNECTION, Grade.PROBLEM, str(error), fix)
         yield from _all_skipped(("kueue-api", *_NEED_KUEUE), "there is no connection")
         return
-    yield Result(CONNECTION, Grade.OK, f"{cluster.client.credentials.server} runs Kubernetes {version}")
+    yield CheckResult(CONNECTION, Grade.OK, f"{cluster.client.credentials.server} runs Kubernetes {version}")
     try:
         workloads = cluster.discovery.read_kueue(WORKLOAD.name, lambda resource: resource)
     except ClusterError as error:
         fix = "Check that this is the right cluster, and that it has Kueue: kubectl api-resources -o name"
-        yield Result("kueue-api", Grade.PROBLEM, str(error), fix)
+        yield CheckResult("kueue-api", Grade.PROBLEM, str(error), fix)
         yield from _all_skipped(_NEED_KUEUE, "Kueue's API is missing")
         return
-    yield Result("kueue-api", Grade.OK, f"Workloads are served at {workloads.group}/{workloads.version}")
+    yield CheckResult("kueue-api", Grade.OK, f"Workloads are served at {workloads.group}/{workloads.version}")
     yield from _check_collection(cluster, settings, policy, workloads, daemon)
     for name, check in _CLUSTER_CHECKS.items():
         try:
@@ -70,7 +70,7 @@ def _check_cluster(
 
 def _check_collection(
     cluster: Cluster, settings: Settings, policy: Policy, workloads: Resource, daemon: bool
-) -> Iterator[Result]:
+) -> Iterator[CheckResult]:
     try:
         inventory = gather(cluster, policy)[0]
         results = [*matching.check_owner_kinds(inventory, policy), *matching.check_rules(inventory, policy)]
@@ -99,12 +99,14 @@ def _owner_resources(cluster: Cluster, inventory: Inventory, policy: Policy) -> 
     return resources
 
 
-def _not_made(check: str, error: ClusterError) -> Result:
+def _not_made(check: str, error: ClusterError) -> CheckResult:
     """A refusal is no fault in itself: the permissions that matter have a check of their own."""
     if is_refusal(error):
         return skipped(check, error)
-    return Result(check, Grade.PROBLEM, str(error), "Try again once the API server is well: kubectl get --raw /readyz")
+    return CheckResult(
+        check, Grade.PROBLEM, str(error), "Try again once the API server is well: kubectl get --raw /readyz"
+    )
 
 
-def _all_skipped(checks: tuple[str, ...], why: str) -> Iterator[Result]:
-    return (Result(check, Grade.SKIPPED, why) for check in checks)
+def _all_skipped(checks: tuple[str, ...], why: str) -> Iterator[CheckResult]:
+    return (CheckResult(check, Grade.SKIPPED, why) for check in checks)

@@ -20,23 +20,23 @@ from kueue_gc.audit.scrape import scrape
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.owner_rules import lookup
-from kueue_gc.doctor.result import Grade, Result, some_of
+from kueue_gc.doctor.result import CheckResult, Grade, some_of
 from kueue_gc.web.request import WebError, read_secret_url
 
 
-def check_kueue_runs(cluster: Cluster, settings: Settings) -> Iterator[Result]:
+def check_kueue_runs(cluster: Cluster, settings: Settings) -> Iterator[CheckResult]:
     namespace = settings.audit.kueue_namespace
     until = kueue_leads_until(cluster, namespace)
     if until == math.inf:
         detail = f"Kueue has no leader Lease in {namespace} (audit.kueueNamespace), so an outage would not be noticed"
-        yield Result("kueue-running", Grade.SKIPPED, detail)
+        yield CheckResult("kueue-running", Grade.SKIPPED, detail)
     elif finding := kueue_down(until, namespace, time.time()):
-        yield Result("kueue-running", Grade.PROBLEM, finding.detail, finding.advice)
+        yield CheckResult("kueue-running", Grade.PROBLEM, finding.detail, finding.advice)
     else:
-        yield Result("kueue-running", Grade.OK, "Kueue renews its leader Lease")
+        yield CheckResult("kueue-running", Grade.OK, "Kueue renews its leader Lease")
 
 
-def check_kueue_retention(cluster: Cluster, settings: Settings) -> Iterator[Result]:
+def check_kueue_retention(cluster: Cluster, settings: Settings) -> Iterator[CheckResult]:
     namespace = settings.audit.kueue_namespace
     try:
         documents = [yaml.safe_load(text) for text in read_kueue_config(cluster, namespace)]
@@ -44,7 +44,7 @@ def check_kueue_retention(cluster: Cluster, settings: Settings) -> Iterator[Resu
         documents = []
     if not any(isinstance(document, dict) for document in documents):
         detail = f"there is no readable configuration in ConfigMap {namespace}/{KUEUE_CONFIG_MAP}"
-        yield Result("kueue-retention", Grade.SKIPPED, detail)
+        yield CheckResult("kueue-retention", Grade.SKIPPED, detail)
         return
     policies = (lookup(document, "objectRetentionPolicies.workloads") for document in documents)
     on = [
@@ -55,7 +55,7 @@ def check_kueue_retention(cluster: Cluster, settings: Settings) -> Iterator[Resu
         if value is not None
     ]
     if on:
-        yield Result(
+        yield CheckResult(
             "kueue-retention",
             Grade.WARNING,
             f"Kueue's own objectRetentionPolicies is on ({some_of(on)}). It deletes Workloads whatever "
@@ -64,39 +64,39 @@ def check_kueue_retention(cluster: Cluster, settings: Settings) -> Iterator[Resu
             + kubectl("edit", "-n", namespace, f"configmap/{KUEUE_CONFIG_MAP}"),
         )
     else:
-        yield Result("kueue-retention", Grade.OK, "Kueue's own objectRetentionPolicies is off")
+        yield CheckResult("kueue-retention", Grade.OK, "Kueue's own objectRetentionPolicies is off")
 
 
-def check_provisioning(cluster: Cluster, settings: Settings) -> Iterator[Result]:
+def check_provisioning(cluster: Cluster, settings: Settings) -> Iterator[CheckResult]:
     checks = [check for check in read_admission_checks(cluster) if check.controller == PROVISIONING_CONTROLLER]
     if not checks:
-        yield Result("provisioning-api", Grade.OK, "no AdmissionCheck needs it")
+        yield CheckResult("provisioning-api", Grade.OK, "no AdmissionCheck needs it")
         return
     api = read_provisioning_api(cluster)
     missing = [evidence for check in checks if (evidence := provisioning_api_missing(check, api))]
     for evidence in missing:
-        yield Result("provisioning-api", Grade.PROBLEM, evidence, install_api(settings.audit.kueue_namespace))
+        yield CheckResult("provisioning-api", Grade.PROBLEM, evidence, install_api(settings.audit.kueue_namespace))
     if not missing:
-        yield Result("provisioning-api", Grade.OK, f"it is served at {some_of(api.served)}")
+        yield CheckResult("provisioning-api", Grade.OK, f"it is served at {some_of(api.served)}")
 
 
-def check_metrics(settings: Settings) -> Result:
+def check_metrics(settings: Settings) -> CheckResult:
     if not settings.audit.metrics_url:
-        return Result("kueue-metrics", Grade.SKIPPED, "audit.metricsUrl is not set; the audit works without it")
+        return CheckResult("kueue-metrics", Grade.SKIPPED, "audit.metricsUrl is not set; the audit works without it")
     try:
         queues = scrape(settings.audit, settings.api.timeout)
     except WebError as error:
         fix = "Correct audit.metricsUrl, metricsTokenFile or metricsCaFile. Kueue serves HTTPS on port 8443."
-        return Result("kueue-metrics", Grade.PROBLEM, str(error), fix)
-    return Result("kueue-metrics", Grade.OK, f"it has admissions for {len(queues):,} ClusterQueue(s)")
+        return CheckResult("kueue-metrics", Grade.PROBLEM, str(error), fix)
+    return CheckResult("kueue-metrics", Grade.OK, f"it has admissions for {len(queues):,} ClusterQueue(s)")
 
 
-def check_slack(settings: Settings) -> Result:
+def check_slack(settings: Settings) -> CheckResult:
     if not settings.slack.configured:
-        return Result("slack", Grade.SKIPPED, "no webhook is set, so alerts go only to the log and the metrics")
+        return CheckResult("slack", Grade.SKIPPED, "no webhook is set, so alerts go only to the log and the metrics")
     try:
         if settings.slack.webhook_url_file:
             read_secret_url(settings.slack.webhook_url_file, "slack.webhookUrlFile")
     except WebError as error:
-        return Result("slack", Grade.PROBLEM, str(error), "Put the webhook's URL, and nothing else, in that file.")
-    return Result("slack", Grade.OK, "a webhook is set. Nothing was posted; `kueue-gc audit --notify` tries it")
+        return CheckResult("slack", Grade.PROBLEM, str(error), "Put the webhook's URL, and nothing else, in that file.")
+    return CheckResult("slack", Grade.OK, "a webhook is set. Nothing was posted; `kueue-gc audit --notify` tries it")

@@ -9,17 +9,17 @@ from kueue_gc.audit.read_queues import read_cluster_queues, read_local_queues
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.queries import NAMESPACE_QUERY
 from kueue_gc.config.settings import Settings
-from kueue_gc.core.facts import open_case
+from kueue_gc.core.facts import gather_facts
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import UNRECOGNISED, WORKLOAD
 from kueue_gc.core.selectors import is_glob, matches_any
-from kueue_gc.doctor.result import Grade, Result, skipped, some_of
+from kueue_gc.doctor.result import CheckResult, Grade, skipped, some_of
 
 Names = Sequence[tuple[str, Sequence[str]]]  # a setting's key, and the names or globs in it
 
 
-def check_owner_kinds(inventory: Inventory, policy: Policy) -> Iterator[Result]:
+def check_owner_kinds(inventory: Inventory, policy: Policy) -> Iterator[CheckResult]:
     counts = Counter(kind for each in inventory.workloads for kind in {ref.kind for ref in each.owners} - {WORKLOAD})
     fine = []
     for kind, count in sorted(counts.items()):
@@ -28,47 +28,53 @@ def check_owner_kinds(inventory: Inventory, policy: Policy) -> Iterator[Result]:
         problem = next((listing.problem for listing in listings if listing.problem), None)
         if problem:
             fix = "Grant the permission, or install the kind's CRD again. Until then they are kept."
-            yield Result("owner-kinds", Grade.PROBLEM, f"{owned}, which cannot be read: {problem}", fix)
+            yield CheckResult("owner-kinds", Grade.PROBLEM, f"{owned}, which cannot be read: {problem}", fix)
         if kind == UNRECOGNISED:
             detail = f"{count:,} Workload(s) have lost their owner reference, and their names show no known kind"
-            yield Result("owner-kinds", Grade.PROBLEM, detail, "Add the kind to ownerKinds. Until then they are kept.")
+            yield CheckResult(
+                "owner-kinds", Grade.PROBLEM, detail, "Add the kind to ownerKinds. Until then they are kept."
+            )
         elif kind not in policy.owner_rules:
             entry = f'{{group: "{kind.group}", kind: {kind.name}, succeeded: {{condition: Succeeded}}}}'
             fix = f"Add it to ownerKinds, with the condition that it really sets: {entry}"
-            yield Result("owner-kinds", Grade.PROBLEM, f"{owned}, which has no rule for when it is done", fix)
+            yield CheckResult("owner-kinds", Grade.PROBLEM, f"{owned}, which has no rule for when it is done", fix)
         elif not problem:
             fine.append(str(kind))
     if fine or not counts:
         detail = f"can read, and has a rule for, {some_of(fine, 20)}" if fine else "no Workload in scope has an owner"
-        yield Result("owner-kinds", Grade.OK, detail)
+        yield CheckResult("owner-kinds", Grade.OK, detail)
 
 
-def check_rules(inventory: Inventory, policy: Policy) -> Iterator[Result]:
-    cases = (open_case(workload, inventory, policy) for workload in inventory.workloads)
-    counts = Counter(case.retention.rule for case in cases if case)
+def check_rules(inventory: Inventory, policy: Policy) -> Iterator[CheckResult]:
+    cases = (gather_facts(workload, inventory, policy) for workload in inventory.workloads)
+    counts = Counter(facts.retention.rule for facts in cases if facts)
     if inventory.workloads and not counts:
         detail = f"scope.selector matches none of {len(inventory.workloads):,} Workload(s)"
-        yield Result("rules", Grade.PROBLEM, detail, "Correct it. It sees the labels of a Workload and of its owner.")
+        yield CheckResult(
+            "rules", Grade.PROBLEM, detail, "Correct it. It sees the labels of a Workload and of its owner."
+        )
     unread_owners = any(listing.problem for listing in inventory.owners.values())
     for each in policy.rules:
         rule = f"rule {each.rule}"
         if counts[each.rule]:
-            yield Result("rules", Grade.OK, f"{rule} applies to {counts[each.rule]:,} Workload(s)")
+            yield CheckResult("rules", Grade.OK, f"{rule} applies to {counts[each.rule]:,} Workload(s)")
         elif not counts:
-            yield Result("rules", Grade.SKIPPED, f"{rule}: there is no Workload in scope to try it on")
+            yield CheckResult("rules", Grade.SKIPPED, f"{rule}: there is no Workload in scope to try it on")
         elif policy.scope.only:
-            yield Result("rules", Grade.SKIPPED, f"{rule} applies to nothing here, but --namespace hides the rest")
+            yield CheckResult("rules", Grade.SKIPPED, f"{rule} applies to nothing here, but --namespace hides the rest")
         elif unread_owners and each.match.selector.terms:
-            yield Result("rules", Grade.SKIPPED, f"{rule} selects by label, and some owners' labels cannot be read")
+            yield CheckResult(
+                "rules", Grade.SKIPPED, f"{rule} selects by label, and some owners' labels cannot be read"
+            )
         else:
             fix = (
                 "Correct its match, or move it above a broader rule, since the first match wins. "
                 "If it is for Workloads that are yet to come, leave it."
             )
-            yield Result("rules", Grade.PROBLEM, f"{rule} applies to none of {counts.total():,} Workload(s)", fix)
+            yield CheckResult("rules", Grade.PROBLEM, f"{rule} applies to none of {counts.total():,} Workload(s)", fix)
 
 
-def check_queue_names(cluster: Cluster, settings: Settings) -> Iterator[Result]:
+def check_queue_names(cluster: Cluster, settings: Settings) -> Iterator[CheckResult]:
     audit, rules = settings.audit, settings.retention.rules
     of_cluster_queues: Names = [
         ("audit.clusterQueues", audit.cluster_queues),
@@ -88,7 +94,7 @@ def check_queue_names(cluster: Cluster, settings: Settings) -> Iterator[Result]:
                 yield skipped("queue-names", error)
 
 
-def check_namespaces(cluster: Cluster, settings: Settings) -> Iterator[Result]:
+def check_namespaces(cluster: Cluster, settings: Settings) -> Iterator[CheckResult]:
     scope = settings.scope
     names: Names = [("scope.namespaces", scope.namespaces), ("scope.excludeNamespaces", scope.exclude_namespaces)]
     patterns = [*scope.namespaces, *scope.exclude_namespaces]
@@ -100,7 +106,7 @@ def check_namespaces(cluster: Cluster, settings: Settings) -> Iterator[Result]:
         yield from _unmatched("namespaces", "Namespace", names, existing)
 
 
-def _unmatched(check: str, kind: str, names: Names, existing: Collection[str]) -> Iterator[Result]:
+def _unmatched(check: str, kind: str, names: Names, existing: Collection[str]) -> Iterator[CheckResult]:
     missing = [
         (key, pattern)
         for key, patterns in names
@@ -109,6 +115,6 @@ def _unmatched(check: str, kind: str, names: Names, existing: Collection[str]) -
     ]
     for key, pattern in missing:
         fix = f"Correct it or drop it. These exist: kubectl get {kind.lower()}s{' -A' if kind == 'LocalQueue' else ''}"
-        yield Result(check, Grade.PROBLEM, f"{pattern} in {key} matches no {kind}", fix)
+        yield CheckResult(check, Grade.PROBLEM, f"{pattern} in {key} matches no {kind}", fix)
     if not missing:
-        yield Result(check, Grade.OK, f"each {kind} that the config names exists")
+        yield CheckResult(check, Grade.OK, f"each {kind} that the config names exists")

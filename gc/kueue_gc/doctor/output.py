@@ -8,12 +8,12 @@ from rich.text import Text
 
 from kueue_gc.console.terminal import open_console, say
 from kueue_gc.console.text import printable
-from kueue_gc.doctor.result import Grade, Result
+from kueue_gc.doctor.result import CheckResult, Grade
 
 _STYLES = {Grade.OK: "green", Grade.WARNING: "yellow", Grade.PROBLEM: "bold red", Grade.SKIPPED: "dim"}
 
 
-def doctor_document(results: Sequence[Result]) -> dict[str, Any]:
+def doctor_document(results: Sequence[CheckResult]) -> dict[str, Any]:
     counts = Counter(result.grade for result in results)
     return {
         "ok": not counts[Grade.PROBLEM],
@@ -25,7 +25,7 @@ def doctor_document(results: Sequence[Result]) -> dict[str, Any]:
     }
 
 
-def write_doctor_table(results: Sequence[Result]) -> None:
+def write_doctor_table(results: Sequence[CheckResult]) -> None:
     """Lines are left to the terminal to wrap, so that a fix can be copied in one piece."""
     console = open_console()
     width = max(len(result.check) for result in results)

@@ -12,7 +12,7 @@ from kueue_gc.api.resources import CRDS, LEASES, NAMESPACES, PODS, Resource
 from kueue_gc.audit.rules.queue_findings import KUEUE_LEASE
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.policy import Scope
-from kueue_gc.doctor.result import Grade, Result, skipped, some_of
+from kueue_gc.doctor.result import CheckResult, Grade, skipped, some_of
 
 _EVERYWHERE = ("",)
 
@@ -73,7 +73,7 @@ def needs(
         yield Need(("get",), LEASES, where, "the audit skips kueue-down", KUEUE_LEASE, optional=True)
 
 
-def check_permissions(client: Client, wanted: Iterator[Need]) -> Iterator[Result]:
+def check_permissions(client: Client, wanted: Iterator[Need]) -> Iterator[CheckResult]:
     ask = cache(partial(is_allowed, client))
 
     def allowed(need: Need, verb: str, namespace: str) -> bool:
@@ -92,17 +92,17 @@ def check_permissions(client: Client, wanted: Iterator[Need]) -> Iterator[Result
         if lacking:
             yield _missing(need, lacking)
         elif need.namespaces:
-            yield Result("permissions", Grade.OK, f"may {_describe(need, need.verbs, set(need.namespaces))}")
+            yield CheckResult("permissions", Grade.OK, f"may {_describe(need, need.verbs, set(need.namespaces))}")
 
 
-def _missing(need: Need, lacking: set[tuple[str, str]]) -> Result:
+def _missing(need: Need, lacking: set[tuple[str, str]]) -> CheckResult:
     verbs = tuple(verb for verb in need.verbs if any(verb == each for each, _ in lacking))
     namespaces = {namespace for _, namespace in lacking}
     rule = {"apiGroups": [need.resource.group], "resources": [need.resource.plural], "verbs": verbs}
     rule |= {"resourceNames": [need.name]} if need.name else {}
     role = "a ClusterRole" if "" in namespaces else f"a Role in {some_of(namespaces)}"
     otherwise = "the daemon cannot follow changes" if verbs == ("watch",) else need.otherwise
-    return Result(
+    return CheckResult(
         "permissions",
         Grade.WARNING if need.optional else Grade.PROBLEM,
         f"may not {_describe(need, verbs, namespaces)}, so {otherwise}",

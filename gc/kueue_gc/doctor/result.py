@@ -15,17 +15,17 @@ class Grade(StrEnum):
 
 
 @dataclass(frozen=True)
-class Result:
+class CheckResult:
     check: str
     grade: Grade
     detail: str
     fix: str | None = None
 
 
-def skipped(check: str, error: ClusterError) -> Result:
+def skipped(check: str, error: ClusterError) -> CheckResult:
     """A refusal is given in the API server's own words, since ours would advise running `doctor`."""
     refusal = error.message if isinstance(error, ApiError) and error.forbidden else None
-    return Result(check, Grade.SKIPPED, refusal or str(error))
+    return CheckResult(check, Grade.SKIPPED, refusal or str(error))
 
 
 def some_of(names: Collection[str], most: int = 5) -> str:

@@ -14,7 +14,7 @@ from kueue_gc.cluster.decode_owner import OwnerDecoder, decode_namespace
 from kueue_gc.cluster.decode_workload import WorkloadDecoder
 from kueue_gc.cluster.metadata import kind_of
 from kueue_gc.config.errors import ConfigError
-from kueue_gc.core.evidence import is_orphan, may_account_for_pods, sight_owners
+from kueue_gc.core.evidence import is_orphan, may_account_for_pods, resolve_owners
 from kueue_gc.core.inventory import Inventory, Listing
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import NAMESPACE, POD, UNRECOGNISED, WORKLOAD, Kind, Namespace, Owner, Workload
@@ -102,7 +102,7 @@ class _Collection:
         if unseen and self._policy.annotations:
             warnings.append(f"the dump has no Namespace for {_some(unseen)}, so annotations there are not seen")
         inventory = Inventory(workloads, owners, self._namespaces | {name: Namespace(name) for name in unseen})
-        if open_ended and (orphans := sum(is_orphan(sight_owners(each, inventory)) for each in workloads)):
+        if open_ended and (orphans := sum(is_orphan(resolve_owners(each, inventory)) for each in workloads)):
             warnings.append(
                 f"nothing marks the end of {_some(set(open_ended))}, so a cut would not show; {orphans:,} "
                 "Workload(s) are orphans only if no owner was cut off. A List from kubectl leaves no doubt"

@@ -11,9 +11,9 @@ from kueue_gc.report.report import Report
 
 def explanation(report: Report, verdict: Verdict) -> dict[str, Any]:
     plan, workload, rank = report.plan, verdict.workload, verdict.rank
-    case = plan.case(verdict)
-    setting = deciding_setting(verdict, case, plan.policy)
-    ttl = None if case.orphan and not case.override.ttl else case.ttl
+    facts = plan.facts(verdict)
+    setting = deciding_setting(verdict, facts, plan.policy)
+    ttl = None if facts.orphan and not facts.override.ttl else facts.ttl
     return report.entry(verdict) | {
         "warnings": list(report.warnings),
         "setting": setting and {"value": setting.value, "source": setting.source},
@@ -22,16 +22,16 @@ def explanation(report: Report, verdict: Verdict) -> dict[str, Any]:
             "admitted_at": format_time(workload.admitted_at),
             "finished_at": format_time(workload.finished_at),
             "finish_reason": workload.finish_reason or None,
-            "failed": case.failed,
+            "failed": facts.failed,
             "holds_quota": workload.holds_quota and workload.finished_at is None,
             "local_queue": workload.local_queue,
             "cluster_queue": workload.cluster_queue,
             "owners": [
                 {"kind": owner.kind, "name": owner.name, "state": owner.state.value, "note": owner.note}
-                for owner in case.owners
+                for owner in facts.owners
             ],
             "ttl": ttl and {"value": format_duration(ttl.value), "source": ttl.source},
-            "group": rank and {"by": case.retention.group_by.value, "key": rank.group.key, "newer": rank.newer},
+            "group": rank and {"by": facts.retention.group_by.value, "key": rank.group.key, "newer": rank.newer},
         },
     }
 

@@ -74,7 +74,7 @@ class Report:
     def entry(self, verdict: Verdict) -> dict[str, Any]:
         plan, workload = self.plan, verdict.workload
         result = self.sweep.of(verdict) if self.sweep else None
-        why = detail(verdict, plan.case(verdict), plan.policy, plan.at)
+        why = detail(verdict, plan.facts(verdict), plan.policy, plan.at)
         return {
             "namespace": workload.namespace,
             "name": workload.name,

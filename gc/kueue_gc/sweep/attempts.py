@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from kueue_gc.cluster.metadata import Metadata
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.records import KUEUE_FINALIZER
-from kueue_gc.sweep.outcome import CHANGED, Outcome, Result
+from kueue_gc.sweep.outcome import CHANGED, Outcome, RemovalResult
 
-RELEASED_BUT_HELD = Result(Outcome.TERMINATING, "held by another party's finalizer", released=True)
+RELEASED_BUT_HELD = RemovalResult(Outcome.TERMINATING, "held by another party's finalizer", released=True)
 
 
 @dataclass(eq=False)
@@ -23,10 +23,10 @@ class Attempts:
     def wrote(self) -> bool:
         return self.maybe_deleted or self.accepted or self.maybe_released
 
-    def vanished(self) -> Result:
-        return Result(Outcome.DELETED if self.wrote else Outcome.GONE, released=self.maybe_released)
+    def vanished(self) -> RemovalResult:
+        return RemovalResult(Outcome.DELETED if self.wrote else Outcome.GONE, released=self.maybe_released)
 
-    def catch_up(self, current: Metadata) -> Result | None:
+    def catch_up(self, current: Metadata) -> RemovalResult | None:
         """Takes in the Workload as it is now. Gives a result if there is nothing more to do, or to dare."""
         workload = self.planned.workload
         if self.maybe_deleted and not self.accepted and current.deletion_timestamp:
@@ -38,7 +38,7 @@ class Attempts:
             return RELEASED_BUT_HELD
         return None if current.resource_version == (self.held_version or workload.resource_version) else CHANGED
 
-    def conclude(self, result: Result) -> Result:
+    def conclude(self, result: RemovalResult) -> RemovalResult:
         """The last attempt's result, in the light of the earlier ones."""
         unfinished = result.outcome in (Outcome.DEFERRED, Outcome.FAILED)
         if self.accepted:

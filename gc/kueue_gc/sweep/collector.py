@@ -15,7 +15,7 @@ from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.decision import Action, Verdict
 from kueue_gc.core.plan import Plan, make_plan
-from kueue_gc.sweep.outcome import Result, SweepResult
+from kueue_gc.sweep.outcome import RemovalResult, SweepResult
 from kueue_gc.sweep.pacer import Pacer
 from kueue_gc.sweep.removal import Remover
 from kueue_gc.sweep.sweep import Sweep
@@ -40,7 +40,7 @@ class Collector:
         plan: Plan,
         stop: threading.Event,
         is_leader: Callable[[], bool],
-        on_result: Callable[[Verdict, Result], None],
+        on_result: Callable[[Verdict, RemovalResult], None],
     ) -> SweepResult | None:
         """Carries out the plan that `plan` just gave. None in a dry run."""
         assert self._workloads

@@ -19,7 +19,7 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class RemovalResult:
     outcome: Outcome
     note: str | None = None
     accepted: bool = False  # the API server took our delete, whatever came of it
@@ -28,17 +28,17 @@ class Result:
     error: ClusterError | None = None
 
 
-DEFERRED = Result(Outcome.DEFERRED)
-CHANGED = Result(Outcome.CHANGED, "it changed after the plan was made")
+DEFERRED = RemovalResult(Outcome.DEFERRED)
+CHANGED = RemovalResult(Outcome.CHANGED, "it changed after the plan was made")
 
 
 @dataclass(frozen=True)
 class SweepResult:
     due: int
-    taken: Mapping[str, Result] = field(default_factory=dict)  # by UID
+    taken: Mapping[str, RemovalResult] = field(default_factory=dict)  # by UID
     gave_up: str | None = None  # why it ended early, unless it was asked to
 
-    def of(self, verdict: Verdict) -> Result | None:
+    def of(self, verdict: Verdict) -> RemovalResult | None:
         return self.taken.get(verdict.workload.uid, DEFERRED) if verdict.action is Action.DELETE else None
 
     @property

@@ -6,12 +6,12 @@ from kueue_gc.core.decision import Verdict
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.quantities import format_quantity
-from kueue_gc.sweep.outcome import Outcome, Result
+from kueue_gc.sweep.outcome import Outcome, RemovalResult
 
 log = structlog.get_logger()
 
 
-def log_result(plan: Plan, verdict: Verdict, result: Result) -> None:
+def log_result(plan: Plan, verdict: Verdict, result: RemovalResult) -> None:
     workload = verdict.workload
     entry = log.bind(
         namespace=workload.namespace,
@@ -25,22 +25,22 @@ def log_result(plan: Plan, verdict: Verdict, result: Result) -> None:
     )
     if result.outcome is Outcome.FAILED:
         # If it did go, no later sweep will see it, and this is the only trace.
-        entry.error("delete_failed", **(_particulars(plan, verdict) if result.in_doubt else {}))
+        entry.error("delete_failed", **(_record_fields(plan, verdict) if result.in_doubt else {}))
     elif result.outcome is Outcome.TERMINATING and not result.released:
         entry.warning("finalizer_not_released")
     elif result.outcome in (Outcome.GONE, Outcome.CHANGED):
         entry.info("delete_skipped")
     if result.accepted or result.released or result.outcome is Outcome.DELETED:
-        particulars = _particulars(plan, verdict)
-        entry.info("workload_deleted", **particulars, finalizer_released=result.released, at_every_level=True)
+        fields = _record_fields(plan, verdict)
+        entry.info("workload_deleted", **fields, finalizer_released=result.released, at_every_level=True)
 
 
-def _particulars(plan: Plan, verdict: Verdict) -> dict[str, object]:
+def _record_fields(plan: Plan, verdict: Verdict) -> dict[str, object]:
     workload = verdict.workload
     return {
         "local_queue": workload.local_queue,
         "cluster_queue": workload.cluster_queue,
-        "failed": plan.case(verdict).failed,
+        "failed": plan.facts(verdict).failed,
         "created_at": format_time(workload.created_at),
         "admitted_at": format_time(workload.admitted_at),
         "finished_at": format_time(workload.finished_at),

@@ -15,7 +15,7 @@ from kueue_gc.core.plan import decide_again
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import KUEUE_FINALIZER, Workload
 from kueue_gc.sweep.attempts import RELEASED_BUT_HELD, Attempts
-from kueue_gc.sweep.outcome import CHANGED, DEFERRED, Outcome, Result
+from kueue_gc.sweep.outcome import CHANGED, DEFERRED, Outcome, RemovalResult
 from kueue_gc.sweep.pacer import Pacer
 
 _SLOW_WEBHOOK = 1.0  # seconds
@@ -31,7 +31,7 @@ class Remover:
     stop: threading.Event
     _webhook_hangs: bool = False
 
-    def remove(self, attempts: Attempts) -> Result:
+    def remove(self, attempts: Attempts) -> RemovalResult:
         """The last attempt's result."""
         count, overtaken, previous = 0, 0, None
         while self.pacer.wait_for_turn(self.stop):
@@ -39,22 +39,22 @@ class Remover:
                 return self._attempt(attempts)
             except StaleEvidenceError as error:
                 if (overtaken := overtaken + 1) == ATTEMPTS:
-                    return Result(Outcome.FAILED, f"{error}, {overtaken} times in a row", error=error)
+                    return RemovalResult(Outcome.FAILED, f"{error}, {overtaken} times in a row", error=error)
             except (WriteRefusedError, StoppedError) as error:
-                return Result(Outcome.DEFERRED, str(error), error=error)
+                return RemovalResult(Outcome.DEFERRED, str(error), error=error)
             except ApiError as error:
                 count += 1
-                if error.strain:
+                if error.is_transient:
                     self.pacer.strained(min(error.retry_after or 0, LONGEST_RETRY_AFTER))
                 delay, previous = retry_delay(error, count, previous), error
                 if delay is None:
-                    return Result(Outcome.FAILED, str(error), error=error)
+                    return RemovalResult(Outcome.FAILED, str(error), error=error)
                 self.stop.wait(delay)
             except ClusterError as error:
-                return Result(Outcome.FAILED, str(error), error=error)
+                return RemovalResult(Outcome.FAILED, str(error), error=error)
         return DEFERRED
 
-    def _attempt(self, attempts: Attempts) -> Result:
+    def _attempt(self, attempts: Attempts) -> RemovalResult:
         workload = attempts.planned.workload
         current = None
         if workload.terminating_since is not None or attempts.wrote:
@@ -65,7 +65,7 @@ class Remover:
 
         gate = self.gate.for_evidence_read_from_now()
         if refusal := self._check_again(attempts.planned):
-            return Result(Outcome.CHANGED, refusal)
+            return RemovalResult(Outcome.CHANGED, refusal)
         if self.stop.is_set():
             return DEFERRED
         # One that is terminating gets no second DELETE, which would override the first one's propagation.
@@ -73,7 +73,7 @@ class Remover:
             return self._release(gate, current, attempts)
         return self._delete(gate, attempts)
 
-    def _delete(self, gate: Gate, attempts: Attempts) -> Result:
+    def _delete(self, gate: Gate, attempts: Attempts) -> RemovalResult:
         workload = attempts.planned.workload
         started, attempts.writing = time.monotonic(), True
         try:
@@ -90,11 +90,11 @@ class Remover:
             attempts.writing = False
         self.pacer.answered(time.monotonic() - started)
         if held is None:
-            return Result(Outcome.DELETED)
+            return RemovalResult(Outcome.DELETED)
         attempts.held_version = held.resource_version
         return self._release(gate, held, attempts)
 
-    def _after_conflict(self, workload: Workload, attempts: Attempts) -> Result:
+    def _after_conflict(self, workload: Workload, attempts: Attempts) -> RemovalResult:
         """The change may be our own earlier delete, landing late. That is worth one more attempt."""
         if (current := self._look_up(workload)) is None:
             return attempts.vanished()
@@ -107,19 +107,19 @@ class Remover:
         decided = decide_again(planned, fresh, self.policy, now)
         if decided is None:
             return "its owner's labels changed after the plan was made"
-        case, verdict = decided
+        facts, verdict = decided
         same_grounds = verdict.reason is planned.reason or {verdict.reason, planned.reason} == _BY_RETENTION
         if verdict.action is Action.KEEP or not same_grounds:
-            return f"now {verdict.reason}: {detail(verdict, case, self.policy, now)}"
+            return f"now {verdict.reason}: {detail(verdict, facts, self.policy, now)}"
         return None
 
-    def _release(self, gate: Gate, held: Metadata, attempts: Attempts) -> Result:
+    def _release(self, gate: Gate, held: Metadata, attempts: Attempts) -> RemovalResult:
         workload = attempts.planned.workload
         waiting = f"held by {', '.join(held.finalizers or ())}"
         if KUEUE_FINALIZER not in (held.finalizers or ()) or not self.policy.release_finalizers:
-            return Result(Outcome.TERMINATING, waiting)
+            return RemovalResult(Outcome.TERMINATING, waiting)
         if self._webhook_hangs:
-            return Result(Outcome.TERMINATING, f"{waiting}; not released, as a webhook is timing out")
+            return RemovalResult(Outcome.TERMINATING, f"{waiting}; not released, as a webhook is timing out")
         started, attempts.writing = time.monotonic(), True
         try:
             gone = gate.release(workload, held)
@@ -134,12 +134,12 @@ class Remover:
             # Kueue's webhooks go down with it. Deletes still work then, and must not wait for each timeout.
             if error.from_webhook:
                 self._webhook_hangs |= time.monotonic() - started > _SLOW_WEBHOOK
-                return Result(Outcome.TERMINATING, f"{waiting}; {error}")
+                return RemovalResult(Outcome.TERMINATING, f"{waiting}; {error}")
             attempts.maybe_released |= error.may_have_applied
             raise
         finally:
             attempts.writing = False
-        return Result(Outcome.DELETED, released=True) if gone else RELEASED_BUT_HELD
+        return RemovalResult(Outcome.DELETED, released=True) if gone else RELEASED_BUT_HELD
 
     def _look_up(self, workload: Workload) -> Metadata | None:
         target = self.gate.workloads.at(workload.namespace, workload.name)

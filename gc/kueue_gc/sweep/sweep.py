@@ -14,20 +14,20 @@ from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Kind
 from kueue_gc.sweep.attempts import Attempts
-from kueue_gc.sweep.outcome import DEFERRED, Outcome, Result, SweepResult
+from kueue_gc.sweep.outcome import DEFERRED, Outcome, RemovalResult, SweepResult
 from kueue_gc.sweep.record import log_result
 from kueue_gc.sweep.removal import Remover
 
 log = structlog.get_logger()
 
 # Failures in a row, each after its own retries, that say more of the server than of the Workloads.
-_UNANSWERED = 3
-_FAILING = 10
+_MOST_UNANSWERED = 3
+_MOST_FAILURES = 10
 
 EXIT_GRACE = 4.0  # seconds for requests in flight, once the process is ending
 
 
-class _Lane(NamedTuple):
+class FailureGroup(NamedTuple):
     """Workloads that take the same requests to remove, so that what blocks one blocks them all, and no others."""
 
     namespace: str
@@ -36,20 +36,20 @@ class _Lane(NamedTuple):
     needs_patch: bool
 
 
-def _lane(verdict: Verdict) -> _Lane:
+def _failure_group(verdict: Verdict) -> FailureGroup:
     workload = verdict.workload
     kinds = frozenset(ref.kind for ref in workload.owners)
-    return _Lane(workload.namespace, kinds, workload.terminating_since is None, workload.held_by_kueue)
+    return FailureGroup(workload.namespace, kinds, workload.terminating_since is None, workload.held_by_kueue)
 
 
 class Sweep:
-    def __init__(self, plan: Plan, remover: Remover, on_result: Callable[[Verdict, Result], None]) -> None:
+    def __init__(self, plan: Plan, remover: Remover, on_result: Callable[[Verdict, RemovalResult], None]) -> None:
         self._plan, self._remover, self._on_result = plan, remover, on_result
         self._stop = remover.stop
         self._lock = threading.Lock()
-        self._taken: dict[str, Result] = {}
+        self._taken: dict[str, RemovalResult] = {}
         self._server_failures = 0
-        self._obstacles: Counter[_Lane] = Counter()  # in a row
+        self._consecutive_failures: Counter[FailureGroup] = Counter()  # in a row
         self._in_flight: set[Attempts] = set()
         self._gave_up: str | None = None
 
@@ -91,44 +91,44 @@ class Sweep:
                 return
             attempts = Attempts(verdict)
             with self._lock:
-                if self._obstacles[_lane(verdict)] >= _FAILING:
+                if self._consecutive_failures[_failure_group(verdict)] >= _MOST_FAILURES:
                     continue
                 self._in_flight.add(attempts)
             try:
                 result = self._remover.remove(attempts)
             except Exception as error:
                 log.exception("unexpected_error", workload=verdict.workload.key)
-                result = Result(Outcome.FAILED, f"unexpected {type(error).__name__}")
+                result = RemovalResult(Outcome.FAILED, f"unexpected {type(error).__name__}")
             with self._lock:
                 if attempts in self._in_flight:
                     self._finish(attempts, result)
 
-    def _finish(self, attempts: Attempts, result: Result) -> None:
+    def _finish(self, attempts: Attempts, result: RemovalResult) -> None:
         self._in_flight.remove(attempts)
         verdict, result = attempts.planned, attempts.conclude(result)
         self._taken[verdict.workload.uid] = result
-        self._watch_for_trouble(_lane(verdict), result)
+        self._count_failures(_failure_group(verdict), result)
         log_result(self._plan, verdict, result)
         self._on_result(verdict, result)
 
-    def _watch_for_trouble(self, lane: _Lane, result: Result) -> None:
+    def _count_failures(self, group: FailureGroup, result: RemovalResult) -> None:
         error = result.error
         if isinstance(error, WriteRefusedError):
             self._give_up(error)
         elif result.outcome is not Outcome.FAILED or not error:
-            self._server_failures = self._obstacles[lane] = 0
-        elif not isinstance(error, ApiError) or error.strain or error.status == 401:
+            self._server_failures = self._consecutive_failures[group] = 0
+        elif not isinstance(error, ApiError) or error.is_transient or error.status == 401:
             self._server_failures += 1
             answered = isinstance(error, ApiError) and error.status
             told_to_leave = isinstance(error, ApiError) and (error.retry_after or 0) > LONGEST_RETRY_AFTER
-            if told_to_leave or self._server_failures >= (_FAILING if answered else _UNANSWERED):
+            if told_to_leave or self._server_failures >= (_MOST_FAILURES if answered else _MOST_UNANSWERED):
                 self._give_up(error)
         # A missing permission or endpoint, or a webhook that is down. One that answers is judging the object.
         elif error.status >= 500 if error.from_webhook else error.status in (403, 404):
-            self._obstacles[lane] += 1
-            if self._obstacles[lane] == _FAILING:
+            self._consecutive_failures[group] += 1
+            if self._consecutive_failures[group] == _MOST_FAILURES:
                 note = "Workloads like these wait for the next sweep"
-                log.warning("deletes_set_aside", namespace=lane.namespace, error=str(error), note=note)
+                log.warning("deletes_set_aside", namespace=group.namespace, error=str(error), note=note)
 
     def _give_up(self, error: ClusterError) -> None:
         if not self._stop.is_set():

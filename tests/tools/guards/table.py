@@ -28,7 +28,7 @@ GUARDS = (
     Guard(
         "owner-check",
         "core/decision.py",
-        "if case.owner_in(State.RUNNING):",
+        "if facts.owner_in(State.RUNNING):",
         "if False:",
         _GATE,
         "whose_job_still_runs",
@@ -86,7 +86,7 @@ GUARDS = (
     Guard(
         "login-gate",
         "cluster/gate.py",
-        "self.client.credentials.paused - self.paused > LONGEST_PAUSE",
+        "waited > LONGEST_LOGIN_WAIT",
         "False",
         "tests/sweep/test_faults_of_login.py",
         "once and runs_again",

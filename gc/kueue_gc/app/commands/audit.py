@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import click
 
-from kueue_gc.app.exit_status import Status
+from kueue_gc.app.exit_status import ExitStatus
 from kueue_gc.app.options import Options, common_options, output_option
 from kueue_gc.config.errors import ConfigError
 from kueue_gc.console.text import complain
@@ -30,7 +30,7 @@ def audit(options: Options, output: str, notify: bool, every_finding: bool) -> N
     from kueue_gc.audit.auditor import Auditor
     from kueue_gc.audit.document import audit_document
     from kueue_gc.audit.messages import audit_messages
-    from kueue_gc.audit.rules.audit import Health
+    from kueue_gc.audit.rules.audit import AuditStatus
     from kueue_gc.slack.webhook import Slack, SlackError
 
     settings = options.settings()
@@ -49,7 +49,11 @@ def audit(options: Options, output: str, notify: bool, every_finding: bool) -> N
         from kueue_gc.audit.table import write_audit_table
 
         write_audit_table(result, name, every_finding)
-    status = {Health.NOMINAL: Status.FINE, Health.ALERT: Status.ALERT, Health.UNKNOWN: Status.FAILED}[result.status]
+    status = {
+        AuditStatus.NOMINAL: ExitStatus.FINE,
+        AuditStatus.ALERT: ExitStatus.ALERT,
+        AuditStatus.UNKNOWN: ExitStatus.FAILED,
+    }[result.status]
     errors = list(result.errors)
     if notify:
         slack = Slack()
@@ -58,7 +62,7 @@ def audit(options: Options, output: str, notify: bool, every_finding: bool) -> N
                 slack.post(settings.slack, text, threading.Event())
         except SlackError as error:
             errors.append(str(error))
-            status = Status.FAILED
+            status = ExitStatus.FAILED
     for line in errors:
         complain(line)
     sys.exit(status)

@@ -3,7 +3,7 @@ import sys
 
 import click
 
-from kueue_gc.app.exit_status import Status
+from kueue_gc.app.exit_status import ExitStatus
 from kueue_gc.app.options import Options, common_options, output_option
 
 
@@ -38,4 +38,4 @@ def doctor(options: Options, output: str, once: bool, dry_run: bool | None) -> N
     problems = [result for result in results if result.grade is Grade.PROBLEM]
     if problems and problems[0].check == CONNECTION:
         raise ClusterError(problems[0].detail)
-    sys.exit(Status.ALERT if problems else Status.FINE)
+    sys.exit(ExitStatus.ALERT if problems else ExitStatus.FINE)

@@ -17,12 +17,12 @@ from kueue_gc.audit.rules.queue_checks import (
     measure,
 )
 from kueue_gc.audit.rules.queue_findings import queue_findings
-from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, Admissions, Survey, waiting_since
+from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, Admissions, QueueSnapshot, waiting_since
 from kueue_gc.audit.rules.workload_findings import DIAGNOSES, workload_findings
 from kueue_gc.core.selectors import admits, is_glob, matches_any
 
 
-class Health(StrEnum):
+class AuditStatus(StrEnum):
     ALERT = "ALERT"
     UNKNOWN = "UNKNOWN"
     NOMINAL = "NOMINAL"
@@ -39,10 +39,10 @@ class QueueAudit:
     exists: bool = True  # as far as is known
 
     @property
-    def status(self) -> Health:
+    def status(self) -> AuditStatus:
         if self.breaches or self.findings:
-            return Health.ALERT
-        return Health.NOMINAL if self.figures.complete else Health.UNKNOWN
+            return AuditStatus.ALERT
+        return AuditStatus.NOMINAL if self.figures.complete else AuditStatus.UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,10 @@ class Audit:
     warnings: tuple[str, ...]
 
     @property
-    def status(self) -> Health:
+    def status(self) -> AuditStatus:
         if self.findings or any(queue.breaches for queue in self.queues):
-            return Health.ALERT
-        return Health.UNKNOWN if self.errors else Health.NOMINAL
+            return AuditStatus.ALERT
+        return AuditStatus.UNKNOWN if self.errors else AuditStatus.NOMINAL
 
     @property
     def loose_findings(self) -> tuple[Finding, ...]:
@@ -68,18 +68,22 @@ class Audit:
         return tuple(finding for finding in self.findings if finding.cluster_queue not in names)
 
 
-def make_audit(survey: Survey, policy: AuditPolicy, now: float) -> Audit:
-    found = (*queue_findings(survey, policy, now), *workload_findings(survey, policy, now))
+def make_audit(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Audit:
+    found = (*queue_findings(snapshot, policy, now), *workload_findings(snapshot, policy, now))
     wanted = (each for each in found if not each.cluster_queue or admits(policy.cluster_queues, each.cluster_queue))
     findings = tuple(finding for group in by_kind(wanted).values() for finding in group)
     of_queue: dict[str | None, list[Finding]] = {}
     for finding in findings:
         of_queue.setdefault(finding.cluster_queue, []).append(finding)
 
-    blind, existing, waits = survey.cluster_queues is None, survey.cluster_queues or {}, longest_waits(survey, now)
+    blind, existing, waits = (
+        snapshot.cluster_queues is None,
+        snapshot.cluster_queues or {},
+        longest_waits(snapshot, now),
+    )
     names = {name for name in existing if admits(policy.cluster_queues, name)}
     names |= {name for name in policy.cluster_queues if not is_glob(name)}
-    queues, errors = [], list(survey.errors)
+    queues, errors = [], list(snapshot.errors)
     for name in sorted(names):
         limits, own = policy.thresholds_for(name), tuple(of_queue.get(name, ()))
         if not (queue := existing.get(name)):
@@ -88,32 +92,32 @@ def make_audit(survey: Survey, policy: AuditPolicy, now: float) -> Audit:
                 errors.append(f"there is no ClusterQueue {name}; correct audit.clusterQueues")
             continue
         wait = None if waits is None else waits.get(name, Wait())
-        figures = measure(queue, wait, survey.admissions.get(name, Admissions()))
+        figures = measure(queue, wait, snapshot.admissions.get(name, Admissions()))
         breached = () if queue.stopped else breaches(figures, limits)
         queues.append(QueueAudit(name, limits, figures, breached, own, queue.stopped))
         if figures.unread - {Check.WAIT} or figures.admitted is None:
             errors.append(f"ClusterQueue {name} has no complete status; check that Kueue is running")
-    warnings = (*survey.warnings, *(() if blind else _warnings(survey, policy)))
-    return Audit(now, tuple(queues), findings, frozenset(_unchecked(survey)), blind, tuple(errors), warnings)
+    warnings = (*snapshot.warnings, *(() if blind else _warnings(snapshot, policy)))
+    return Audit(now, tuple(queues), findings, frozenset(_unchecked(snapshot)), blind, tuple(errors), warnings)
 
 
-def _unchecked(survey: Survey) -> Iterator[FindingKind]:
-    if survey.cluster_queues is None:
+def _unchecked(snapshot: QueueSnapshot) -> Iterator[FindingKind]:
+    if snapshot.cluster_queues is None:
         yield from FindingKind
-    if survey.unfinished is None or survey.local_queues is None:
+    if snapshot.unfinished is None or snapshot.local_queues is None:
         yield from DIAGNOSES
-    if survey.owners is None or any(listing.problem for listing in survey.owners.owners.values()):
+    if snapshot.owners is None or any(listing.problem for listing in snapshot.owners.owners.values()):
         yield FindingKind.QUOTA_LEAK
-    if survey.checks is None or (
-        survey.provisioning is None and any(check.controller == PROVISIONING_CONTROLLER for check in survey.checks)
+    if snapshot.checks is None or (
+        snapshot.provisioning is None and any(check.controller == PROVISIONING_CONTROLLER for check in snapshot.checks)
     ):
         yield from (FindingKind.PROVISIONING_API_MISSING, FindingKind.CHECK_INACTIVE)
-    if survey.kueue_leads_until is None:
+    if snapshot.kueue_leads_until is None:
         yield FindingKind.KUEUE_DOWN
 
 
-def _warnings(survey: Survey, policy: AuditPolicy) -> Iterator[str]:
-    existing, workloads = survey.cluster_queues or {}, survey.unfinished or ()
+def _warnings(snapshot: QueueSnapshot, policy: AuditPolicy) -> Iterator[str]:
+    existing, workloads = snapshot.cluster_queues or {}, snapshot.unfinished or ()
     if not existing:
         yield "the cluster has no ClusterQueue"
     for pattern in filter(is_glob, policy.cluster_queues):
@@ -121,7 +125,7 @@ def _warnings(survey: Survey, policy: AuditPolicy) -> Iterator[str]:
             yield f"{pattern} in audit.clusterQueues matches no ClusterQueue"
     if unreadable := [workload.key for workload in workloads if workload.unreadable]:
         yield f"{len(unreadable):,} Workload(s) could not be decoded and are left out, such as {min(unreadable)}"
-    waiting = Counter(survey.queue_name(workload) for workload in workloads if waiting_since(workload))
+    waiting = Counter(snapshot.queue_name(workload) for workload in workloads if waiting_since(workload))
     for name, count in waiting.items():
         if name and name not in existing and admits(policy.cluster_queues, name):
             yield f"{count:,} Workload(s) wait for ClusterQueue {name}, which does not exist"

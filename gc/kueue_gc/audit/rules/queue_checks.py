@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
 
-from kueue_gc.audit.rules.queues import Admissions, ClusterQueue, Quota, Survey, waiting_since
+from kueue_gc.audit.rules.queues import Admissions, ClusterQueue, QueueSnapshot, Quota, waiting_since
 from kueue_gc.core.selectors import matches_any
 
 
@@ -68,15 +68,15 @@ class Figures:
         return not self.unread and self.admitted is not None
 
 
-def longest_waits(survey: Survey, now: float) -> Mapping[str | None, Wait] | None:
+def longest_waits(snapshot: QueueSnapshot, now: float) -> Mapping[str | None, Wait] | None:
     """By ClusterQueue, leaving out those in which nothing waits."""
-    if survey.unfinished is None or survey.local_queues is None:
+    if snapshot.unfinished is None or snapshot.local_queues is None:
         return None
     oldest: dict[str | None, tuple[float, str]] = {}
-    for workload in survey.unfinished:
-        since, local = waiting_since(workload), survey.local_queue(workload)
+    for workload in snapshot.unfinished:
+        since, local = waiting_since(workload), snapshot.local_queue(workload)
         if since is not None and not (local and local.stopped):
-            name, entry = survey.queue_name(workload), (since, workload.key)
+            name, entry = snapshot.queue_name(workload), (since, workload.key)
             oldest[name] = min(oldest.get(name, entry), entry)
     return {name: Wait(int(max(now - since, 0)), key) for name, (since, key) in oldest.items()}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kueue_gc.audit.rules.findings import Finding, FindingKind, kubectl, kueue_object
 from kueue_gc.audit.rules.queue_checks import AuditPolicy
-from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, AdmissionCheck, ProvisioningApi, Survey
+from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, AdmissionCheck, ProvisioningApi, QueueSnapshot
 from kueue_gc.core.durations import format_age
 
 KUEUE_LEASE = "c1f6bfd2.kueue.x-k8s.io"
@@ -12,16 +12,16 @@ _LEASE_GRACE = 60.0  # a restart, or a change of leader, is not an outage
 _PROVISIONING_API = "provisioningrequests.autoscaling.x-k8s.io"
 
 
-def queue_findings(survey: Survey, policy: AuditPolicy, now: float) -> Iterator[Finding]:
-    namespace, queues = policy.kueue_namespace, (survey.cluster_queues or {}).values()
-    if survey.kueue_leads_until is not None and (down := kueue_down(survey.kueue_leads_until, namespace, now)):
+def queue_findings(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Iterator[Finding]:
+    namespace, queues = policy.kueue_namespace, (snapshot.cluster_queues or {}).values()
+    if snapshot.kueue_leads_until is not None and (down := kueue_down(snapshot.kueue_leads_until, namespace, now)):
         yield down
-    for check in survey.checks or ():
+    for check in snapshot.checks or ():
         users: list[str | None] = [queue.name for queue in queues if check.name in queue.checks]
-        if missing := provisioning_api_missing(check, survey.provisioning):
+        if missing := provisioning_api_missing(check, snapshot.provisioning):
             for name in users or [None]:
                 yield Finding(FindingKind.PROVISIONING_API_MISSING, check.name, name, missing, install_api(namespace))
-        elif not check.active and (survey.provisioning or check.controller != PROVISIONING_CONTROLLER):
+        elif not check.active and (snapshot.provisioning or check.controller != PROVISIONING_CONTROLLER):
             yield from (_check_inactive(check, name, namespace) for name in users)
     for queue in queues:
         if queue.active is False and not queue.stopped:
@@ -32,12 +32,12 @@ def queue_findings(survey: Survey, policy: AuditPolicy, now: float) -> Iterator[
                 f"it is not Active, so it admits nothing. Kueue says: {queue.why_inactive}",
                 f"Create or mend what Kueue names: {kubectl('describe', kueue_object('clusterqueue', queue.name))}",
             )
-    if survey.scrape_failure:
+    if snapshot.scrape_failure:
         yield Finding(
             FindingKind.METRICS_UNREACHABLE,
             "audit.metricsUrl",
             None,
-            survey.scrape_failure,
+            snapshot.scrape_failure,
             "Check audit.metricsUrl, metricsTokenFile and metricsCaFile, and try them with: kueue-gc doctor",
         )
 

@@ -64,7 +64,7 @@ class Admissions(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Survey:
+class QueueSnapshot:
     """One look at a cluster. A part that is None could not be read, and `errors` or `warnings` says why."""
 
     cluster_queues: Mapping[str, ClusterQueue] | None = None

@@ -5,19 +5,22 @@ from decimal import Decimal
 
 from kueue_gc.audit.rules.findings import Finding, FindingKind, kubectl, kueue_object
 from kueue_gc.audit.rules.queue_checks import AuditPolicy
-from kueue_gc.audit.rules.queues import ClusterQueue, Survey, condition, waiting_since
+from kueue_gc.audit.rules.queues import ClusterQueue, QueueSnapshot, condition, waiting_since
 from kueue_gc.core.durations import format_age
-from kueue_gc.core.evidence import POD_GROUP, sight_owners
+from kueue_gc.core.evidence import POD_GROUP, resolve_owners
 from kueue_gc.core.quantities import format_quantity
 from kueue_gc.core.records import State, Workload
 
 Diagnosis = tuple[str, str, float]  # the evidence, the advice, and how bad it is
 
 
-def stuck_eviction(workload: Workload, survey: Survey, policy: AuditPolicy, now: float) -> Diagnosis | None:
+def stuck_eviction(workload: Workload, snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Diagnosis | None:
     if workload.holds_quota or not (condition(workload, "Evicted") and condition(workload, "Requeued")):
         return None
-    queue, local = (survey.cluster_queues or {}).get(survey.queue_name(workload) or ""), survey.local_queue(workload)
+    queue, local = (
+        (snapshot.cluster_queues or {}).get(snapshot.queue_name(workload) or ""),
+        snapshot.local_queue(workload),
+    )
     if not (queue and local and workload.progress and waiting_since(workload)):
         return None
     if queue.stopped or local.stopped or queue.active is False:  # which is reason enough to wait
@@ -37,7 +40,9 @@ def stuck_eviction(workload: Workload, survey: Survey, policy: AuditPolicy, now:
     )
 
 
-def eviction_holds_quota(workload: Workload, survey: Survey, policy: AuditPolicy, now: float) -> Diagnosis | None:
+def eviction_holds_quota(
+    workload: Workload, snapshot: QueueSnapshot, policy: AuditPolicy, now: float
+) -> Diagnosis | None:
     evicted = condition(workload, "Evicted")
     if not (evicted and workload.holds_quota):
         return None
@@ -52,8 +57,8 @@ def eviction_holds_quota(workload: Workload, survey: Survey, policy: AuditPolicy
     )
 
 
-def quota_leak(workload: Workload, survey: Survey, policy: AuditPolicy, now: float) -> Diagnosis | None:
-    owners = sight_owners(workload, survey.owners) if workload.holds_quota and survey.owners else ()
+def quota_leak(workload: Workload, snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Diagnosis | None:
+    owners = resolve_owners(workload, snapshot.owners) if workload.holds_quota and snapshot.owners else ()
     if not owners or not all(each.state.done or (each.kind, each.state) == (POD_GROUP, State.GONE) for each in owners):
         return None
     # Where an owner does not say when it ended, the Workload's own last change has to stand in.
@@ -76,7 +81,7 @@ def quota_leak(workload: Workload, survey: Survey, policy: AuditPolicy, now: flo
     )
 
 
-def check_flapping(workload: Workload, survey: Survey, policy: AuditPolicy, now: float) -> Diagnosis | None:
+def check_flapping(workload: Workload, snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Diagnosis | None:
     if not (workload.progress and workload.active) or condition(workload, "Admitted"):
         return None
     worst = max(workload.progress.checks, key=lambda each: each.retries, default=None)
@@ -95,8 +100,10 @@ def check_flapping(workload: Workload, survey: Survey, policy: AuditPolicy, now:
     )
 
 
-def local_queue_missing(workload: Workload, survey: Survey, policy: AuditPolicy, now: float) -> Diagnosis | None:
-    if survey.local_queues is None or not workload.local_queue or survey.local_queue(workload):
+def local_queue_missing(
+    workload: Workload, snapshot: QueueSnapshot, policy: AuditPolicy, now: float
+) -> Diagnosis | None:
+    if snapshot.local_queues is None or not workload.local_queue or snapshot.local_queue(workload):
         return None
     since = None if workload.holds_quota else waiting_since(workload)
     if since is None or now - since < policy.stuck_after:
@@ -109,7 +116,7 @@ def local_queue_missing(workload: Workload, survey: Survey, policy: AuditPolicy,
     )
 
 
-DIAGNOSES: dict[FindingKind, Callable[[Workload, Survey, AuditPolicy, float], Diagnosis | None]] = {
+DIAGNOSES: dict[FindingKind, Callable[[Workload, QueueSnapshot, AuditPolicy, float], Diagnosis | None]] = {
     FindingKind.STUCK_EVICTION: stuck_eviction,
     FindingKind.EVICTION_HOLDS_QUOTA: eviction_holds_quota,
     FindingKind.QUOTA_LEAK: quota_leak,
@@ -118,11 +125,11 @@ DIAGNOSES: dict[FindingKind, Callable[[Workload, Survey, AuditPolicy, float], Di
 }
 
 
-def workload_findings(survey: Survey, policy: AuditPolicy, now: float) -> Iterator[Finding]:
-    for workload in survey.unfinished or ():
+def workload_findings(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Iterator[Finding]:
+    for workload in snapshot.unfinished or ():
         for kind, diagnose in DIAGNOSES.items():
-            if diagnosis := diagnose(workload, survey, policy, now):
-                yield Finding(kind, workload.key, survey.queue_name(workload), *diagnosis)
+            if diagnosis := diagnose(workload, snapshot, policy, now):
+                yield Finding(kind, workload.key, snapshot.queue_name(workload), *diagnosis)
 
 
 def _fits(workload: Workload, queue: ClusterQueue) -> bool:
