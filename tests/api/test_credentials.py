@@ -6,7 +6,7 @@ import pytest
 
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ClusterError
-from kueue_gc.config.errors import ConfigError
+from kueue_gc.core.errors import ConfigError
 from tests.lab.kubeconfigs import kubeconfig
 
 

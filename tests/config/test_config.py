@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from kueue_gc.config.environment import VARIABLES
-from kueue_gc.config.errors import ConfigError
 from kueue_gc.config.policy import to_policy
+from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.owner_rules import BUILT_IN
 from kueue_gc.core.records import Kind
 from tests.core.planning import settings_of

@@ -2,9 +2,9 @@
 
 import pytest
 
-from kueue_gc.config.errors import ConfigError
 from kueue_gc.config.load import resolve_settings
 from kueue_gc.config.reload import WatchedConfig
+from kueue_gc.core.errors import ConfigError
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kueue_gc.config.errors import ConfigError
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.durations import parse_time
+from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.plan import make_plan
 from kueue_gc.dump import from_json as dump_json
 from kueue_gc.dump import text as dump_text

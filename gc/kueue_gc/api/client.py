@@ -14,7 +14,7 @@ import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, InvalidHeader, ReadTimeoutError, SSLError
 
 from kueue_gc.api.credentials import Credentials
-from kueue_gc.api.errors import ApiError, StoppedError, TooLargeError, UnreachableError
+from kueue_gc.api.errors import ApiError, ClusterError, StoppedError, TooLargeError, UnreachableError
 from kueue_gc.api.resources import Target
 from kueue_gc.web.transport import USER_AGENT, chunks_until
 
@@ -40,11 +40,11 @@ class Request:
         return f"{self.verb} {self.target.description}"
 
 
-def retry_delay(error: ApiError, attempt: int, previous: ApiError | None = None) -> float | None:
+def retry_delay(error: ClusterError, attempt: int, previous: ClusterError | None = None) -> float | None:
     """How long to wait after a failed attempt, counted from 1. None if it is not worth another."""
-    if error.status == 401:
+    if error.is_unauthorized:
         # Once more, with credentials read afresh, unless that has just been tried.
-        return 0.0 if attempt == 1 or (previous and previous.status != 401) else None
+        return 0.0 if attempt == 1 or (previous and not previous.is_unauthorized) else None
     if not error.is_transient or attempt >= ATTEMPTS or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
         return None
     return max(error.retry_after or 0, _FIRST_BACKOFF * 2.0 ** (attempt - 1) * random.uniform(1, 1.5))

@@ -24,7 +24,7 @@ from kubernetes.config.kube_config import (
 
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.api.plugin import log_in
-from kueue_gc.config.errors import ConfigError
+from kueue_gc.core.errors import ConfigError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _POOL_SIZE = 128  # connections are opened on demand; this only bounds how many are kept

@@ -1,68 +1,122 @@
-"""What can go wrong with a cluster. Each message gives the cause and, where there is one, the fix."""
+"""What can go wrong with a cluster, and every question that a caller may ask of it.
+
+Callers ask by name, and never by class or status code. Each message gives the cause and, where there is one, the fix.
+"""
 
 from dataclasses import dataclass
+
+from kueue_gc.core.errors import OperationError
 
 # Each has a space, which the names that a message quotes cannot have.
 _WEBHOOK_PHRASES = ("failed calling webhook", "admission webhook", "conversion webhook", "AdmissionPolicy '")
 
 
-class ClusterError(Exception):
-    pass
+class ClusterError(OperationError):
+    """By itself, a failure on our side of the connection, such as a login that does not work."""
 
-
-class NotServedError(ClusterError):
-    """The API server does not serve a kind."""
-
-
-class StoppedError(ClusterError):
-    """The process is shutting down."""
-
-
-@dataclass(eq=False)
-class ApiError(ClusterError):
-    text: str
     status: int = 0  # 0: there was no complete and sensible answer
     message: str = ""  # the API server's own words; empty if something else answered
     about: str | None = None  # the name of the object that the API server spoke of
     retry_after: float | None = None
-
-    def __str__(self) -> str:
-        return self.text
 
     def says_gone(self, name: str) -> bool:
         """A 404 alone proves nothing: a gateway sends one too, and so does a version that is not served."""
         return self.status == 404 and self.about == name
 
     @property
+    def was_answered(self) -> bool:
+        return self.status != 0
+
+    @property
+    def is_unauthorized(self) -> bool:
+        return self.status == 401
+
+    @property
+    def is_forbidden(self) -> bool:
+        return self.status == 403
+
+    @property
+    def is_not_found(self) -> bool:
+        return self.status == 404
+
+    @property
+    def is_conflict(self) -> bool:
+        return self.status == 409
+
+    @property
+    def is_expired(self) -> bool:
+        """The resource version that was asked for is too old."""
+        return self.status == 410
+
+    @property
     def from_webhook(self) -> bool:
         return any(phrase in self.message for phrase in _WEBHOOK_PHRASES)
 
     @property
-    def is_transient(self) -> bool:
-        """Whether the server itself is in trouble, as opposed to objecting to this request."""
-        return (self.status in (0, 408, 429) or self.status >= 500) and not self.from_webhook
+    def is_refusal(self) -> bool:
+        """The cluster is working, and simply does not offer this."""
+        return self.is_forbidden
 
     @property
-    def forbidden(self) -> bool:
-        return self.status == 403
+    def is_transient(self) -> bool:
+        """The server itself is in trouble, as opposed to objecting to this request. A retry may work."""
+        return False
+
+    @property
+    def is_unreachable(self) -> bool:
+        return False
 
     @property
     def may_have_applied(self) -> bool:
-        return self.is_transient and self.status != 429
+        return self.is_transient and self.status != 429 and not self.is_unreachable
+
+    @property
+    def blocks_every_request(self) -> bool:
+        return not self.was_answered or self.is_transient or self.is_unauthorized
+
+    @property
+    def blocks_similar_requests(self) -> bool:
+        """A missing permission or endpoint, or a webhook that is down. One that answers is judging the object."""
+        return self.status >= 500 if self.from_webhook else self.is_forbidden or self.is_not_found
+
+
+@dataclass(eq=False)
+class ApiError(ClusterError):
+    """A request failed."""
+
+    text: str
+    status: int = 0
+    message: str = ""
+    about: str | None = None
+    retry_after: float | None = None
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def is_transient(self) -> bool:
+        return (self.status in (0, 408, 429) or self.status >= 500) and not self.from_webhook
 
 
 class UnreachableError(ApiError):
     """No connection could be made, so the request was never sent."""
 
     @property
-    def may_have_applied(self) -> bool:
-        return False
+    def is_unreachable(self) -> bool:
+        return True
+
+
+class NotServedError(ClusterError):
+    """The API server does not serve a kind."""
+
+    @property
+    def is_refusal(self) -> bool:
+        return True
+
+
+class StoppedError(ClusterError):
+    """The process is shutting down."""
 
 
 class TooLargeError(ClusterError):
     """An answer is larger than the caller is willing to hold."""
-
-
-def is_refusal(error: ClusterError) -> bool:
-    """Whether the cluster is working, and simply does not offer this."""
-    return isinstance(error, NotServedError) or (isinstance(error, ApiError) and error.forbidden)

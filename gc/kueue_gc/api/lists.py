@@ -93,7 +93,7 @@ class Lists:
                 return self._pages(query)
             except ApiError as error:
                 # The snapshot expired between two pages. Carrying on from a newer one could skip objects.
-                if error.status != 410:
+                if not error.is_expired:
                     raise
         return self._pages(query)
 

@@ -10,7 +10,7 @@ import msgspec
 import structlog
 
 from kueue_gc.api.client import ApiStatus, Client, retry_delay
-from kueue_gc.api.errors import ApiError, ClusterError, is_refusal
+from kueue_gc.api.errors import ApiError, ClusterError
 from kueue_gc.api.lists import Lists, Query, R
 from kueue_gc.api.wire import Wire
 
@@ -132,12 +132,12 @@ class WatchCache(Generic[R]):
                 continue
             except ClusterError as error:
                 failures += 1
-                delay = retry_delay(error, failures) if isinstance(error, ApiError) else None
+                delay = retry_delay(error, failures)
                 self._log_interruption(error)
                 with self._lock:
                     if generation == self._generation:
                         self._heard_at = -math.inf
-                        if isinstance(error, ApiError) and error.status == 410:
+                        if error.is_expired:
                             self._version = None
             if delay is None or self._client.stop.wait(delay):
                 return
@@ -147,7 +147,7 @@ class WatchCache(Generic[R]):
 
     def _log_interruption(self, error: ClusterError) -> None:
         entry = log.bind(resource=str(self.query.resource), error=str(error))
-        if is_refusal(error) and not self._refused:
+        if error.is_refusal and not self._refused:
             self._refused = True
             entry.warning("watch_refused", note="until it is allowed, each sweep lists them again")
         else:

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import click
 
-from kueue_gc.api.errors import ClusterError
 from kueue_gc.app.cli import cli
 from kueue_gc.app.commands.completion import COMPLETE_VARIABLE, PROGRAM
 from kueue_gc.app.exit_status import ExitStatus
-from kueue_gc.config.errors import ConfigError
 from kueue_gc.console.text import complain
+from kueue_gc.core.errors import ConfigError, OperationError
 
 _PIPE_CLOSED = 128 + signal.SIGPIPE  # what a shell shows for any other program in front of `| head`
 
@@ -57,7 +56,7 @@ def _run() -> int:
         return ExitStatus.INTERRUPTED
     except ConfigError as error:
         return _fail(ExitStatus.BAD_INPUT, *str(error).splitlines())
-    except ClusterError as error:
+    except OperationError as error:
         return _fail(ExitStatus.FAILED, str(error))
 
 

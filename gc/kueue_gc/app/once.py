@@ -5,7 +5,6 @@ import sys
 import threading
 import time
 
-from kueue_gc.api.errors import ClusterError
 from kueue_gc.app.options import Options
 from kueue_gc.app.planning import connect_with_progress, report_of
 from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, telling_how_far
@@ -15,6 +14,7 @@ from kueue_gc.console.logs import configure_logs
 from kueue_gc.console.progress import ProgressLine
 from kueue_gc.console.text import complain
 from kueue_gc.core.decision import Action
+from kueue_gc.core.errors import OperationError
 from kueue_gc.core.plan import Plan
 from kueue_gc.report.output import write
 from kueue_gc.sweep.collector import Collector, failure_of, log_sweep
@@ -36,7 +36,7 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool)
         complain("interrupted; the report shows what was done. Run it again to carry on.")
         sys.exit(status_after(received[0]))
     if failure := failure_of(plan, result):
-        raise ClusterError(failure)
+        raise OperationError(failure)
 
 
 def _plan_and_sweep(
@@ -60,13 +60,15 @@ def _plan_and_sweep(
         with telling_how_far(lambda: progress.so_far):
             if elector:
                 if not elector.campaign_until_settled(stop):
-                    raise ClusterError(
+                    raise OperationError(
                         f"{elector.holder} holds the Lease {elector.description}; let it do the sweep, or stop it first"
                     )
                 elector.start()
-            plan = collector.plan()
+            live = collector.plan()
         on_signals(interrupt)
-        total = min(sum(verdict.action is Action.DELETE for verdict in plan.verdicts), settings.pacing.max_per_sweep)
+        total = min(
+            sum(verdict.action is Action.DELETE for verdict in live.plan.verdicts), settings.pacing.max_per_sweep
+        )
         done = itertools.count()
 
         def advance(*_: object) -> None:
@@ -74,7 +76,7 @@ def _plan_and_sweep(
 
         if not settings.dry_run:
             advance()
-        return plan, collector.sweep(plan, stop, elector.is_leader if elector else lambda: True, advance)
+        return live.plan, collector.sweep(live, stop, elector.is_leader if elector else lambda: True, advance)
     finally:
         if elector:
             elector.resign()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.shell_completion import CompletionItem
 
-from kueue_gc.config.errors import ConfigError
+from kueue_gc.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from kueue_gc.api.lists import OnPage

@@ -7,12 +7,12 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from kueue_gc.api.errors import ClusterError
 from kueue_gc.app.options import Options
 from kueue_gc.app.signals import telling_how_far
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.progress import ProgressLine
+from kueue_gc.core.errors import OperationError
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.plan import Plan, make_plan
 from kueue_gc.core.policy import Policy
@@ -69,4 +69,4 @@ def fail_if_degraded(plan: Plan) -> None:
     if plan.inventory.degraded:
         from kueue_gc.sweep.collector import failure_of
 
-        raise ClusterError(failure_of(plan, None))
+        raise OperationError(failure_of(plan, None))

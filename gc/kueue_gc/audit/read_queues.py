@@ -66,7 +66,7 @@ def kueue_leads_until(cluster: Cluster, namespace: str) -> float:
     try:
         spec = cluster.client.get(LEASES.at(namespace, KUEUE_LEASE), _Lease).spec
     except ApiError as error:
-        if error.status == 404:
+        if error.is_not_found:
             return math.inf
         raise
     return (seconds(spec.renew_time) or math.inf) + (spec.lease_duration_seconds or 0)
@@ -77,7 +77,7 @@ def read_kueue_config(cluster: Cluster, namespace: str) -> list[str]:
     try:
         data = cluster.client.get(_CONFIG_MAPS.at(namespace, KUEUE_CONFIG_MAP), _ConfigMap).data
     except ApiError as error:
-        if error.status == 404:
+        if error.is_not_found:
             return []
         raise
     return list((data or {}).values())

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from kueue_gc.api.errors import ApiError, ClusterError, StoppedError, is_refusal
+from kueue_gc.api.errors import ClusterError, StoppedError
 from kueue_gc.api.lists import get_record
 from kueue_gc.api.resources import Resource
 from kueue_gc.cluster.connection import Cluster
@@ -115,7 +115,7 @@ class _Gathering:
             try:
                 return {each.name: each for each in self.cluster.source.read(NAMESPACE_QUERY).values()}
             except ClusterError as error:
-                if not is_refusal(error):
+                if not error.is_refusal:
                     problem = self._note(error, "Namespaces")
                     return {name: Namespace(name, unreadable=problem) for name in names}
         # One by one, which a Role in each namespace can allow.
@@ -132,8 +132,8 @@ class _Gathering:
     def _note(self, error: ClusterError, what: str) -> str:
         if isinstance(error, StoppedError):
             raise error
-        if isinstance(error, ApiError) and error.status == 404:
+        if error.is_not_found:
             self.cluster.discovery.forget()  # the kind may have moved to another version
-        self.degraded |= not is_refusal(error)
+        self.degraded |= not error.is_refusal
         self.warnings[f"Workloads that depend on {what} are kept: {error}"] = None
         return str(error)

@@ -63,7 +63,7 @@ class Elector:
             try:
                 save_lease(self._client, self._claimed(lease))
             except ApiError as error:
-                if error.status != 409:
+                if not error.is_conflict:
                     raise
                 self._leads_until = -math.inf
                 return False

@@ -7,7 +7,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from kueue_gc.api.discovery import Discovery
-from kueue_gc.api.errors import ApiError, NotServedError, UnreachableError
+from kueue_gc.api.errors import ApiError, NotServedError
 from kueue_gc.api.resources import CRDS, Resource
 from kueue_gc.core.records import KUEUE_GROUP, Kind
 
@@ -38,7 +38,7 @@ class KueueDiscovery(Discovery):
             try:
                 result = read(resource)
             except ApiError as error:
-                if error.status in (401, 403) or isinstance(error, UnreachableError):
+                if error.is_unauthorized or error.is_forbidden or error.is_unreachable:
                     raise
                 errors.append(error)
             else:
@@ -73,7 +73,7 @@ class KueueDiscovery(Discovery):
         try:
             crd = self._client.get(CRDS.at(name=str(resource)), _Crd)
         except ApiError as error:
-            if error.status in (403, 404):
+            if error.is_forbidden or error.is_not_found:
                 return None
             raise
         return next((each.name for each in crd.spec.versions if each.storage), None)

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from kueue_gc.config.errors import ConfigError
 from kueue_gc.config.settings import Settings
 from kueue_gc.config.values import Section, section_type
+from kueue_gc.core.errors import ConfigError
 
 PREFIX = "KUEUE_GC_"
 CONFIG_VARIABLE = f"{PREFIX}CONFIG"

@@ -10,10 +10,10 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource
 
 from kueue_gc.config.environment import VARIABLES, read_environment
-from kueue_gc.config.errors import ConfigError
 from kueue_gc.config.settings import Settings
 from kueue_gc.config.values import Section, section_type
 from kueue_gc.config.yaml_file import ConfigFile, Location, key_name, parse_config, read_bytes
+from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.owner_rules import lookup
 
 _MOST_ERRORS = 10

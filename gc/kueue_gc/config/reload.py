@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from kueue_gc.config.errors import ConfigError
 from kueue_gc.config.settings import Settings
 from kueue_gc.config.yaml_file import ConfigFile, parse_config, read_bytes
+from kueue_gc.core.errors import ConfigError
 
 # A file that is half written can be valid and lack the very rule that protects something.
 STILL_FOR = 2.0

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from kueue_gc.config.encoding import encoding_of
-from kueue_gc.config.errors import ConfigError
+from kueue_gc.core.errors import ConfigError
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32

@@ -2,10 +2,11 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import structlog
+from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.combining import OrTrigger
 from apscheduler.triggers.cron import CronTrigger
 from apscheduler.triggers.interval import IntervalTrigger
@@ -82,3 +83,20 @@ class Task:
                 log.exception("unexpected_error", task=self.name)
             finally:
                 self.running_since = None
+
+
+class Timetable:
+    """Triggers each task on its schedule."""
+
+    def __init__(self) -> None:
+        self._scheduler = BackgroundScheduler(timezone="UTC")
+        self._scheduler.start()
+
+    def replace(self, schedules: Mapping[Task, str], time_zone: str) -> None:
+        self._scheduler.remove_all_jobs()
+        for task, schedule in schedules.items():
+            trigger = trigger_for(schedule, time_zone)
+            self._scheduler.add_job(task.trigger, trigger, coalesce=True, misfire_grace_time=None)
+
+    def close(self) -> None:
+        self._scheduler.shutdown(wait=False)

@@ -17,9 +17,10 @@ log = structlog.get_logger()
 def sweep(collector: Collector, metrics: Metrics, stop: threading.Event, is_leader: Callable[[], bool]) -> None:
     started, succeeded = time.monotonic(), False
     try:
-        plan = collector.plan()
+        live = collector.plan()
+        plan = live.plan
         metrics.show_plan(plan)
-        result = collector.sweep(plan, stop, is_leader, metrics.count_result)
+        result = collector.sweep(live, stop, is_leader, metrics.count_result)
         if result:
             metrics.deletes.labels(Outcome.DEFERRED.value).inc(result.counts[Outcome.DEFERRED])
         log_sweep(plan, result, time.monotonic() - started)

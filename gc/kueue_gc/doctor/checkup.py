@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import msgspec
 
-from kueue_gc.api.errors import ClusterError, NotServedError, is_refusal
+from kueue_gc.api.errors import ClusterError, NotServedError
 from kueue_gc.api.resources import Resource, Target
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.inventory import gather
@@ -101,7 +101,7 @@ def _owner_resources(cluster: Cluster, inventory: Inventory, policy: Policy) -> 
 
 def _not_made(check: str, error: ClusterError) -> CheckResult:
     """A refusal is no fault in itself: the permissions that matter have a check of their own."""
-    if is_refusal(error):
+    if error.is_refusal:
         return skipped(check, error)
     return CheckResult(
         check, Grade.PROBLEM, str(error), "Try again once the API server is well: kubectl get --raw /readyz"

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 
-from kueue_gc.api.errors import ApiError, ClusterError
+from kueue_gc.api.errors import ClusterError
 
 
 class Grade(StrEnum):
@@ -24,7 +24,7 @@ class CheckResult:
 
 def skipped(check: str, error: ClusterError) -> CheckResult:
     """A refusal is given in the API server's own words, since ours would advise running `doctor`."""
-    refusal = error.message if isinstance(error, ApiError) and error.forbidden else None
+    refusal = error.message if error.is_forbidden else None
     return CheckResult(check, Grade.SKIPPED, refusal or str(error))
 
 

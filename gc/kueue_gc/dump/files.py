@@ -13,7 +13,7 @@ from typing import Any, cast
 
 import msgspec
 
-from kueue_gc.config.errors import ConfigError
+from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.owner_rules import lookup
 from kueue_gc.dump.from_json import json_documents
 from kueue_gc.dump.from_yaml import yaml_documents

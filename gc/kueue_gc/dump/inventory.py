@@ -13,7 +13,7 @@ from kueue_gc.api.wire import Wire
 from kueue_gc.cluster.decode_owner import OwnerDecoder, decode_namespace
 from kueue_gc.cluster.decode_workload import WorkloadDecoder
 from kueue_gc.cluster.metadata import kind_of
-from kueue_gc.config.errors import ConfigError
+from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.evidence import is_orphan, may_account_for_pods, resolve_owners
 from kueue_gc.core.inventory import Inventory, Listing
 from kueue_gc.core.policy import Policy

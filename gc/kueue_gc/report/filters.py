@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from kueue_gc.config.errors import ConfigError
 from kueue_gc.core.decision import Action, Reason, Verdict
+from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.policy import Policy
 
 NO_RULE = "none"

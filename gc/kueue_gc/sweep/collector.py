@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import structlog
 
@@ -13,14 +14,21 @@ from kueue_gc.cluster.gate import Gate
 from kueue_gc.cluster.inventory import gather
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
-from kueue_gc.core.decision import Action, Verdict
+from kueue_gc.core.decision import Action
 from kueue_gc.core.plan import Plan, make_plan
-from kueue_gc.sweep.outcome import RemovalResult, SweepResult
+from kueue_gc.sweep.outcome import SweepResult
 from kueue_gc.sweep.pacer import Pacer
 from kueue_gc.sweep.removal import Remover
-from kueue_gc.sweep.sweep import Sweep
+from kueue_gc.sweep.sweep import OnResult, Sweep
 
 log = structlog.get_logger()
+
+
+class LivePlan(NamedTuple):
+    """A plan of a live cluster, and the API version at which its Workloads were read and must be deleted."""
+
+    plan: Plan
+    workloads: Resource
 
 
 class Collector:
@@ -28,30 +36,26 @@ class Collector:
         self.cluster, self.settings = cluster, settings
         self.policy = to_policy(settings, namespaces)
         self.pacer = Pacer(settings.pacing)
-        self._workloads: Resource | None = None
         self._failed: set[str] = set()
 
-    def plan(self, at: float | None = None) -> Plan:
-        inventory, self._workloads = gather(self.cluster, self.policy)
-        return make_plan(inventory, self.policy, time.time() if at is None else at)
+    def plan(self) -> LivePlan:
+        inventory, workloads = gather(self.cluster, self.policy)
+        return LivePlan(make_plan(inventory, self.policy, time.time()), workloads)
 
     def sweep(
-        self,
-        plan: Plan,
-        stop: threading.Event,
-        is_leader: Callable[[], bool],
-        on_result: Callable[[Verdict, RemovalResult], None],
+        self, live: LivePlan, stop: threading.Event, is_leader: Callable[[], bool], on_result: OnResult
     ) -> SweepResult | None:
-        """Carries out the plan that `plan` just gave. None in a dry run."""
-        assert self._workloads
+        """None in a dry run."""
+        plan, workloads = live
         for warning in plan.inventory.warnings:
             log.warning("evidence_missing", detail=warning)
         if self.settings.dry_run:
             return None
         client = self.cluster.client
-        gate = Gate(client, self._workloads, self.settings.dry_run, is_leader)
+        gate = Gate(client, workloads, self.settings.dry_run, is_leader)
         evidence = FreshEvidence(client, self.cluster.discovery, self.policy)
-        result = Sweep(plan, Remover(evidence, gate, self.pacer, self.policy, stop), on_result).run(self._failed)
+        remover = Remover(evidence, gate, self.pacer, self.policy, stop)
+        result = Sweep(plan, remover, on_result, exiting=client.stop).run(self._failed)
         failed = {uid for uid, each in result.taken.items() if each.error}
         # Remembered while they are due, or two sets that always fail would take turns to go first.
         self._failed = failed | self._failed.intersection(each.workload.uid for each in plan.due())

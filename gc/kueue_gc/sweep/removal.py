@@ -82,7 +82,7 @@ class Remover:
         except ApiError as error:
             if error.says_gone(workload.name):
                 return attempts.vanished()
-            if error.status == 409:
+            if error.is_conflict:
                 return self._after_conflict(workload, attempts) if attempts.maybe_deleted else CHANGED
             attempts.maybe_deleted |= error.may_have_applied
             raise
@@ -126,7 +126,7 @@ class Remover:
         except ApiError as error:
             if error.says_gone(workload.name):  # Kueue released it first
                 return attempts.vanished()
-            if error.status == 409:
+            if error.is_conflict:
                 attempts.writing = False
                 # The change may be our own earlier patch, landing late.
                 current = self._look_up(workload)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import structlog
 
 from kueue_gc.api.client import LONGEST_RETRY_AFTER
-from kueue_gc.api.errors import ApiError, ClusterError
+from kueue_gc.api.errors import ClusterError
 from kueue_gc.cluster.gate import WriteRefusedError
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
@@ -23,6 +23,8 @@ log = structlog.get_logger()
 # Failures in a row, each after its own retries, that say more of the server than of the Workloads.
 _MOST_UNANSWERED = 3
 _MOST_FAILURES = 10
+
+OnResult = Callable[[Verdict, RemovalResult], None]
 
 EXIT_GRACE = 4.0  # seconds for requests in flight, once the process is ending
 
@@ -43,9 +45,10 @@ def _failure_group(verdict: Verdict) -> FailureGroup:
 
 
 class Sweep:
-    def __init__(self, plan: Plan, remover: Remover, on_result: Callable[[Verdict, RemovalResult], None]) -> None:
+    def __init__(self, plan: Plan, remover: Remover, on_result: OnResult, exiting: threading.Event) -> None:
+        """`exiting` is set when the process is ending, after which requests that hang are not waited for."""
         self._plan, self._remover, self._on_result = plan, remover, on_result
-        self._stop = remover.stop
+        self._stop, self._exiting = remover.stop, exiting
         self._lock = threading.Lock()
         self._taken: dict[str, RemovalResult] = {}
         self._server_failures = 0
@@ -77,11 +80,11 @@ class Sweep:
             return SweepResult(len(due), dict(self._taken), self._gave_up)
 
     def _wait_for(self, workers: list[threading.Thread]) -> None:
-        exiting, grace = self._remover.gate.client.stop, EXIT_GRACE
+        grace = EXIT_GRACE
         for worker in workers:
             while worker.is_alive() and grace > 0:
                 worker.join(0.1)
-                grace -= 0.1 if exiting.is_set() else 0
+                grace -= 0.1 if self._exiting.is_set() else 0
 
     def _work(self, batch: deque[Verdict]) -> None:
         while not self._stop.is_set():
@@ -117,14 +120,12 @@ class Sweep:
             self._give_up(error)
         elif result.outcome is not Outcome.FAILED or not error:
             self._server_failures = self._consecutive_failures[group] = 0
-        elif not isinstance(error, ApiError) or error.is_transient or error.status == 401:
+        elif error.blocks_every_request:
             self._server_failures += 1
-            answered = isinstance(error, ApiError) and error.status
-            told_to_leave = isinstance(error, ApiError) and (error.retry_after or 0) > LONGEST_RETRY_AFTER
-            if told_to_leave or self._server_failures >= (_MOST_FAILURES if answered else _MOST_UNANSWERED):
+            told_to_leave = (error.retry_after or 0) > LONGEST_RETRY_AFTER
+            if told_to_leave or self._server_failures >= (_MOST_FAILURES if error.was_answered else _MOST_UNANSWERED):
                 self._give_up(error)
-        # A missing permission or endpoint, or a webhook that is down. One that answers is judging the object.
-        elif error.status >= 500 if error.from_webhook else error.status in (403, 404):
+        elif error.blocks_similar_requests:
             self._consecutive_failures[group] += 1
             if self._consecutive_failures[group] == _MOST_FAILURES:
                 note = "Workloads like these wait for the next sweep"

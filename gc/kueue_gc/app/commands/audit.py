@@ -7,8 +7,8 @@ import click
 
 from kueue_gc.app.exit_status import ExitStatus
 from kueue_gc.app.options import Options, common_options, output_option
-from kueue_gc.config.errors import ConfigError
 from kueue_gc.console.text import complain
+from kueue_gc.core.errors import ConfigError
 
 
 @click.command()

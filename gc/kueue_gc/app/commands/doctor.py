@@ -22,8 +22,8 @@ def doctor(options: Options, output: str, once: bool, dry_run: bool | None) -> N
       kueue-gc doctor --config config.yaml
       kueue-gc doctor --no-dry-run --once -n team-a
     """
-    from kueue_gc.api.errors import ClusterError
     from kueue_gc.config.policy import to_policy
+    from kueue_gc.core.errors import OperationError
     from kueue_gc.doctor.checkup import CONNECTION, checkup
     from kueue_gc.doctor.output import doctor_document, write_doctor_table
     from kueue_gc.doctor.result import Grade
@@ -37,5 +37,5 @@ def doctor(options: Options, output: str, once: bool, dry_run: bool | None) -> N
         write_doctor_table(results)
     problems = [result for result in results if result.grade is Grade.PROBLEM]
     if problems and problems[0].check == CONNECTION:
-        raise ClusterError(problems[0].detail)
+        raise OperationError(problems[0].detail)
     sys.exit(ExitStatus.ALERT if problems else ExitStatus.FINE)

@@ -3,9 +3,8 @@ from dataclasses import replace
 
 import click
 
-from kueue_gc.api.errors import ClusterError
 from kueue_gc.app.options import Options, at_option, common_options, dump_option, output_option
-from kueue_gc.config.errors import ConfigError
+from kueue_gc.core.errors import ConfigError, OperationError
 
 
 @click.command()
@@ -36,7 +35,7 @@ def explain(options: Options, workload: str, output: str, at: float | None, dump
     settings = options.settings()
     policy = to_policy(settings, options.namespaces)
     if not policy.scope.covers(namespace):
-        raise ClusterError(f"namespace {namespace} is out of scope, so nothing in it is ever deleted")
+        raise OperationError(f"namespace {namespace} is out of scope, so nothing in it is ever deleted")
     if not policy.ranks_across_namespaces:
         options = replace(options, namespaces=(namespace,))
     report = read_report(options, settings, at, dumps)
@@ -45,14 +44,14 @@ def explain(options: Options, workload: str, output: str, at: float | None, dump
     verdict = next((each for each in report.verdicts if each.workload.key == key), None)
     if verdict is None:
         if any(each.key == key for each in report.plan.inventory.workloads):
-            raise ClusterError(f"{key} does not match scope.selector, so it is never deleted")
+            raise OperationError(f"{key} does not match scope.selector, so it is never deleted")
         owned = [
             each.workload.key
             for each in report.verdicts
             if each.workload.namespace == namespace and any(ref.name == name for ref in each.workload.owners)
         ]
         hint = f"did you mean {owned[0]}?" if owned else f"`kueue-gc report --all -n {namespace}` lists them"
-        raise ClusterError(f"there is no Workload {key}{' in the dump' if dumps else ''}; {hint}")
+        raise OperationError(f"there is no Workload {key}{' in the dump' if dumps else ''}; {hint}")
 
     entry = explanation(report, verdict)
     if output == "json":

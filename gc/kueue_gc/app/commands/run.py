@@ -18,7 +18,7 @@ def run(options: Options, once: bool, dry_run: bool | None, output: str, every_r
       kueue-gc run --once --no-dry-run -n team-a
       kueue-gc run --once --no-dry-run -o json > swept.json 2> deleted.log
     """
-    from kueue_gc.app.signals import exit_on_signals
+    from kueue_gc.app.signals import exit_on_signals, on_signals
 
     exit_on_signals()  # before the slow imports: process 1 ignores a signal that it has no handler for
     flags = {} if dry_run is None else {"dryRun": dry_run}
@@ -29,4 +29,8 @@ def run(options: Options, once: bool, dry_run: bool | None, output: str, every_r
     else:
         from kueue_gc.daemon.daemon import Daemon
 
-        Daemon(options, flags).run()
+        daemon = Daemon(options.config, flags, options.namespaces)
+        daemon.connect(options.kubeconfig, options.context)
+        received: list[int] = []
+        on_signals(received.append)  # no more than this, since a handler can interrupt the holder of any lock
+        daemon.run(until=lambda: bool(received))
