@@ -58,6 +58,24 @@ def test_flags_beat_the_environment_which_beats_the_file():
     assert (scope.namespaces, scope.exclude_namespaces) == (("a", "b"), ("c",))
 
 
+def test_variables_hold_null_at_any_level_and_rules_as_json():
+    environment = {
+        "KUEUE_GC_CLUSTER_NAME": "null",
+        "KUEUE_GC_SCOPE__NAMESPACES": "null",
+        "KUEUE_GC_SCOPE__EXCLUDE_NAMESPACES": " 123 ",
+        "KUEUE_GC_OWNER_KINDS": '[{"group": "x.io", "kind": "A"}]',
+        "KUEUE_GC_RETENTION__RULES": '[{"name": 7, "keepLast": 2}]',
+        "schedule": "1s",
+    }
+    expected = {
+        "scope": {"excludeNamespaces": ["123"]},
+        "ownerKinds": [{"group": "x.io", "kind": "A"}],
+        "retention": {"rules": [{"name": "7", "keepLast": 2}]},
+    }
+    file = {"clusterName": "prod", "scope": {"namespaces": ["a"]}}
+    assert settings_of(file, environment).model_dump() == settings_of(expected).model_dump()
+
+
 def test_the_variables_that_kubernetes_adds_for_a_service_are_ignored():
     names = ["PORT", "PORT_8080_TCP_ADDR", "SERVICE_HOST", "SERVICE_PORT_METRICS", "METRICS_PORT", "CONFIG"]
     assert settings_of("", {f"KUEUE_GC_{name}": "tcp://x" for name in names}) == settings_of("")
@@ -163,6 +181,8 @@ def test_a_bad_file_is_refused_with_the_place_and_the_remedy(content, message):
     [
         ("KUEUE_GC_SCOPE_NAMESPACES", "a", "did you mean KUEUE_GC_SCOPE__NAMESPACES?"),
         ("KUEUE_GC_SCOPE__SELECTOR", "", "is empty"),
+        ("KUEUE_GC_SCOPE__NAMESPACES", "[a, b]", "KUEUE_GC_SCOPE__NAMESPACES: not a JSON list"),
+        ("KUEUE_GC_OWNER_KINDS", '[{"kind": "A", "kind": "B"}]', "a key is repeated"),
         ("KUEUE_GC_RETENTION__AFTER_FINISHED", "5", "KUEUE_GC_RETENTION__AFTER_FINISHED: retention.afterFinished: '5'"),
     ],
 )

@@ -120,7 +120,7 @@ def test_a_form_that_would_hide_a_cut_gives_the_same_plan_and_casts_doubt_on_its
 
 
 def test_where_chunks_end_makes_no_difference(tmp_path, monkeypatch):
-    values = [1234567890.125, True, None, -12e30, 'a\\"\u00e9\U0001f600', {}, []]
+    values = [1234567890.125, True, None, -12e30, 10**20, 'a\\"\u00e9\U0001f600', {}, []]
     items = [{"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "x" * n}, "spec": values} for n in range(1, 40)]
     (tmp_path / "dump").write_text(" " * dump_text.CHUNK + as_lines([*items, listed(items)]))
     for size in range(1, 12):
@@ -228,10 +228,17 @@ REFUSED = {
     "a config": (lambda: "dryRun: true\n", "object 1 has no kind"),
     "numbers": (lambda: '{"items": [1]}', "something other than a Kubernetes object"),
     "a trailing comma": (lambda: '{"items": [\n{"a": 1,\n}], "kind": "List"}', "not valid JSON at line 3"),
+    "a fault far down": (
+        lambda: '{"items": [\n' + f"{THING % 1},\n" * 9000 + '{"caf\u00e9" "s3cr3t"}]}',
+        "at line 9,002",
+    ),
+    "the other half of a character": (lambda: THING % r'"\udc00"', "half of a character"),
+    "an endless number": (lambda: THING % ("9" * 5000), "a number is too long"),
+    "an endless exponent": (lambda: THING % ("1e" + "9" * 30), "a number is too long"),
     "a repeated key": (lambda: "metadata:\n  name: a\n  name: b\n", "repeats the key 'name'"),
     "Latin-1": (lambda: (THING % '"caf\u00e9"').encode("latin-1"), "not UTF-8"),
     "half a character": (lambda: THING % r'"\ud800"', "half of a character"),
-    "bzip2": (lambda: bz2.compress(b"{}"), "bzip2 file; only gzip"),
+    "bzip2": (lambda: bz2.compress(b"{}"), "only gzip is read, so unpack any other archive"),
     "damaged gzip": (lambda: gzip.compress(CAPTURE.encode())[:-8] + bytes(8), "damaged gzip"),
     "nested JSON": (lambda: THING % ("[" * 600 + "]" * 600), "500 levels"),
     "endlessly nested JSON": (lambda: THING % ("[" * 1_000_000), "500 levels"),
@@ -259,6 +266,7 @@ def test_what_is_not_a_whole_dump_is_refused_with_the_cause_and_the_command(read
     problem, fix = str(raised.value).splitlines()
     assert cause in problem.partition("dump-0 ")[2]
     assert "kubectl get workloads" in fix
+    assert "s3cr3t" not in problem
 
 
 def test_a_file_over_the_limit_on_size_is_refused(read, monkeypatch):

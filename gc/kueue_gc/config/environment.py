@@ -4,9 +4,12 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, cast
 
 from pydantic.alias_generators import to_snake
+from pydantic.fields import FieldInfo
+from pydantic_settings import BaseSettings, EnvSettingsSource
+from pydantic_settings.sources.utils import parse_env_vars
 
 from kueue_gc.config.settings import Settings
 from kueue_gc.config.values import Section, section_type
@@ -31,35 +34,42 @@ def _keys(section: type[Section], above: tuple[str, ...] = ()) -> Iterator[tuple
 VARIABLES = {PREFIX + "__".join(to_snake(step).upper() for step in key): key for key in _keys(Settings)}
 
 
-def read_environment(environment: Mapping[str, str]) -> dict[str, Any]:
-    """Nested values, as a file would give them. A misspelt variable is refused like a misspelt key."""
-    values: dict[str, Any] = {}
-    for name, text in environment.items():
-        if not name.startswith(PREFIX) or name == CONFIG_VARIABLE or _SERVICE_LINK.fullmatch(name):
-            continue
-        if name not in VARIABLES:
-            close = get_close_matches(name, [*VARIABLES, CONFIG_VARIABLE], n=1, cutoff=0.75)
-            raise ConfigError(f"{name}: unknown setting; " + (f"did you mean {close[0]}?" if close else "unset it"))
-        *sections, key = VARIABLES[name]
-        section = values
-        for step in sections:
-            section = section.setdefault(step, {})
-        section[key] = _value(name, text.strip())
-    return values
+class Environment(EnvSettingsSource):
+    """The library passes over a misspelt variable. Here it is refused, like a misspelt key."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        super().__init__(
+            cast(type[BaseSettings], Settings),
+            case_sensitive=True,
+            env_prefix="",
+            env_nested_delimiter=".",
+            env_parse_none_str="null",
+        )
+        self._given = {name: text.strip() for name, text in environment.items() if _is_setting(name, text)}
+        by_key = {".".join(VARIABLES[name]): text for name, text in self._given.items()}
+        self.env_vars = parse_env_vars(by_key, case_sensitive=True, parse_none_str="null")
+
+    def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
+        """A list is JSON, or else has commas, at which its setting splits it."""
+        if not (value.startswith("[") and value.endswith("]")):
+            return value
+        try:
+            return json.loads(value, parse_int=str, parse_float=str, object_pairs_hook=_without_repeats)
+        except (ValueError, RecursionError) as error:
+            name = next(name for name, text in self._given.items() if text == value)
+            raise ConfigError(f'{name}: not a JSON list such as ["a", "b"]: {error}') from None
 
 
-def _value(name: str, text: str) -> Any:
-    if not text:
+def _is_setting(name: str, text: str) -> bool:
+    if not name.startswith(PREFIX) or name == CONFIG_VARIABLE or _SERVICE_LINK.fullmatch(name):
+        return False
+    if name not in VARIABLES:
+        close = get_close_matches(name, [*VARIABLES, CONFIG_VARIABLE], n=1, cutoff=0.75)
+        raise ConfigError(f"{name}: unknown setting; " + (f"did you mean {close[0]}?" if close else "unset it"))
+    if not text.strip():
         # An unset shell variable expands to this, and an empty selector or list selects everything.
         raise ConfigError(f"{name}: is empty; unset it, or give it a value (null clears a setting)")
-    if text == "null":
-        return None
-    if text.startswith("[") and text.endswith("]"):
-        try:
-            return json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_without_repeats)
-        except (ValueError, RecursionError) as error:
-            raise ConfigError(f'{name}: not a JSON list such as ["a", "b"]: {error}') from None
-    return text
+    return True
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource
 
-from kueue_gc.config.environment import VARIABLES, read_environment
+from kueue_gc.config.environment import VARIABLES, Environment
 from kueue_gc.config.settings import Settings
 from kueue_gc.config.values import Section, section_type
 from kueue_gc.config.yaml_file import ConfigFile, Location, key_name, parse_config, read_bytes
@@ -49,15 +49,14 @@ def resolve_settings(
 ) -> Settings:
     if file:
         _check_shape(file)
-    layers = (dict(flags or {}), read_environment(environment), file.values if file else {})
 
-    # The sources are read by our own code, as the library's pass over misspelt variables and repeated keys.
     class Layers(BaseSettings, extra="allow", case_sensitive=True):
         @classmethod
         def settings_customise_sources(
             cls, settings_cls: type[BaseSettings], *_: Any, **__: Any
         ) -> tuple[PydanticBaseSettingsSource, ...]:
-            return tuple(InitSettingsSource(settings_cls, layer) for layer in layers)
+            from_file = InitSettingsSource(settings_cls, file.values if file else {})
+            return InitSettingsSource(settings_cls, dict(flags or {})), Environment(environment), from_file
 
     try:
         return Settings.model_validate(Layers().model_extra)

@@ -4,13 +4,13 @@ Scalars stay text, for the settings to interpret. YAML's own guesses are wrong h
 namespace called `no` into false, and `010` into eight.
 """
 
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from kueue_gc.config.encoding import encoding_of
 from kueue_gc.core.errors import ConfigError
 
 MAX_BYTES = 1 << 20
@@ -46,7 +46,7 @@ def parse_config(path: Path, content: bytes) -> ConfigFile:
     if len(content) > MAX_BYTES:
         raise ConfigError(f"{path}: over the limit of 1 MiB for a config; is this the right file?")
     try:
-        text = content.decode(encoding_of(content))
+        text = content.decode(json.detect_encoding(content))
         _check_events(path, text)
         documents = [node for node in yaml.compose_all(text, yaml.SafeLoader) if not _is_null(node)]
     except UnicodeDecodeError as error:

@@ -2,54 +2,50 @@
 
 import sys
 import time
-from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from kueue_gc.console.text import format_bytes, printable
 from kueue_gc.core.durations import format_duration
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
-    from rich.live import Live
-
-_BAR = 24
-_ROOM_FOR_A_BAR = 90
+    from rich.progress import Task
 
 
-class ProgressLine:
+class ProgressLine(ExitStack):
     """From the first `show` to the end of its `with` block. Logs appear above it, and it leaves no trace."""
 
     def __init__(self) -> None:
-        self._live: Live | None = None
-        self._to_start = sys.stderr.isatty()
+        super().__init__()
+        self._task: Task | None = None
+        self._on_terminal = sys.stderr.isatty()
         self._step: tuple[str, int, int | None, bool] = ("", 0, None, False)
         self._started = self._updated = time.monotonic()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        if self._live:
-            self._live.stop()
 
     def show(self, doing: str, count: int, total: int | None, in_bytes: bool = False) -> None:
         now = time.monotonic()
         if doing != self._step[0] or count < self._step[1]:
             self._started = self._updated if count else now  # work on it began when the last step ended
         self._step, self._updated = (doing, count, total, in_bytes), now
-        if self._to_start:  # no sooner, or it would draw over a credential plugin's prompt
-            self._to_start = False
-            self._start()
+        if self._on_terminal:
+            self._task = self._task or self._start()  # no sooner, or it would draw over a credential plugin's prompt
+            self._task.completed, self._task.total = count, total
 
-    def _start(self) -> None:
-        from rich.live import Live
+    def _start(self) -> "Task":
+        from rich.progress import BarColumn, Progress, TextColumn
 
         from kueue_gc.console.terminal import open_console
 
         console = open_console(stderr=True)
-        if not console.is_dumb_terminal:
-            self._live = Live(console=console, transient=True, redirect_stdout=False, get_renderable=self._draw)
-            self._live.start()
+        columns = (
+            BarColumn(24, finished_style="cyan", complete_style="cyan"),
+            TextColumn("{task.fields[line]}", markup=False),
+        )
+        progress = Progress(
+            *columns, console=console, transient=True, redirect_stdout=False, disable=console.is_dumb_terminal
+        )
+        progress.add_task("", line=self)
+        return self.enter_context(progress).tasks[0]
 
     @property
     def so_far(self) -> str:
@@ -57,27 +53,13 @@ class ProgressLine:
         amounts = (_amount(each, in_bytes) for each in (count, total) if each is not None)
         return f"{doing}: {' of '.join(amounts)}" if doing else "Nothing had been read yet"
 
-    def _pace(self) -> str:
+    def __str__(self) -> str:
+        """With our own rate, since rich has none until the second page of a list."""
         _, count, total, in_bytes = self._step
-        if not count:
-            return ""
         rate = count / max(time.monotonic() - self._started, 1e-3)
-        left = f", {format_duration(round((total - count) / rate))} left" if total and total >= count else ""
+        left = f", {format_duration(round((total - count) / rate))} left" if total and total >= count > 0 else ""
         speed = _amount(rate, in_bytes) if rate >= 10 else f"{rate:.1f}"
-        return f", {speed}/s{left}"
-
-    def _draw(self) -> "RenderableType":
-        from rich.progress_bar import ProgressBar
-        from rich.table import Table
-        from rich.text import Text
-
-        _, count, total, _ = self._step
-        words = Text(printable(self.so_far + self._pace()))
-        if not (total and self._live and self._live.console.width >= _ROOM_FOR_A_BAR):
-            return words
-        line = Table.grid(padding=(0, 1))
-        line.add_row(ProgressBar(total, count, _BAR, complete_style="cyan", finished_style="cyan"), words)
-        return line
+        return printable(f"{self.so_far}, {speed}/s{left}" if count else self.so_far)
 
 
 def _amount(amount: float, in_bytes: bool) -> str:

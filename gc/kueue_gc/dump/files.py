@@ -16,7 +16,7 @@ import msgspec
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.owner_rules import lookup
 from kueue_gc.dump.from_json import json_documents
-from kueue_gc.dump.from_yaml import yaml_documents
+from kueue_gc.dump.from_yaml import YamlReader
 from kueue_gc.dump.text import CUT_SHORT, MAX_DEPTH, TOO_DEEP, Document, DumpError, DumpText
 
 STDIN = "-"
@@ -27,6 +27,7 @@ _WARNINGS = re.compile(r"(?:Warning: .*\n)*")  # kubectl's own, caught by 2>&1
 _JSON = re.compile(r'[\s\[]*(\{\s*("|\}|\Z)|\]|\Z)')
 _TABLE = re.compile(r"\s*((NAMESPACE\s+)?NAME(  |\t|\n)|Name:  +\S+\nNamespace:  )")
 _NO_BREAK_SPACE = re.compile(r'\A(?:.*\n){0,2} *(?:"?\w+"?:)?\u00a0')
+_to_json = msgspec.json.Encoder(decimal_format="number").encode
 
 OnRead = Callable[[str, int, int | None], None]  # the file, how many of its bytes so far, of how many
 
@@ -87,7 +88,7 @@ class _File:
         if _NO_BREAK_SPACE.search(text.ahead):
             raise DumpError("is laid out with no-break spaces, as a copy from a web page can be; use plain spaces")
         document = None
-        for document in (json_documents if _JSON.match(text.ahead) else yaml_documents)(text):
+        for document in json_documents(text) if _JSON.match(text.ahead) else YamlReader(text).documents():
             yield from self._document(document)
             self.open_ended = not (document.is_list and document.closed)
         if document is None:
@@ -156,10 +157,7 @@ def _check_list(document: Document) -> None:
 
 
 def _encode(content: dict[str, Any]) -> msgspec.Raw:
-    try:
-        raw = msgspec.json.encode(content)
-    except UnicodeEncodeError:
-        raise DumpError("holds an escape that is half of a character") from None
+    raw = _to_json(content)
     if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _depth(content) > MAX_DEPTH:
         raise DumpError(TOO_DEEP)
     return msgspec.Raw(raw)

@@ -1,99 +1,96 @@
 """JSON documents one after another, with a list's items read one at a time."""
 
-import json
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
+
+import ijson
 
 from kueue_gc.dump.text import CHUNK, CUT_SHORT, Document, DumpError, DumpText
 
-# Files that were joined end to end may each bring a byte-order mark.
-_SPACE = re.compile(r"[ \t\r\n\ufeff]*")
-_LONGEST_WORD = 12  # an error this near the end of the buffer may be half of `false` or of an escape
-_decode = json.JSONDecoder().raw_decode
+Events = Iterator[tuple[str, Any]]
+
+_HALF_A_CHARACTER = "holds an escape that is half of a character"
+_MARK = re.compile(r"\ufeff(?=\s*(?:[{\[]|\Z))")  # files that were joined end to end may each bring one
+_FIRST_HALF_ALONE = re.compile(r"\\(?<!\\\\)u[dD][89abAB]\w\w[^\\]")  # ijson would read it as a question mark
 
 
 def json_documents(text: DumpText) -> Iterator[Document]:
-    reader = _Reader(text)
-    while reader.next_character():
-        document = Document(closed=True)
-        document.items = reader.document(document)
+    events = chain.from_iterable(_parse(text))
+    for event, _ in events:
+        if event not in ("start_map", "start_array"):
+            raise DumpError("is not valid JSON: something other than an object follows an object")
+        document = Document(is_list=event == "start_array", closed=True)
+        document.items = _items(events) if document.is_list else _members(events, document)
         yield document
 
 
-class _Reader:
-    def __init__(self, text: DumpText) -> None:
-        self._text = text
-        self._buffer = ""
-        self._at = self._lines_before = 0
+def _members(events: Events, document: Document) -> Iterator[Any]:
+    while (key := next(events)[1]) is not None:
+        event, value = next(events)
+        document.is_list |= key == "items"
+        if key == "items" and event == "start_array":
+            yield from _items(events)
+        else:
+            document.head[key] = _value(events, event, value)
 
-    def document(self, document: Document) -> Iterator[Any]:
-        if self.next_character() == "[":
-            document.is_list = True
-            yield from (self._value() for _ in self._members("[]"))
+
+def _items(events: Events) -> Iterator[Any]:
+    for event, value in events:
+        if event == "end_array":
             return
-        for _ in self._members("{}"):
-            if self.next_character() != '"':
-                raise self._error("expected a key in double quotes")
-            key = self._value()
-            self._take(":")
-            document.is_list |= key == "items"
-            if key == "items" and self.next_character() == "[":
-                yield from (self._value() for _ in self._members("[]"))
-            else:
-                document.head[key] = self._value()
+        yield _value(events, event, value)
 
-    def next_character(self) -> str:
-        """Past any space; empty at the end."""
-        while True:
-            if space := _SPACE.match(self._buffer, self._at):
-                self._at = space.end()
-            if self._at < len(self._buffer) or not self._read_more():
-                return self._buffer[self._at : self._at + 1]
 
-    def _members(self, brackets: str) -> Iterator[None]:
-        """Stops before each member, for the caller to read it."""
-        self._take(brackets[0])
-        if self.next_character() == brackets[1]:
-            self._at += 1
-            return
-        yield
-        while self._take("," + brackets[1]) == ",":
-            yield
+def _value(events: Events, event: str, value: Any) -> Any:
+    if event == "start_map":
+        value = {}
+        for _, key in events:
+            if key is None:
+                break
+            event, inner = next(events)
+            value[key] = _value(events, event, None) if inner is None else inner
+    elif event == "start_array":
+        value = []
+        for event, inner in events:
+            if event == "end_array":
+                break
+            value.append(_value(events, event, inner))
+    return value
 
-    def _take(self, expected: str) -> str:
-        character = self.next_character()
-        if not character or character not in expected:
-            raise self._error(f"expected {' or '.join(map(repr, expected))}")
-        self._at += 1
-        return character
 
-    def _value(self) -> Any:
-        self.next_character()
-        while True:
-            try:
-                value, end = _decode(self._buffer, self._at)
-            except json.JSONDecodeError as error:
-                unfinished = error.msg.startswith("Unterminated") or len(self._buffer) - error.pos < _LONGEST_WORD
-                if unfinished and self._read_more():
-                    continue
-                self._at = len(self._buffer) if unfinished else error.pos
-                raise self._error(error.msg.lower().removesuffix(" at")) from None
-            except ValueError:
-                raise self._error("a number is too long") from None
-            if len(self._buffer) - end >= _LONGEST_WORD or not self._read_more():  # a number may go on
-                self._at = end
-                return value
+def _parse(text: DumpText) -> Iterator[list[tuple[str, Any]]]:
+    """The events of each chunk."""
+    events = ijson.sendable_list()
+    parser = ijson.basic_parse_coro(events, multiple_values=True)
+    line, size, content, blank = 1, CHUNK, b"", True
+    try:
+        while chunk := text.read(size):
+            if _FIRST_HALF_ALONE.search(chunk):
+                raise DumpError(_HALF_A_CHARACTER)
+            parser.send(content := _MARK.sub(" ", chunk).encode())
+            line += content.count(b"\n")
+            blank = blank and chunk.isspace()
+            size = CHUNK if events else 2 * size  # or one long string would be scanned again for each chunk
+            yield events
+            events.clear()
+        if not blank:
+            parser.close()
+    except ijson.JSONError as error:
+        if not chunk:
+            raise DumpError(f"{CUT_SHORT}: its JSON stops at line {line:,}") from None
+        raise _invalid(error.args[0], content, line) from None
+    except UnicodeDecodeError:
+        raise DumpError(_HALF_A_CHARACTER) from None
+    except (ValueError, ArithmeticError, SystemError):  # the last is how its C code passes on a ValueError
+        raise DumpError("is not valid JSON: a number is too long") from None
+    yield events
 
-    def _read_more(self) -> bool:
-        # Doubling, so that a large object is not parsed again for each chunk.
-        if more := self._text.read(max(CHUNK, len(self._buffer) - self._at)):
-            self._lines_before += self._buffer.count("\n", 0, self._at)
-            self._buffer, self._at = self._buffer[self._at :] + more, 0
-        return bool(more)
 
-    def _error(self, problem: str) -> DumpError:
-        line = self._lines_before + self._buffer.count("\n", 0, self._at) + 1
-        if self._at >= len(self._buffer):
-            return DumpError(f"{CUT_SHORT}: its JSON stops at line {line:,}")
-        return DumpError(f"is not valid JSON at line {line:,}: {problem}")
+def _invalid(message: str | bytes, content: bytes, first_line: int) -> DumpError:
+    """ijson quotes the input, with the fault at column 40. That may be a secret, so it only serves to find the line."""
+    problem, quoted, *_ = [*(message.encode() if isinstance(message, str) else message).split(b"\n"), b""]
+    at = content.replace(b"\n", b" ").find(quoted.lstrip()) + len(quoted[:40].lstrip())
+    line = first_line + content.count(b"\n", 0, at)
+    return DumpError(f"is not valid JSON at line {line:,}: {problem.decode().rpartition(': ')[2].rstrip('.')}")

@@ -10,15 +10,7 @@ from typing import Any
 
 import yaml
 
-from kueue_gc.dump.text import (
-    CUT_SHORT,
-    MAX_DEPTH,
-    MAX_OBJECT_BYTES,
-    TOO_DEEP,
-    Document,
-    DumpError,
-    DumpText,
-)
+from kueue_gc.dump.text import CUT_SHORT, MAX_DEPTH, MAX_OBJECT_BYTES, TOO_DEEP, Document, DumpError, DumpText
 
 MAX_ALIASING = 200  # how many times its own size a file's aliases may stand for
 
@@ -35,11 +27,7 @@ _TEXT_KEYS = frozenset({"labels", "annotations", "name", "namespace", "uid", "re
 _ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 
 
-def yaml_documents(text: DumpText) -> Iterator[Document]:
-    return _Reader(text).documents()
-
-
-class _Reader:
+class YamlReader:
     def __init__(self, text: DumpText) -> None:
         self._text = text
         self._get_event = _Parser(text).get_event

@@ -2,12 +2,12 @@
 
 import gzip
 import io
+import json
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
-
-from kueue_gc.config.encoding import encoding_of
+from typing import Any
 
 MAX_BYTES = 32 << 30  # of one file, unpacked
 MAX_OBJECT_BYTES = 32 << 20  # an API server stores none over 1.5 MiB
@@ -18,10 +18,7 @@ CHUNK = 1 << 18
 CUT_SHORT = "is cut short"
 TOO_DEEP = f"is over the limit of {MAX_DEPTH} levels of nesting"
 
-T = TypeVar("T")
-
 _GZIP = b"\x1f\x8b"
-_OTHER_PACKING = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz", b"BZh": "bzip2"}
 
 
 class DumpError(Exception):
@@ -57,17 +54,12 @@ class DumpText:
 
     def __init__(self, source: io.BufferedIOBase, on_read: Callable[[int], None]) -> None:
         self._stored, self._on_read = _Counted(source), on_read
-        self._unpacked = self._stored
         self.count = self._object_start = 0  # in characters
-        content = io.BufferedReader(self._stored, CHUNK)
-        if content.peek().startswith(_GZIP):
-            self._unpacked = _Counted(gzip.GzipFile(fileobj=content))
-            content = io.BufferedReader(self._unpacked, CHUNK)
-        start = _explaining(content.peek)
-        packing = next((name for mark, name in _OTHER_PACKING.items() if start.startswith(mark)), None)
-        if packing or start[257:262] == b"ustar":
-            raise DumpError(f"is a {packing or 'tar'} file; only gzip is read, so unpack it first")
-        self._text = io.TextIOWrapper(content, encoding_of(start))
+        stored = io.BufferedReader(self._stored, CHUNK)
+        self._gzip = gzip.GzipFile(fileobj=stored) if stored.peek().startswith(_GZIP) else None
+        content = self._gzip or stored
+        with _explaining():
+            self._text = io.TextIOWrapper(content, json.detect_encoding(content.peek(4)))
         self.ahead = ""
         self.ahead = self.read()  # for telling the format by; the next read gives it again
 
@@ -77,11 +69,13 @@ class DumpText:
             return text
         if self.count - self._object_start > MAX_OBJECT_BYTES:
             raise DumpError(f"has an object over the limit of {MAX_OBJECT_BYTES >> 20} MiB")
-        text = _explaining(lambda: self._text.read(size))
+        with _explaining():
+            text = self._text.read(size)
         self.count += len(text)
-        if self._unpacked.count > MAX_BYTES:
+        unpacked = self._gzip.tell() if self._gzip else self._stored.count
+        if unpacked > MAX_BYTES:
             raise DumpError(f"is over the limit of {MAX_BYTES >> 30} GiB")
-        if self._unpacked.count > MAX_PACKING * max(self._stored.count, CHUNK):
+        if unpacked > MAX_PACKING * max(self._stored.count, CHUNK):
             raise DumpError(f"unpacks to over the limit of {MAX_PACKING} times its size")
         self._on_read(self._stored.count)
         return text
@@ -90,9 +84,10 @@ class DumpText:
         self._object_start = self.count
 
 
-def _explaining(read: Callable[[], T]) -> T:
+@contextmanager
+def _explaining() -> Iterator[None]:
     try:
-        return read()
+        yield
     except EOFError:
         raise DumpError(f"{CUT_SHORT}: its gzip stream does not end") from None
     except (gzip.BadGzipFile, zlib.error) as error:
@@ -100,4 +95,4 @@ def _explaining(read: Callable[[], T]) -> T:
     except UnicodeError as error:
         if any(word in str(error) for word in ("truncated", "end of data")):
             raise DumpError(f"{CUT_SHORT}: it ends within a character") from None
-        raise DumpError("is not UTF-8 or UTF-16 text") from None
+        raise DumpError("is not UTF-8 or UTF-16 text; only gzip is read, so unpack any other archive first") from None
