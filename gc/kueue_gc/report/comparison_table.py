@@ -7,8 +7,8 @@ from kueue_gc.console.text import format_bytes
 from kueue_gc.core.decision import Action
 from kueue_gc.core.durations import format_time
 from kueue_gc.report.comparison import CHANGES, Comparison, detail_of, reason_of
+from kueue_gc.report.table import namespace_rows
 
-_NAMESPACES = 10
 _ROWS = 10  # of each change
 
 
@@ -30,10 +30,7 @@ def write_table(comparison: Comparison, every_row: bool = False) -> None:
         return
 
     counts = Counter((pair.workload.namespace, pair.action) for pair in changes)
-    names = [name for name, _ in Counter(pair.workload.namespace for pair in changes).most_common()]
-    groups = [(name, [name]) for name in names[:_NAMESPACES]]
-    if rest := names[_NAMESPACES:]:
-        groups.append((f"({len(rest):,} more)", rest))
+    groups = namespace_rows(Counter(pair.workload.namespace for pair in changes))
     say(console)
     show_table(
         console,

@@ -10,7 +10,7 @@ from kueue_gc.core.durations import format_time
 from kueue_gc.core.explanation import detail
 from kueue_gc.core.plan import Plan
 from kueue_gc.report.filters import Filter
-from kueue_gc.sweep.outcome import SweepResult
+from kueue_gc.sweep.outcome import RemovalResult, SweepResult
 
 SCHEMA = 1
 
@@ -68,12 +68,16 @@ class Report:
             "warnings": self.warnings,
         }
 
+    def result_of(self, verdict: Verdict) -> RemovalResult | None:
+        """None in a dry run, and for a Workload that stays."""
+        return self.sweep.of(verdict) if self.sweep else None
+
     def entries(self) -> Iterator[dict[str, Any]]:
         return map(self.entry, self.verdicts)
 
     def entry(self, verdict: Verdict) -> dict[str, Any]:
         plan, workload = self.plan, verdict.workload
-        result = self.sweep.of(verdict) if self.sweep else None
+        result = self.result_of(verdict)
         why = detail(verdict, plan.facts(verdict), plan.policy, plan.at)
         return {
             "namespace": workload.namespace,

@@ -1,7 +1,7 @@
 """The report for a person: what goes, from where, and why the rest stay."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
@@ -59,7 +59,7 @@ def _headline(console: Console, report: Report, due: list[Verdict]) -> None:
         )
         state = "Dry run: nothing was deleted."
     else:
-        results = ((verdict, report.sweep.of(verdict)) for verdict in due)
+        results = ((verdict, report.result_of(verdict)) for verdict in due)
         sizes = [verdict.workload.size for verdict, result in results if result and result.outcome is Outcome.DELETED]
         say(console, f"Deleted {len(sizes):,} of {examined}, reclaiming {format_bytes(sum(sizes))}.", "bold")
         outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in report.sweep.counts.items())
@@ -68,35 +68,39 @@ def _headline(console: Console, report: Report, due: list[Verdict]) -> None:
     say(console, f"{state} Planned{where} as of {format_time(report.plan.at)}.")
 
 
+def namespace_rows(counts: Counter[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each row's label and namespaces: one for each of the fullest, and one for all the rest."""
+    names = [name for name, _ in counts.most_common()]
+    yield from ((name, [name]) for name in names[:_NAMESPACES])
+    if rest := names[_NAMESPACES:]:
+        yield f"({len(rest):,} more)", rest
+
+
 def _namespaces(console: Console, due: list[Verdict]) -> None:
     counts = Counter(verdict.workload.namespace for verdict in due)
     sizes: Counter[str] = Counter()
     for verdict in due:
         sizes[verdict.workload.namespace] += verdict.workload.size
-    names = [name for name, _ in counts.most_common()]
-    groups = [(name, [name]) for name in names[:_NAMESPACES]]
-    if rest := names[_NAMESPACES:]:
-        groups.append((f"({len(rest):,} more)", rest))
     rows = (
         (
             label,
             f"{sum(counts[name] for name in members):,}",
             format_bytes(sum(sizes[name] for name in members)),
         )
-        for label, members in groups
+        for label, members in namespace_rows(counts)
     )
     say(console)
     show_table(console, ("NAMESPACE", ">DUE", ">SIZE"), rows)
 
 
 def _went_wrong(report: Report, verdict: Verdict) -> bool:
-    result = report.sweep.of(verdict) if report.sweep else None
+    result = report.result_of(verdict)
     return result is not None and result.outcome not in (Outcome.DELETED, Outcome.DEFERRED)
 
 
 def _rows(console: Console, report: Report, verdicts: Sequence[Verdict]) -> None:
     def fate(verdict: Verdict) -> str:
-        result = report.sweep.of(verdict) if report.sweep else None
+        result = report.result_of(verdict)
         return result.outcome if result else verdict.action
 
     if verdicts:
