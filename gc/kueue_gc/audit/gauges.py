@@ -33,9 +33,9 @@ class AuditGauges:
         breach: dict[tuple[str, ...], float] = {}
         threshold: dict[tuple[str, ...], float] = {}
         for queue in audit.queues if audit and not audit.blind else ():
-            limits = queue.thresholds
-            for check, limit in zip(Check, (limits.pending, limits.wait, limits.quota_percent), strict=True):
-                value, scale = queue.figures.values[check], 100 if check is Check.QUOTA else 1
+            for check in Check:
+                value, limit = queue.figures.values[check], queue.thresholds.of(check)
+                scale = 100 if check is Check.QUOTA else 1
                 if value is not None:
                     figures[check][queue.name,] = value / scale
                 if value is not None or check in queue.breaches:

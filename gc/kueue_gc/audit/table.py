@@ -7,7 +7,7 @@ from kueue_gc.audit.rules.audit import Audit, AuditStatus, QueueAudit
 from kueue_gc.audit.rules.findings import by_kind
 from kueue_gc.audit.rules.queue_checks import Check
 from kueue_gc.audit.text import evidence, figure, headline, mean_wait, threshold
-from kueue_gc.console.terminal import open_console, say, show_table
+from kueue_gc.console.terminal import open_console, say, show_table, show_warnings
 from kueue_gc.console.text import printable
 from kueue_gc.core.durations import format_time
 
@@ -18,8 +18,7 @@ def write_audit_table(audit: Audit, cluster: str | None, every_finding: bool = F
     console = open_console()
     say(console, f"{headline(audit)}.", _STYLES[audit.status])
     say(console, f"Audited {f'{cluster} ' if cluster else ''}at {format_time(audit.at)}.")
-    for warning in audit.warnings:
-        say(console, f"Warning: {warning}", "yellow")
+    show_warnings(console, audit.warnings)
     if audit.queues:
         _queues(console, sorted(audit.queues, key=lambda queue: list(AuditStatus).index(queue.status)))
     for kind, findings in by_kind(audit.findings).items():

@@ -30,8 +30,7 @@ def figure(queue: QueueAudit, check: Check) -> str:
 
 
 def threshold(queue: QueueAudit, check: Check) -> str:
-    limits = queue.thresholds
-    value = {Check.PENDING: limits.pending, Check.WAIT: limits.wait, Check.QUOTA: limits.quota_percent}[check]
+    value = queue.thresholds.of(check)
     return "off" if value is None else _in_unit(check, value)
 
 

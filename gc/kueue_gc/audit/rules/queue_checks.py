@@ -21,6 +21,9 @@ class Thresholds:
     wait: float
     quota_percent: float | None  # None: full quota is no breach
 
+    def of(self, check: Check) -> float | None:
+        return {Check.PENDING: self.pending, Check.WAIT: self.wait, Check.QUOTA: self.quota_percent}[check]
+
 
 @dataclass(frozen=True)
 class AuditPolicy:
