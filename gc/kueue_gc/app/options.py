@@ -2,6 +2,7 @@
 
 import functools
 import os
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,26 +99,7 @@ def output_option(*formats: str) -> Callable[[Command], Command]:
     )
 
 
-def dump_option(command: Command) -> Command:
-    return click.option(
-        "--from-file",
-        "dumps",
-        type=FileName(),
-        multiple=True,
-        metavar="FILE",
-        help="Plan from saved `kubectl get -o json` or `-o yaml` output, with no cluster. Can be repeated; - is stdin.",
-    )(command)
-
-
-def at_option(command: Command) -> Command:
-    return click.option(
-        "--at", callback=_parse_at, metavar="TIME", help="Plan as of an RFC 3339 time, or of +7d from now."
-    )(command)
-
-
 def _parse_at(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    import time
-
     from kueue_gc.core.durations import parse_duration, parse_time
 
     if text is None:
@@ -126,3 +108,16 @@ def _parse_at(context: click.Context, parameter: click.Parameter, text: str | No
         return time.time() + parse_duration(text[1:]) if text.startswith("+") else parse_time(text)
     except (ValueError, OverflowError):
         raise click.BadParameter(f"{text!r}; write it like 2026-01-05T10:00:00Z, or +7d") from None
+
+
+at_option = click.option(
+    "--at", callback=_parse_at, metavar="TIME", help="Plan as of an RFC 3339 time, or of +7d from now."
+)
+dump_option = click.option(
+    "--from-file",
+    "dumps",
+    type=FileName(),
+    multiple=True,
+    metavar="FILE",
+    help="Plan from saved `kubectl get -o json` or `-o yaml` output, with no cluster. Can be repeated; - is stdin.",
+)

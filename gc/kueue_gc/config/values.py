@@ -139,13 +139,11 @@ def _secret_url(url: SecretStr) -> SecretStr:
 check_namespace_pattern = _pattern(
     r"(?:[-a-z0-9*?]|\[!?[-a-z0-9]+\]){1,253}", "a namespace's name or a glob, such as team-a or ci-*"
 )
-_AS_TEXT = (PlainSerializer(format_duration, return_type=str), WithJsonSchema({"type": "string"}))
+_Seconds = Annotated[float, PlainSerializer(format_duration, return_type=str), WithJsonSchema({"type": "string"})]
 
-Duration = Annotated[float, _duration(parse_duration, "90s"), _AS_TEXT[0], _AS_TEXT[1]]
+Duration = Annotated[_Seconds, _duration(parse_duration, "90s")]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
-TimeToLive = Annotated[
-    float, Field(allow_inf_nan=True), _duration(parse_ttl, "24h, or never"), _AS_TEXT[0], _AS_TEXT[1]
-]
+TimeToLive = Annotated[_Seconds, Field(allow_inf_nan=True), _duration(parse_ttl, "24h, or never")]
 Count = Annotated[int, Field(ge=0)]
 Text = Annotated[str, Field(min_length=1)]
 Schedule = Annotated[str, _checked_by(parse_schedule)]

@@ -14,8 +14,7 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import JOB, UNRECOGNISED, WORKLOAD, Kind
-from kueue_gc.doctor import dependency_checks as dependency_checks
-from kueue_gc.doctor import matching
+from kueue_gc.doctor import dependency_checks, matching
 from kueue_gc.doctor.permissions import check_permissions, needs
 from kueue_gc.doctor.result import CheckResult, Grade, skipped
 
