@@ -45,6 +45,12 @@ ownerKinds: []            # more kinds of owner, and when each is done
 #|     succeeded: {condition: Done}
 #|     failed: {field: status.phase, in: [Error]}
 
+history:                  # a record of every Workload, which outlives its delete
+  url: null               # a file's path (SQLite), or postgresql://..., which needs clusterName; null is off
+  urlFile: null           # the same, from a mounted Secret
+  keep: 400d              # how long a record outlives its Workload's removal; or never
+  labels: []              # label keys to record, from the Workload, its owner or its Namespace, in that order
+
 pacing:
   batchSize: 500
   cooldown: 1s            # the pause between batches

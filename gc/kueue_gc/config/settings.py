@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from kueue_gc.config import values
 from kueue_gc.config.audit import AuditSettings, SlackSettings
+from kueue_gc.config.history import NEEDS_CLUSTER_NAME, HistorySettings, is_postgresql
 from kueue_gc.config.retention import OrphanSettings, OwnerKindSettings, RetentionSettings, ScopeSettings
 from kueue_gc.config.values import Section
 from kueue_gc.core.owner_rules import BUILT_IN
@@ -67,16 +68,17 @@ class Settings(Section):
     dry_run: bool = True
     """Nothing is deleted until this is false."""
     cluster_name: str | None = None
-    """Shown in reports and alerts."""
+    """Shown in reports and alerts, and recorded in history."""
     schedule: values.Schedule = "5m"
     """When to sweep: a duration, or a cron line as in a CronJob."""
     time_zone: values.TimeZone = "UTC"
-    """For cron lines."""
+    """For cron lines, and for the days and months of usage."""
     scope: ScopeSettings = ScopeSettings()
     retention: RetentionSettings = RetentionSettings()
     orphans: OrphanSettings = OrphanSettings()
     owner_kinds: tuple[OwnerKindSettings, ...] = ()
     """More kinds of owner, and when each is done. An entry for a built-in kind replaces its rule."""
+    history: HistorySettings = HistorySettings()
     pacing: PacingSettings = PacingSettings()
     api: ApiSettings = ApiSettings()
     audit: AuditSettings = AuditSettings()
@@ -84,6 +86,12 @@ class Settings(Section):
     metrics: MetricsSettings = MetricsSettings()
     leader_election: LeaderElectionSettings = LeaderElectionSettings()
     log: LogSettings = LogSettings()
+
+    @model_validator(mode="after")
+    def _names_its_cluster_in_a_shared_store(self) -> Self:
+        if self.history.url and is_postgresql(self.history.read_url()) and not self.cluster_name:
+            raise ValueError(NEEDS_CLUSTER_NAME)
+        return self
 
     @model_validator(mode="after")
     def _agrees_on_kinds(self) -> Self:
