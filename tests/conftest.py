@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from tests.lab import tools
 from tests.lab.control_plane import Lab
 from tests.lab.kueue import kueue_lab
+from tests.lab.postgres import Postgres
 from tests.lab.proxy import Proxy
 from tests.lab.tools import Unavailable
 
@@ -83,3 +84,10 @@ def kueue():
     """Real Kueue and the Job controllers, on a control plane of their own: `kueue.lab`."""
     with kueue_lab() as kueue:
         yield kueue
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A real PostgreSQL. `postgres.database()` is the URL of a new, empty database."""
+    with Postgres() as postgres:
+        yield postgres

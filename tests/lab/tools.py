@@ -3,7 +3,8 @@
     subprocess.run([tool("helm"), "version"])
 
 The cache is $KUEUE_LAB_CACHE, or kueue-gc-lab in the user's cache folder. A program found in
-the folder $KUBEBUILDER_ASSETS is used instead of being installed.
+the folder $KUBEBUILDER_ASSETS is used instead of being installed. PostgreSQL refuses to run as root,
+and no other user can read root's home, so for root it goes into /var/cache/kueue-gc-lab.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ KUEUE_MODULE = "sigs.k8s.io/kueue"
 # conda-forge's prometheus package has no promtool. This is the module of Prometheus 3.5.0.
 PROMETHEUS_MODULE = "github.com/prometheus/prometheus@v0.305.0"
 OLDEST_GO = (1, 26)
+_CACHE_FOR_ALL_USERS = Path("/var/cache/kueue-gc-lab")
 
 PACKAGES = {
     "etcd": "etcd==3.4.16",
@@ -30,6 +32,9 @@ PACKAGES = {
     "helm": "kubernetes-helm==3.19.0",
     "kustomize": "kustomize==5.8.1",
     "prometheus": "prometheus==2.34.0",
+    "postgres": "postgresql==17.10",
+    "pg_dump": "postgresql==17.10",
+    "psql": "postgresql==17.10",
     "go": "go-nocgo==1.26.3",
 }
 
@@ -63,7 +68,8 @@ def tool(name):
     if name == "promtool":
         return installed(f"promtool-{PROMETHEUS_MODULE.partition('@')[2]}", _build_promtool) / name
     spec = PACKAGES[name]
-    folder = installed(spec.replace("==", "-"), lambda folder: _install_package(spec, folder))
+    within = _CACHE_FOR_ALL_USERS if spec == PACKAGES["postgres"] and os.geteuid() == 0 else None
+    folder = installed(spec.replace("==", "-"), lambda folder: _install_package(spec, folder), within)
     return folder / "bin" / name
 
 
@@ -72,22 +78,23 @@ def kueue_release():
     return installed(f"kueue-{KUEUE_VERSION}", _build_kueue)
 
 
-def installed(name, install):
+def installed(name, install, within=None):
     """The cache's folder of this name, which install(folder) fills on first use."""
     if switched_off:
         raise SwitchedOff
     # Conda packages have their own path written into them, so an install cannot be made elsewhere
     # and renamed. A marker, written last, is what makes it count.
-    folder = cache() / name
+    within = within or cache()
+    folder = within / name
     marker = folder / ".complete"
     if marker.exists():
         return folder
     try:
-        cache().mkdir(parents=True, exist_ok=True)
-        with (cache() / f"{name}.lock").open("w") as lock:
+        within.mkdir(parents=True, exist_ok=True)
+        with (within / f"{name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not marker.exists():
-                print(f"lab: installing {name} into {cache()} (first use only)", file=sys.stderr)
+                print(f"lab: installing {name} into {within} (first use only)", file=sys.stderr)
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
                 install(folder)

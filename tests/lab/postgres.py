@@ -1,0 +1,116 @@
+"""A real PostgreSQL on a loopback port, with a password, in a folder that goes with it.
+
+with Postgres() as postgres:
+    url = postgres.database()  # a new, empty one
+    postgres.stop()            # an outage
+    postgres.start()
+"""
+
+import itertools
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from tests.lab.process import Server, free_port
+from tests.lab.tools import tool
+from tests.lab.waiting import wait_for
+
+USER, PASSWORD = "kueue_gc", "lab-s3cr3t"
+
+# PostgreSQL refuses to run as root. Changing user clears the request to die with the parent, so it is made again,
+# for SIGQUIT, on which PostgreSQL takes its children and its shared memory along.
+_AS_USER = """
+import ctypes, os, signal, sys
+if os.geteuid() == 0:
+    os.setgroups([])
+    os.setgid(int(sys.argv[2]))
+    os.setuid(int(sys.argv[1]))
+if sys.platform == "linux":
+    ctypes.CDLL(None).prctl(1, int(signal.SIGQUIT))
+os.execv(sys.argv[3], sys.argv[3:])
+"""
+
+
+class Postgres:
+    def __init__(self, durable=False):
+        """Unless `durable`, a commit does not wait for the disk. It still outlasts stop()."""
+        self.port = free_port()
+        self._durable = durable
+        self._numbers = itertools.count(1)
+        self._server = None
+
+    def __enter__(self):
+        self._programs = tool("postgres").parent
+        self.folder = Path(tempfile.mkdtemp(prefix="kueue-gc-postgres-"))
+        try:
+            self._user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
+            if os.geteuid() == 0:
+                os.chown(self.folder, self._user.pw_uid, self._user.pw_gid)
+            password = self.folder / "password"
+            password.write_text(PASSWORD)
+            password.chmod(0o644)
+            options = ["--auth=scram-sha-256", f"--pwfile={password}", "--encoding=UTF8", "--no-locale", "--no-sync"]
+            command = self._command("initdb", "-D", self.folder / "data", "-U", USER, *options)
+            done = subprocess.run(command, cwd=self.folder, env={}, capture_output=True, text=True)
+            if done.returncode:
+                raise RuntimeError(f"initdb failed:\n{done.stderr}")
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _command(self, program, *args):
+        words = [self._user.pw_uid, self._user.pw_gid, self._programs / program, *args]
+        return [sys.executable, "-I", "-S", "-c", _AS_USER, *map(str, words)]
+
+    def start(self):
+        settings = {
+            "listen_addresses": "127.0.0.1",
+            "port": self.port,
+            "unix_socket_directories": "",
+            "fsync": "on" if self._durable else "off",
+        }
+        options = [f"--{key}={value}" for key, value in settings.items()]
+        self._server = Server(self._command("postgres", "-D", self.folder / "data", *options), self.folder)
+        self._server.wait_until(self._answers)
+
+    def stop(self):
+        """As a crash does: open connections break, and what was committed stays."""
+        if server := self._server:
+            self._server = None
+            if server.running:
+                os.kill(server.pid, signal.SIGQUIT)
+                wait_for(lambda: not server.running, "PostgreSQL to stop", 60)
+
+    def _answers(self):
+        try:
+            self.sql("SELECT 1")
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def url(self, database="postgres", password=PASSWORD, user=USER):
+        return f"postgresql://{user}:{password}@127.0.0.1:{self.port}/{database}"
+
+    def database(self):
+        """The URL of a new, empty database."""
+        name = f"history_{next(self._numbers)}"
+        self.sql(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def sql(self, statement, url=None):
+        with psycopg.connect(url or self.url(), autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
