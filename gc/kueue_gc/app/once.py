@@ -15,33 +15,35 @@ from kueue_gc.console.progress import ProgressLine
 from kueue_gc.console.text import complain
 from kueue_gc.core.decision import Action
 from kueue_gc.core.errors import OperationError
-from kueue_gc.core.plan import Plan
 from kueue_gc.report.output import write
-from kueue_gc.sweep.collector import Collector, failure_of, log_sweep
-from kueue_gc.sweep.outcome import SweepResult
+from kueue_gc.sweep.brakes.brake import Brake
+from kueue_gc.sweep.brakes.causes import Cause
+from kueue_gc.sweep.collector import Collector, Swept, log_sweep
 
 
 def run_once(options: Options, settings: Settings, output: str, every_row: bool) -> None:
     configure_logs(settings.log, brief=True)
     progress = ProgressLine()
-    collector = Collector(connect_with_progress(options, settings, progress), settings, options.namespaces)
+    cluster = connect_with_progress(options, settings, progress)
+    brakes: list[Brake] = []
+    collector = Collector(cluster, settings, options.namespaces, brakes)
     received: list[int] = []
     started = time.monotonic()
     with progress:
-        plan, result = _plan_and_sweep(collector, progress, received)
-    log_sweep(plan, result, time.monotonic() - started)
+        swept = _plan_and_sweep(collector, progress, received)
+    log_sweep(swept, time.monotonic() - started)
 
-    write(report_of(plan, collector.cluster.name(settings.cluster_name), result), output, every_row)
+    write(report_of(swept.plan, cluster.name(settings.cluster_name), swept.result, swept.held_back), output, every_row)
     if received:
         complain("interrupted; the report shows what was done. Run it again to carry on.")
         sys.exit(status_after(received[0]))
-    if failure := failure_of(plan, result):
-        raise OperationError(failure)
+    if swept.failure:
+        raise OperationError(swept.failure)
+    if swept.result and swept.held_back and swept.held_back.cause is Cause.TRIPPED:
+        raise OperationError(swept.held_back.detail)
 
 
-def _plan_and_sweep(
-    collector: Collector, progress: ProgressLine, received: list[int]
-) -> tuple[Plan, SweepResult | None]:
+def _plan_and_sweep(collector: Collector, progress: ProgressLine, received: list[int]) -> Swept:
     settings, client, stop = collector.settings, collector.cluster.client, threading.Event()
 
     def stop_everything() -> None:
@@ -76,7 +78,7 @@ def _plan_and_sweep(
 
         if not settings.dry_run:
             advance()
-        return live.plan, collector.sweep(live, stop, elector.is_leader if elector else lambda: True, advance)
+        return collector.sweep(live, stop, elector.is_leader if elector else lambda: True, advance)
     finally:
         if elector:
             elector.resign()

@@ -18,6 +18,7 @@ from kueue_gc.core.plan import Plan, make_plan
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.selectors import is_glob
 from kueue_gc.report.report import Report
+from kueue_gc.sweep.brakes.causes import HeldBack
 from kueue_gc.sweep.outcome import SweepResult
 
 if TYPE_CHECKING:
@@ -54,14 +55,16 @@ def connect_with_progress(options: Options, settings: Settings, progress: Progre
     return options.connect(settings, lambda what, count, total: progress.show(f"Listing {what.plural}", count, total))
 
 
-def report_of(plan: Plan, source: str | None, sweep: SweepResult | None = None) -> Report:
+def report_of(
+    plan: Plan, source: str | None, sweep: SweepResult | None = None, held_back: HeldBack | None = None
+) -> Report:
     scope = plan.policy.scope
     notes = tuple(
         f"namespace {name} is outside the config's scope, which --namespace can only narrow"
         for name in scope.only
         if not is_glob(name) and not scope.covers(name)
     )
-    return Report(plan, plan.verdicts, source, sweep, notes)
+    return Report(plan, plan.verdicts, source, sweep, notes, held_back=held_back)
 
 
 def fail_if_degraded(plan: Plan) -> None:

@@ -38,6 +38,7 @@ class Gate:
     workloads: Resource
     dry_run: bool
     is_leader: Callable[[], bool] = lambda: True
+    brakes: Callable[[Workload], None] = lambda workload: None  # raises WriteRefusedError, and never waits
     # Seconds spent renewing credentials when the re-check began. If that grows, the write is refused.
     login_wait_baseline: float | None = None
 
@@ -71,13 +72,14 @@ class Gate:
             # Without a name the path is the whole collection's, and an empty precondition holds for anything.
             raise WriteRefusedError(f"the Workload {workload.key} is not fully identified")
         target = self.workloads.at(workload.namespace, workload.name)
-        return Request(verb, target, {}, headers, method, msgspec.json.encode(body), self._check)
+        return Request(verb, target, {}, headers, method, msgspec.json.encode(body), lambda: self._check(workload))
 
-    def _check(self) -> None:
+    def _check(self, workload: Workload) -> None:
         if self.dry_run:
             raise WriteRefusedError("this is a dry run")
         if not self.is_leader():
             raise WriteRefusedError("this process does not hold the Lease")
+        self.brakes(workload)
         waited = (
             0 if self.login_wait_baseline is None else self.client.credentials.login_wait - self.login_wait_baseline
         )

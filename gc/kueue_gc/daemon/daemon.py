@@ -20,6 +20,7 @@ from kueue_gc.daemon.metrics import Metrics
 from kueue_gc.daemon.reloading import Reloader
 from kueue_gc.daemon.schedule import Task, Timetable
 from kueue_gc.daemon.server import serve
+from kueue_gc.sweep.brakes.brake import Brake
 from kueue_gc.sweep.collector import Collector
 from kueue_gc.sweep.sweep import EXIT_GRACE
 
@@ -86,12 +87,16 @@ class Daemon:
         settings = self._config.settings
         self._connection.set_timeout(settings.api.timeout)
         self._probes.longest_wait = settings.pacing.cooldown + settings.api.timeout
-        self._collector = Collector(self._connection.for_sweeps, settings, self._namespaces)
+        self._collector = Collector(self._connection.for_sweeps, settings, self._namespaces, self._brakes())
+        self._metrics.follow_brakes(self._collector.brakes.holding)
         self._metrics.rate.set_function(lambda: self._collector.pacer.per_second)
         schedules = {self._sweeps: settings.schedule}
         if settings.audit.enabled:
             schedules[self._audits] = settings.audit.schedule
         self._timetable.replace(schedules, settings.time_zone)
+
+    def _brakes(self) -> list[Brake]:
+        return []
 
     def _reload(self) -> None:
         self._apply_settings()

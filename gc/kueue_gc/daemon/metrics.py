@@ -2,7 +2,9 @@
 
 import time
 from collections import Counter as Tally
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client import disable_created_metrics as _disable_created_metrics
@@ -11,6 +13,7 @@ from kueue_gc import __version__
 from kueue_gc.console.gauges import PREFIX, ReplaceableGauge
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
+from kueue_gc.sweep.brakes.causes import Cause, HeldBack
 from kueue_gc.sweep.outcome import Outcome, RemovalResult
 
 
@@ -41,6 +44,7 @@ class Metrics:
         self.last_success = self.gauge("last_success_timestamp_seconds", "When a task last succeeded.", "task")
         self.dry_run = self.gauge("dry_run", "1 while nothing is deleted.")
         self.leader = self.gauge("leader", "1 while this process may sweep and audit.")
+        self._held_back = self.gauge("held_back", "1 for each brake that holds deletes back.", "cause")
         self.rate = self.gauge("delete_rate_limit", "The deletes a second that pacing allows now.")
         self.gauge("build_info", "Always 1.", "version").labels(__version__).set(1)
 
@@ -73,6 +77,13 @@ class Metrics:
     def show_plan(self, plan: Plan | None) -> None:
         reasons = Tally(verdict.reason for verdict in plan.verdicts) if plan else Tally()
         self.workloads.replace({(reason.action.value, reason.value): count for reason, count in reasons.items()})
+
+    def follow_brakes(self, holding: Callable[[], list[HeldBack]]) -> None:
+        def applies(cause: Cause) -> bool:
+            return any(each.cause is cause for each in holding())
+
+        for cause in Cause:
+            self._held_back.labels(cause.value).set_function(partial(applies, cause))
 
     def forget_success(self, task: str) -> None:
         """For a task that this process no longer runs."""

@@ -8,23 +8,22 @@ import structlog
 
 from kueue_gc.api.errors import ClusterError, StoppedError
 from kueue_gc.daemon.metrics import Metrics
-from kueue_gc.sweep.collector import Collector, failure_of, log_sweep
+from kueue_gc.sweep.collector import Collector, log_sweep
 from kueue_gc.sweep.outcome import Outcome
 
 log = structlog.get_logger()
 
 
 def sweep(collector: Collector, metrics: Metrics, stop: threading.Event, is_leader: Callable[[], bool]) -> None:
-    started, succeeded = time.monotonic(), False
+    started, succeeded, braked = time.monotonic(), False, False
     try:
         live = collector.plan()
-        plan = live.plan
-        metrics.show_plan(plan)
-        result = collector.sweep(live, stop, is_leader, metrics.count_result)
-        if result:
-            metrics.deletes.labels(Outcome.DEFERRED.value).inc(result.counts[Outcome.DEFERRED])
-        log_sweep(plan, result, time.monotonic() - started)
-        succeeded = failure_of(plan, result) is None
+        metrics.show_plan(live.plan)
+        swept = collector.sweep(live, stop, is_leader, metrics.count_result)
+        if swept.result:
+            metrics.deletes.labels(Outcome.DEFERRED.value).inc(swept.result.counts[Outcome.DEFERRED])
+        log_sweep(swept, time.monotonic() - started)
+        succeeded, braked = swept.failure is None, swept.held_back is not None
     except StoppedError:
         return
     except ClusterError as error:
@@ -34,6 +33,6 @@ def sweep(collector: Collector, metrics: Metrics, stop: threading.Event, is_lead
         metrics.show_plan(None)
         log.exception("sweep_finished", result="error", dry_run=collector.settings.dry_run)
     metrics.sweep_duration.observe(time.monotonic() - started)
-    if succeeded and not stop.is_set():  # one that a reload or a lost Lease cut short proves nothing
+    if succeeded and (braked or not stop.is_set()):  # one that a reload or a lost Lease cut short proves nothing
         metrics.last_success.labels("sweep").set_to_current_time()
     metrics.sweeps.labels("success" if succeeded else "error").inc()

@@ -10,6 +10,7 @@ from kueue_gc.core.durations import format_time
 from kueue_gc.core.explanation import detail
 from kueue_gc.core.plan import Plan
 from kueue_gc.report.filters import Filter
+from kueue_gc.sweep.brakes.causes import HeldBack
 from kueue_gc.sweep.outcome import SweepResult
 
 SCHEMA = 1
@@ -23,6 +24,7 @@ class Report:
     sweep: SweepResult | None = None  # None for a dry run
     notes: tuple[str, ...] = ()
     filter: Filter = field(default_factory=Filter)
+    held_back: HeldBack | None = None
 
     COLUMNS: ClassVar = ("namespace", "name", "uid", "owner", "action", "reason", "rule", "due_at", "bytes", "detail")
 
@@ -42,7 +44,10 @@ class Report:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return self.notes + self.plan.inventory.warnings
+        brake = (
+            (f"{'held' if self.sweep else 'would be held'} back: {self.held_back.detail}",) if self.held_back else ()
+        )
+        return brake + self.notes + self.plan.inventory.warnings
 
     def summary(self) -> dict[str, Any]:
         due = [verdict for verdict in self.verdicts if verdict.action is Action.DELETE]
@@ -63,6 +68,7 @@ class Report:
             "at": format_time(self.plan.at),
             "cluster": self.cluster,
             "dry_run": self.sweep is None,
+            "held_back": self.held_back.cause.value if self.held_back else None,
             "filter": {**self.filter.as_json(), "in_scope": len(self.plan.verdicts)} if self.filter else None,
             "summary": self.summary(),
             "warnings": self.warnings,

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import structlog
@@ -16,6 +16,8 @@ from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.decision import Action
 from kueue_gc.core.plan import Plan, make_plan
+from kueue_gc.sweep.brakes.brake import Brake, Brakes, HeldBackError
+from kueue_gc.sweep.brakes.causes import HeldBack, first_of
 from kueue_gc.sweep.outcome import SweepResult
 from kueue_gc.sweep.pacer import Pacer
 from kueue_gc.sweep.removal import Remover
@@ -31,8 +33,24 @@ class LivePlan(NamedTuple):
     workloads: Resource
 
 
+class Swept(NamedTuple):
+    """A plan, and what came of it."""
+
+    plan: Plan
+    result: SweepResult | None  # None in a dry run
+    held_back: HeldBack | None  # in a dry run, what would have held it back
+
+    @property
+    def failure(self) -> str | None:
+        fault = self.held_back.detail if self.held_back and self.held_back.cause.is_fault else None
+        return fault or failure_of(self.plan, self.result)
+
+
 class Collector:
-    def __init__(self, cluster: Cluster, settings: Settings, namespaces: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, cluster: Cluster, settings: Settings, namespaces: tuple[str, ...] = (), brakes: Sequence[Brake] = ()
+    ) -> None:
+        self.brakes = Brakes(brakes)
         self.cluster, self.settings = cluster, settings
         self.policy = to_policy(settings, namespaces)
         self.pacer = Pacer(settings.pacing)
@@ -42,26 +60,27 @@ class Collector:
         inventory, workloads = gather(self.cluster, self.policy)
         return LivePlan(make_plan(inventory, self.policy, time.time()), workloads)
 
-    def sweep(
-        self, live: LivePlan, stop: threading.Event, is_leader: Callable[[], bool], on_result: OnResult
-    ) -> SweepResult | None:
-        """None in a dry run."""
+    def sweep(self, live: LivePlan, stop: threading.Event, is_leader: Callable[[], bool], on_result: OnResult) -> Swept:
         plan, workloads = live
         for warning in plan.inventory.warnings:
             log.warning("evidence_missing", detail=warning)
+        held_back = self.brakes.before_sweep(plan, stop)
         if self.settings.dry_run:
-            return None
+            return Swept(plan, None, held_back)
+        if held_back:
+            return Swept(plan, SweepResult(len(plan.due())), held_back)
         client = self.cluster.client
-        gate = Gate(client, workloads, self.settings.dry_run, is_leader)
+        gate = Gate(client, workloads, self.settings.dry_run, is_leader, self.brakes.before_write)
         evidence = FreshEvidence(client, self.cluster.discovery, self.policy)
-        remover = Remover(evidence, gate, self.pacer, self.policy, stop)
+        remover = Remover(evidence, gate, self.pacer, self.policy, stop, self.brakes)
         result = Sweep(plan, remover, on_result, exiting=client.stop).run(self._failed)
         failed = {uid for uid, each in result.taken.items() if each.error}
         # Remembered while they are due, or two sets that always fail would take turns to go first.
         self._failed = failed | self._failed.intersection(each.workload.uid for each in plan.due())
         if failed:
             self.cluster.discovery.forget()  # a kind may have moved to another version
-        return result
+        refusals = (each.error.held_back for each in result.taken.values() if isinstance(each.error, HeldBackError))
+        return Swept(plan, result, first_of(refusals))
 
 
 def failure_of(plan: Plan, result: SweepResult | None) -> str | None:
@@ -73,8 +92,8 @@ def failure_of(plan: Plan, result: SweepResult | None) -> str | None:
     return None
 
 
-def log_sweep(plan: Plan, result: SweepResult | None, seconds: float) -> None:
-    failure = failure_of(plan, result)
+def log_sweep(swept: Swept, seconds: float) -> None:
+    (plan, result, held_back), failure = swept, swept.failure
     due = [verdict.workload.size for verdict in plan.verdicts if verdict.action is Action.DELETE]
     (log.error if failure else log.info)(
         "sweep_finished",
@@ -85,6 +104,8 @@ def log_sweep(plan: Plan, result: SweepResult | None, seconds: float) -> None:
         due_bytes=sum(due),
         outcomes={outcome.value: count for outcome, count in result.counts.items()} if result else {},
         seconds=round(seconds, 3),
+        held_back=held_back.cause.value if held_back else None,
+        **({"held_back_detail": held_back.detail} if held_back else {}),
         **({"error": failure} if failure else {}),
         **({"note": "dry run: nothing is deleted until dryRun is false"} if result is None else {}),
     )

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kueue_gc.api.client import ATTEMPTS, LONGEST_RETRY_AFTER, retry_delay
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError
@@ -15,6 +15,7 @@ from kueue_gc.core.plan import decide_again
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import KUEUE_FINALIZER, Workload
 from kueue_gc.sweep.attempts import RELEASED_BUT_HELD, Attempts
+from kueue_gc.sweep.brakes.brake import Brakes
 from kueue_gc.sweep.outcome import CHANGED, DEFERRED, Outcome, RemovalResult
 from kueue_gc.sweep.pacer import Pacer
 
@@ -29,6 +30,7 @@ class Remover:
     pacer: Pacer
     policy: Policy
     stop: threading.Event
+    brakes: Brakes = field(default_factory=Brakes)
     _webhook_hangs: bool = False
 
     def remove(self, attempts: Attempts) -> RemovalResult:
@@ -63,6 +65,7 @@ class Remover:
             if result := attempts.catch_up(current):
                 return result
 
+        self.brakes.before_recheck(workload, self.stop)
         gate = self.gate.for_evidence_read_from_now()
         if refusal := self._check_again(attempts.planned):
             return RemovalResult(Outcome.CHANGED, refusal)

@@ -14,6 +14,7 @@ from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Kind
 from kueue_gc.sweep.attempts import Attempts
+from kueue_gc.sweep.brakes.brake import HeldBackError
 from kueue_gc.sweep.outcome import DEFERRED, Outcome, RemovalResult, SweepResult
 from kueue_gc.sweep.record import log_result
 from kueue_gc.sweep.removal import Remover
@@ -116,7 +117,9 @@ class Sweep:
 
     def _count_failures(self, group: FailureGroup, result: RemovalResult) -> None:
         error = result.error
-        if isinstance(error, WriteRefusedError):
+        if isinstance(error, HeldBackError):
+            self._stop.set()
+        elif isinstance(error, WriteRefusedError):
             self._give_up(error)
         elif result.outcome is not Outcome.FAILED or not error:
             self._server_failures = self._consecutive_failures[group] = 0

@@ -77,8 +77,8 @@ GUARDS = (
     Guard(
         "dry-run-collector",
         "sweep/collector.py",
-        "if self.settings.dry_run:\n            return None",
-        "if False:\n            return None",
+        "if self.settings.dry_run:\n            return Swept",
+        "if False:\n            return Swept",
         _GATE,
         "by_default",
     ),
