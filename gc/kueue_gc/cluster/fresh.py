@@ -1,8 +1,7 @@
 """Reads one Workload's evidence again, straight from the API server, for the check before its delete."""
 
 import threading
-import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -36,7 +35,8 @@ def _decode_identity(raw: msgspec.Raw) -> _Identity:
 class FreshEvidence:
     """For one sweep. The Workload itself is not read again: the delete's preconditions vouch for it."""
 
-    def __init__(self, client: Client, discovery: Discovery, policy: Policy) -> None:
+    def __init__(self, client: Client, discovery: Discovery, policy: Policy, monotonic: Callable[[], float]) -> None:
+        self._monotonic = monotonic
         self._client = client.without_retries()
         self._lists = Lists(self._client)
         self._queries = Queries(discovery, policy)
@@ -62,7 +62,7 @@ class FreshEvidence:
     def _namespace(self, name: str) -> Mapping[str, Namespace]:
         if not self._reads_namespaces:
             return {}
-        now, known = time.monotonic(), self._namespaces.get(name)
+        now, known = self._monotonic(), self._namespaces.get(name)
         if known is None or now - known[0] > NAMESPACE_MAX_AGE:
             known = self._namespaces[name] = (now, get_record(self._client, NAMESPACE_QUERY, name))
         return {name: known[1]} if known[1] else {}

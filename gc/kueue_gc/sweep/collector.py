@@ -1,7 +1,6 @@
 """Joins one set of settings to one cluster: makes plans, and carries them out."""
 
 import threading
-import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from kueue_gc.core.decision import Action
 from kueue_gc.core.plan import Plan, make_plan
 from kueue_gc.sweep.brakes.brake import Brake, Brakes, HeldBackError
 from kueue_gc.sweep.brakes.causes import HeldBack, first_of
+from kueue_gc.sweep.clock import Clock
 from kueue_gc.sweep.outcome import SweepResult
 from kueue_gc.sweep.pacer import Pacer
 from kueue_gc.sweep.removal import Remover
@@ -53,12 +53,13 @@ class Collector:
         self.brakes = Brakes(brakes)
         self.cluster, self.settings = cluster, settings
         self.policy = to_policy(settings, namespaces)
-        self.pacer = Pacer(settings.pacing)
+        self.clock = Clock()
+        self.pacer = Pacer(settings.pacing, self.clock)
         self._failed: set[str] = set()
 
     def plan(self) -> LivePlan:
         inventory, workloads = gather(self.cluster, self.policy)
-        return LivePlan(make_plan(inventory, self.policy, time.time()), workloads)
+        return LivePlan(make_plan(inventory, self.policy, self.clock.now()), workloads)
 
     def sweep(self, live: LivePlan, stop: threading.Event, is_leader: Callable[[], bool], on_result: OnResult) -> Swept:
         plan, workloads = live
@@ -71,8 +72,8 @@ class Collector:
             return Swept(plan, SweepResult(len(plan.due())), held_back)
         client = self.cluster.client
         gate = Gate(client, workloads, self.settings.dry_run, is_leader, self.brakes.before_write)
-        evidence = FreshEvidence(client, self.cluster.discovery, self.policy)
-        remover = Remover(evidence, gate, self.pacer, self.policy, stop, self.brakes)
+        evidence = FreshEvidence(client, self.cluster.discovery, self.policy, self.clock.monotonic)
+        remover = Remover(evidence, gate, self.pacer, self.policy, stop, self.clock, self.brakes)
         result = Sweep(plan, remover, on_result, exiting=client.stop).run(self._failed)
         failed = {uid for uid, each in result.taken.items() if each.error}
         # Remembered while they are due, or two sets that always fail would take turns to go first.

@@ -1,20 +1,20 @@
 """Spaces the deletes of all workers evenly, at the ceiling or at the adaptive rate below it."""
 
 import threading
-import time
 
 from kueue_gc.config.settings import PacingSettings
 from kueue_gc.sweep import rate
+from kueue_gc.sweep.clock import Clock
 
 
 class Pacer:
     """Outlives a sweep, so that frequent small sweeps do not each start from a crawl."""
 
-    def __init__(self, settings: PacingSettings) -> None:
-        self.settings = settings
+    def __init__(self, settings: PacingSettings, clock: Clock) -> None:
+        self.settings, self._clock = settings, clock
         self._lock = threading.Lock()
         self._queue = threading.Lock()  # held while waiting, so that a change of rate applies to the next turn
-        self._rate = rate.start(settings.max_per_second, time.monotonic())
+        self._rate = rate.start(settings.max_per_second, self._clock.monotonic())
         self._last_turn = self._held_until = -float("inf")
 
     @property
@@ -24,24 +24,24 @@ class Pacer:
     def wait_for_turn(self, stop: threading.Event) -> bool:
         """False if stopped. Unused turns are not saved up, so there is never a burst."""
         with self._queue:
-            if time.monotonic() - self._last_turn > rate.IDLE:
+            if self._clock.monotonic() - self._last_turn > rate.IDLE:
                 with self._lock:
-                    self._rate = rate.start(self.settings.max_per_second, time.monotonic())
+                    self._rate = rate.start(self.settings.max_per_second, self._clock.monotonic())
             while not stop.is_set():
-                delay = max(self._last_turn + 1 / self.per_second, self._held_until) - time.monotonic()
+                delay = max(self._last_turn + 1 / self.per_second, self._held_until) - self._clock.monotonic()
                 if delay <= 0:
-                    self._last_turn = time.monotonic()
+                    self._last_turn = self._clock.monotonic()
                     return True
-                stop.wait(delay)
+                self._clock.wait(stop, delay)
         return False
 
     def answered(self, latency: float) -> None:
         with self._lock:
-            self._rate = rate.answered(self._rate, latency, time.monotonic())
+            self._rate = rate.answered(self._rate, latency, self._clock.monotonic())
 
     def strained(self, hold_for: float) -> None:
         """`Retry-After` is addressed to the client, so it holds every worker."""
         with self._lock:
-            now = time.monotonic()
+            now = self._clock.monotonic()
             self._rate = rate.strained(self._rate, now)
             self._held_until = max(self._held_until, now + hold_for)

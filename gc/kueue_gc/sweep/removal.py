@@ -1,7 +1,6 @@
 """Removes one Workload: wait, read its owner, decide again, delete, release."""
 
 import threading
-import time
 from dataclasses import dataclass, field
 
 from kueue_gc.api.client import ATTEMPTS, LONGEST_RETRY_AFTER, retry_delay
@@ -16,6 +15,7 @@ from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import KUEUE_FINALIZER, Workload
 from kueue_gc.sweep.attempts import RELEASED_BUT_HELD, Attempts
 from kueue_gc.sweep.brakes.brake import Brakes
+from kueue_gc.sweep.clock import Clock
 from kueue_gc.sweep.outcome import CHANGED, DEFERRED, Outcome, RemovalResult
 from kueue_gc.sweep.pacer import Pacer
 
@@ -30,6 +30,7 @@ class Remover:
     pacer: Pacer
     policy: Policy
     stop: threading.Event
+    clock: Clock
     brakes: Brakes = field(default_factory=Brakes)
     _webhook_hangs: bool = False
 
@@ -51,7 +52,7 @@ class Remover:
                 delay, previous = retry_delay(error, count, previous), error
                 if delay is None:
                     return RemovalResult(Outcome.FAILED, str(error), error=error)
-                self.stop.wait(delay)
+                self.clock.wait(self.stop, delay)
             except ClusterError as error:
                 return RemovalResult(Outcome.FAILED, str(error), error=error)
         return DEFERRED
@@ -78,7 +79,7 @@ class Remover:
 
     def _delete(self, gate: Gate, attempts: Attempts) -> RemovalResult:
         workload = attempts.planned.workload
-        started, attempts.writing = time.monotonic(), True
+        started, attempts.writing = self.clock.monotonic(), True
         try:
             held = gate.delete(workload)
             attempts.accepted = True
@@ -91,7 +92,7 @@ class Remover:
             raise
         finally:
             attempts.writing = False
-        self.pacer.answered(time.monotonic() - started)
+        self.pacer.answered(self.clock.monotonic() - started)
         if held is None:
             return RemovalResult(Outcome.DELETED)
         attempts.held_version = held.resource_version
@@ -106,7 +107,7 @@ class Remover:
     def _check_again(self, planned: Verdict) -> str | None:
         """Why not, if fresh evidence says no. Nothing may wait between this and the write."""
         fresh = self.evidence.read(planned.workload)
-        now = time.time()
+        now = self.clock.now()
         decided = decide_again(planned, fresh, self.policy, now)
         if decided is None:
             return "its owner's labels changed after the plan was made"
@@ -123,7 +124,7 @@ class Remover:
             return RemovalResult(Outcome.TERMINATING, waiting)
         if self._webhook_hangs:
             return RemovalResult(Outcome.TERMINATING, f"{waiting}; not released, as a webhook is timing out")
-        started, attempts.writing = time.monotonic(), True
+        started, attempts.writing = self.clock.monotonic(), True
         try:
             gone = gate.release(workload, held)
         except ApiError as error:
@@ -136,7 +137,7 @@ class Remover:
                 return (attempts.catch_up(current) or CHANGED) if current else attempts.vanished()
             # Kueue's webhooks go down with it. Deletes still work then, and must not wait for each timeout.
             if error.from_webhook:
-                self._webhook_hangs |= time.monotonic() - started > _SLOW_WEBHOOK
+                self._webhook_hangs |= self.clock.monotonic() - started > _SLOW_WEBHOOK
                 return RemovalResult(Outcome.TERMINATING, f"{waiting}; {error}")
             attempts.maybe_released |= error.may_have_applied
             raise

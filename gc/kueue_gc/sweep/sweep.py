@@ -1,4 +1,13 @@
-"""One sweep: the due Workloads in batches, until they are done, the cap is reached, or the server gives out."""
+"""One sweep: carries out a plan's deletes.
+
+The due Workloads form one queue, the longest overdue first. The sweep takes a batch from its head, a few worker
+threads hand each Workload to the Remover, and a cooldown separates one batch from the next. Each result is logged
+and counted under one lock, so every Workload that was taken up gets exactly one. Those not taken up are `deferred`.
+
+A failure is blamed on the smallest thing that explains it. If that is one Workload, the sweep goes on. If it is a
+missing permission or the like, the Workloads that would meet it too are set aside. If it is the API server, the write
+gate or the log, the sweep ends. Nothing is carried over but the order: the next sweep plans afresh.
+"""
 
 import threading
 from collections import Counter, deque
@@ -63,7 +72,7 @@ class Sweep:
         due = sorted(self._plan.due(), key=lambda verdict: verdict.workload.uid in failed_before)
         chosen = due[: pacing.max_per_sweep]
         for start in range(0, len(chosen), pacing.batch_size):
-            if self._stop.wait(pacing.cooldown if start else 0):
+            if self._remover.clock.wait(self._stop, pacing.cooldown if start else 0):
                 break
             batch = deque(chosen[start : start + pacing.batch_size])
             # Daemon threads, so that a request that hangs cannot hold up the end of the process.
