@@ -38,6 +38,7 @@ class Proxy:
         self._connections = set()
         self._lock = threading.Lock()
         self._cut_off = None
+        self.clock_offset = 0  # seconds, added to the Date of each answer
 
     def __enter__(self):
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -196,6 +197,8 @@ class _Connection(BaseHTTPRequestHandler):
 
         self.send_response_only(status)
         for name, value in headers:
+            if name.lower() == "date" and self.proxy.clock_offset:
+                value = self.date_time_string(time.time() + self.proxy.clock_offset)
             if name.lower() not in _PER_CONNECTION:
                 self.send_header(name, value)
         if body is None:

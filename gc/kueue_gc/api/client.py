@@ -13,6 +13,7 @@ import msgspec
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, InvalidHeader, ReadTimeoutError, SSLError
 
+from kueue_gc.api.clock import ServerClock
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError, TooLargeError, UnreachableError
 from kueue_gc.api.resources import Target
@@ -57,6 +58,7 @@ class Client:
     stop: threading.Event = field(default_factory=threading.Event)
     on_request: Callable[[Request, float, int], None] = lambda request, seconds, status: None
     retries: bool = True
+    clock: ServerClock = field(default_factory=ServerClock)
 
     def without_retries(self) -> "Client":
         """For evidence that must be fresh: after a wait, the caller starts over."""
@@ -123,6 +125,7 @@ class Client:
             )
             if not 200 <= response.status < 300:
                 raise self._refusal(request, response, b"".join(chunks_until(deadline, response)))
+            self.clock.observe(response.headers.get("Date"))
             yield chunks_until(deadline, response)
         except (HTTPError, OSError) as error:
             raise self._failure(request, error, timeout) from None

@@ -1,7 +1,6 @@
 """`report --compare`: two configs, one moment, and the same evidence."""
 
 import os
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,8 +28,8 @@ def read_comparison(
 ) -> Comparison:
     """`settings` say how to reach the cluster. Of the other config, only its policy counts."""
     before, after = policies
-    inventories, source = read_inventories(options, settings, dumps, reading_for(before, after))
-    at = time.time() if at is None else at
+    inventories, source, now = read_inventories(options, settings, dumps, reading_for(before, after))
+    at = now if at is None else at
     notes = tuple(
         f"{name} is set, and overrides {'.'.join(key)} in both configs"
         for name, key in VARIABLES.items()

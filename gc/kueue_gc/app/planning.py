@@ -12,6 +12,7 @@ from kueue_gc.app.signals import telling_how_far
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.progress import ProgressLine
+from kueue_gc.console.text import complain
 from kueue_gc.core.errors import OperationError
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.plan import Plan, make_plan
@@ -27,14 +28,14 @@ if TYPE_CHECKING:
 
 def read_report(options: Options, settings: Settings, at: float | None, dumps: Sequence[str] = ()) -> Report:
     policy = to_policy(settings, options.namespaces)
-    (inventory,), source = read_inventories(options, settings, dumps, [policy])
-    return report_of(make_plan(inventory, policy, time.time() if at is None else at), source)
+    (inventory,), source, now = read_inventories(options, settings, dumps, [policy])
+    return report_of(make_plan(inventory, policy, now if at is None else at), source)
 
 
 def read_inventories(
     options: Options, settings: Settings, dumps: Sequence[str], policies: Sequence[Policy]
-) -> tuple[list[Inventory], str | None]:
-    """An inventory for each policy, and the name of what they were read from."""
+) -> tuple[list[Inventory], str | None, float]:
+    """An inventory for each policy, the name of what they were read from, and the time as a sweep would take it."""
     progress = ProgressLine()
     with telling_how_far(lambda: progress.so_far), progress:
         if dumps:
@@ -43,12 +44,16 @@ def read_inventories(
 
             dump = Dump(dumps, lambda name, count, size: progress.show(f"Reading {name}", count, size, in_bytes=True))
             files = dump_name(dumps[0]) + (f" and {len(dumps) - 1} more" if len(dumps) > 1 else "")
-            return read_dump(dump, policies), f"{settings.cluster_name} ({files})" if settings.cluster_name else files
+            source = f"{settings.cluster_name} ({files})" if settings.cluster_name else files
+            return read_dump(dump, policies), source, time.time()
 
         from kueue_gc.cluster.inventory import gather
 
         cluster = connect_with_progress(options, settings, progress)
-        return [gather(cluster, policy)[0] for policy in policies], cluster.name(settings.cluster_name)
+        inventories = [gather(cluster, policy)[0] for policy in policies]
+    if warning := cluster.client.clock.warning:
+        complain(warning)
+    return inventories, cluster.name(settings.cluster_name), cluster.client.clock.now()
 
 
 def connect_with_progress(options: Options, settings: Settings, progress: ProgressLine) -> "Cluster":

@@ -16,6 +16,7 @@ from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import JOB, UNRECOGNISED, WORKLOAD, Kind
 from kueue_gc.doctor import dependency_checks as dependency_checks
 from kueue_gc.doctor import matching
+from kueue_gc.doctor.clock import check_clock
 from kueue_gc.doctor.permissions import check_permissions, needs
 from kueue_gc.doctor.result import CheckResult, Grade, skipped
 
@@ -49,9 +50,10 @@ def _check_cluster(
     except ClusterError as error:
         fix = "Choose the cluster with --kubeconfig and --context. This must work with the same two: kubectl version"
         yield CheckResult(CONNECTION, Grade.PROBLEM, str(error), fix)
-        yield from _all_skipped(("kueue-api", *_NEED_KUEUE), "there is no connection")
+        yield from _all_skipped(("clock", "kueue-api", *_NEED_KUEUE), "there is no connection")
         return
     yield CheckResult(CONNECTION, Grade.OK, f"{cluster.client.credentials.server} runs Kubernetes {version}")
+    yield check_clock(cluster.client.clock)
     try:
         workloads = cluster.discovery.read_kueue(WORKLOAD.name, lambda resource: resource)
     except ClusterError as error:
