@@ -153,6 +153,14 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - ''
+  resources:
+  - configmaps
+  resourceNames:
+  - kueue-manager-config
+  verbs:
+  - get
+- apiGroups:
   - kueue.x-k8s.io
   resources:
   - admissionchecks

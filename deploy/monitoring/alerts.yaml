@@ -3,7 +3,8 @@ groups:
 - name: kueue-gc-sweep
   rules:
   - alert: KueueGcNoLeader
-    expr: absent(kueue_gc_leader{job="kueue-gc"} == 1)
+    expr: (group by (cluster) (max_over_time(kueue_gc_leader{job="kueue-gc"}[1d])) unless group by (cluster) (kueue_gc_leader{job="kueue-gc"}
+      == 1)) or on () absent(kueue_gc_leader{job="kueue-gc"} == 1)
     for: 5m
     labels:
       severity: warning
@@ -11,8 +12,9 @@ groups:
       summary: No kueue-gc is leading, so nothing is collected or audited.
       runbook_url: docs/runbook.md#kueuegcnoleader
   - alert: KueueGcNoRecentSweep
-    expr: max by (job) (max_over_time(kueue_gc_leader{job="kueue-gc"}[10m])) == 1 unless time() - max by (job) (max_over_time(
-      kueue_gc_last_success_timestamp_seconds{job="kueue-gc",task="sweep"}[3600s])) < 3600
+    expr: max by (cluster, job) (max_over_time(kueue_gc_leader{job="kueue-gc"}[10m])) == 1 unless time() - max by
+      (cluster, job) (max_over_time( kueue_gc_last_success_timestamp_seconds{job="kueue-gc",task="sweep"}[3600s]))
+      < 3600
     for: 15m
     labels:
       severity: warning
@@ -20,7 +22,7 @@ groups:
       summary: kueue-gc has had no successful sweep lately.
       runbook_url: docs/runbook.md#kueuegcnorecentsweep
   - alert: KueueGcDeletesFailing
-    expr: sum by (job) (increase(kueue_gc_deletes_total{job="kueue-gc",outcome="failed"}[15m])) > 0
+    expr: sum by (cluster, job) (increase(kueue_gc_deletes_total{job="kueue-gc",outcome="failed"}[15m])) > 0
     for: 20m
     labels:
       severity: warning
@@ -28,10 +30,10 @@ groups:
       summary: kueue-gc keeps failing to delete Workloads.
       runbook_url: docs/runbook.md#kueuegcdeletesfailing
   - alert: KueueGcBacklogGrowing
-    expr: sum(max by (reason) (max_over_time(kueue_gc_workloads{job="kueue-gc",action="delete"}[10m]))) > 1000 and
-      sum(max by (reason) (max_over_time(kueue_gc_workloads{job="kueue-gc",action="delete"}[10m]))) > sum(max by
-      (reason) (max_over_time(kueue_gc_workloads{job="kueue-gc",action="delete"}[10m] offset 30m))) and min(min_over_time(kueue_gc_dry_run{job="kueue-gc"}[10m]))
-      == 0
+    expr: sum by (cluster) (max by (cluster, reason) (max_over_time(kueue_gc_workloads{job="kueue-gc",action="delete"}[10m])))
+      > 1000 and sum by (cluster) (max by (cluster, reason) (max_over_time(kueue_gc_workloads{job="kueue-gc",action="delete"}[10m])))
+      > sum by (cluster) (max by (cluster, reason) (max_over_time(kueue_gc_workloads{job="kueue-gc",action="delete"}[10m]
+      offset 30m))) and min by (cluster) (min_over_time(kueue_gc_dry_run{job="kueue-gc"}[10m])) == 0
     for: 1h
     labels:
       severity: warning
@@ -39,8 +41,8 @@ groups:
       summary: '{{ $value | printf "%.0f" }} Workloads are due, and they come faster than kueue-gc deletes them.'
       runbook_url: docs/runbook.md#kueuegcbackloggrowing
   - alert: KueueGcDryRunLeftOn
-    expr: sum(max by (reason) (max_over_time(kueue_gc_workloads{job="kueue-gc",action="delete"}[10m]))) > 1000 and
-      min(min_over_time(kueue_gc_dry_run{job="kueue-gc"}[10m])) == 1
+    expr: sum by (cluster) (max by (cluster, reason) (max_over_time(kueue_gc_workloads{job="kueue-gc",action="delete"}[10m])))
+      > 1000 and min by (cluster) (min_over_time(kueue_gc_dry_run{job="kueue-gc"}[10m])) == 1
     for: 1d
     labels:
       severity: info
@@ -48,7 +50,7 @@ groups:
       summary: '{{ $value | printf "%.0f" }} Workloads are due, but kueue-gc is in a dry run.'
       runbook_url: docs/runbook.md#kueuegcdryrunlefton
   - alert: KueueGcConfigRefused
-    expr: sum by (job) (increase(kueue_gc_config_reloads_total{job="kueue-gc",result="error"}[1h])) > 0
+    expr: sum by (cluster, job) (increase(kueue_gc_config_reloads_total{job="kueue-gc",result="error"}[1h])) > 0
     labels:
       severity: warning
     annotations:
@@ -57,8 +59,9 @@ groups:
 - name: kueue-gc-audit
   rules:
   - alert: KueueGcNoRecentAudit
-    expr: max by (job) (max_over_time(kueue_gc_leader{job="kueue-gc"}[10m])) == 1 unless time() - max by (job) (max_over_time(
-      kueue_gc_last_success_timestamp_seconds{job="kueue-gc",task="audit"}[3600s])) < 3600
+    expr: max by (cluster, job) (max_over_time(kueue_gc_leader{job="kueue-gc"}[10m])) == 1 unless time() - max by
+      (cluster, job) (max_over_time( kueue_gc_last_success_timestamp_seconds{job="kueue-gc",task="audit"}[3600s]))
+      < 3600
     for: 15m
     labels:
       severity: warning
@@ -66,8 +69,9 @@ groups:
       summary: kueue-gc has had no successful audit lately, so the queues are unwatched.
       runbook_url: docs/runbook.md#kueuegcnorecentaudit
   - alert: KueueGcSlackFailing
-    expr: sum by (job) (increase(kueue_gc_notifications_total{job="kueue-gc",result="error"}[30m])) > 0 unless sum
-      by (job) (increase(kueue_gc_notifications_total{job="kueue-gc",result="success"}[30m])) > 0
+    expr: sum by (cluster, job) (increase(kueue_gc_notifications_total{job="kueue-gc",result="error"}[30m])) > 0
+      unless sum by (cluster, job) (increase(kueue_gc_notifications_total{job="kueue-gc",result="success"}[30m]))
+      > 0
     for: 35m
     labels:
       severity: warning
@@ -75,7 +79,7 @@ groups:
       summary: kueue-gc cannot post to Slack.
       runbook_url: docs/runbook.md#kueuegcslackfailing
   - alert: KueueGcQueuePending
-    expr: max by (job, cluster_queue) (kueue_gc_audit_breach{job="kueue-gc",check="pending"}) > 0
+    expr: max by (cluster, job, cluster_queue) (kueue_gc_audit_breach{job="kueue-gc",check="pending"}) > 0
     for: 20m
     labels:
       severity: warning
@@ -83,7 +87,7 @@ groups:
       summary: ClusterQueue {{ $labels.cluster_queue }} has more pending Workloads than its threshold.
       runbook_url: docs/runbook.md#kueuegcqueuepending
   - alert: KueueGcQueueWait
-    expr: max by (job, cluster_queue) (kueue_gc_audit_breach{job="kueue-gc",check="wait"}) > 0
+    expr: max by (cluster, job, cluster_queue) (kueue_gc_audit_breach{job="kueue-gc",check="wait"}) > 0
     for: 20m
     labels:
       severity: warning
@@ -91,7 +95,7 @@ groups:
       summary: ClusterQueue {{ $labels.cluster_queue }} makes Workloads wait longer than its threshold.
       runbook_url: docs/runbook.md#kueuegcqueuewait
   - alert: KueueGcQueueQuota
-    expr: max by (job, cluster_queue) (kueue_gc_audit_breach{job="kueue-gc",check="quota"}) > 0
+    expr: max by (cluster, job, cluster_queue) (kueue_gc_audit_breach{job="kueue-gc",check="quota"}) > 0
     for: 20m
     labels:
       severity: info
@@ -99,7 +103,7 @@ groups:
       summary: ClusterQueue {{ $labels.cluster_queue }} has run out of quota.
       runbook_url: docs/runbook.md#kueuegcqueuequota
   - alert: KueueGcKueueDown
-    expr: max by (job) (kueue_gc_audit_findings{job="kueue-gc",kind="kueue-down"}) > 0
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="kueue-down"}) > 0
     for: 5m
     labels:
       severity: critical
@@ -107,7 +111,7 @@ groups:
       summary: Kueue's leader Lease has expired, so nothing is being admitted.
       runbook_url: docs/runbook.md#kueuegckueuedown
   - alert: KueueGcStuckEviction
-    expr: max by (job) (kueue_gc_audit_findings{job="kueue-gc",kind="stuck-eviction"}) > 0
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="stuck-eviction"}) > 0
     for: 5m
     labels:
       severity: warning
@@ -115,7 +119,7 @@ groups:
       summary: Evicted Workloads seem stuck on an admission check, although they would fit.
       runbook_url: docs/runbook.md#kueuegcstuckeviction
   - alert: KueueGcEvictionHoldsQuota
-    expr: max by (job) (kueue_gc_audit_findings{job="kueue-gc",kind="eviction-holds-quota"}) > 0
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="eviction-holds-quota"}) > 0
     for: 5m
     labels:
       severity: warning
@@ -123,7 +127,7 @@ groups:
       summary: Evicted Workloads still hold quota.
       runbook_url: docs/runbook.md#kueuegcevictionholdsquota
   - alert: KueueGcQuotaLeak
-    expr: max by (job) (kueue_gc_audit_findings{job="kueue-gc",kind="quota-leak"}) > 0
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="quota-leak"}) > 0
     for: 5m
     labels:
       severity: warning
@@ -131,7 +135,7 @@ groups:
       summary: Workloads hold quota although their owners are done.
       runbook_url: docs/runbook.md#kueuegcquotaleak
   - alert: KueueGcCheckFlapping
-    expr: max by (job) (kueue_gc_audit_findings{job="kueue-gc",kind="check-flapping"}) > 0
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="check-flapping"}) > 0
     for: 5m
     labels:
       severity: warning
@@ -139,7 +143,7 @@ groups:
       summary: An admission check keeps sending Workloads back to their queue.
       runbook_url: docs/runbook.md#kueuegccheckflapping
   - alert: KueueGcProvisioningApiMissing
-    expr: max by (job) (kueue_gc_audit_findings{job="kueue-gc",kind="provisioning-api-missing"}) > 0
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="provisioning-api-missing"}) > 0
     for: 5m
     labels:
       severity: warning
@@ -147,7 +151,7 @@ groups:
       summary: An AdmissionCheck needs a ProvisioningRequest API that is not served.
       runbook_url: docs/runbook.md#kueuegcprovisioningapimissing
   - alert: KueueGcLocalQueueMissing
-    expr: max by (job) (kueue_gc_audit_findings{job="kueue-gc",kind="local-queue-missing"}) > 0
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="local-queue-missing"}) > 0
     for: 5m
     labels:
       severity: info
@@ -155,7 +159,7 @@ groups:
       summary: Workloads wait on a LocalQueue that does not exist.
       runbook_url: docs/runbook.md#kueuegclocalqueuemissing
   - alert: KueueGcCheckInactive
-    expr: max by (job) (kueue_gc_audit_findings{job="kueue-gc",kind="check-inactive"}) > 0
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="check-inactive"}) > 0
     for: 5m
     labels:
       severity: warning
@@ -163,7 +167,7 @@ groups:
       summary: An AdmissionCheck that a queue uses is not active.
       runbook_url: docs/runbook.md#kueuegccheckinactive
   - alert: KueueGcQueueInactive
-    expr: max by (job) (kueue_gc_audit_findings{job="kueue-gc",kind="queue-inactive"}) > 0
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="queue-inactive"}) > 0
     for: 5m
     labels:
       severity: warning
@@ -171,7 +175,7 @@ groups:
       summary: A ClusterQueue is not active, and was not stopped on purpose.
       runbook_url: docs/runbook.md#kueuegcqueueinactive
   - alert: KueueGcMetricsUnreachable
-    expr: max by (job) (kueue_gc_audit_findings{job="kueue-gc",kind="metrics-unreachable"}) > 0
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="metrics-unreachable"}) > 0
     for: 5m
     labels:
       severity: info

@@ -39,6 +39,7 @@ CASES = {
     "all is well": ({}, "2h", None),
     "only standbys": ({"leader{}": ZERO, SWEPT: None, AUDITED: None}, "30m", "NoLeader"),
     "nothing is scraped": (dict.fromkeys(HEALTHY), "10m", "NoLeader"),
+    "scrapes stopped": (dict.fromkeys(HEALTHY) | {"leader{}": "1x3 stale"}, "12m", "NoLeader"),
     "a change of leader": ({"leader{}": "1x5 0x20", STANDBY: "0x7 1x20"}, "7m", None),
     "sweeps stopped succeeding": ({SWEPT: ZERO}, "80m", "NoRecentSweep"),
     "sweeps stopped a short while ago": ({SWEPT: ZERO}, "59m", None),
@@ -77,11 +78,15 @@ def alerts():
     return rules(yaml.safe_load(RULES.read_text()))
 
 
-def promtool_test(name, changes, at, firing):
+def promtool_test(name, changes, at, firing, fleet):
+    """Alone, the series have no cluster label. In a fleet, a healthy cluster shares the Prometheus."""
     minutes = int(parse_duration(at) / 60)
+    ours = 'cluster="ill",' if fleet else ""
+    clusters = {ours: HEALTHY | changes} | ({'cluster="well",': HEALTHY} if fleet else {})
     series = [
-        {"series": "kueue_gc_" + selector.replace("{", '{job="kueue-gc",'), "values": values}
-        for selector, values in (HEALTHY | changes).items()
+        {"series": "kueue_gc_" + selector.replace("{", f'{{{cluster}job="kueue-gc",'), "values": values}
+        for cluster, its_series in clusters.items()
+        for selector, values in its_series.items()
         if values
     ]
     # Another install's trouble, or its health, must change nothing.
@@ -89,17 +94,21 @@ def promtool_test(name, changes, at, firing):
     series.append({"series": 'kueue_gc_deletes_total{job="another",outcome="failed"}', "values": NOW})
     for each in series:
         each["values"] = re.sub("x$", f"x{minutes}", each["values"])
-    expected = [{"labels": f'{{alertname="KueueGc{firing}"}}', "value": 1}] if firing else []
-    query = {"expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": at, "exp_samples": expected}
+    expected = [{"labels": f'{{{ours}alertname="KueueGc{firing}"}}', "value": 1}] if firing else []
+    firing_now = 'count by (cluster, alertname) (ALERTS{alertstate="firing"})'
+    query = {"expr": firing_now, "eval_time": at, "exp_samples": expected}
     return {"name": name, "interval": "1m", "input_series": series, "promql_expr_test": [query]}
 
 
 @pytest.mark.usefixtures("promtool")
-def test_each_alert_fires_in_its_own_case_and_in_no_other(tmp_path, alerts):
+@pytest.mark.parametrize("fleet", [False, True], ids=["alone", "beside a healthy cluster"])
+def test_each_alert_fires_in_its_own_case_and_in_no_other(tmp_path, alerts, fleet):
+    # Among others, a cluster that was never scraped cannot be missed.
+    cases = {name: case for name, case in CASES.items() if not (fleet and name == "nothing is scraped")}
     assert {f"KueueGc{firing}" for _, _, firing in CASES.values() if firing} == alerts.keys()
     # A whole day is evaluated less often, or it would take most of the time.
     for every, day_long in (("1m", False), ("10m", True)):
-        tests = [promtool_test(name, *case) for name, case in CASES.items() if (case[1] == "25h") is day_long]
+        tests = [promtool_test(name, *case, fleet) for name, case in cases.items() if (case[1] == "25h") is day_long]
         path = tmp_path / f"{every}.yaml"
         path.write_text(json.dumps({"rule_files": [str(RULES)], "evaluation_interval": every, "tests": tests}))
         assert "SUCCESS" in quietly("promtool", "test", "rules", path)
@@ -116,7 +125,7 @@ def test_each_alert_links_to_its_own_entry_in_the_runbook():
 @pytest.mark.usefixtures("promtool")
 def test_the_charts_rules_follow_its_values(alerts):
     chosen = {"enabled": True, "backlog": 2_000_000, "disabled": ["KueueGcDryRunLeftOn"], "alertLabels": {"team": "a"}}
-    values = {"prometheusRule": chosen, "config": {"audit": {"enabled": False}}}
+    values = {"prometheusRule": chosen, "clusterLabel": "site", "config": {"audit": {"enabled": False}}}
     spec = only(render(values, release="blue", namespace="ops"), "PrometheusRule")["spec"]
 
     assert "SUCCESS" in quietly("promtool", "check", "rules", stdin=json.dumps(spec))
@@ -126,3 +135,16 @@ def test_the_charts_rules_follow_its_values(alerts):
     for rule in left.values():
         assert rule["expr"].count("{") == rule["expr"].count('{job="blue-kueue-gc",namespace="ops"')
         assert rule["labels"]["team"] == "a"
+        assert rule["expr"].count(" by (") == rule["expr"].count(" by (site") > 0
+
+
+@pytest.mark.parametrize("label", ["cluster", "site"])
+def test_every_query_of_the_dashboard_is_about_the_chosen_cluster(label):
+    objects = render({"dashboard": {"enabled": True}, "clusterLabel": label})
+    (text,) = (each["data"]["kueue-gc.json"] for each in objects if "kueue-gc.json" in each.get("data", ()))
+    dashboard = json.loads(text)
+    chooser, *queries = (each["query"] for each in dashboard["templating"]["list"] if each["type"] == "query")
+    queries += (target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", ()))
+
+    assert chooser == f"label_values(kueue_gc_build_info, {label})"
+    assert [each for each in queries if each.count("kueue_gc_") != each.count(f'{{{label}="$cluster"')] == []

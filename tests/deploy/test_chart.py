@@ -54,6 +54,7 @@ def test_it_reads_every_built_in_owner_kind_and_no_secret_or_wildcard():
     owners = {(None, kind.group, f"{kind.name.lower()}s", verb) for kind in BUILT_IN for verb in READS}
     assert owners <= granted
     others = "workloads clusterqueues localqueues admissionchecks namespaces customresourcedefinitions leases"
+    others += " configmaps"
     assert {resource for _, _, resource, _ in granted - owners} == set(others.split())
 
 
@@ -142,6 +143,7 @@ def test_the_example_config_is_a_valid_value():
         ({"config": {"ownerKinds": [{"group": "*", "kind": "Job"}]}}, [], "no wildcard"),
         ({"config": {"leaderElection": {"enabled": False}}, "replicaCount": 2}, [], "replicaCount"),
         ({"extraEnv": [{"name": "KUEUE_GC_DRY_RUN", "value": "false"}]}, [], "set it under config"),
+        ({"clusterLabel": "k8s.cluster", "prometheusRule": {"enabled": True}}, [], "clusterLabel"),
         ({"serviceAccount": {"create": False}}, [], "serviceAccount.name"),
     ],
 )

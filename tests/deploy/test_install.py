@@ -158,6 +158,20 @@ def test_with_its_own_token_it_reports_in_a_dry_run_then_collects_and_audits(lab
     assert status_for(lab, pod, "GET", lab.api.path("Job", namespace, "old")) == 200
 
 
+def test_doctor_in_the_pod_reads_kueues_config_map_and_no_other(lab, home, namespace, tmp_path):
+    data = {"controller_manager_config.yaml": "objectRetentionPolicies: {workloads: {afterFinished: 1h}}"}
+    for name in ("kueue-manager-config", "another"):
+        metadata = {"namespace": namespace, "name": name}
+        lab.api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+    install(lab, home, {"config": {"audit": {"kueueNamespace": namespace}}})
+    wait_until_it_may(lab, home, "list")
+    pod = Pod(lab, home, tmp_path)
+
+    assert "objectRetentionPolicies is on" in pod.exec("doctor", "-o", "json").stdout
+    for name in ("another", None):
+        assert status_for(lab, pod, "GET", lab.api.path("ConfigMap", namespace, name)) == 403
+
+
 def test_it_collects_on_namespaced_roles_alone(lab, home, namespace, garbage, tmp_path):
     config = {"dryRun": False, "scope": {"namespaces": [namespace]}, "audit": {"enabled": False}}
     install(lab, home, {"config": config})

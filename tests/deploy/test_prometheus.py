@@ -17,7 +17,7 @@ from tests.lab.waiting import wait_for
 
 MONITORING = DEPLOY / "monitoring"
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
-VARIABLES = {"$job": NAME, "$cluster_queue": ".*", "$__rate_interval": "5m", "$__range": "1h"}
+VARIABLES = {"$job": NAME, "$cluster_queue": ".*", "$cluster": "lab", "$__rate_interval": "5m", "$__range": "1h"}
 
 
 class Prometheus:
@@ -72,10 +72,11 @@ def daemon(lab):
 @pytest.fixture(scope="module")
 def prometheus(daemon, tmp_path_factory):
     folder, address = tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{free_port()}"
+    target = {"targets": [daemon.address], "labels": {"cluster": "lab"}}
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": [str(MONITORING / "alerts.yaml")],
-        "scrape_configs": [{"job_name": NAME, "honor_labels": True, "static_configs": [{"targets": [daemon.address]}]}],
+        "scrape_configs": [{"job_name": NAME, "honor_labels": True, "static_configs": [target]}],
     }
     (folder / "prometheus.yml").write_text(json.dumps(config))
     server, prometheus = Server([tool("prometheus"), f"--web.listen-address={address}"], folder), Prometheus(address)

@@ -56,6 +56,10 @@ kueueMetricsReader:
 service:
   annotations: {}
 
+# The label that tells clusters apart where they share a Prometheus, for the alerts and the dashboard.
+# Series that lack it count as one cluster.
+clusterLabel: cluster
+
 # This and prometheusRule need the Prometheus Operator's CRDs.
 serviceMonitor:
   enabled: false

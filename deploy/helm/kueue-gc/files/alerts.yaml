@@ -1,35 +1,40 @@
 {{- /* The source of the PrometheusRule and of deploy/monitoring/alerts.yaml. Each alert has a runbook entry. */}}
 {{- $values := .Values.prometheusRule }}
 {{- $ours := $values.selector | default (printf `job="%s",namespace="%s"` (include "kueue-gc.fullname" .) .Release.Namespace) }}
+{{- /* Every aggregation keeps this label, so that clusters that share a Prometheus alert apart. */}}
+{{- $cluster := include "kueue-gc.clusterLabel" . }}
 {{- $queue := "{{ $labels.cluster_queue }}" }}
 {{- $value := `{{ $value | printf "%.0f" }}` }}
 {{- /* A new leader, or one failed sweep, leaves a gap in a gauge, which would restart an alert's clock. */}}
-{{- $due := printf `sum(max by (reason) (max_over_time(kueue_gc_workloads{%s,action="delete"}[10m]%%s)))` $ours }}
-{{- $dry := printf `min(min_over_time(kueue_gc_dry_run{%s}[10m]))` $ours }}
+{{- $due := printf `sum by (%s) (max by (%s, reason) (max_over_time(kueue_gc_workloads{%s,action="delete"}[10m]%%s)))` $cluster $cluster $ours }}
+{{- $dry := printf `min by (%s) (min_over_time(kueue_gc_dry_run{%s}[10m]))` $cluster $ours }}
 
 {{- /* It starts from the leader, because a task that never succeeded has no timestamp to be old. */}}
 {{- define "kueue-gc.stale" -}}
-      max by (job) (max_over_time(kueue_gc_leader{ {{- .ours }}}[10m])) == 1
-      unless time() - max by (job) (max_over_time(
+      max by ({{ .cluster }}, job) (max_over_time(kueue_gc_leader{ {{- .ours }}}[10m])) == 1
+      unless time() - max by ({{ .cluster }}, job) (max_over_time(
       kueue_gc_last_success_timestamp_seconds{ {{- .ours }},task="{{ .task }}"}[{{ int .age }}s])) < {{ int .age }}
 {{- end }}
 
 sweep:
   - alert: KueueGcNoLeader
+    # A cluster that has gone silent among others is known only from its past series.
     expr: >-
-      absent(kueue_gc_leader{ {{- $ours }}} == 1)
+      (group by ({{ $cluster }}) (max_over_time(kueue_gc_leader{ {{- $ours }}}[1d]))
+      unless group by ({{ $cluster }}) (kueue_gc_leader{ {{- $ours }}} == 1))
+      or on () absent(kueue_gc_leader{ {{- $ours }}} == 1)
     for: 5m
     severity: warning
     summary: No kueue-gc is leading, so nothing is collected or audited.
   - alert: KueueGcNoRecentSweep
     expr: >-
-      {{ include "kueue-gc.stale" (dict "ours" $ours "task" "sweep" "age" $values.maxSweepAgeSeconds) }}
+      {{ include "kueue-gc.stale" (dict "cluster" $cluster "ours" $ours "task" "sweep" "age" $values.maxSweepAgeSeconds) }}
     for: 15m
     severity: warning
     summary: kueue-gc has had no successful sweep lately.
   - alert: KueueGcDeletesFailing
     expr: >-
-      sum by (job) (increase(kueue_gc_deletes_total{ {{- $ours }},outcome="failed"}[15m])) > 0
+      sum by ({{ $cluster }}, job) (increase(kueue_gc_deletes_total{ {{- $ours }},outcome="failed"}[15m])) > 0
     # Longer than the window, so that one bad sweep is not enough.
     for: 20m
     severity: warning
@@ -53,21 +58,21 @@ sweep:
       {{ $value }} Workloads are due, but kueue-gc is in a dry run.
   - alert: KueueGcConfigRefused
     expr: >-
-      sum by (job) (increase(kueue_gc_config_reloads_total{ {{- $ours }},result="error"}[1h])) > 0
+      sum by ({{ $cluster }}, job) (increase(kueue_gc_config_reloads_total{ {{- $ours }},result="error"}[1h])) > 0
     severity: warning
     summary: kueue-gc refused a changed config within the last hour, and kept the old one.
 
 audit:
   - alert: KueueGcNoRecentAudit
     expr: >-
-      {{ include "kueue-gc.stale" (dict "ours" $ours "task" "audit" "age" $values.maxAuditAgeSeconds) }}
+      {{ include "kueue-gc.stale" (dict "cluster" $cluster "ours" $ours "task" "audit" "age" $values.maxAuditAgeSeconds) }}
     for: 15m
     severity: warning
     summary: kueue-gc has had no successful audit lately, so the queues are unwatched.
   - alert: KueueGcSlackFailing
     expr: >-
-      sum by (job) (increase(kueue_gc_notifications_total{ {{- $ours }},result="error"}[30m])) > 0
-      unless sum by (job) (increase(kueue_gc_notifications_total{ {{- $ours }},result="success"}[30m])) > 0
+      sum by ({{ $cluster }}, job) (increase(kueue_gc_notifications_total{ {{- $ours }},result="error"}[30m])) > 0
+      unless sum by ({{ $cluster }}, job) (increase(kueue_gc_notifications_total{ {{- $ours }},result="success"}[30m])) > 0
     # Longer than the window, so that one lost message is not enough.
     for: 35m
     severity: warning
@@ -78,7 +83,7 @@ audit:
     (list "quota" "KueueGcQueueQuota" "info" "has run out of quota") }}
   - alert: {{ index . 1 }}
     expr: >-
-      max by (job, cluster_queue) (kueue_gc_audit_breach{ {{- $ours }},check="{{ first . }}"}) > 0
+      max by ({{ $cluster }}, job, cluster_queue) (kueue_gc_audit_breach{ {{- $ours }},check="{{ first . }}"}) > 0
     # Longer than the default time between audits, so that two of them must agree.
     for: 20m
     severity: {{ index . 2 }}
@@ -97,7 +102,7 @@ audit:
     (list "metrics-unreachable" "info" "kueue-gc cannot scrape Kueue's metrics.") }}
   - alert: KueueGc{{ first . | replace "-" " " | title | nospace }}
     expr: >-
-      max by (job) (kueue_gc_audit_findings{ {{- $ours }},kind="{{ first . }}"}) > 0
+      max by ({{ $cluster }}, job) (kueue_gc_audit_findings{ {{- $ours }},kind="{{ first . }}"}) > 0
     for: 5m
     severity: {{ index . 1 }}
     summary: {{ last . | quote }}

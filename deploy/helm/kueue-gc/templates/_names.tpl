@@ -20,6 +20,15 @@
 {{- .Values.serviceAccount.name | default (include "kueue-gc.fullname" .) }}
 {{- end }}
 
+{{/* It goes into queries, so it must be a label's name and nothing more. */}}
+{{- define "kueue-gc.clusterLabel" -}}
+{{- $label := .Values.clusterLabel | default "cluster" }}
+{{- if not (regexMatch "^[a-zA-Z_][a-zA-Z0-9_]*$" $label) }}
+{{- fail "clusterLabel must be the name of a Prometheus label, such as cluster" }}
+{{- end }}
+{{- $label }}
+{{- end }}
+
 {{- define "kueue-gc.selectorLabels" -}}
 app.kubernetes.io/name: {{ include "kueue-gc.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

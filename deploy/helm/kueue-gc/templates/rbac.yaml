@@ -23,6 +23,11 @@ rules:
       - localqueues.kueue.x-k8s.io
       {{- end }}
     verbs: [get]
+  {{- /* For doctor, to see whether Kueue's own retention is on. By name, as Kueue's Lease is below. */}}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kueue-manager-config]
+    verbs: [get]
   {{- if $config.audit.enabled }}
   - apiGroups: [kueue.x-k8s.io]
     resources: [admissionchecks, clusterqueues, localqueues]
