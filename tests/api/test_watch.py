@@ -36,7 +36,8 @@ def collects_a_new_workload(lab, daemon, namespace, name="new"):
 
 
 def lists(proxy, path="/workloads$"):
-    return len(proxy.seen("GET", path))
+    """Pages of lists. A request for a single item only asks for the server's version."""
+    return len([request for request in proxy.seen("GET", path) if request.query["limit"] != "1"])
 
 
 @pytest.mark.parametrize("scope", ["{}", "{}*"], ids=["by-name", "cluster-wide"])

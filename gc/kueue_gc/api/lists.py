@@ -1,13 +1,16 @@
 """Paged lists, decoded item by item, so that no more than one page is ever held as JSON."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 import msgspec
 
 from kueue_gc.api.client import Client, Request
 from kueue_gc.api.errors import ApiError, TooLargeError
+from kueue_gc.api.listener import Listener
+from kueue_gc.api.nesting import TOO_DEEP, cut_deep_values, was_cut
 from kueue_gc.api.resources import Resource
 from kueue_gc.api.wire import Required, Wire
 
@@ -36,6 +39,7 @@ class Query(Generic[R]):
     labels: str = ""
     fields: str = ""
     metadata_only: bool = False
+    unreadable: Callable[[msgspec.Raw, str], R] | None = field(default=None, compare=False)  # a stand-in, given why
 
     def request(self, verb: str, **parameters: str) -> Request:
         parameters = {"labelSelector": self.labels, "fieldSelector": self.fields, **parameters}
@@ -49,8 +53,18 @@ class Query(Generic[R]):
         )
 
     def record(self, raw: msgspec.Raw) -> R:
+        """One object that cannot be read fails the rest only if nobody can tell which one it is."""
         try:
-            return self.decode(raw)
+            try:
+                if self.unreadable and was_cut(raw):
+                    return self.unreadable(raw, TOO_DEEP)
+                return self.decode(raw)
+            except RecursionError:
+                return self.record(msgspec.Raw(cut_deep_values(bytes(raw))))
+            except msgspec.DecodeError as error:
+                if self.unreadable:
+                    return self.unreadable(raw, str(error))
+                raise
         except msgspec.DecodeError as error:
             raise ApiError(f"cannot read {self.resource}: one of them is malformed: {error}") from None
 
@@ -76,30 +90,34 @@ class _Page(msgspec.Struct):
 
 
 OnPage = Callable[[Resource, int, int | None], None]  # what is listed, how many so far, of how many
+Tell = Callable[[Callable[[Listener], None]], None]  # passes news to the listener, or withholds it
 
 
 @dataclass(frozen=True)
 class Lists:
     client: Client
     on_page: OnPage = lambda resource, count, total: None
+    listener: Listener = field(default_factory=Listener)
 
     def read(self, query: Query[R]) -> Mapping[str, R]:
         return self.snapshot(query)[0]
 
-    def snapshot(self, query: Query[R]) -> tuple[dict[str, R], str]:
+    def snapshot(self, query: Query[R], tell: Tell | None = None) -> tuple[dict[str, R], str]:
         """The objects, and the resource version from which a watch carries on."""
+        tell = tell or (lambda news: news(self.listener))
         for _ in range(_RESTARTS):
             try:
-                return self._pages(query)
+                return self._pages(query, tell)
             except ApiError as error:
                 # The snapshot expired between two pages. Carrying on from a newer one could skip objects.
                 if not error.is_expired:
                     raise
-        return self._pages(query)
+        return self._pages(query, tell)
 
-    def _pages(self, query: Query[R]) -> tuple[dict[str, R], str]:
+    def _pages(self, query: Query[R], tell: Tell) -> tuple[dict[str, R], str]:
         records: dict[str, R] = {}
         limit, more = _FIRST_PAGE, ""
+        tell(lambda listener: listener.list_began(query))
         while True:
             request = query.request("list", limit=str(limit), **{"continue": more})
             try:
@@ -109,14 +127,26 @@ class Lists:
                 continue
             items, metadata = page.items or [], page.metadata
             records.update((record.uid, record) for record in map(query.record, items))
+            tell(partial(_show_page, query, items))
             left = metadata.remaining_item_count if metadata.more else 0
             self.on_page(query.resource, len(records), None if left is None else len(records) + left)
             if not metadata.more:
+                tell(lambda listener: listener.list_ended(query))
                 return records, metadata.resource_version
             if items:
                 limit = max(1, min(_LARGEST_PAGE, _PAGE_BYTES * len(items) // sum(map(len, items))))
             more = metadata.more
             del page, items  # they are views of the page's bytes
+
+    def current_version(self, query: Query[R]) -> str:
+        """The version at which a list would begin now. It reads one object's metadata at most."""
+        request = replace(query, labels="", fields="", metadata_only=True).request("list", limit="1")
+        return self.client.without_retries().read(request, _Page).metadata.resource_version
+
+
+def _show_page(query: Query[R], items: list[msgspec.Raw], listener: Listener) -> None:
+    for raw in items:
+        listener.saw(query, raw)
 
 
 def get_record(client: Client, query: Query[R], name: str) -> R | None:

@@ -1,18 +1,30 @@
-"""List once, then watch: a source that keeps the answer to each query current."""
+"""List once, then watch: a source that keeps the answer to each query current.
+
+Each query has a cache, which a list fills and a follower thread keeps up to date. The server is asked to end each watch
+after a minute at most, and that clean end is the only proof of life on a quiet cluster. The cache is trusted while such
+proof keeps coming. After a break the follower tries a few times, and then just ends. It is the next reader who puts
+things right, by catching up or by a new list, and who gets the error if neither works. So nobody plans from a copy
+that there is reason to doubt.
+
+A restore of etcd takes the server back in time, and a watch from a version that it has not reached is merely silent.
+So after a break the server's version is compared with ours. A busy server soon passes ours again, so if the server was
+away altogether, as it is for a restore, the next reader lists again whatever the versions say.
+"""
 
 import math
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Generic
 
-import msgspec
 import structlog
 
-from kueue_gc.api.client import ApiStatus, Client, retry_delay
+from kueue_gc.api.client import retry_delay
 from kueue_gc.api.errors import ApiError, ClusterError
+from kueue_gc.api.events import Event, longest_silence, open_watch
+from kueue_gc.api.listener import Listener
 from kueue_gc.api.lists import Lists, Query, R
-from kueue_gc.api.wire import Wire
 
 log = structlog.get_logger()
 
@@ -21,195 +33,212 @@ UNUSED_AFTER = 3600.0  # nobody has asked for this long, so the memory is given 
 _CAUGHT_UP = 100  # a one-second watch with fewer events than this was not cut short by its time
 _CATCH_UP_ROUNDS = 30
 
-
-class _Identity(Wire):
-    resource_version: str
-    uid: str = ""
+StartThread = Callable[[Callable[[], None]], None]
 
 
-class _Subject(Wire):
-    metadata: _Identity
-
-
-class _Event(msgspec.Struct):
-    type: str
-    object: msgspec.Raw
+def _start_thread(follow: Callable[[], None]) -> None:
+    threading.Thread(target=follow, name="watch", daemon=True).start()
 
 
 class Watches:
     """A Source. It never answers from a copy that it has reason to doubt: it catches up first, or raises."""
 
-    def __init__(self, lists: Lists) -> None:
-        self._lists = lists
+    def __init__(
+        self, lists: Lists, clock: Callable[[], float] = time.monotonic, start_thread: StartThread = _start_thread
+    ) -> None:
+        self._lists, self._clock, self._start_thread = lists, clock, start_thread
         self._lock = threading.Lock()
         self._caches: dict[Query[Any], WatchCache[Any]] = {}
+        self._closed = False
 
     def read(self, query: Query[R]) -> Mapping[str, R]:
+        cache = self._cache_for(query)
+        return cache.read() if cache else replace(self._lists, listener=Listener()).read(query)
+
+    def list_again(self, wanted: Callable[[Query[Any]], bool] = lambda query: True) -> None:
+        """Makes the next read of these queries a list, for a listener that has lost track."""
         with self._lock:
+            for query, cache in self._caches.items():
+                if wanted(query):
+                    cache.needs_list = True
+
+    def close(self) -> None:
+        """A task that is still running gets plain lists from now on."""
+        with self._lock:
+            self._closed = True
+            for cache in self._caches.values():
+                cache.close()
+            self._caches.clear()
+
+    def _cache_for(self, query: Query[R]) -> "WatchCache[R] | None":
+        with self._lock:
+            if self._closed:
+                return None
             self._caches = {key: each for key, each in self._caches.items() if not each.unused}
             cache = self._caches.get(query)
             if cache is None or cache.query.decode != query.decode:
                 if cache:
                     cache.close()
-                cache = self._caches[query] = WatchCache(self._lists, query)
-        return cache.read()
-
-    def close(self) -> None:
-        with self._lock:
-            for cache in self._caches.values():
-                cache.close()
-            self._caches.clear()
+                cache = self._caches[query] = WatchCache(self._lists, query, self._clock, self._start_thread)
+            return cache
 
 
 class WatchCache(Generic[R]):
-    """A thread follows the watch. On trouble that lasts it just ends, and the next reader puts things right."""
-
-    def __init__(self, lists: Lists, query: Query[R]) -> None:
+    def __init__(self, lists: Lists, query: Query[R], clock: Callable[[], float], start_thread: StartThread) -> None:
         self.query = query
-        self._lists = lists
-        self._client: Client = lists.client
-        # The server ends each watch after this long, and that clean end is proof of life on a quiet cluster.
-        self._span = min(60, math.ceil(self._client.timeout))
+        self.needs_list = True
+        self._lists, self._clock, self._start_thread = lists, clock, start_thread
+        self._span = min(60, math.ceil(lists.client.timeout))  # the seconds after which the server ends a watch
         self._reading = threading.Lock()  # one reader at a time, so that two never list at once
         self._lock = threading.Lock()
         self._records: dict[str, R] = {}
-        self._version: str | None = None  # None: only a list can help
-        self._generation = 0  # a follower of an earlier turn has been given up on, and may change nothing
+        self._shared = False  # a reader holds `_records`, so the next event must work on a copy
+        self._version = ""  # blank if there is none to carry on from
+        self._generation = 0  # a follower of an earlier one has been given up on, and may change nothing
         self._heard_at = self._listed_at = -math.inf
-        self._read_at = time.monotonic()
-        self._closed = self._refused = self._shared = False
+        self._read_at = clock()
+        self._closed = self._refusal_logged = False
 
     @property
     def unused(self) -> bool:
-        return time.monotonic() - self._read_at > UNUSED_AFTER and not self._reading.locked()
+        return self._clock() - self._read_at > UNUSED_AFTER and not self._reading.locked()
 
     def close(self) -> None:
-        self._closed = True
+        with self._lock:
+            self._closed = True
+            self._give_up_on_follower()
 
     def read(self) -> Mapping[str, R]:
         with self._reading:
-            now = self._read_at = time.monotonic()
+            now = self._read_at = self._clock()
             with self._lock:
-                if now - self._listed_at > RELIST_AFTER:
-                    self._version = None
-                if self._version and now - self._heard_at <= _longest_silence(self._span):
+                self.needs_list |= now - self._listed_at > RELIST_AFTER
+                if not self.needs_list and now - self._heard_at <= longest_silence(self._span):
                     return self._share()
-                self._generation += 1
-                self._heard_at = -math.inf
-            if not self._caught_up():
+                generation = self._give_up_on_follower()
+            must_list = self.needs_list or not self._caught_up(generation)
+            if must_list:
                 self._list()
-            self._read_at = time.monotonic()
+            else:
+                self._regain_trust(generation)
+            self._read_at = self._clock()
             records = self._share()
-            threading.Thread(target=self._follow, args=(self._generation,), name="watch", daemon=True).start()
+            self._start_thread(lambda: self._follow(generation, just_listed=must_list))
             return records
 
+    def _give_up_on_follower(self) -> int:
+        self._lose_trust()
+        self._generation += 1
+        return self._generation
+
+    def _lose_trust(self) -> None:
+        if self._heard_at > -math.inf:
+            self._lists.listener.watch_broke(self.query)
+        self._heard_at = -math.inf
+
     def _share(self) -> Mapping[str, R]:
-        """Readers share the records until the next event, which then works on a copy."""
         self._shared = True
         return self._records
 
     def _list(self) -> None:
-        self._version, self._records = None, {}  # first, or memory would double
-        self._records, self._version = self._lists.snapshot(self.query)
-        self._heard_at = self._listed_at = time.monotonic()
+        self.needs_list, self._version, self._records = False, "", {}  # first, or memory would double
+        self._records, self._version = self._lists.snapshot(self.query, self._tell)
+        self._heard_at = self._listed_at = self._clock()
 
-    def _caught_up(self) -> bool:
+    def _tell(self, news: Callable[[Listener], None]) -> None:
+        """A list that outlasts its cache must not mix with that of the cache which took over."""
+        with self._lock:
+            if not self._closed:
+                news(self._lists.listener)
+
+    def _caught_up(self, generation: int) -> bool:
         """Takes the events that were missed, which is far cheaper than a list."""
         for _ in range(_CATCH_UP_ROUNDS if self._version else 0):
             try:
-                if self._watch(self._generation, 1) < _CAUGHT_UP:
-                    return True
+                if self._watch(generation, 1) < _CAUGHT_UP:
+                    return self._server_has_our_version()
             except ApiError:
                 break
         return False
 
-    def _follow(self, generation: int) -> None:
+    def _server_has_our_version(self) -> bool:
+        ours = self._version
+        theirs = self._lists.current_version(self.query)
+        return ours.isdecimal() and theirs.isdecimal() and int(theirs) >= int(ours)
+
+    def _follow(self, generation: int, just_listed: bool) -> None:
         failures = 0
         while generation == self._generation and not self._closed and not self.unused:
             try:
                 self._watch(generation, 1 if failures else self._span)
-                failures = 0
+                if failures and not self._server_has_our_version():
+                    raise ApiError(f"the API server has gone back to before our copy of {self.query.resource}", 410)
+                failures, just_listed = 0, False
+                self._regain_trust(generation)
                 continue
             except ClusterError as error:
                 failures += 1
                 delay = retry_delay(error, failures)
-                self._log_interruption(error)
-                with self._lock:
-                    if generation == self._generation:
-                        self._heard_at = -math.inf
-                        if error.is_expired:
-                            self._version = None
-            if delay is None or self._client.stop.wait(delay):
+                self._broke(generation, error, confirmed=just_listed and failures == 1)
+            if delay is None or self._lists.client.stop.wait(delay):
                 return
         with self._lock:
             if generation == self._generation:
-                self._version, self._records = None, {}
+                self._lose_trust()
+                self._version, self._records = "", {}
 
-    def _log_interruption(self, error: ClusterError) -> None:
+    def _regain_trust(self, generation: int) -> None:
+        with self._lock:
+            if generation == self._generation:
+                self._heard_at = self._clock()
+                self._lists.listener.watch_alive(self.query)
+
+    def _broke(self, generation: int, error: ClusterError, confirmed: bool) -> None:
+        """A server that is starting refuses everything for a moment. Right after a list, a refusal is `confirmed`."""
         entry = log.bind(resource=str(self.query.resource), error=str(error))
-        if error.is_refusal and not self._refused:
-            self._refused = True
+        if error.is_refusal and confirmed and not self._refusal_logged:
+            self._refusal_logged = True
             entry.warning("watch_refused", note="until it is allowed, each sweep lists them again")
         else:
             entry.debug("watch_interrupted")
+        with self._lock:
+            if generation == self._generation:
+                self._lose_trust()
+                self.needs_list |= error.is_expired
 
     def _watch(self, generation: int, span: int) -> int:
         """Applies one watch's events, and gives their number."""
-        request = self.query.request(
-            "watch",
-            watch="true",
-            allowWatchBookmarks="true",
-            resourceVersion=self._version or "",
-            timeoutSeconds=str(span),
-        )
-        started, count = time.monotonic(), 0
-        with self._client.open(request, _longest_silence(span)) as chunks:
-            for line in _lines(chunks):
-                if not self._apply(generation, line):
-                    raise ApiError(f"the watch of {self.query.resource} was given up")
-                count += 1
-        if time.monotonic() - started < span / 2:
+        started, count, opened = self._clock(), 0, False
+        try:
+            with open_watch(self._lists.client, self.query, self._version, span) as events:
+                opened = True
+                for event in events:
+                    self._apply(generation, event)
+                    count += 1
+        except ApiError as error:
+            if error.is_transient and not opened and generation == self._generation:
+                self.needs_list = True  # the server is away, and may come back from a backup
+            raise
+        if self._clock() - started < span / 2:
             # A server that is shutting down, or a proxy. Either way it does not show that all was sent.
             raise ApiError(f"the watch of {self.query.resource} ended early")
-        with self._lock:
-            if generation == self._generation:
-                self._heard_at = time.monotonic()
         return count
 
-    def _apply(self, generation: int, line: bytes) -> bool:
-        try:
-            event = msgspec.json.decode(line, type=_Event)
-            if event.type == "ERROR":
-                status = msgspec.json.decode(event.object, type=ApiStatus)
-                raise ApiError(f"cannot watch {self.query.resource}: {status.message}", status.code)
-            identity = msgspec.json.decode(event.object, type=_Subject).metadata
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            raise ApiError(f"cannot watch {self.query.resource}: an event is malformed") from None
-        record = self.query.record(event.object) if event.type in ("ADDED", "MODIFIED") else None
+    def _apply(self, generation: int, event: Event) -> None:
+        listener = self._lists.listener
+        record = self.query.record(event.raw) if event.type in ("ADDED", "MODIFIED") else None
         with self._lock:
-            if generation != self._generation or self._closed:
-                return False
+            if generation != self._generation:
+                raise ApiError(f"the watch of {self.query.resource} was given up")
             if self._shared and event.type != "BOOKMARK":
                 self._records, self._shared = dict(self._records), False
             if record is not None:
+                listener.saw(self.query, event.raw)
                 self._records[record.uid] = record
             elif event.type == "DELETED":
-                self._records.pop(identity.uid, None)
-            self._version = identity.resource_version
+                listener.deleted(self.query, event.raw)
+                self._records.pop(event.uid, None)
+            self._version = event.version
             if self._heard_at > -math.inf:  # after a break, only a watch that ran to its end restores trust
-                self._heard_at = time.monotonic()
-        return True
-
-
-def _longest_silence(span: int) -> float:
-    """How long a watch of this span may be silent."""
-    return span * 1.1 + 2
-
-
-def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    rest = b""
-    for chunk in chunks:
-        *lines, rest = (rest + chunk).split(b"\n")
-        yield from filter(None, lines)
-    if rest:
-        yield rest
+                self._heard_at = self._clock()
+                listener.watch_alive(self.query)

@@ -1,0 +1,69 @@
+"""One watch request, as a stream of events."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import msgspec
+
+from kueue_gc.api.client import ApiStatus, Client
+from kueue_gc.api.errors import ApiError
+from kueue_gc.api.lists import Query
+from kueue_gc.api.nesting import decode_json
+from kueue_gc.api.wire import Wire
+
+
+class Event(NamedTuple):
+    type: str  # ADDED, MODIFIED, DELETED or BOOKMARK
+    uid: str
+    version: str
+    raw: msgspec.Raw
+
+
+class _Versioned(Wire):
+    resource_version: str
+    uid: str = ""
+
+
+class _Subject(Wire):
+    metadata: _Versioned
+
+
+class _Line(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+def longest_silence(span: int) -> float:
+    """How long a watch that the server is to end after `span` seconds may say nothing."""
+    return span * 1.1 + 2
+
+
+@contextmanager
+def open_watch(client: Client, query: Query[Any], version: str, span: int) -> Iterator[Iterator[Event]]:
+    request = query.request(
+        "watch", watch="true", allowWatchBookmarks="true", resourceVersion=version, timeoutSeconds=str(span)
+    )
+    with client.open(request, longest_silence(span)) as chunks:
+        yield (_event(query, line) for line in _lines(chunks))
+
+
+def _event(query: Query[Any], text: bytes) -> Event:
+    try:
+        line = decode_json(text, _Line)
+        if line.type == "ERROR":
+            status = msgspec.json.decode(line.object, type=ApiStatus)
+            raise ApiError(f"cannot watch {query.resource}: {status.message}", status.code)
+        metadata = decode_json(bytes(line.object), _Subject).metadata
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise ApiError(f"cannot watch {query.resource}: an event is malformed") from None
+    return Event(line.type, metadata.uid, metadata.resource_version, line.object)
+
+
+def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from filter(None, lines)
+    if rest:
+        yield rest

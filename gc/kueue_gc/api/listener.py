@@ -1,0 +1,34 @@
+"""For whoever needs each version of each object, and not only the latest."""
+
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+if TYPE_CHECKING:
+    from kueue_gc.api.lists import Query
+
+
+class Listener:
+    """Is told what lists and watches bring, for every query, before any reader can see it. This one ignores it all.
+
+    It is called on the thread that reads, and for one query never from two threads at once. It must neither wait nor
+    raise. `raw` is a view of a whole page, so copy what is to be kept.
+    """
+
+    def list_began(self, query: "Query[Any]") -> None:
+        """It may never end, and then another begins."""
+
+    def saw(self, query: "Query[Any]", raw: msgspec.Raw) -> None:
+        """An object that was listed, added or changed."""
+
+    def list_ended(self, query: "Query[Any]") -> None:
+        """What was not seen since `list_began` does not exist."""
+
+    def deleted(self, query: "Query[Any]", raw: msgspec.Raw) -> None:
+        """Its last version. Under a selector, it may only have stopped matching."""
+
+    def watch_alive(self, query: "Query[Any]") -> None:
+        """The watch has missed nothing up to now. A quiet one says so when it ends, each minute at most."""
+
+    def watch_broke(self, query: "Query[Any]") -> None:
+        """Nothing is known until the next `watch_alive` or `list_ended`."""

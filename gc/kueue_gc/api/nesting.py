@@ -1,0 +1,44 @@
+"""JSON that is nested too deeply to decode.
+
+The API server accepts 10,000 levels, and Python's decoders far fewer. Anyone who may create an object can nest it so,
+and that must not cost the rest of its page. So what lies too deep is cut out, and a mark is left in its place.
+"""
+
+import re
+import secrets
+from typing import TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+TOO_DEEP = "it is nested too deeply to be read"
+_DEEPEST = 200
+_MARK = f'"{secrets.token_hex(16)}"'.encode()  # which no object can imitate
+_STRING_OR_BRACKET = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]')
+
+
+def decode_json(text: bytes | bytearray, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(text, type=shape)
+    except RecursionError:
+        return msgspec.json.decode(cut_deep_values(text), type=shape)
+
+
+def cut_deep_values(text: bytes | bytearray) -> bytes:
+    kept, start, depth = bytearray(), 0, 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        if token[0] in (b"[", b"{"):
+            depth += 1
+            if depth == _DEEPEST + 1:
+                kept += text[start : token.start()] + _MARK
+                start = len(text)  # if it never closes, what is kept is not JSON
+        elif token[0] in (b"]", b"}"):
+            if depth == _DEEPEST + 1:
+                start = token.end()
+            depth -= 1
+    return bytes(kept + text[start:])
+
+
+def was_cut(raw: msgspec.Raw) -> bool:
+    return _MARK in bytes(raw)
