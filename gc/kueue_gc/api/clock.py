@@ -10,7 +10,11 @@ from collections.abc import Callable
 from email.utils import mktime_tz, parsedate_tz
 from functools import lru_cache
 
+import structlog
+
 from kueue_gc.core.durations import format_age
+
+log = structlog.get_logger()
 
 LARGE_DIFFERENCE = 30.0  # seconds
 
@@ -20,6 +24,7 @@ class ServerClock:
         self._wall, self._monotonic = wall, monotonic
         self._server_minus_monotonic = float("inf")
         self.ahead_by: float | None = None  # this machine's lead at the last answer; None before the first
+        self._logged = False
 
     def observe(self, date: str | None) -> None:
         """Takes the `Date` of an answer that has just arrived. One that cannot be read changes nothing."""
@@ -38,6 +43,12 @@ class ServerClock:
         side = "ahead of" if self.ahead_by > 0 else "behind"
         difference = format_age(abs(self.ahead_by) + 1)  # which rounds down, and would call an hour 59m
         return f"this machine's clock is {difference} {side} the API server's; deletes go by the earlier of the two"
+
+    def log_if_newly_apart(self) -> None:
+        warning = self.warning
+        if warning and not self._logged:
+            log.warning("clock_skew", ahead_seconds=round(self.ahead_by or 0), note=warning)
+        self._logged = bool(warning)
 
 
 @lru_cache(maxsize=4)

@@ -53,12 +53,13 @@ class Collector:
         self.brakes = Brakes(brakes)
         self.cluster, self.settings = cluster, settings
         self.policy = to_policy(settings, namespaces)
-        self.clock = Clock()
+        self.clock = Clock(now=cluster.client.clock.now)
         self.pacer = Pacer(settings.pacing, self.clock)
         self._failed: set[str] = set()
 
     def plan(self) -> LivePlan:
         inventory, workloads = gather(self.cluster, self.policy)
+        self.cluster.client.clock.log_if_newly_apart()
         return LivePlan(make_plan(inventory, self.policy, self.clock.now()), workloads)
 
     def sweep(self, live: LivePlan, stop: threading.Event, is_leader: Callable[[], bool], on_result: OnResult) -> Swept:

@@ -92,6 +92,14 @@ GUARDS = (
         "once and runs_again",
     ),
     Guard(
+        "servers-clock",
+        "sweep/collector.py",
+        "Clock(now=cluster.client.clock.now)",
+        "Clock()",
+        "tests/api/test_clock.py",
+        "asks_the_servers_clock",
+    ),
+    Guard(
         "404-of-that-object",
         "api/errors.py",
         "self.status == 404 and self.about == name",
