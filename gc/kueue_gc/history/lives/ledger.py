@@ -39,6 +39,12 @@ class Ledger(Protocol):
     def recorded_until(self) -> float | None:
         """The end of the latest such period."""
 
+    def note_deleting(self, reasons: Mapping[str, str]) -> None:
+        """Replaces the note of what a sweep is about to delete, and why, by UID. After a kill it tells who did."""
+
+    def deleting(self) -> Mapping[str, str]:
+        """That note; empty if there is none."""
+
     def prune(self, removed_before: float) -> int:
         """Drops a few of the records whose Workloads were removed before then, and says how many."""
 
