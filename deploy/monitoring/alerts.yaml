@@ -132,8 +132,48 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Workloads hold quota although their owners are done.
+      summary: Workloads hold quota although their owners are done or gone.
       runbook_url: docs/runbook.md#kueuegcquotaleak
+  - alert: KueueGcQuotaMismatch
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="quota-mismatch"}) > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: A ClusterQueue counts quota that no Workload holds.
+      runbook_url: docs/runbook.md#kueuegcquotamismatch
+  - alert: KueueGcAdmittedNotStarted
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="admitted-not-started"}) > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: Admitted Workloads hold quota, but their jobs have not started.
+      runbook_url: docs/runbook.md#kueuegcadmittednotstarted
+  - alert: KueueGcNeverAdmissible
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="never-admissible"}) > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: Workloads can never be admitted as things are configured.
+      runbook_url: docs/runbook.md#kueuegcneveradmissible
+  - alert: KueueGcCheckStalled
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="check-stalled"}) > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: Workloads hold quota while an admission check does not answer.
+      runbook_url: docs/runbook.md#kueuegccheckstalled
+  - alert: KueueGcQueueTerminating
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="queue-terminating"}) > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: A ClusterQueue is being deleted and cannot go.
+      runbook_url: docs/runbook.md#kueuegcqueueterminating
   - alert: KueueGcCheckFlapping
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="check-flapping"}) > 0
     for: 5m
@@ -182,3 +222,12 @@ groups:
     annotations:
       summary: kueue-gc cannot scrape Kueue's metrics.
       runbook_url: docs/runbook.md#kueuegcmetricsunreachable
+  - alert: KueueGcOtherFinding
+    expr: max by (cluster, job, kind) (kueue_gc_audit_findings{job="kueue-gc",kind!~"kueue-down|stuck-eviction|eviction-holds-quota|quota-leak|quota-mismatch|admitted-not-started|never-admissible|check-stalled|queue-terminating|check-flapping|provisioning-api-missing|local-queue-missing|check-inactive|queue-inactive|metrics-unreachable"})
+      > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: The audit found {{ $labels.kind }}.
+      runbook_url: docs/runbook.md#kueuegcotherfinding

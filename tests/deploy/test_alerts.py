@@ -12,6 +12,16 @@ from kueue_gc.core.durations import parse_duration
 from tests.deploy.chart import DEPLOY, ROOT, only, quietly, render
 
 RULES = DEPLOY / "monitoring" / "alerts.yaml"
+
+
+def camel(words):
+    return words.title().replace("-", "")
+
+
+def has_own_alert(kind):
+    return f"KueueGc{camel(kind)}" in RULES.read_text()
+
+
 SWEPT = 'last_success_timestamp_seconds{task="sweep"}'
 AUDITED = 'last_success_timestamp_seconds{task="audit"}'
 DUE = 'workloads{action="delete",reason="expired"}'
@@ -21,17 +31,13 @@ UNSENT = 'notifications_total{result="error"}'
 SENT = 'notifications_total{result="success"}'
 STANDBY = 'leader{instance="standby"}'
 BREACHES = {check: f'audit_breach{{cluster_queue="gpu",check="{check}"}}' for check in Check}
-FINDINGS = {kind: f'audit_findings{{kind="{kind}"}}' for kind in FindingKind}
+FINDINGS = {kind: f'audit_findings{{kind="{kind}"}}' for kind in FindingKind if has_own_alert(kind)}
 
 # In promtool's notation, with a sample each minute: "5+2x100" starts at 5 and adds 2 a hundred times.
 # An x with no number goes on to the end of the case.
 ZERO, ONE, NOW = "0x", "1x", "0+60x"
 HEALTHY = {"leader{}": ONE, STANDBY: ZERO, SWEPT: NOW, AUDITED: NOW, DUE: "20x"}
 HEALTHY |= dict.fromkeys(("dry_run{}", FAILED, REFUSED, UNSENT, SENT, *BREACHES.values(), *FINDINGS.values()), ZERO)
-
-
-def camel(words):
-    return words.title().replace("-", "")
 
 
 # How the series differ from healthy ones (None: absent), the time to look, and the only alert that fires then.
@@ -66,6 +72,7 @@ CASES = {
     **{f"{check} lasts": ({series: ONE}, "25m", f"Queue{camel(check)}") for check, series in BREACHES.items()},
     **{f"{check} in one audit": ({series: "1x15 0x15"}, "15m", None) for check, series in BREACHES.items()},
     **{f"{kind} is found": ({series: "2x20"}, "10m", camel(kind)) for kind, series in FINDINGS.items()},
+    "a kind with no alert of its own is found": ({'audit_findings{kind="brand-new"}': "2x20"}, "10m", "OtherFinding"),
 }
 
 

@@ -40,6 +40,11 @@ def mean_wait(queue: QueueAudit) -> str | None:
     return None if mean is None else format_duration(round(mean, 1 if mean < 60 else 0))
 
 
+def causes(queue: QueueAudit) -> str | None:
+    """Why its Workloads wait, such as "70 quota, 3 too-large". It holds no text from the cluster."""
+    return ", ".join(f"{count:,} {cause}" for cause, count in (queue.waiting_by_cause or {}).items()) or None
+
+
 def evidence(queue: QueueAudit, check: Check) -> str | None:
     """What is behind a figure."""
     wait, quota = queue.figures.wait, queue.figures.fullest

@@ -89,17 +89,24 @@ audit:
     severity: {{ index . 2 }}
     summary: ClusterQueue {{ $queue }} {{ last . }}.
   {{- end }}
+  {{- $named := list }}
   {{- range list
     (list "kueue-down" "critical" "Kueue's leader Lease has expired, so nothing is being admitted.")
     (list "stuck-eviction" "warning" "Evicted Workloads seem stuck on an admission check, although they would fit.")
     (list "eviction-holds-quota" "warning" "Evicted Workloads still hold quota.")
-    (list "quota-leak" "warning" "Workloads hold quota although their owners are done.")
+    (list "quota-leak" "warning" "Workloads hold quota although their owners are done or gone.")
+    (list "quota-mismatch" "warning" "A ClusterQueue counts quota that no Workload holds.")
+    (list "admitted-not-started" "warning" "Admitted Workloads hold quota, but their jobs have not started.")
+    (list "never-admissible" "warning" "Workloads can never be admitted as things are configured.")
+    (list "check-stalled" "warning" "Workloads hold quota while an admission check does not answer.")
+    (list "queue-terminating" "warning" "A ClusterQueue is being deleted and cannot go.")
     (list "check-flapping" "warning" "An admission check keeps sending Workloads back to their queue.")
     (list "provisioning-api-missing" "warning" "An AdmissionCheck needs a ProvisioningRequest API that is not served.")
     (list "local-queue-missing" "info" "Workloads wait on a LocalQueue that does not exist.")
     (list "check-inactive" "warning" "An AdmissionCheck that a queue uses is not active.")
     (list "queue-inactive" "warning" "A ClusterQueue is not active, and was not stopped on purpose.")
     (list "metrics-unreachable" "info" "kueue-gc cannot scrape Kueue's metrics.") }}
+  {{- $named = append $named (first .) }}
   - alert: KueueGc{{ first . | replace "-" " " | title | nospace }}
     expr: >-
       max by ({{ $cluster }}, job) (kueue_gc_audit_findings{ {{- $ours }},kind="{{ first . }}"}) > 0
@@ -107,3 +114,9 @@ audit:
     severity: {{ index . 1 }}
     summary: {{ last . | quote }}
   {{- end }}
+  - alert: KueueGcOtherFinding
+    expr: >-
+      max by ({{ $cluster }}, job, kind) (kueue_gc_audit_findings{ {{- $ours }},kind!~"{{ join "|" $named }}"}) > 0
+    for: 5m
+    severity: warning
+    summary: The audit found {{ "{{ $labels.kind }}" }}.

@@ -1,10 +1,11 @@
 """The audit: a verdict on each ClusterQueue. The table, the JSON, the gauges and Slack all read this value."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from kueue_gc.audit.rules.causes import WaitCause
 from kueue_gc.audit.rules.findings import Finding, FindingKind, by_kind
 from kueue_gc.audit.rules.queue_checks import (
     AuditPolicy,
@@ -37,6 +38,7 @@ class QueueAudit:
     findings: tuple[Finding, ...] = ()
     stopped: bool = False
     exists: bool = True  # as far as is known
+    waiting_by_cause: Mapping[WaitCause, int] | None = None  # the commonest first; None if waits are not known
 
     @property
     def status(self) -> AuditStatus:
