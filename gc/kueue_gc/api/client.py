@@ -16,6 +16,7 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, InvalidHeader, Re
 from kueue_gc.api.clock import ServerClock
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError, TooLargeError, UnreachableError
+from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.resources import Target
 from kueue_gc.web.transport import USER_AGENT, chunks_until
 
@@ -91,7 +92,7 @@ class Client:
                     if most_bytes and len(body) > most_bytes:
                         raise TooLargeError(f"cannot {request}: the answer is over {most_bytes} bytes")
             status = 200
-            return msgspec.json.decode(body, type=shape)
+            return decode_json(body, shape)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             raise ApiError(
                 f"cannot {request}: the answer from {self.credentials.server} is not what an API server sends"

@@ -1,6 +1,6 @@
 """One cluster, as the rest of the program sees it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kueue_gc.api.client import Client
@@ -14,6 +14,7 @@ class Cluster:
     client: Client
     discovery: KueueDiscovery
     source: Source
+    gone_pods: set[str] = field(default_factory=set)  # UIDs that need not be asked after again, as none comes back
 
     def name(self, configured: str | None) -> str | None:
         """What to call it in reports and alerts."""

@@ -9,6 +9,8 @@ from typing import Any, Self
 
 import msgspec
 
+from kueue_gc.api.nesting import decode_json
+from kueue_gc.api.wire import Required, Wire
 from kueue_gc.cluster.metadata import KUEUE, Metadata, Object
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.owner_rules import OwnerRule, lookup
@@ -24,7 +26,7 @@ _decode_metadata = msgspec.json.Decoder(Metadata).decode
 
 @dataclass(frozen=True)
 class OwnerDecoder:
-    """Raises msgspec.ValidationError if even the metadata is odd, since then nobody knows which owner it is."""
+    """Raises msgspec.ValidationError for an odd owner, which `unreadable` can still identify."""
 
     kind: Kind
     rule: OwnerRule | None
@@ -59,6 +61,28 @@ class OwnerDecoder:
             cron_job=cron_job and intern(cron_job),
             pod=pod,
         )
+
+    def unreadable(self, raw: msgspec.Raw, why: str) -> Owner:
+        """It exists, so it is not gone. A pod counts as live, in whatever group it names."""
+        meta = _bare_metadata(raw)
+        pod = _pod_facts(meta, live=True) if self.kind == POD else None
+        return Owner(intern(meta.namespace), meta.name, meta.uid, State.UNKNOWN, pod=pod, unreadable=why)
+
+
+class _BareMetadata(Wire):
+    name: Required
+    uid: Required
+    namespace: str = ""
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+
+
+class _Bare(Wire):
+    metadata: _BareMetadata
+
+
+def _bare_metadata(raw: msgspec.Raw) -> Metadata:
+    return Metadata(**msgspec.structs.asdict(decode_json(bytes(raw), _Bare).metadata))
 
 
 def _pod_facts(meta: Metadata, live: bool) -> PodFacts:
@@ -95,3 +119,8 @@ def _ended_at(status: Any) -> float | None:
 def decode_namespace(raw: msgspec.Raw) -> Namespace:
     meta = msgspec.json.decode(raw, type=Object).metadata
     return Namespace(meta.name, meta.uid, meta.overrides())
+
+
+def unreadable_namespace(raw: msgspec.Raw, why: str) -> Namespace:
+    meta = _bare_metadata(raw)
+    return Namespace(meta.name, meta.uid, unreadable=why)

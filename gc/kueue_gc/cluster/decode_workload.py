@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 from sys import intern
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
+from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.wire import Time, Wire
 from kueue_gc.cluster.metadata import KUEUE, Metadata, kind_of, seconds
 from kueue_gc.core.owner_rules import lookup
@@ -120,7 +121,7 @@ class WorkloadDecoder:
         try:
             return self._record(_decode(raw), len(raw))
         except (msgspec.ValidationError, ValueError, OverflowError) as error:
-            return _unreadable(raw, str(error))
+            return unreadable_workload(raw, str(error))
 
     def _record(self, wire: _Workload, size: int) -> Workload:
         meta, spec, status = wire.metadata, wire.spec or _Spec(), wire.status or _Status()
@@ -185,8 +186,8 @@ class WorkloadDecoder:
         return tuple(OwnerRef(kind, name, uid, from_job_uid_label=True) for kind in kinds or [UNRECOGNISED])
 
 
-def _unreadable(raw: msgspec.Raw, why: str) -> Workload:
-    document = msgspec.json.decode(raw)
+def unreadable_workload(raw: msgspec.Raw, why: str) -> Workload:
+    document = decode_json(bytes(raw), dict[str, Any])
     namespace, name, uid = (str(lookup(document, f"metadata.{key}") or "") for key in ("namespace", "name", "uid"))
     return Workload(namespace, name, uid or f"{namespace}/{name}", size=len(raw), unreadable=why)
 

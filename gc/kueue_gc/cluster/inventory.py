@@ -1,9 +1,10 @@
 """Gathers the inventory for planning: the Workloads, then their owners by the kind."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import TypeVar
 
 from kueue_gc.api.errors import ClusterError, StoppedError
 from kueue_gc.api.lists import get_record
@@ -12,12 +13,15 @@ from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.decode_owner import GROUP_NAME
 from kueue_gc.cluster.queries import MANAGED, NAMESPACE_QUERY, Queries
 from kueue_gc.core.evidence import needs_every_pod
-from kueue_gc.core.inventory import Inventory, Listing
+from kueue_gc.core.inventory import Inventory, Listing, unreadable_warnings
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import POD, UNRECOGNISED, WORKLOAD, Kind, Namespace, Owner, Workload
 
+T = TypeVar("T")
+
 # Together these find the pods that Kueue looks after, and none of the cluster's others.
 _KUEUE_PODS = (f"{MANAGED}=true", f"{MANAGED}!=true,{GROUP_NAME}")
+_FEW_NAMESPACES = 4  # each costs a list and a watch for each kind; more are read as a glob is, where that is allowed
 _MOST_POD_GETS = 25  # in a namespace; beyond that a list is cheaper
 
 
@@ -53,6 +57,8 @@ class _Gathering:
             owners |= {(kind, name): each for name, each in self._listings(kind, wanted[kind]).items()}
         for name, listing in self._listings(POD, with_pods).items():
             owners[POD, name] = self._with_missing_pods(listing, name, with_pods[name])
+        self.cluster.gone_pods.clear()
+        self.cluster.gone_pods.update(uid for name in with_pods for uid in owners[POD, name].absent)
 
         partial = Inventory(workloads, owners)
         for name in {workload.namespace for workload in workloads if needs_every_pod(workload, partial)}:
@@ -60,33 +66,58 @@ class _Gathering:
                 owners[POD, name] = self._every_pod(name, partial.listing(POD, name))
 
         namespaces = self._namespaces({each.namespace for each in workloads}) if self.policy.annotations else {}
-        return Inventory(workloads, owners, namespaces, tuple(self.warnings), self.degraded), resource
+        inventory = Inventory(workloads, owners, namespaces, degraded=self.degraded)
+        return replace(inventory, warnings=(*unreadable_warnings(inventory), *self.warnings)), resource
+
+    @property
+    def _reads_whole_cluster(self) -> bool:
+        literal = self.policy.scope.literal_namespaces
+        return literal is None or len(literal) > _FEW_NAMESPACES
+
+    def _read_in(self, namespaces: Collection[str], read: Callable[[str], T]) -> dict[str, T]:
+        """What `read` gives for the whole cluster, under the key "", or else for each of these namespaces."""
+        if self._reads_whole_cluster:
+            try:
+                return {"": read("")}
+            except ClusterError as error:
+                only_roles = error.is_forbidden and self.policy.scope.literal_namespaces is not None
+                if not only_roles:
+                    raise
+        return {name: read(name) for name in namespaces}
 
     def _workloads(self, resource: Resource) -> tuple[list[Workload], Resource]:
         scope = self.policy.scope
-        covers, literal = cache(scope.covers), scope.literal_namespaces
+        covers = cache(scope.covers)
+        found = self._read_in(
+            scope.literal_namespaces or (),
+            lambda name: self.cluster.source.read(self.queries.workloads(resource, name)),
+        )
         return [
-            workload
-            for namespace in ([""] if literal is None else literal)
-            for workload in self.cluster.source.read(self.queries.workloads(resource, namespace)).values()
-            if covers(workload.namespace)
+            workload for each in found.values() for workload in each.values() if covers(workload.namespace)
         ], resource
 
     def _listings(self, kind: Kind, namespaces: Collection[str]) -> dict[str, Listing]:
-        if self.policy.scope.literal_namespaces is None and namespaces:
-            return dict.fromkeys(namespaces, self._listing(kind, ""))
-        return {name: self._listing(kind, name) for name in namespaces}
+        def read(namespace: str) -> Listing:
+            try:
+                return self._listing(kind, namespace)
+            except ClusterError as error:
+                if not namespace:
+                    raise
+                return Listing(problem=self._note(error, f"owners of kind {kind}"))
+
+        try:
+            found = self._read_in(namespaces, read) if namespaces else {}
+        except ClusterError as error:
+            found = {"": Listing(problem=self._note(error, f"owners of kind {kind}"))}
+        return dict.fromkeys(namespaces, found[""]) if "" in found else found
 
     def _listing(self, kind: Kind, namespace: str) -> Listing:
-        try:
-            if kind != POD:
-                return Listing(self.cluster.source.read(self.queries.owners(kind, namespace)), whole=True)
-            found: dict[str, Owner] = {}
-            for labels in _KUEUE_PODS:
-                found |= self.cluster.source.read(self.queries.owners(POD, namespace, labels))
-            return Listing(found)
-        except ClusterError as error:
-            return Listing(problem=self._note(error, f"owners of kind {kind}"))
+        if kind != POD:
+            return Listing(self.cluster.source.read(self.queries.owners(kind, namespace)), whole=True)
+        found: dict[str, Owner] = {}
+        for labels in _KUEUE_PODS:
+            found |= self.cluster.source.read(self.queries.owners(POD, namespace, labels))
+        return Listing(found)
 
     def _with_missing_pods(self, listing: Listing, namespace: str, workloads: list[Workload]) -> Listing:
         """A pod that is missing from a list by label may only lack the label."""
@@ -94,11 +125,12 @@ class _Gathering:
         missing = [ref for ref in refs if ref.uid not in listing.found]
         if listing.problem or not missing:
             return listing
-        if len(missing) > _MOST_POD_GETS or any(ref.from_job_uid_label for ref in missing):
+        to_ask = [ref for ref in missing if ref.uid not in self.cluster.gone_pods]
+        if len(to_ask) > _MOST_POD_GETS or any(ref.from_job_uid_label for ref in to_ask):
             return self._every_pod(namespace, listing)
         try:
             query = self.queries.owners(POD, namespace)
-            found = {pod.uid: pod for ref in missing if (pod := get_record(self.cluster.client, query, ref.name))}
+            found = {pod.uid: pod for ref in to_ask if (pod := get_record(self.cluster.client, query, ref.name))}
         except ClusterError as error:
             return replace(listing, problem=self._note(error, "pods"))
         local = {uid: pod for uid, pod in listing.found.items() if pod.namespace == namespace}
@@ -111,7 +143,7 @@ class _Gathering:
             return replace(so_far, problem=self._note(error, "pods"))
 
     def _namespaces(self, names: set[str]) -> Mapping[str, Namespace]:
-        if self.policy.scope.literal_namespaces is None and names:
+        if self._reads_whole_cluster and names:
             try:
                 return {each.name: each for each in self.cluster.source.read(NAMESPACE_QUERY).values()}
             except ClusterError as error:

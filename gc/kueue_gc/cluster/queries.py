@@ -3,14 +3,14 @@
 from kueue_gc.api.discovery import Discovery
 from kueue_gc.api.lists import Query
 from kueue_gc.api.resources import NAMESPACES, PODS, Resource
-from kueue_gc.cluster.decode_owner import OwnerDecoder, decode_namespace
-from kueue_gc.cluster.decode_workload import WorkloadDecoder
+from kueue_gc.cluster.decode_owner import OwnerDecoder, decode_namespace, unreadable_namespace
+from kueue_gc.cluster.decode_workload import WorkloadDecoder, unreadable_workload
 from kueue_gc.cluster.metadata import KUEUE
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import POD, Kind, Owner, Workload
 
 MANAGED = KUEUE + "managed"
-NAMESPACE_QUERY = Query(NAMESPACES, decode_namespace)
+NAMESPACE_QUERY = Query(NAMESPACES, decode_namespace, unreadable=unreadable_namespace)
 
 
 class Queries:
@@ -18,11 +18,11 @@ class Queries:
         self._discovery, self._policy = discovery, policy
 
     def workloads(self, resource: Resource, namespace: str) -> Query[Workload]:
-        return Query(resource, WorkloadDecoder.under(self._policy), namespace)
+        return Query(resource, WorkloadDecoder.under(self._policy), namespace, unreadable=unreadable_workload)
 
     def owners(self, kind: Kind, namespace: str, labels: str = "", fields: str = "") -> Query[Owner]:
         resource = PODS if kind == POD else self._discovery.resource(kind)
         decoder = OwnerDecoder.under(self._policy, kind)
         # An owner can be of any kind, a Secret too. Its content is fetched only if a rule needs it.
         where = namespace if resource.namespaced else ""
-        return Query(resource, decoder, where, labels, fields, decoder.metadata_is_enough)
+        return Query(resource, decoder, where, labels, fields, decoder.metadata_is_enough, decoder.unreadable)

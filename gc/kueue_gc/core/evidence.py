@@ -45,6 +45,8 @@ def _resolve(ref: OwnerRef, workload: Workload, inventory: Inventory) -> OwnerSt
     if owner := listing.found.get(ref.uid):
         if owner.namespace not in (workload.namespace, ""):
             return OwnerStatus(kind, ref.name, State.UNKNOWN, note=f"its UID is in namespace {owner.namespace}")
+        if owner.unreadable:
+            return OwnerStatus(kind, ref.name, State.UNKNOWN, note=owner.unreadable)
         note = f"{ref.kind} has no rule in ownerKinds" if owner.state is State.UNKNOWN else None
         return OwnerStatus(kind, owner.name or ref.name, owner.state, (owner,), note)
     if listing.whole or ref.uid in listing.absent:
@@ -61,6 +63,8 @@ def _resolve_group(workload: Workload, owners: list[OwnerStatus], pods: Listing)
     def group(state: State, note: str | None = None, could_requeue: bool = False) -> OwnerStatus:
         return OwnerStatus(POD_GROUP, workload.name, state, found, note, could_requeue)
 
+    if odd := next((pod for pod in found if pod.unreadable), None):
+        return OwnerStatus(POD_GROUP, workload.name, State.UNKNOWN, note=f"pod {odd.name}: {odd.unreadable}")
     if State.RUNNING in states or any(pod.pod and pod.pod.live for pod in found):
         return group(State.RUNNING)
     if pods.problem or any(owner.state is State.UNKNOWN for owner in owners) or not (found or pods.whole):

@@ -38,6 +38,7 @@ class Listing:
         }
 
 
+_MOST_NAMED = 10
 _NOT_READ = Listing(problem="it was not read")
 
 
@@ -54,3 +55,19 @@ class Inventory:
 
     def namespace(self, name: str) -> Namespace:
         return self.namespaces.get(name) or Namespace(name, unreadable="it was not found")
+
+
+def unreadable_warnings(inventory: Inventory) -> list[str]:
+    """Names the objects that could not be read, in the namespaces that have Workloads."""
+    namespaces = {workload.namespace for workload in inventory.workloads} | {""}
+    listings = {id(listing): (kind, listing) for (kind, _), listing in inventory.owners.items()}
+    odd = {f"Workload {each.key}": each.unreadable for each in inventory.workloads if each.unreadable}
+    for kind, listing in listings.values():
+        for owner in listing.found.values():
+            if owner.unreadable and owner.namespace in namespaces:
+                odd[f"{kind.name} {owner.namespace}/{owner.name}"] = owner.unreadable
+    for name, namespace in inventory.namespaces.items():
+        if namespace.uid and namespace.unreadable and name in namespaces:
+            odd[f"Namespace {name}"] = namespace.unreadable
+    lines = [f"{name} cannot be read, so what depends on it is kept: {odd[name]}" for name in sorted(odd)[:_MOST_NAMED]]
+    return lines + [f"{len(odd) - len(lines):,} more objects cannot be read"] * (len(odd) > len(lines))

@@ -151,6 +151,7 @@ class Owner(Struct, frozen=True, gc=False):
     annotations: Annotations | None = None
     cron_job: str | None = None
     pod: PodFacts | None = None
+    unreadable: str | None = None  # why; its state is then unknown, and its labels and annotations are missing
 
 
 class Namespace(Struct, frozen=True, gc=False):
