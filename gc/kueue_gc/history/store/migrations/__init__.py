@@ -1,0 +1,14 @@
+"""Brings a store up to the current format. A revision's id is the number of the format that it makes."""
+
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import Connection
+
+
+def upgrade(connection: Connection) -> None:
+    """Within the caller's transaction, so that a failure or a kill leaves the store as it was."""
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    command.upgrade(config, "head")

@@ -1,0 +1,119 @@
+"""A store in PostgreSQL. The URL goes to libpq as it is, so sslmode and the like work as they do for psql."""
+
+import os
+import re
+import socket
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.types.string import TextLoader
+from sqlalchemy import Connection, NullPool, Table, create_engine
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.sql.dml import Insert
+
+from kueue_gc.history.store.backend import LOCK_WAIT, StoreError
+from kueue_gc.history.store.tables import metadata
+
+_DEFAULTS = {"connect_timeout": 5, "application_name": "kueue-gc", "client_encoding": "utf8"}
+_MIGRATION_LOCK = int.from_bytes(b"kueue-gc")  # any number that other programs are unlikely to pick
+_MAY_WRITE = """
+SELECT NOT pg_is_in_recovery() AND coalesce(
+  has_table_privilege(to_regclass('workloads'), 'INSERT'), has_schema_privilege(current_schema(), 'CREATE'), false)
+"""
+
+
+class PostgresqlBackend:
+    def __init__(self, url: str) -> None:
+        try:
+            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
+            if not re.fullmatch("[0-9,]*", str(self._options.get("port", ""))):
+                raise ValueError
+        except (psycopg.Error, ValueError):  # libpq's message would quote the URL
+            problem = "its URL is not like postgresql://USER:PASSWORD@HOST:PORT/DATABASE; write % in a password as %25"
+            raise StoreError("in PostgreSQL", problem) from None
+        host, port, database = (self._options.get(key, "") for key in ("host", "port", "dbname"))
+        self.name = f"postgresql://{host}{':' if port else ''}{port}/{database}"
+
+    def connect(self, writing: bool) -> Connection:
+        def open_socket() -> psycopg.Connection[Any]:
+            # Nothing is prepared or set for the session, so that a pooler can stand in between.
+            connection = psycopg.connect(**self._options, prepare_threshold=None)
+            connection.adapters.register_loader("json", TextLoader)
+            return connection
+
+        engine = create_engine(
+            "postgresql+psycopg://", creator=open_socket, poolclass=NullPool, use_native_hstore=False
+        )
+        return engine.connect()
+
+    def is_taken(self, tables: Collection[str]) -> bool:
+        return any(name in tables for name in metadata.tables)
+
+    def prepare_to_write(self, connection: Connection) -> None:
+        pass
+
+    @contextmanager
+    def transaction(self, connection: Connection, writing: bool, limit: float | None) -> Iterator[None]:
+        with self._hanging_up_after(limit, connection), connection.begin():
+            if writing:  # a writer that is cut off must not leave its locks to the next leader
+                start = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
+            else:
+                start = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL jit = off"
+            connection.exec_driver_sql(f"{start}; SET LOCAL lock_timeout = '{LOCK_WAIT}s'")
+            yield
+
+    @contextmanager
+    def _hanging_up_after(self, limit: float | None, connection: Connection) -> Iterator[None]:
+        """libpq has no timeout for a server that holds the connection open and says nothing."""
+        if limit is None:
+            yield
+            return
+        driver: Any = connection.connection.driver_connection
+        expired = threading.Event()
+        with socket.socket(fileno=os.dup(driver.fileno())) as line:
+
+            def hang_up() -> None:
+                expired.set()
+                with suppress(OSError):
+                    line.shutdown(socket.SHUT_RDWR)
+
+            timer = threading.Timer(limit, hang_up)
+            timer.daemon = True
+            timer.start()
+            try:
+                yield
+            except DBAPIError:
+                if expired.is_set():
+                    raise StoreError(self.name, f"did not answer within {limit:g}s") from None
+                raise
+            finally:
+                timer.cancel()
+
+    def lock_for_migration(self, connection: Connection) -> None:
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+
+    def upsert(self, table: Table, key: list[str]) -> Insert:
+        statement = insert(table)
+        changed = {each.name: each for each in statement.excluded if each.name not in (*key, "id")}
+        return statement.on_conflict_do_update(index_elements=key, set_=changed)
+
+    def describe(self, error: BaseException) -> str:
+        if isinstance(error, psycopg.errors.DiskFull):
+            return "the server's disk is full; make room, or shorten history.keep"
+        if isinstance(error, psycopg.errors.LockNotAvailable):
+            return f"is locked by another session, and stayed so for {LOCK_WAIT}s"
+        # Later lines hold hints for psql's users, or the statement.
+        line = str(error).strip().partition("\n")[0]
+        cause = " ".join(line.rpartition("failed: ")[2].removeprefix("FATAL:").split())
+        if "password" in cause:
+            return f"{cause}; check the user and the password in its URL"
+        return f"cannot connect: {cause}" if line.startswith("connection") else cause
+
+    def check_writable(self, connection: Connection | None) -> None:
+        if connection and not connection.exec_driver_sql(_MAY_WRITE).scalar():
+            raise StoreError(self.name, "cannot be written; connect to the primary, as the owner of the database")

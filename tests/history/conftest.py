@@ -1,0 +1,1 @@
+from tests.history.stores import url  # noqa: F401

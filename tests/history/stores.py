@@ -1,0 +1,86 @@
+"""Stores of both kinds, and lives to put in them."""
+
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from kueue_gc.config.history import is_postgresql
+from kueue_gc.core.durations import parse_time
+from kueue_gc.history.lives.life import Amount, Life, LifeOutcome, RemovedBy, Run
+from kueue_gc.history.store.database import Database
+from kueue_gc.history.store.writer import StoreLedger
+
+HOUR, DAY, GIB = 3600, 86400, 2**30
+GPU = "nvidia.com/gpu"
+START = parse_time("2026-03-02T00:00:00Z")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request, tmp_path):
+    """Where a new store may be made."""
+    if request.param == "sqlite":
+        return str(tmp_path / "history.db")
+    return request.getfixturevalue("postgres").database()
+
+
+def ledger(url, cluster="prod", **options):
+    return closing(StoreLedger(Database(lambda: str(url), writer=True, **options), cluster))
+
+
+def fill(url, lives, cluster="prod", recorded=()):
+    with ledger(url, cluster) as store:
+        store.save(lives)
+        for since, until in recorded:
+            store.note_recording(since, until)
+
+
+def connect(url):
+    """As somebody who uses SQL would."""
+    if is_postgresql(str(url)):
+        return closing(psycopg.connect(url, autocommit=True))
+    return closing(sqlite3.connect(url, isolation_level=None))
+
+
+def sql(url, statement):
+    with connect(url) as connection:
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else None
+
+
+def at(hours):
+    return None if hours is None else START + hours * HOUR
+
+
+def gpus(count, flavor="a100"):
+    return (Amount(GPU, flavor, count),)
+
+
+def ran(start, end, usage=None, **fields):
+    """A run, in hours from START."""
+    fields = {"ended_by": None if end is None else "Finished", "cluster_queue": "gpu"} | fields
+    return Run(admitted_at=at(start), ended_at=at(end), usage=gpus(8) if usage is None else usage, **fields)
+
+
+def life(key, *runs, created=0, **fields):
+    """That of the Job NAMESPACE/NAME. If its last run ended, it succeeded, and was collected an hour later."""
+    namespace, name = key.split("/")
+    defaults = {
+        "uid": f"uid-{namespace}-{name}",
+        "namespace": namespace,
+        "name": f"job-{name}-1f3c2",
+        "resource_version": "7",
+        "created_at": at(created),
+        "seen_at": at(created),
+        "owner_kind": "Job",
+        "owner_name": name,
+        "local_queue": "main",
+        "cluster_queue": runs[-1].cluster_queue if runs else None,
+        "outcome": LifeOutcome.RUNNING if runs else LifeOutcome.WAITING,
+        "runs": runs,
+    }
+    if runs and (end := runs[-1].ended_at) is not None:
+        defaults |= {"outcome": LifeOutcome.SUCCEEDED, "ended_at": end, "seen_at": end}
+        defaults |= {"removed_at": end + HOUR, "removed_by": RemovedBy.KUEUE_GC, "reason": "expired"}
+    return Life(**defaults | fields)

@@ -1,0 +1,95 @@
+"""What a store keeps, on SQLite and on a real PostgreSQL alike."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from msgspec.structs import replace
+
+from kueue_gc.core.errors import OperationError
+from kueue_gc.history.lives.ledger import Present
+from kueue_gc.history.lives.life import Amount, Shrink
+from kueue_gc.history.store.database import Database
+from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, metadata
+from tests.history.stores import GIB, at, fill, gpus, ledger, life, ran, sql
+
+RICH = life(
+    "vision/train",
+    ran(1, 2, gpus(8, None), ended_by=None, estimated=True, unseen=True),
+    ran(2, 3.000000123, ended_by="Preempted", preemptor_uid="u", preempted_by="vision/job-urgent", delegated_to="w"),
+    ran(4, 6, (*gpus(3), Amount("memory", "a100", 64 * GIB), Amount("cpu", "a100", 0.1)),
+        shrinks=(Shrink(at(5), gpus(1)), Shrink(at(5.5), ()))),
+    labels={"team": "vision"}, images=("example.com/train:1",), requests={"cpu": 0.1, "huge": 1e30},
+    evictions={"Preempted": 2}, priority=-(2**31), message="Reached the count", worker_copy=True,
+)  # fmt: skip
+
+
+def test_a_record_comes_back_as_it_was_saved_and_a_second_save_replaces_it(url):
+    waiting = life("vision/waits")
+    fill(url, [RICH, waiting])
+    with ledger(url) as store:
+        assert store.load([RICH.uid, waiting.uid, "no-such"]) == {RICH.uid: RICH, waiting.uid: waiting}
+        reopened = replace(RICH, runs=RICH.runs[:1], removed_at=None, removed_by=None)
+        store.save([RICH, reopened])
+        assert store.load_named("vision", RICH.name) == [reopened]
+        assert store.load_named("other", RICH.name) == []
+    assert sql(url, "SELECT (SELECT count(*) FROM workloads), (SELECT count(*) FROM runs)") == [(2, 1)]
+
+
+def test_any_text_is_kept_as_text(url):
+    text = "'); DROP TABLE runs; -- %s :name \\ \0 \n \U0001f680"
+    long = "".join(f"{n * n:x}" for n in range(9000))
+    odd = life("a/b", ran(0, 1, gpus(1, text), ended_by=text), message=text, labels={"k": text}, owner_name=long)
+    with ledger(url, cluster="o'hare") as store:
+        store.save([odd])
+        assert store.load([odd.uid]) == {odd.uid: odd}
+
+
+def test_a_save_that_fails_part_way_keeps_nothing(url):
+    lives = [life(f"a/n{n}", ran(0, 1)) for n in range(501)]
+    with ledger(url) as store:
+        with pytest.raises(OperationError):
+            store.save([*lives, life("a/bad", resource_version=None)])
+        assert store.load([each.uid for each in lives]) == {}
+        store.save(lives)
+        assert len(store.load([each.uid for each in lives])) == 501
+
+
+def test_a_writer_lists_and_prunes_only_its_own_cluster_and_never_a_workload_that_exists(url):
+    exists = life("a/exists", ran(0, 1), removed_at=None)
+    old = [life(f"a/old{n}", ran(0, 1)) for n in range(520)]
+    fill(url, [exists, life("a/recent", ran(0, 50)), *old], recorded=[(at(0), at(1)), (at(1.5), at(60))])
+    fill(url, [life("b/old", ran(0, 1)), life("b/waits")], "other", recorded=[(at(0), at(1))])
+    with ledger(url) as store:
+        assert store.present() == [Present(exists.uid, "a", "7")]
+        assert [store.prune(at(10)) for _ in range(3)] == [500, 20, 0]
+    assert sorted(sql(url, "SELECT cluster, owner_name FROM workloads")) == [
+        ("other", "old"), ("other", "waits"), ("prod", "exists"), ("prod", "recent"),
+    ]  # fmt: skip
+    assert sql(url, "SELECT count(*) FROM runs") == [(3,)]
+    assert sorted(sql(url, "SELECT cluster, ended_at FROM recordings")) == [("other", at(1)), ("prod", at(60))]
+
+
+def test_noting_the_same_start_again_extends_a_period_of_recording(url):
+    with ledger(url) as store, ledger(url, "other") as other:
+        store.note_recording(at(0), at(1))
+        store.note_recording(at(0), at(2))
+        assert (store.recorded_until(), other.recorded_until()) == (at(2), None)
+    assert sql(url, "SELECT * FROM recordings") == [("prod", at(0), at(2))]
+
+
+def test_clusters_that_start_together_make_one_store(postgres):
+    url = postgres.database()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda name: fill(url, [life(f"{name}/job")], name), "abc"))
+    assert sql(url, "SELECT count(*) FROM workloads") == [(3,)]
+
+
+def test_the_migrations_make_the_tables_that_the_code_expects(url):
+    database = Database(lambda: url, writer=True)
+    with database.transaction() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": FORMAT_TABLE})
+        assert compare_metadata(context, metadata) == []
+        assert context.get_current_revision() == str(FORMAT)
+    database.close()
