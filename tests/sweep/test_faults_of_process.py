@@ -1,14 +1,17 @@
 """The collector, or the API server, is stopped or killed in the middle of a sweep."""
 
+import json
 import signal
+import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
 from tests.lab import product
 from tests.lab.api import ref
 from tests.lab.objects import job, workload
-from tests.sweep.sweeping import DAY, exists, load_due, load_held, settings, sweep
+from tests.sweep.sweeping import DAY, exists, load_due, load_held, name_of, settings, sweep
 
 
 @pytest.mark.parametrize(("method", "path"), [("GET", "/workloads$"), ("DELETE", "")])
@@ -80,3 +83,26 @@ def test_the_daemon_outlives_a_restart_of_the_api_server_in_mid_sweep(lab, names
         in_doubt = {each["uid"] for each in daemon.logs("delete_failed") if "may have gone through" in each["note"]}
     assert len(recorded) == len(set(recorded))
     assert len({*recorded, *in_doubt}) == 40
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_log_on_a_full_disk_stops_the_deletes_and_the_report_says_what_went(lab, namespace, tmp_path):
+    due = load_due(lab, namespace, 8)
+    (tmp_path / "config.yaml").write_text(json.dumps(settings(namespace, pacing={"batchSize": 2})))
+    command = [
+        product.COMMAND,
+        "run",
+        "--once",
+        "-o",
+        "json",
+        "--config",
+        "config.yaml",
+        "--kubeconfig",
+        lab.kubeconfig,
+    ]
+    with Path("/dev/full").open("w") as full:
+        options = {"cwd": tmp_path, "env": product.environment(tmp_path), "timeout": 120}
+        result = subprocess.run(command, stdout=subprocess.PIPE, stderr=full, **options)
+    gone = [name_of(each) for each in due if not exists(lab, each)]
+    assert (result.returncode, len(gone)) == (1, 1)
+    assert [each["name"] for each in json.loads(result.stdout)["workloads"] if each["outcome"] == "deleted"] == gone

@@ -148,7 +148,7 @@ def test_workloads_that_are_blocked_alike_do_not_starve_others(lab, proxy, names
     load_held(lab, namespace, 25)
     lab.load(workload(namespace=namespace, name=f"by-hand-{n}", finished=DAY) for n in range(3))
     proxy.on(method, path, times=None).answer(status, message=message)
-    swept = sweep("once", settings(namespace), proxy.kubeconfig)
+    swept = sweep("once", settings(namespace, pacing={"maxPerSweep": 13}), proxy.kubeconfig)
     assert swept.counts == {"failed": 10, "deferred": 15, "deleted": 3}
     assert [each["namespace"] for each in swept.logs if each["event"] == "deletes_set_aside"] == [namespace]
 

@@ -1,9 +1,17 @@
 """The sweep's own logic: order, batches, the cap, and when it gives up."""
 
+import errno
+import io
+from contextlib import contextmanager, redirect_stderr
+from dataclasses import replace
+
 import pytest
+import structlog
 
 from kueue_gc.cluster.gate import WriteRefusedError
+from kueue_gc.console.logs import configure_logs
 from kueue_gc.sweep.outcome import Outcome, RemovalResult
+from tests.core.planning import settings_of
 from tests.sweep.simulation import DELETED, failure, simulate
 
 
@@ -50,3 +58,69 @@ def test_a_shut_gate_ends_the_sweep_at_once():
 def test_a_bug_that_one_workload_meets_fails_that_one_alone():
     swept = simulate("aba", lambda workload: {"a": DELETED}[workload.namespace])
     assert swept.counts == {"deleted": 2, "failed": 1}
+
+
+LOCKS = {
+    "no permission": failure(403, "forbidden"),
+    "a policy that judges each one": failure(403, 'admission webhook "lock.example" denied the request'),
+}
+
+
+@pytest.mark.parametrize("cap", [1, 100])
+@pytest.mark.parametrize("refusal", LOCKS.values(), ids=LOCKS)
+def test_a_locked_namespace_does_not_use_up_the_cap(refusal, cap):
+    swept = simulate("a" * 300 + "b" * 150, lambda each: refusal if each.namespace == "a" else DELETED, maxPerSweep=cap)
+    assert swept.counts["deleted"] == cap
+
+
+def test_those_set_aside_cost_no_cooldown():
+    refusal = LOCKS["no permission"]
+    swept = simulate("a" * 300 + "b", lambda each: refusal if each.namespace == "a" else DELETED, batchSize=10)
+    assert (swept.tried, len(swept.waits)) == ([*range(10), 300], 1)
+
+
+@pytest.mark.parametrize("sent", [{"accepted": True}, {"in_doubt": True}], ids=["accepted", "in doubt"])
+def test_a_failure_that_may_have_deleted_does_use_up_the_cap(sent):
+    assert simulate("abcde", lambda _: replace(failure(403), **sent), maxPerSweep=2).tried == [0, 1]
+
+
+class Disk(io.StringIO):
+    """Stands in for stderr, and is full after so many lines."""
+
+    room = 0
+
+    def write(self, line):
+        if self.room <= 0:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        self.room -= 1
+        return super().write(line)
+
+
+@contextmanager
+def log_on_a_disk(room):
+    with redirect_stderr(Disk()) as disk:
+        disk.room = room
+        configure_logs(settings_of({"log": {"level": "error"}}).log)
+        try:
+            yield disk
+        finally:
+            disk.room = 1
+            structlog.get_logger().error("the_next_test_starts_with_a_log_that_works")
+            structlog.reset_defaults()
+
+
+@pytest.mark.parametrize("concurrency", [1, 4])
+def test_the_first_record_that_cannot_be_written_ends_the_sweep(concurrency):
+    with log_on_a_disk(room=5):
+        swept = simulate("a" * 60, batchSize=10, concurrency=concurrency)
+    assert 5 < swept.counts["deleted"] == len(swept.reported) <= 5 + concurrency
+    assert "the log cannot be written: No space left on device" in swept.result.failure
+
+
+def test_no_later_sweep_deletes_until_a_line_has_been_written_again():
+    with log_on_a_disk(room=0) as disk:
+        simulate("aaa")
+        assert simulate("aaa").tried == []
+        disk.room = 9
+        structlog.get_logger().error("sweep_finished")
+        assert simulate("aaa").counts == {"deleted": 3}

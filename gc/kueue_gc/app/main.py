@@ -5,7 +5,9 @@ import io
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
+from typing import TextIO
 
 import click
 
@@ -34,8 +36,17 @@ def main() -> None:
             status = _fail(ExitStatus.FAILED, f"cannot write the output: {error.strerror}")
         else:
             raise
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it ends
+        _abandon(sys.stdout)
+    try:
+        sys.stderr.flush()
+    except OSError:
+        _abandon(sys.stderr)
     sys.exit(status)
+
+
+def _abandon(stream: TextIO) -> None:
+    """Or Python would try to write the rest as it ends, and exit with a status of its own."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _run() -> int:
@@ -61,6 +72,7 @@ def _run() -> int:
 
 
 def _fail(status: ExitStatus, *lines: str) -> ExitStatus:
-    for line in lines:
-        complain(line)
+    with suppress(OSError):  # stderr itself may be what failed
+        for line in lines:
+            complain(line)
     return status

@@ -9,6 +9,7 @@ import structlog
 from structlog.typing import EventDict, Processor
 
 from kueue_gc.config.settings import LogSettings
+from kueue_gc.console.log_stream import LOG_STREAM
 from kueue_gc.console.text import printable
 
 _IN_THE_REPORT = ("sweep_finished", "evidence_missing")
@@ -41,8 +42,7 @@ def configure_logs(settings: LogSettings, brief: bool = False) -> None:
             structlog.processors.format_exc_info,  # plain text: a richer one would show variables, and tokens
             *render,
         ],
-        # Looked up for each line, because a progress display puts its own stream in place.
-        logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
+        logger_factory=lambda *_: LOG_STREAM,
     )
     # At lower levels the libraries log URLs, and Slack's is a secret.
     logging.basicConfig(level=logging.ERROR, handlers=[_Libraries()], force=True)

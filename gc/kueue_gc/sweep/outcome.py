@@ -27,6 +27,10 @@ class RemovalResult:
     released: bool = False  # we took Kueue's finalizer off
     error: ClusterError | None = None
 
+    @property
+    def failed_without_effect(self) -> bool:
+        return self.outcome is Outcome.FAILED and not (self.accepted or self.in_doubt)
+
 
 DEFERRED = RemovalResult(Outcome.DEFERRED)
 CHANGED = RemovalResult(Outcome.CHANGED, "it changed after the plan was made")

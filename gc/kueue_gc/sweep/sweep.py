@@ -6,12 +6,14 @@ and counted under one lock, so every Workload that was taken up gets exactly one
 
 A failure is blamed on the smallest thing that explains it. If that is one Workload, the sweep goes on. If it is a
 missing permission or the like, the Workloads that would meet it too are set aside. If it is the API server, the write
-gate or the log, the sweep ends. Nothing is carried over but the order: the next sweep plans afresh.
+gate or the log, the sweep ends. Workloads that are refused or set aside use up none of `maxPerSweep`, or a locked
+namespace would starve the others. Nothing is carried over but the order: the next sweep plans afresh.
 """
 
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Set
+from itertools import islice
 from typing import NamedTuple
 
 import structlog
@@ -19,6 +21,7 @@ import structlog
 from kueue_gc.api.client import LONGEST_RETRY_AFTER
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.cluster.gate import WriteRefusedError
+from kueue_gc.console.log_stream import LOG_STREAM
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Kind
@@ -65,16 +68,22 @@ class Sweep:
         self._consecutive_failures: Counter[FailureGroup] = Counter()  # in a row
         self._in_flight: set[Attempts] = set()
         self._gave_up: str | None = None
+        self._allowance = 0  # what is left of maxPerSweep
+        self._log_failure = LOG_STREAM.watch()
 
     def run(self, failed_before: Set[str] = frozenset()) -> SweepResult:
         """Those that failed in the previous sweep go last, or they could use up every sweep's patience."""
         pacing = self._remover.pacer.settings
         due = sorted(self._plan.due(), key=lambda verdict: verdict.workload.uid in failed_before)
-        chosen = due[: pacing.max_per_sweep]
-        for start in range(0, len(chosen), pacing.batch_size):
-            if self._remover.clock.wait(self._stop, pacing.cooldown if start else 0):
+        waiting = (verdict for verdict in due if not self._is_set_aside(verdict))
+        self._allowance, started = pacing.max_per_sweep, 0
+        # What is left of the cap may be less than a batch, and a refusal gives its share back.
+        while batch := deque(islice(waiting, min(self._allowance, pacing.batch_size - started % pacing.batch_size))):
+            self._end_if_log_is_lost()
+            batch_was_full = started and started % pacing.batch_size == 0
+            if self._remover.clock.wait(self._stop, pacing.cooldown if batch_was_full else 0):
                 break
-            batch = deque(chosen[start : start + pacing.batch_size])
+            started += len(batch)
             # Daemon threads, so that a request that hangs cannot hold up the end of the process.
             workers = [
                 threading.Thread(target=self._work, args=(batch,), name="sweep", daemon=True)
@@ -104,7 +113,7 @@ class Sweep:
                 return
             attempts = Attempts(verdict)
             with self._lock:
-                if self._consecutive_failures[_failure_group(verdict)] >= _MOST_FAILURES:
+                if self._is_set_aside(verdict):
                     continue
                 self._in_flight.add(attempts)
             try:
@@ -121,8 +130,20 @@ class Sweep:
         verdict, result = attempts.planned, attempts.conclude(result)
         self._taken[verdict.workload.uid] = result
         self._count_failures(_failure_group(verdict), result)
+        if not result.failed_without_effect:
+            self._allowance -= 1
         log_result(self._plan, verdict, result)
+        self._end_if_log_is_lost()
         self._on_result(verdict, result)
+
+    def _is_set_aside(self, verdict: Verdict) -> bool:
+        return self._consecutive_failures[_failure_group(verdict)] >= _MOST_FAILURES
+
+    def _end_if_log_is_lost(self) -> None:
+        """A deletion record may be all that remains of a Workload."""
+        if why := self._log_failure():
+            self._gave_up = f"the sweep ended early: the log cannot be written: {why}"
+            self._stop.set()
 
     def _count_failures(self, group: FailureGroup, result: RemovalResult) -> None:
         error = result.error

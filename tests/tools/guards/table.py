@@ -7,6 +7,7 @@ ROOT = Path(__file__).parents[3]
 SOURCE = ROOT / "gc" / "kueue_gc"
 
 _GATE = "tests/cluster/test_gate.py"
+_SWEEP = "tests/sweep/test_sweep.py"
 _RACES = "tests/sweep/test_races.py"
 
 
@@ -40,6 +41,10 @@ GUARDS = (
         "if refusal := None:",
         _RACES,
         "once and spares_a_workload",
+    ),
+    Guard("lost-log", "sweep/sweep.py", "if why := self._log_failure():", "if why := None:", _SWEEP, "written"),
+    Guard(
+        "cap-spares-refusals", "sweep/sweep.py", "if not result.failed_without_effect:", "if True:", _SWEEP, "locked"
     ),
     Guard(
         "uid-precondition",
