@@ -98,3 +98,10 @@ prunings = Table(
     Column("cluster", Text, primary_key=True),
     Column("pruned_until", Double, nullable=False),  # the latest removal whose record has been dropped
 )
+
+deleting = Table(
+    "deleting",
+    metadata,
+    Column("cluster", Text, primary_key=True),
+    Column("reasons", JSON_TEXT, nullable=False),  # by UID, for the Workloads that the sweep under way may delete
+)

@@ -1,8 +1,9 @@
 """The recorder's side of a store."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+import msgspec
 from sqlalchemy import delete, func, insert, select
 
 from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
@@ -12,7 +13,7 @@ from kueue_gc.history.lives.ledger import Present
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.rows import read_lives, run_rows, workload_row
-from kueue_gc.history.store.tables import prunings, recordings, runs, workloads
+from kueue_gc.history.store.tables import deleting, prunings, recordings, runs, workloads
 
 T = TypeVar("T")
 
@@ -75,6 +76,16 @@ class StoreLedger:
         query = query.where(self._own, workloads.c.removed_at.is_(None))
         with self._database.transaction() as connection:
             return [Present(*row) for row in connection.execute(query)]
+
+    def note_deleting(self, reasons: Mapping[str, str]) -> None:
+        row = {"cluster": self._cluster, "reasons": msgspec.json.encode(dict(reasons)).decode()}
+        with self._database.transaction(writing=True) as connection:
+            connection.execute(self._database.backend.upsert(deleting, ["cluster"]), row)
+
+    def deleting(self) -> dict[str, str]:
+        with self._database.transaction() as connection:
+            reasons = connection.scalar(select(deleting.c.reasons).where(deleting.c.cluster == self._cluster))
+            return msgspec.json.decode(reasons or "{}", type=dict[str, str])
 
     def note_recording(self, since: float, until: float) -> None:
         with self._database.transaction(writing=True) as connection:

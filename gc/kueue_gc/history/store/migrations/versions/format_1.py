@@ -23,7 +23,7 @@ SELECT * FROM (
          )) AS ended_at
   FROM workloads w JOIN runs r ON r.workload_id = w.id, {stretches}
   WHERE NOT w.variant AND (r.delegated_to IS NULL OR NOT EXISTS (
-    SELECT 1 FROM workloads c
+    SELECT 1 FROM workloads c JOIN runs ON runs.workload_id = c.id
     WHERE c.name = w.name AND c.namespace = w.namespace AND c.worker_copy AND c.cluster <> w.cluster
       AND c.created_at <= coalesce(w.ended_at, 1e18) AND coalesce(c.ended_at, 1e18) >= w.created_at
   ))
@@ -120,5 +120,10 @@ def upgrade() -> None:
         "prunings",
         Column("cluster", Text, primary_key=True),
         Column("pruned_until", Double, nullable=False),
+    )
+    op.create_table(
+        "deleting",
+        Column("cluster", Text, primary_key=True),
+        Column("reasons", _JSON, nullable=False),
     )
     op.execute(_ALLOCATIONS.format(**_DIALECTS[op.get_bind().dialect.name]))
