@@ -70,23 +70,30 @@ audit:
   maxAdmissionWait: 600s
   alertOnQuotaExhaustion: true
   quotaExhaustionPercent: 98
-  overrides: []           # other values of the four above for some queues; the first match wins
+  quotaNeedsPending: false  # true: full quota is a breach only while a Workload waits for quota
+  overrides: []           # other values of the five above for some queues; the first match wins
   #| overrides:
   #|   - clusterQueues: ["gpu-*"]
   #|     alertOnQuotaExhaustion: false
   for: 0s                 # how long a breach must last before the daemon posts it
+  clearAfter: 0s          # how long a problem that was posted must stay away before it counts as gone
   stuckAfter: 15m         # how long a Workload must stand still to be a finding
   maxCheckRetries: 10
   kueueNamespace: kueue-system
   metricsUrl: null        # Kueue's metrics endpoint, as an extra source
   metricsTokenFile: null
   metricsCaFile: null
+  metricsInsecureSkipVerify: false  # for Kueue's default certificate, which names only localhost
 
 slack:
   webhookUrl: null        # a secret; prefer the file, or KUEUE_GC_SLACK__WEBHOOK_URL
   webhookUrlFile: null
   channel: "#batch-job-alerts"
   repeatAfter: 4h
+  routes: []              # other webhooks for some ClusterQueues; the first match wins
+  #| routes:
+  #|   - clusterQueues: ["gpu-*"]
+  #|     webhookUrlFile: /etc/kueue-gc/slack-gpu/url
 
 metrics:
   address: 127.0.0.1:8080 # serves /metrics, /healthz and /readyz; a change needs a restart

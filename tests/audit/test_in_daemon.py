@@ -1,5 +1,7 @@
 """The audit in the daemon: its schedule, gauges and Slack messages. These tests have a cluster of their own."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.lab.control_plane import Lab
@@ -143,6 +145,20 @@ def test_the_mean_wait_since_the_previous_audit_can_breach(lab, set_pending):
             daemon.wait_for_log("queue_audited", count=3)
             seen = [(each["mean_admission_wait_seconds"], each["breaches"]) for each in daemon.logs("queue_audited")]
     assert seen[:3] == [(900, []), (700, ["wait"]), (None, [])]
+
+
+def test_a_scrape_that_a_follower_answered_is_no_restart_and_no_breach(lab):
+    cases = Path(__file__).parents[1] / "data" / "cases"
+    queue = cluster_queue("general")
+    lab.load(queue)
+    with WebServer() as metrics:
+        for role in ("follower", "leader", "follower", "leader"):
+            metrics.answer(200, (cases / f"scrape-{role}.txt").read_text(), times=1)
+        with Daemon(config(audit={"metricsUrl": metrics.url}), lab.kubeconfig) as daemon:
+            daemon.wait_for_log("queue_audited", count=4)
+            seen = [(each["status"], each["admitted_workloads_total"]) for each in daemon.logs("queue_audited")]
+    lab.api.delete("ClusterQueue", None, "general")
+    assert seen[:4] == [("NOMINAL", None), ("NOMINAL", 10)] * 2
 
 
 def test_a_daemon_that_loses_the_lease_stops_auditing_and_withdraws_its_gauges(lab, namespace, set_pending):

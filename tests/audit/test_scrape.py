@@ -11,7 +11,8 @@ from kueue_gc.web.request import WebError
 from tests.lab.certificates import write_certificates
 from tests.lab.web import WebServer
 
-CAPTURE = (Path(__file__).parents[1] / "data" / "kueue-metrics.txt").read_text()
+DATA = Path(__file__).parents[1] / "data"
+CAPTURE = (DATA / "kueue-metrics.txt").read_text()
 
 
 def lines(count, seconds, labels=""):
@@ -54,6 +55,22 @@ def test_the_mean_wait_survives_resets_and_repeated_series(before, now, expected
     assert admissions(parse_scrape(now), before and parse_scrape(before)) == {"q": expected}
 
 
+@pytest.mark.parametrize(
+    ("text", "follower"),
+    [
+        ((DATA / "cases" / "scrape-follower.txt").read_text(), True),
+        ((DATA / "cases" / "scrape-leader.txt").read_text(), False),
+        ('kueue_pending_workloads{cluster_queue="q",status="active"} 0', True),
+        ('kueue_admission_attempts_total{result="inadmissible"} 3', False),
+        ('kueue_pending_workloads{cluster_queue="q",replica_role="leader"} 0', False),
+        ('kueue_admitted_workloads_total{cluster_queue="q",replica_role="follower"} 0', True),
+    ],
+    ids=["follower", "leader", "old follower", "old leader, none admitted", "leader, none admitted", "counted zero"],
+)
+def test_a_followers_answer_is_told_from_that_of_a_leader_that_has_admitted_nothing(text, follower):
+    assert (parse_scrape(text.encode().splitlines()) is None) is follower
+
+
 @pytest.mark.parametrize("path", ["", "/", "/metrics", "/metrics/"])
 def test_the_captured_scrape_gives_seconds_and_not_counts_with_or_without_the_path(path):
     with WebServer() as server:
@@ -89,6 +106,15 @@ def test_the_token_goes_neither_over_plain_http_nor_to_an_untrusted_server(certi
         with pytest.raises(WebError, match="certificate is not trusted"):
             fetch(untrusted.url, metricsTokenFile=str(tmp_path / "token"))
         assert not plain.requests + untrusted.requests
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_opt_out_takes_any_certificate_and_cannot_stand_beside_a_ca_file(certificates):
+    with WebServer(certificates) as server:
+        server.answer(200, CAPTURE)
+        assert "general" in fetch(server.url, metricsInsecureSkipVerify=True)
+        with pytest.raises(ValueError, match="both set"):
+            fetch(server.url, metricsInsecureSkipVerify=True, metricsCaFile=str(certificates / "ca.crt"))
 
 
 @pytest.mark.parametrize(

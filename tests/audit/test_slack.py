@@ -9,6 +9,7 @@ from itertools import pairwise
 import pytest
 
 from kueue_gc.audit.messages import LONGEST_MESSAGE, audit_messages, notice_messages
+from kueue_gc.audit.notify import post_audit
 from kueue_gc.audit.rules.alerts import Alerts
 from kueue_gc.config.audit import SlackSettings
 from kueue_gc.slack.webhook import Slack, SlackError
@@ -103,17 +104,20 @@ def server():
         yield server
 
 
-def post(url, slack=None, **settings):
-    settings = SlackSettings.model_validate({"webhookUrl": url and url + SECRET, **settings})
-    (slack or Slack()).post(settings, "hello", threading.Event())
+def webhook(url, **settings):
+    return SlackSettings.model_validate({"webhookUrl": url and url + SECRET, **settings}).webhook_for(None)
+
+
+def post(url, **settings):
+    Slack(webhook(url, **settings)).post("hello", threading.Event())
 
 
 def test_posts_keep_a_second_apart_and_honour_retry_after(server):
     attempts = []
-    slack = Slack(attempts.append)
+    slack = Slack(webhook(server.url), attempts.append)
     server.answer(429, headers={"Retry-After": "2"}, times=1)
-    post(server.url, slack)
-    post(server.url, slack)
+    slack.post("hello", threading.Event())
+    slack.post("hello", threading.Event())
     gaps = [later.at - earlier.at for earlier, later in pairwise(server.requests)]
     assert gaps[0] >= 2
     assert gaps[1] >= 1
@@ -142,7 +146,7 @@ def test_a_stop_ends_the_wait_between_attempts(server):
     stop = threading.Event()
     server.answer(503, headers={"Retry-After": "50"})
     with pytest.raises(SlackError, match="stopping"):
-        Slack(lambda _: stop.set()).post(SlackSettings.model_validate({"webhookUrl": server.url}), "hello", stop)
+        Slack(webhook(server.url), lambda _: stop.set()).post("hello", stop)
     assert len(server.requests) == 1
 
 
@@ -165,3 +169,27 @@ def test_a_post_goes_through_the_proxy_that_the_environment_names(server, monkey
         monkeypatch.setenv("no_proxy", "example.com")
         post(server.url)
     assert ([each.path for each in proxy.requests], server.requests) == ([server.url + SECRET], [])
+
+
+def test_notify_sends_each_queue_to_its_first_route_and_the_rest_to_the_default(server, tmp_path):
+    def route(pattern, name):
+        (tmp_path / name).write_text(f"{server.url}/{name}")
+        return {"clusterQueues": [pattern], "webhookUrlFile": str(tmp_path / name)}
+
+    broken = {"clusterQueues": ["lost"], "webhookUrlFile": str(tmp_path / "missing")}
+    routes = [broken, route("gpu-big", "big"), route("gpu-*", "gpu"), route("tpu", "gpu")]
+    settings = SlackSettings.model_validate({"webhookUrl": f"{server.url}/default", "routes": routes})
+    queues = (cluster_queue(name, pending=60) for name in ("cpu", "gpu-a", "gpu-big", "lost", "tpu"))
+
+    (error,) = post_audit(audit_of(*queues, kueue_leads_until=0), None, settings)
+
+    assert "cannot read slack.routes[0].webhookUrlFile" in error
+    posts = [(each.path, json.loads(each.body)) for each in server.requests]
+    assert [
+        (path, re.findall("ClusterQueue `(.*?)`", post["text"]), "kueue-down" in post["text"], "channel" in post)
+        for path, post in posts
+    ] == [
+        ("/default", ["cpu"], True, True),
+        ("/big", ["gpu-big"], False, False),
+        ("/gpu", ["gpu-a", "tpu"], False, False),
+    ]

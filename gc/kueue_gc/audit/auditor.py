@@ -1,12 +1,12 @@
 """Makes audits, and remembers the last scrape so that the next one can tell what is recent."""
 
-import time
 from dataclasses import replace
 
 from kueue_gc.audit.policy import to_audit_policy
 from kueue_gc.audit.reading import read_snapshot
 from kueue_gc.audit.rules.audit import Audit, make_audit
-from kueue_gc.audit.scrape import Scrape, admissions, scrape
+from kueue_gc.audit.rules.queues import QueueSnapshot
+from kueue_gc.audit.scrape import FOLLOWER_ANSWERED, Scrape, admissions, scrape
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
@@ -22,11 +22,15 @@ class Auditor:
         snapshot = read_snapshot(cluster, to_policy(settings), settings.audit.kueue_namespace)
         url = settings.audit.metrics_url
         if url and snapshot.cluster_queues is not None:
-            try:
-                current = scrape(settings.audit, settings.api.timeout)
-            except WebError as error:
-                snapshot = replace(snapshot, scrape_failure=str(error))
-            else:
-                snapshot = replace(snapshot, admissions=admissions(current, self._scraped.get(url)))
-                self._scraped = {url: current}
-        return make_audit(snapshot, to_audit_policy(settings.audit), time.time())
+            snapshot = self._with_scrape(snapshot, settings, url)
+        return make_audit(snapshot, to_audit_policy(settings.audit), cluster.client.clock.now())
+
+    def _with_scrape(self, snapshot: QueueSnapshot, settings: Settings, url: str) -> QueueSnapshot:
+        try:
+            current = scrape(settings.audit, settings.api.timeout)
+        except WebError as error:
+            return replace(snapshot, scrape_failure=str(error))
+        if current is None:
+            return replace(snapshot, warnings=(*snapshot.warnings, FOLLOWER_ANSWERED))
+        previous, self._scraped = self._scraped.get(url), {url: current}
+        return replace(snapshot, admissions=admissions(current, previous))

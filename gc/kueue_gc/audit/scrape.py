@@ -1,6 +1,7 @@
 """Kueue's own metrics, as an extra source: how many Workloads each queue admitted, and after what wait."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -12,11 +13,16 @@ from kueue_gc.audit.rules.queues import Admissions
 from kueue_gc.config.audit import AuditSettings
 from kueue_gc.web.request import WebError, read_secret, request
 
+FOLLOWER_ANSWERED = "a replica of Kueue that is not admitting answered the scrape, so it gave no admission figures"
 _ADMITTED = "kueue_admitted_workloads_total"
 # The histogram's buckets and count are numbers of Workloads. Only its sum is in seconds.
 _WAIT_SUM = "kueue_admission_wait_time_seconds_sum"
 _WAIT_COUNT = "kueue_admission_wait_time_seconds_count"
 _WANTED = tuple(f"{name}{{".encode() for name in (_ADMITTED, _WAIT_SUM, _WAIT_COUNT))
+# Only the replica that admits has these. Kueue's older versions do not label a replica's role.
+_SCHEDULED = (*_WANTED, b"kueue_admission_attempts_total{")
+_FOLLOWER = b'replica_role="follower"'
+_ADMITS = re.compile(rb'[{,]replica_role="(leader|standalone)"')
 _LONGEST_LINE = 1 << 20
 _HINTS = {
     401: "set audit.metricsTokenFile to a file with a valid token",
@@ -27,8 +33,8 @@ Series = tuple[str, frozenset[tuple[str, str]]]  # a name and its labels
 Scrape = Mapping[str, Mapping[Series, float]]  # by ClusterQueue
 
 
-def scrape(settings: AuditSettings, timeout: float) -> Scrape:
-    """Raises WebError."""
+def scrape(settings: AuditSettings, timeout: float) -> Scrape | None:
+    """None if a follower answered, which counts no admissions. Raises WebError."""
     assert settings.metrics_url
     parts = urlsplit(settings.metrics_url)
     path = parts.path.rstrip("/")
@@ -40,7 +46,8 @@ def scrape(settings: AuditSettings, timeout: float) -> Scrape:
             headers["Authorization"] = f"Bearer {read_secret(settings.metrics_token_file, 'audit.metricsTokenFile')}"
         if ca_file and not ca_file.is_file():
             raise WebError(f"audit.metricsCaFile {ca_file} is not a file")
-        with request(url, timeout, headers, ca_file=str(ca_file) if ca_file else None) as (response, chunks):
+        trusted, verify = str(ca_file) if ca_file else None, not settings.metrics_insecure_skip_verify
+        with request(url, timeout, headers, ca_file=trusted, verify=verify) as (response, chunks):
             if response.status != 200:
                 hint = "redirects are not followed" if 300 <= response.status < 400 else _HINTS.get(response.status)
                 raise WebError(f"it answered {response.status}" + (f"; {hint}" if hint else ""))
@@ -49,14 +56,19 @@ def scrape(settings: AuditSettings, timeout: float) -> Scrape:
         raise WebError(f"cannot scrape {parts._replace(query='').geturl()}: {error}") from None
 
 
-def parse_scrape(lines: Iterable[bytes]) -> Scrape:
-    wanted, from_kueue = [], False
+def parse_scrape(lines: Iterable[bytes]) -> Scrape | None:
+    """None for a follower's answer. Taken for the leader's, it would look like a restart."""
+    wanted, from_kueue, from_leader = [], False, False
     for line in lines:
         from_kueue |= line.startswith(b"kueue_") and not line.startswith(b"kueue_gc_")
+        if not from_leader and _FOLLOWER not in line:
+            from_leader = line.startswith(_SCHEDULED) or bool(_ADMITS.search(line))
         if line.startswith(_WANTED):  # the parser is slow, and a large cluster has megabytes of other lines
             wanted.append(line.decode(errors="replace"))
     if not from_kueue:
         raise WebError("the answer holds none of Kueue's metrics")
+    if not from_leader:
+        return None
     try:
         samples = [each for family in text_string_to_metric_families("\n".join(wanted)) for each in family.samples]
     except (ValueError, IndexError):

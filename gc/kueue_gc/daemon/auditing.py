@@ -10,9 +10,10 @@ from kueue_gc.audit.auditor import Auditor
 from kueue_gc.audit.document import log_audit
 from kueue_gc.audit.gauges import AuditGauges
 from kueue_gc.audit.messages import notice_messages
-from kueue_gc.audit.rules.alerts import Alerts
+from kueue_gc.audit.rules.alerts import Alerts, Notice
 from kueue_gc.audit.rules.audit import Audit
 from kueue_gc.cluster.connection import Cluster
+from kueue_gc.config.audit import Webhook
 from kueue_gc.config.settings import Settings
 from kueue_gc.daemon.metrics import Metrics
 from kueue_gc.daemon.schedule import Task
@@ -26,7 +27,7 @@ class Auditing:
         self._metrics, self._is_leader = metrics, is_leader
         self._gauges = AuditGauges(metrics.registry)
         self._auditor = Auditor()
-        self._slack = Slack(lambda succeeded: metrics.notifications.labels("success" if succeeded else "error").inc())
+        self._slacks: dict[Webhook, Slack] = {}
         self._lock = threading.Lock()  # for the next two
         self._alerts = Alerts()
         self._latest: tuple[Audit, Settings, str | None] | None = None
@@ -69,9 +70,18 @@ class Auditing:
                 return
             audit, settings, cluster = self._latest
             notices = list(self._alerts.due(audit, settings.audit.for_, settings.slack.repeat_after))
+        for webhook in settings.slack.webhooks:
+            routed = [notice for notice in notices if settings.slack.webhook_for(notice.subject) == webhook]
+            self._tell(webhook, audit, cluster, routed, stop)
+
+    def _tell(
+        self, webhook: Webhook, audit: Audit, cluster: str | None, notices: list[Notice], stop: threading.Event
+    ) -> None:
+        """A webhook that fails holds up no other."""
+        slack = self._slacks.setdefault(webhook, Slack(webhook, self._count_attempt))
         for text, told in notice_messages(audit, cluster, notices):
             try:
-                self._slack.post(settings.slack, text, stop)
+                slack.post(text, stop)
             except SlackError as error:
                 if not stop.is_set():
                     log.error("notification_failed", error=str(error), note="it is tried again after the next audit")
@@ -80,3 +90,6 @@ class Auditing:
                 for notice in told:
                     self._alerts.mark_posted(notice, audit.at)
             log.info("notification_sent", about={each.subject or "Kueue": sorted(each.problems) for each in told})
+
+    def _count_attempt(self, succeeded: bool) -> None:
+        self._metrics.notifications.labels("success" if succeeded else "error").inc()

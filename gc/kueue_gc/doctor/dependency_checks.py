@@ -16,7 +16,7 @@ from kueue_gc.audit.read_queues import (
 from kueue_gc.audit.rules.findings import kubectl
 from kueue_gc.audit.rules.queue_findings import install_api, kueue_down, provisioning_api_missing
 from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER
-from kueue_gc.audit.scrape import scrape
+from kueue_gc.audit.scrape import FOLLOWER_ANSWERED, scrape
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.owner_rules import lookup
@@ -81,22 +81,36 @@ def check_provisioning(cluster: Cluster, settings: Settings) -> Iterator[CheckRe
 
 
 def check_metrics(settings: Settings) -> CheckResult:
-    if not settings.audit.metrics_url:
+    url = settings.audit.metrics_url
+    if not url:
         return CheckResult("kueue-metrics", Grade.SKIPPED, "audit.metricsUrl is not set; the audit works without it")
     try:
         queues = scrape(settings.audit, settings.api.timeout)
     except WebError as error:
-        fix = "Correct audit.metricsUrl, metricsTokenFile or metricsCaFile. Kueue serves HTTPS on port 8443."
+        fix = (
+            "Correct audit.metricsUrl, metricsTokenFile or metricsCaFile. Kueue serves HTTPS on port 8443. "
+            "Unless cert-manager issues its certificate, that needs audit.metricsInsecureSkipVerify."
+        )
         return CheckResult("kueue-metrics", Grade.PROBLEM, str(error), fix)
-    return CheckResult("kueue-metrics", Grade.OK, f"it has admissions for {len(queues):,} ClusterQueue(s)")
+    detail = FOLLOWER_ANSWERED if queues is None else f"it has admissions for {len(queues):,} ClusterQueue(s)"
+    if settings.audit.metrics_insecure_skip_verify and url.lower().startswith("https:"):
+        risk = "can make up the figures" + (" and gets the token" if settings.audit.metrics_token_file else "")
+        detail += f". audit.metricsInsecureSkipVerify is on, so whoever answers at that address {risk}"
+        fix = "To verify it, have cert-manager issue Kueue's metrics certificate, and set audit.metricsCaFile instead."
+        return CheckResult("kueue-metrics", Grade.WARNING, detail, fix)
+    return CheckResult("kueue-metrics", Grade.OK, detail)
 
 
 def check_slack(settings: Settings) -> CheckResult:
     if not settings.slack.configured:
         return CheckResult("slack", Grade.SKIPPED, "no webhook is set, so alerts go only to the log and the metrics")
     try:
-        if settings.slack.webhook_url_file:
-            read_secret_url(settings.slack.webhook_url_file, "slack.webhookUrlFile")
+        for webhook in settings.slack.webhooks:
+            if webhook.url_file:
+                read_secret_url(webhook.url_file, webhook.setting)
     except WebError as error:
         return CheckResult("slack", Grade.PROBLEM, str(error), "Put the webhook's URL, and nothing else, in that file.")
+    if not settings.slack.webhook_for(None):
+        detail = "only slack.routes is set, so nothing is posted about other queues, or when Kueue itself is down"
+        return CheckResult("slack", Grade.WARNING, detail, "Set slack.webhookUrlFile too.")
     return CheckResult("slack", Grade.OK, "a webhook is set. Nothing was posted; `kueue-gc audit --notify` tries it")

@@ -12,7 +12,7 @@ from urllib.request import getproxies, proxy_bypass
 import urllib3
 from urllib3.exceptions import InvalidHeader
 
-from kueue_gc.config.audit import SlackSettings
+from kueue_gc.config.audit import Webhook
 from kueue_gc.web.request import WebError, read_secret_url, request
 
 _ATTEMPTS = 3
@@ -24,28 +24,35 @@ _ERROR_CODE = re.compile(rb"[a-z]+(_[a-z]+){1,6}")  # such as channel_is_archive
 
 class SlackError(Exception):
     def __init__(self, cause: str, passing: bool = False) -> None:
-        super().__init__(f"cannot post to Slack: {cause}")
+        super().__init__(cause)
         self.passing = passing  # another attempt may work
 
 
-def _webhook_url(settings: SlackSettings) -> str:
-    if settings.webhook_url:
-        return settings.webhook_url.get_secret_value()
+def _webhook_url(webhook: Webhook) -> str:
+    if webhook.url:
+        return webhook.url.get_secret_value()
     try:
-        return read_secret_url(settings.webhook_url_file or "", "slack.webhookUrlFile")
+        return read_secret_url(webhook.url_file or "", webhook.setting)
     except WebError as error:
         raise SlackError(str(error)) from None
 
 
 class Slack:
-    """Keeps to Slack's rate limit from one message to the next."""
+    """One webhook. Keeps to its rate limit from one message to the next."""
 
-    def __init__(self, on_attempt: Callable[[bool], None] = lambda succeeded: None) -> None:
-        self._on_attempt = on_attempt
+    def __init__(self, webhook: Webhook, on_attempt: Callable[[bool], None] = lambda succeeded: None) -> None:
+        self._webhook, self._on_attempt = webhook, on_attempt
         self._not_before = 0.0
 
-    def post(self, settings: SlackSettings, text: str, stop: threading.Event) -> None:
+    def post(self, text: str, stop: threading.Event) -> None:
         """Raises SlackError unless Slack took it."""
+        try:
+            self._post(text, stop)
+        except SlackError as error:
+            route = self._webhook.setting.removesuffix(".webhookUrlFile")
+            raise SlackError(f"cannot post to Slack{'' if route == 'slack' else f' by {route}'}: {error}") from None
+
+    def _post(self, text: str, stop: threading.Event) -> None:
         for attempt in range(1, _ATTEMPTS + 1):
             wait = self._not_before - time.monotonic()
             if wait > _LONGEST_WAIT:
@@ -53,7 +60,7 @@ class Slack:
             if stop.wait(max(wait, 0)):
                 raise SlackError("stopping")
             try:
-                self._send(settings, text)
+                self._send(text)
             except SlackError as error:
                 self._on_attempt(False)
                 self._pause(_SPACING * attempt)
@@ -67,10 +74,11 @@ class Slack:
     def _pause(self, seconds: float) -> None:
         self._not_before = max(self._not_before, time.monotonic() + seconds)
 
-    def _send(self, settings: SlackSettings, text: str) -> None:
-        url = _webhook_url(settings)
+    def _send(self, text: str) -> None:
+        url = _webhook_url(self._webhook)
         payload = {"text": text, "unfurl_links": False, "unfurl_media": False}
-        body = json.dumps(payload | ({"channel": settings.channel} if settings.channel else {})).encode()
+        channel = self._webhook.channel
+        body = json.dumps(payload | ({"channel": channel} if channel else {})).encode()
         parts = urlsplit(url)
         proxy = None if proxy_bypass(parts.hostname or "") else getproxies().get(parts.scheme)
         try:

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import urllib3
-from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError, SSLError
+from urllib3.exceptions import HTTPError, InsecureRequestWarning, NewConnectionError, ProxyError, SSLError
 
 from kueue_gc.config.values import check_url
 from kueue_gc.web.transport import USER_AGENT, chunks_until
@@ -27,11 +27,12 @@ def request(
     body: bytes | None = None,
     ca_file: str | None = None,
     proxy: str | None = None,
+    verify: bool = True,
 ) -> Iterator[tuple[urllib3.BaseHTTPResponse, Iterator[bytes]]]:
     """A GET, or with a body a POST. Gives the answer, whatever its status, and its body as it arrives."""
     deadline = time.monotonic() + timeout
     try:
-        with _pool(ca_file, proxy) as pool:
+        with _pool(ca_file, proxy, verify) as pool:
             response = pool.urlopen(
                 "GET" if body is None else "POST",
                 url,
@@ -69,13 +70,16 @@ def read_secret_url(path: str, setting: str) -> str:
     return url
 
 
-def _pool(ca_file: str | None, proxy: str | None) -> urllib3.PoolManager:
+def _pool(ca_file: str | None, proxy: str | None, verify: bool) -> urllib3.PoolManager:
+    certificate = ssl.CERT_REQUIRED if verify else ssl.CERT_NONE
+    if not verify:
+        urllib3.disable_warnings(InsecureRequestWarning)  # `doctor` says it once, and better
     if not proxy:
-        return urllib3.PoolManager(ca_certs=ca_file)
+        return urllib3.PoolManager(ca_certs=ca_file, cert_reqs=certificate)
     proxy = proxy if "://" in proxy else f"http://{proxy}"
     login = unquote(urlsplit(proxy).netloc.rpartition("@")[0])
     headers = urllib3.make_headers(proxy_basic_auth=login or None)
-    return urllib3.ProxyManager(proxy, proxy_headers=headers, ca_certs=ca_file)
+    return urllib3.ProxyManager(proxy, proxy_headers=headers, ca_certs=ca_file, cert_reqs=certificate)
 
 
 def _cause(error: Exception, timeout: float) -> str:

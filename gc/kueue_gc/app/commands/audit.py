@@ -1,6 +1,5 @@
 import json
 import sys
-import threading
 from dataclasses import replace
 
 import click
@@ -29,9 +28,8 @@ def audit(options: Options, output: str, notify: bool, every_finding: bool) -> N
     """
     from kueue_gc.audit.auditor import Auditor
     from kueue_gc.audit.document import audit_document
-    from kueue_gc.audit.messages import audit_messages
+    from kueue_gc.audit.notify import post_audit
     from kueue_gc.audit.rules.audit import AuditStatus
-    from kueue_gc.slack.webhook import Slack, SlackError
 
     settings = options.settings()
     if notify and not settings.slack.configured:
@@ -55,14 +53,9 @@ def audit(options: Options, output: str, notify: bool, every_finding: bool) -> N
         AuditStatus.UNKNOWN: ExitStatus.FAILED,
     }[result.status]
     errors = list(result.errors)
-    if notify:
-        slack = Slack()
-        try:
-            for text in audit_messages(result, name):
-                slack.post(settings.slack, text, threading.Event())
-        except SlackError as error:
-            errors.append(str(error))
-            status = ExitStatus.FAILED
+    if notify and (unsent := post_audit(result, name, settings.slack)):
+        errors += unsent
+        status = ExitStatus.FAILED
     for line in errors:
         complain(line)
     sys.exit(status)
