@@ -135,23 +135,29 @@ class Lab:
 
     def user(self, rules, namespace=None):
         """A new user with just these RBAC rules (see `allow`), in one namespace or else in all."""
-        name, kind = f"user-{secrets.token_hex(4)}", "Role" if namespace else "ClusterRole"
+        name = f"user-{secrets.token_hex(4)}"
         username = f"system:serviceaccount:kube-system:{name}"
         token = self.service_account_token("kube-system", name)
+        user = User(username, token, self.write_kubeconfig(token=token))
+        self.grant(user, rules, namespace)
+        return user
+
+    def grant(self, user, rules, namespace=None):
+        """Gives a user these rules too, in one namespace or else in all."""
+        name, kind = f"role-{secrets.token_hex(4)}", "Role" if namespace else "ClusterRole"
         # A right to something that does not exist, by which to see that the role has taken effect.
         probe = {"verb": "get", "group": "lab.example", "resource": "probes", "namespace": namespace}
         rules = [*rules, allow("get", "probes", "lab.example")]
         metadata = {"name": name, "namespace": namespace}
         self.api.create({"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": metadata, "rules": rules})
-        self._bind(name, username, kind, name, namespace)
+        self._bind(name, user.name, kind, name, namespace)
         review = {
             "apiVersion": "authorization.k8s.io/v1",
             "kind": "SubjectAccessReview",
             "metadata": {},
-            "spec": {"user": username, "resourceAttributes": probe},
+            "spec": {"user": user.name, "resourceAttributes": probe},
         }
         wait_for(lambda: self.api.create(review)["status"]["allowed"], "the role to take effect")
-        return User(username, token, self.write_kubeconfig(token=token))
 
     def start_apiserver(self):
         key = self.folder / "tls.key"
@@ -186,6 +192,21 @@ class Lab:
     def restart_apiserver(self):
         self.stop_apiserver()
         self.start_apiserver()
+
+    def back_up(self):
+        """Gives a function that takes etcd back to this moment. Each restarts the API server, as a real restore does."""
+        data, copy = self.folder / "etcd", self.folder / f"backup-{secrets.token_hex(4)}"
+
+        def while_stopped(source, target):
+            self.stop_apiserver()
+            self._servers.pop("etcd").stop(grace=30)
+            shutil.rmtree(target, ignore_errors=True)
+            shutil.copytree(source, target)
+            self._start_etcd()
+            self.start_apiserver()
+
+        while_stopped(data, copy)
+        return lambda: while_stopped(copy, data)
 
     def start_controllers(self, controllers=CONTROLLERS):
         """Runs these controllers in place of any that run now. They need a second or two to begin work.

@@ -17,7 +17,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-KUEUE_VERSION = "v0.19.2"
+KUEUE_VERSION = os.environ.get("KUEUE_LAB_VERSION") or "v0.19.2"
+KUEUE_MINOR = int(KUEUE_VERSION.split(".")[1])
+JOBSET_MODULE = "sigs.k8s.io/jobset@v0.12.0"
 KUEUE_MODULE = "sigs.k8s.io/kueue"
 # conda-forge's prometheus package has no promtool. This is the module of Prometheus 3.5.0.
 PROMETHEUS_MODULE = "github.com/prometheus/prometheus@v0.305.0"
@@ -76,6 +78,11 @@ def tool(name):
 def kueue_release():
     """A folder with the program `kueue`, its CRDs in crds/ and its webhooks.yaml."""
     return installed(f"kueue-{KUEUE_VERSION}", _build_kueue)
+
+
+def jobset_release():
+    """A folder with the program `jobset`, its CRDs in crds/ and its webhooks.yaml."""
+    return installed(f"jobset-{JOBSET_MODULE.partition('@')[2]}", _build_jobset)
 
 
 def installed(name, install, within=None):
@@ -148,7 +155,17 @@ def _build_promtool(folder):
 def _build_kueue(folder):
     print("lab: building Kueue takes five to ten minutes", file=sys.stderr)
     _go(folder, "install", f"{KUEUE_MODULE}/cmd/kueue@{KUEUE_VERSION}")
-    components = _source(folder, f"{KUEUE_MODULE}@{KUEUE_VERSION}") / "config" / "components"
+    _copy_manifests(folder, f"{KUEUE_MODULE}@{KUEUE_VERSION}")
+
+
+def _build_jobset(folder):
+    print("lab: building the JobSet operator takes a few minutes", file=sys.stderr)
+    _go(folder, "install", JOBSET_MODULE)
+    _copy_manifests(folder, JOBSET_MODULE)
+
+
+def _copy_manifests(folder, module):
+    components = _source(folder, module) / "config" / "components"
     (folder / "crds").mkdir()
     # copyfile, because Go's module cache is read-only and copytree would keep that.
     for crd in (components / "crd" / "bases").glob("*.yaml"):
