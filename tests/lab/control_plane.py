@@ -194,7 +194,7 @@ class Lab:
         self.start_apiserver()
 
     def back_up(self):
-        """Gives a function that takes etcd back to this moment. Each restarts the API server, as a real restore does."""
+        """Gives a function that takes etcd back to this moment. Both restart the API server."""
         data, copy = self.folder / "etcd", self.folder / f"backup-{secrets.token_hex(4)}"
 
         def while_stopped(source, target):
