@@ -55,7 +55,11 @@ STATES = {
     ],
     "jobset.x-k8s.io/v1alpha2/JobSet": by_condition("Completed"),
     **{f"kubeflow.org/v1/{kind}": by_condition("Succeeded") for kind in _KUBEFLOW},
-    "kubeflow.org/v2beta1/MPIJob": by_condition("Succeeded"),  # not at its group's preferred version
+    "kubeflow.org/v2beta1/MPIJob": [  # not at its group's preferred version
+        (conditions("Succeeded"), SUCCEEDED),
+        (conditions("Failed") | {"completionTime": "2026-01-01T00:00:00Z"}, FAILED),
+        (conditions("Failed"), LIVE),
+    ],
     "trainer.kubeflow.org/v1alpha1/TrainJob": by_condition("Complete"),
     "ray.io/v1/RayJob": [
         (ray("Complete", "SUCCEEDED"), SUCCEEDED),
@@ -73,7 +77,7 @@ STATES = {
     "sparkoperator.k8s.io/v1beta2/SparkApplication": [
         (spark("COMPLETED"), SUCCEEDED),
         (spark("FAILED"), FAILED),
-        (spark("SUBMISSION_FAILED"), FAILED),
+        (spark("SUBMISSION_FAILED"), LIVE),
         (spark("FAILING"), LIVE),
     ],
     "v1/Pod": [({"phase": "Succeeded"}, SUCCEEDED), ({"phase": "Failed"}, FAILED), ({"phase": "Running"}, LIVE)],

@@ -60,6 +60,32 @@ def scaled_to_zero(**options):
     return other_kind("apps/v1", "StatefulSet", annotations={f"{KUEUE}/is-group-workload": "true"}, **options)
 
 
+def prebuilt_for_a_jobset(name):
+    owner = custom("jobset.x-k8s.io/v1alpha2", "JobSet", "a", "train")
+    return [owner, workload(owner, name=name, created=OLD, finished=OLD, job_uid_only=True)]
+
+
+def cycling(evictions, pod_phase=None, field="schedulingStats", **options):
+    """An old orphan that Kueue admitted again a minute ago."""
+    counted = (
+        {"count": evictions}
+        if field == "requeueState"
+        else {"evictions": [{"reason": "Preempted", "count": evictions}]}
+    )
+    again = [
+        objects.status_condition(each, each == "Requeued", at=ago("1m"))
+        for each in ("Evicted", "Preempted", "Requeued")
+    ]
+    waits = objects.status_condition("PodsReady", False, at=options.pop("pods_changed", OLD))
+    return changed(
+        orphan(pod_phase, admitted=ago("1m"), conditions=[*again, waits], **options), f"status.{field}", counted
+    )
+
+
+def undated(state):
+    return changed(state, "metadata.creationTimestamp", None)
+
+
 def with_newer(count):
     return [*(finished_job("a", f"z{n}", ago("1m")) for n in range(count)), owned(finished=ago("2h"))]
 
@@ -75,6 +101,7 @@ TABLE = {
     "finished at no time": (1, owned(finished="soon"), "unreadable"),
     "finished at the epoch": (1, owned(finished="1970-01-01T00:00:00Z"), "unreadable"),
     "finished at a time without a zone": (1, owned(finished="2020-01-01T00:00:00"), "unreadable"),
+    "an orphan trimmed of every time": (1, undated(changed(orphan(), "status", {})), "unreadable"),
     "namespace unread": (1, owned(), "unreadable", {}, ["Namespace"]),
     "namespace unread but not needed": (
         13, owned(), "expired", {"retention": {"annotations": {"enabled": False}}}, ["Namespace"],
@@ -107,6 +134,9 @@ TABLE = {
     "an orphan with a pod, by annotation": (6, orphan("Unknown", {"labels": {}}), "pods-running"),
     "an orphan whose pods are unread": (6, orphan(), "pods-running", {}, ["Pod"]),
     "cut loose from another kind": (6, other_kind("ray.io/v1", "RayJob", False, job_uid_only=True), "pods-running"),
+    "a cycling orphan with a pod": (6, cycling(70, "Running"), "pods-running"),
+    "a cycling orphan": (7, cycling(2), "orphaned"),
+    "a cycling orphan of an older Kueue": (7, cycling(2, field="requeueState"), "orphaned"),
     "an orphan": (7, orphan(), "orphaned"),
     "an orphan whose pod ended": (7, orphan("Failed"), "orphaned"),
     "an orphan without quota": (7, orphan("Running", pending=True), "orphaned"),
@@ -117,6 +147,10 @@ TABLE = {
     "an orphan, whatever the retention": (7, orphan(), "orphaned", {"retention": {"afterFinished": "never"}}),
     "a group with no pod left": (7, group(DONE, without=2), "orphaned"),
     "an orphan quiet for just an hour": (7, orphan(created=ago("1h")), "orphaned"),
+    "an orphan that was evicted only once": (8, cycling(1), "not-due"),
+    "a cycling orphan that is young": (8, cycling(70, created=ago("59m")), "not-due"),
+    "a cycling orphan whose pods just changed": (8, cycling(70, pods_changed=ago("1m")), "not-due"),
+    "a cycling orphan that just finished": (8, cycling(70, finished=ago("1s")), "not-due"),
     "a young orphan": (8, orphan(created=ago("59m59s")), "not-due"),
     "an old orphan that just changed": (8, orphan(finished=ago("1m")), "not-due"),
     "an orphan with a longer ttl": (8, orphan(annotations={"kueue-gc/ttl": "1w"}), "not-due"),
@@ -128,6 +162,7 @@ TABLE = {
     "Finished is False": (
         9, owned(finished=None, conditions=[objects.status_condition("Finished", False, at=OLD)]), "active",
     ),
+    "trimmed of its creation time": (9, undated(owned("running", finished=None)), "active"),
     "made by hand": (9, workload(namespace="a", name="x", created=OLD), "active"),
     "a group made by hand before its pods": (
         9, changed(group(DONE, without=2, finished=None), "metadata.ownerReferences", []), "active",
@@ -141,6 +176,9 @@ TABLE = {
     "Finished, owner unread": (10, owned(), "owner-unknown", {}, ["Job"]),
     "Finished, owner without a rule": (10, other_kind("example.com/v1", "Sim", finished=OLD), "owner-unknown"),
     "Finished, cut loose from who knows what": (10, orphan(finished=OLD, job_uid_only=True, name="x-y"), "owner-unknown"),
+    "prebuilt, and named like a Job's": (10, prebuilt_for_a_jobset("job-train"), "owner-unknown"),
+    "prebuilt, and named nearly like a Job's": (10, prebuilt_for_a_jobset("job-train-large"), "owner-unknown"),
+    "prebuilt, with no owner's name before the hash": (10, prebuilt_for_a_jobset("job-12345"), "owner-unknown"),
     "a Finished group, pods unread": (10, group(DONE), "owner-unknown", {}, ["Pod"]),
     "Finished, owner terminating": (10, owned(owner={"terminating": OLD}), "owner-terminating"),
     "Finished, Job running": (10, owned("running", reason="FailedToStart"), "owner-running"),
@@ -206,3 +244,17 @@ def test_the_captured_cluster_gives_the_expected_plan_two_days_later():
         "partial": "group-could-requeue",
         "job-deactivated-4c149": "deactivated",
     }
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("orphan-keeps-cycling", {"pod-web-new-d2636": "active", "pod-web-old-cbb69": "orphaned"}),
+        ("trimmed-workload", {"job-fit-0a1b2": "active"}),
+    ],
+)
+def test_a_reported_case_gets_its_verdict(case, expected):
+    items = json.loads((Path(__file__).parents[1] / f"data/cases/{case}.json").read_text())["items"]
+    policy = to_policy(settings_of({}))
+    plan = make_plan(inventory_from(items, policy), policy, parse_time("2026-12-01T12:00:00Z"))
+    assert {each.workload.name: each.reason for each in plan.verdicts} == expected

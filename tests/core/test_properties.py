@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kueue_gc.config.policy import to_policy
+from kueue_gc.core.durations import NEVER
 from kueue_gc.core.inventory import Inventory, Listing
 from kueue_gc.core.plan import make_plan
+from kueue_gc.core.policy import AnnotationBounds
 from kueue_gc.core.records import JOB, POD, Annotations, Namespace, Owner, OwnerRef, PodFacts, State, Workload
 from tests.core.planning import settings_of
 
@@ -125,9 +127,57 @@ def test_losing_evidence_never_adds_a_delete(inventory, policy, data):
 
 @many
 @given(inventories(), lengths, lengths, shapes)
-def test_lengthening_retention_never_adds_a_delete(inventory, one, other, shape):
+def test_lengthening_retention_adds_no_delete_that_a_tenant_did_not_ask_for(inventory, one, other, shape):
     longer = tuple(map(max, one, other))
-    assert deleted(inventory, policy_of(longer, shape)) <= deleted(inventory, policy_of(one, shape))
+    before, after = (make_plan(inventory, policy_of(each, shape), NOW) for each in (one, longer))
+    for added in {each.workload.uid for each in after.due()} - {each.workload.uid for each in before.due()}:
+        # The one exception: its tenant's ttl has become the shorter of the two, and so gives up keepLast.
+        was, is_now = (next(v for v in plan.verdicts if v.workload.uid == added) for plan in (before, after))
+        facts = after.facts(is_now)
+        assert was.reason == "keep-last"
+        assert (
+            facts.override.asked.value
+            < (facts.retention.after_failed if facts.failed else facts.retention.after_succeeded).value
+        )
+
+
+def without_annotations(inventory):
+    def bare(record):
+        return msgspec.structs.replace(record, annotations=None)
+
+    return Inventory(
+        [bare(each) for each in inventory.workloads],
+        {
+            key: replace(listing, found={uid: bare(each) for uid, each in listing.found.items()})
+            for key, listing in inventory.owners.items()
+        },
+        {name: bare(each) for name, each in inventory.namespaces.items()},
+    )
+
+
+@many
+@given(inventories(), policies, st.sampled_from([0, 60, 100_000, NEVER]), st.data())
+def test_asking_to_keep_or_for_longer_never_gets_less_than_the_policy_gives(inventory, policy, most, data):
+    plain, policy = without_annotations(inventory), replace(policy, annotations=AnnotationBounds(0, most))
+    longest = max(
+        time.value for each in (*policy.rules, policy.default) for time in (each.after_succeeded, each.after_failed)
+    )
+    asks = st.sampled_from([None, Annotations(keep="true"), Annotations(ttl="never" if longest == NEVER else "2d")])
+    asking = replace(
+        plain, workloads=[msgspec.structs.replace(w, annotations=data.draw(asks)) for w in plain.workloads]
+    )
+    assert deleted(asking, policy) <= deleted(plain, policy)
+
+
+@many
+@given(inventories(), policies, st.sampled_from([0, 60, 100_000]))
+def test_max_bounds_what_pinning_everything_gets_beyond_the_policy(inventory, policy, most):
+    plain, policy = without_annotations(inventory), replace(policy, annotations=AnnotationBounds(0, most))
+    pins = {
+        name: msgspec.structs.replace(each, annotations=Annotations("true")) for name, each in plain.namespaces.items()
+    }
+    past_max = {each.uid for each in plain.workloads if max(each.finished_at or 0, each.changed_at) + most <= NOW}
+    assert deleted(replace(plain, namespaces=pins), policy) >= deleted(plain, policy) & past_max
 
 
 @many

@@ -9,6 +9,7 @@ from kueue_gc.core.plan import decide_again
 from tests.core.planning import ago, plan_of, reasons
 from tests.lab.objects import KUEUE, finished_job, job, namespace, workload
 
+KEEP = {"kueue-gc/keep": "true"}
 TOP = {"afterFinished": "1h", "afterFailed": "2h"}
 
 
@@ -38,6 +39,9 @@ def rule(**settings):
         (TOP, False, {"kueue-gc/keep": "false"}, {"kueue-gc/keep": "true"}, {}, "never kueue-gc/keep on Job x"),
         ({"annotations": {"min": "1h"}}, False, ttl("0s"), {}, {}, "1h kueue-gc/ttl on the Workload (0s, held to annotations.min)"),
         ({"annotations": {"max": "9d"}}, False, {}, {"kueue-gc/keep": "true"}, {}, "9d kueue-gc/keep on Job x (never, held to annotations.max)"),
+        ({"afterFinished": "90d", "annotations": {"max": "30d"}}, False, KEEP, {}, {}, "90d retention.afterFinished"),
+        ({"afterFinished": "never", "annotations": {"max": "30d"}}, False, KEEP, {}, {}, "never retention.afterFinished"),
+        ({"afterFinished": "90d", "annotations": {"max": "30d"}}, False, ttl("60d"), {}, {}, "60d kueue-gc/ttl on the Workload"),
         ({"annotations": {"enabled": False}}, False, {"kueue-gc/keep": "true"}, ttl("?"), {}, "24h retention.afterFinished"),
     ],
 )  # fmt: skip
@@ -98,6 +102,22 @@ def test_counts_apply_within_groups_and_not_to_those_without_the_key(group_by, n
     plan = plan_of(HISTORY, {"retention": {"keepLast": 1, "keepAtMost": 1, "groupBy": group_by}})
     expected = dict.fromkeys(newest.split(), "keep-last") | dict.fromkeys(older.split(), "over-limit")
     assert {name: reason for name, reason in reasons(plan).items() if reason != "not-due"} == expected
+
+
+@pytest.mark.parametrize(
+    ("retention", "asked", "expected"),
+    [
+        ({"keepLast": 2}, KEEP, "keep-last keep-last expired"),
+        ({"keepLast": 2}, ttl("2d"), "keep-last keep-last expired"),
+        ({"keepLast": 2}, ttl("1h"), "expired expired expired"),
+        ({"afterFinished": "never", "keepAtMost": 1}, KEEP, "protected not-due over-limit"),
+        ({"afterFinished": "never", "keepAtMost": 0}, KEEP, "not-due not-due over-limit"),
+    ],
+)
+def test_asking_for_longer_keeps_what_the_counts_give_and_max_bounds_the_rest(retention, asked, expected):
+    runs = [finished_job("a", f"n{n}", ago(age), annotations=asked) for n, age in enumerate(("3d", "4d", "40d"))]
+    plan = plan_of(runs, {"retention": retention | {"annotations": {"max": "30d"}}})
+    assert list(reasons(plan).values()) == expected.split()
 
 
 def test_only_those_that_could_go_take_a_place_in_a_group():

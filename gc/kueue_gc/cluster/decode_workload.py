@@ -30,7 +30,7 @@ from kueue_gc.core.records import (
 )
 
 _GVK = re.compile(r"(\S*), Kind=(\w+)")
-_NAME_HASH = re.compile(r"-[0-9a-f]{5}$")
+_GENERATED_NAME = re.compile(r"([a-z0-9]+)-(.+)-[0-9a-f]{5}")  # the kind, the owner's name, a hash
 
 
 class _Resources(Wire):
@@ -90,11 +90,16 @@ class _SchedulingStats(Wire):
     evictions: list[_Eviction] | None = None
 
 
+class _RequeueState(Wire):
+    count: int | None = None
+
+
 class _Status(Wire):
     conditions: list[_Condition] | None = None
     admission: _Admission | None = None
     admission_checks: list[_Check] | None = None
     scheduling_stats: _SchedulingStats | None = None
+    requeue_state: _RequeueState | None = None
 
 
 class _Workload(Wire):
@@ -125,9 +130,7 @@ class WorkloadDecoder:
 
     def _record(self, wire: _Workload, size: int) -> Workload:
         meta, spec, status = wire.metadata, wire.spec or _Spec(), wire.status or _Status()
-        created_at = seconds(meta.creation_timestamp)
-        if created_at is None:
-            raise ValueError("it has no creation time")
+        created_at = seconds(meta.creation_timestamp) or 0.0
         conditions = status.conditions or []
         if len({each.type for each in conditions}) < len(conditions):
             raise ValueError("it has two conditions of one type")
@@ -177,8 +180,10 @@ class WorkloadDecoder:
         uid = meta.label(KUEUE + "job-uid")
         if not uid:
             return ()
-        prefix, _, rest = meta.name.partition("-")
-        name = meta.annotation(KUEUE + "job-owner-name") or _NAME_HASH.sub("", rest) or meta.name
+        # A prebuilt Workload can be called anything, so only a name of Kueue's own form tells the kind.
+        generated = _GENERATED_NAME.fullmatch(meta.name)
+        prefix, rest = generated.groups() if generated else ("", meta.name)
+        name = meta.annotation(KUEUE + "job-owner-name") or rest
         if (gvk := meta.annotation(KUEUE + "job-owner-gvk")) is not None:
             kinds = [kind_of(*match.groups())] if (match := _GVK.fullmatch(gvk)) else []
         else:
@@ -194,6 +199,7 @@ def unreadable_workload(raw: msgspec.Raw, why: str) -> Workload:
 
 def _progress(meta: Metadata, status: _Status) -> AdmissionProgress:
     evictions = (status.scheduling_stats and status.scheduling_stats.evictions) or ()
+    requeues = (status.requeue_state and status.requeue_state.count) or 0  # all that older versions count
     return AdmissionProgress(
         conditions=tuple(
             Condition(
@@ -213,6 +219,7 @@ def _progress(meta: Metadata, status: _Status) -> AdmissionProgress:
             )
             for each in status.admission_checks or ()
         ),
+        evictions=max(requeues, sum(each.count for each in evictions)),
         check_evictions=sum(each.count for each in evictions if each.reason == "AdmissionCheck"),
         gated=bool(meta.annotation(KUEUE + "admission-gated-by")),
     )

@@ -15,8 +15,22 @@ Place = tuple[str, Annotations]
 
 
 class Override(Struct, frozen=True):
-    ttl: Setting[float] | None = None
+    ttl: Setting[float] | None = None  # within annotations.min and annotations.max
     invalid: str | None = None
+    asked: Setting[float] | None = None  # as it was written
+
+    def time_to_live(self, by_policy: Setting[float]) -> Setting[float]:
+        """`annotations.max` bounds only what is asked beyond the policy."""
+        if not (self.ttl and self.asked):
+            return by_policy
+        within_policy = min(by_policy, self.asked, key=lambda each: each.value)
+        return max(self.ttl, within_policy, key=lambda each: each.value)
+
+    def leaves_the_counts(self, by_policy: Setting[float]) -> bool:
+        """Whether it asks to go sooner than the policy says, and within `annotations.max`: it then gets just that."""
+        return bool(
+            self.ttl and self.asked and self.asked.value < by_policy.value and self.asked.value <= self.ttl.value
+        )
 
 
 def parse_keep(text: str) -> bool:
@@ -48,7 +62,7 @@ def read_override(levels: Iterable[Iterable[Place]], bounds: AnnotationBounds) -
                 invalid = invalid or f"{TTL} on {place}: {error}"
         ttl = ttl or max(asked, key=lambda setting: setting.value, default=None)
     chosen = keep or ttl
-    return Override(_clamp(chosen, bounds) if chosen else None, invalid)
+    return Override(_clamp(chosen, bounds) if chosen else None, invalid, chosen)
 
 
 def _clamp(asked: Setting[float], bounds: AnnotationBounds) -> Setting[float]:

@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from kueue_gc.core.durations import NEVER
+from kueue_gc.core.evidence import quiet_since
 from kueue_gc.core.facts import Group, WorkloadFacts
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import WORKLOAD, State, Workload
@@ -94,7 +95,7 @@ def check_safety(facts: WorkloadFacts, policy: Policy, now: float) -> Verdict | 
     if facts.pods_may_run:  # 6
         return verdict(Reason.PODS_RUNNING)
     if facts.orphan:  # 7, 8
-        due_at = workload.changed_at + max(policy.orphans_after.value, asked.value if asked else 0)
+        due_at = quiet_since(workload) + max(policy.orphans_after.value, asked.value if asked else 0)
         return verdict(Reason.ORPHANED if due_at <= now else Reason.NOT_DUE, due_at)
     if workload.finished_at is None:  # 9
         return verdict(Reason.ACTIVE if workload.active else Reason.DEACTIVATED)
@@ -124,7 +125,10 @@ def apply_retention(facts: WorkloadFacts, now: float, rank: Rank | None) -> Verd
     if expires_at <= now:  # 13
         return verdict(Reason.EXPIRED, max(expires_at, (rank and rank.left_keep_last_at) or expires_at))
     if rank and rank.passed_keep_at_most_at is not None:  # 14
-        return verdict(Reason.OVER_LIMIT, rank.passed_keep_at_most_at)
+        asked_until = workload.finished_at + facts.override.ttl.value if facts.override.ttl else 0
+        if asked_until <= now:
+            return verdict(Reason.OVER_LIMIT, max(asked_until, rank.passed_keep_at_most_at))
+        expires_at = asked_until
     return verdict(Reason.PROTECTED if expires_at == NEVER else Reason.NOT_DUE, expires_at)  # 15
 
 

@@ -7,6 +7,10 @@ from kueue_gc.core.records import JOB, POD, UNRECOGNISED, Owner, OwnerRef, State
 
 POD_GROUP = "pod group"
 
+# Kueue writes these as it evicts and admits, whether or not there is an owner.
+_CHURNING_CONDITIONS = frozenset({"QuotaReserved", "Admitted", "Evicted", "Preempted", "Requeued"})
+_REPEATED_EVICTIONS = 2
+
 
 class OwnerStatus(Struct, frozen=True):
     """One owner, as it was found. The pods of a group are one owner together."""
@@ -88,6 +92,18 @@ def _resolve_group(workload: Workload, owners: list[OwnerStatus], pods: Listing)
 
 def is_orphan(owners: tuple[OwnerStatus, ...]) -> bool:
     return bool(owners) and all(owner.state is State.GONE for owner in owners)
+
+
+def quiet_since(workload: Workload) -> float:
+    """When an orphan last showed a sign of life, since nothing records when its owner went. 0 if nothing says.
+
+    Kueue admits an unfinished orphan, waits in vain for its pods, evicts it, and so on for ever. That is no such sign.
+    """
+    progress = workload.progress
+    if workload.finished_at is not None or not progress or progress.evictions < _REPEATED_EVICTIONS:
+        return workload.changed_at
+    changes = (each.since or 0 for each in progress.conditions if each.type not in _CHURNING_CONDITIONS)
+    return max([workload.created_at, *changes])
 
 
 def may_account_for_pods(workload: Workload) -> bool:

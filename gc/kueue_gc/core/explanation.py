@@ -5,6 +5,7 @@ from typing import assert_never
 
 from kueue_gc.core.decision import Reason, Verdict
 from kueue_gc.core.durations import format_age, format_duration
+from kueue_gc.core.evidence import quiet_since
 from kueue_gc.core.facts import WorkloadFacts
 from kueue_gc.core.policy import Policy, Setting
 from kueue_gc.core.records import State
@@ -39,6 +40,8 @@ def deciding_setting(verdict: Verdict, facts: WorkloadFacts, policy: Policy) -> 
     if verdict.reason not in (Reason.PROTECTED, Reason.ORPHANED, Reason.NOT_DUE, Reason.EXPIRED):
         return None
     ttl = facts.ttl
+    if verdict.reason is Reason.NOT_DUE and verdict.rank and verdict.rank.passed_keep_at_most_at is not None:
+        ttl = facts.override.ttl or ttl  # only the annotation stands between it and keepAtMost
     if facts.orphan and verdict.reason is not Reason.PROTECTED:
         asked = facts.override.ttl
         ttl = asked if asked and asked.value > policy.orphans_after.value else policy.orphans_after
@@ -64,7 +67,7 @@ def detail(verdict: Verdict, facts: WorkloadFacts, policy: Policy, now: float) -
         case Reason.PODS_RUNNING:
             return f"its owner is gone, but it holds quota and {facts.pods_may_run}"
         case Reason.ORPHANED | Reason.NOT_DUE if facts.orphan:
-            return f"its owner is gone; quiet for {format_age(now - workload.changed_at)}; {says}"
+            return f"its owner is gone; quiet for {format_age(now - quiet_since(workload))}; {says}"
         case Reason.ORPHANED | Reason.NOT_DUE | Reason.EXPIRED:
             return f"{_ended(facts, now)}; {says}"
         case Reason.KEEP_LAST | Reason.OVER_LIMIT:

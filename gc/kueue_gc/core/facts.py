@@ -5,7 +5,14 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from kueue_gc.core.annotations import Override, read_override
-from kueue_gc.core.evidence import OwnerStatus, is_orphan, may_account_for_pods, pods_may_run, resolve_owners
+from kueue_gc.core.evidence import (
+    OwnerStatus,
+    is_orphan,
+    may_account_for_pods,
+    pods_may_run,
+    quiet_since,
+    resolve_owners,
+)
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy, Retention, Setting
 from kueue_gc.core.records import State, Workload
@@ -21,6 +28,7 @@ class Group(Struct, frozen=True):
     rule: str | None
     namespace: str | None
     key: str
+    annotated: bool = False  # those with an annotated time to live: they are ranked among the rest, but take no place
 
 
 class WorkloadFacts(Struct, frozen=True):
@@ -69,10 +77,13 @@ def gather_facts(workload: Workload, inventory: Inventory, policy: Policy) -> Wo
             override = read_override(levels, policy.annotations)
 
     orphan = is_orphan(owners)
+    if orphan and not quiet_since(workload):
+        unreadable = unreadable or "its owner is gone, and it has no time that shows how long it has been quiet"
     ended = [owner.state for owner in owners if owner.state.done]
     failed = State.FAILED in ended if ended else workload.finish_reason in _FAILURE_REASONS
     retention = policy.retention_for(workload, labels)
-    counted = retention.counts and not override.ttl and not orphan
+    by_policy = retention.after_failed if failed else retention.after_succeeded
+    counted = retention.counts and not orphan and not override.leaves_the_counts(by_policy)
     return WorkloadFacts(
         workload=workload,
         owners=owners,
@@ -82,8 +93,8 @@ def gather_facts(workload: Workload, inventory: Inventory, policy: Policy) -> Wo
         pods_may_run=pods_may_run(workload, inventory) if orphan and may_account_for_pods(workload) else None,
         override=override,
         retention=retention,
-        ttl=override.ttl or (retention.after_failed if failed else retention.after_succeeded),
-        group=_group(workload, owners, labels, retention) if counted else None,
+        ttl=override.time_to_live(by_policy),
+        group=_group(workload, owners, labels, retention, bool(override.ttl)) if counted else None,
     )
 
 
@@ -113,7 +124,11 @@ def _selected(
 
 
 def _group(
-    workload: Workload, owners: tuple[OwnerStatus, ...], labels: Mapping[str, str], retention: Retention
+    workload: Workload,
+    owners: tuple[OwnerStatus, ...],
+    labels: Mapping[str, str],
+    retention: Retention,
+    annotated: bool,
 ) -> Group | None:
     by = retention.group_by.value
     key: str | None
@@ -129,4 +144,4 @@ def _group(
         key = labels.get(by.removeprefix("label:"))
     if key is None:
         return None
-    return Group(retention.rule, None if by == "clusterQueue" else workload.namespace, key)
+    return Group(retention.rule, None if by == "clusterQueue" else workload.namespace, key, annotated)

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from msgspec import structs
+
 from kueue_gc.core.decision import Action, Rank, Verdict, apply_retention, check_safety, decide
 from kueue_gc.core.facts import Group, WorkloadFacts, gather_facts
 from kueue_gc.core.inventory import Inventory
@@ -49,8 +51,9 @@ def make_plan(inventory: Inventory, policy: Policy, now: float) -> Plan:
 
     retentions = {each.rule: each for each in (*policy.rules, policy.default)}
     for group, members in groups.items():
-        for workload, rank in _ranked(group, members, retentions[group.rule]):
-            if facts := gather_facts(workload, inventory, policy):
+        others = groups.get(structs.replace(group, annotated=False), []) if group.annotated else []
+        for workload, rank in _ranked(group, members + others, retentions[group.rule]):
+            if (facts := gather_facts(workload, inventory, policy)) and facts.group == group:
                 verdicts.append(apply_retention(facts, now, rank))
 
     verdicts.sort(key=lambda verdict: verdict.workload.name)

@@ -77,12 +77,13 @@ class AdmissionCheckState(Struct, frozen=True, gc=False):
 
 
 class AdmissionProgress(Struct, frozen=True, gc=False):
-    """How far an unfinished Workload has come. Only the audit reads it."""
+    """How far an unfinished Workload has come."""
 
     conditions: tuple[Condition, ...] = ()
     checks: tuple[AdmissionCheckState, ...] = ()
     check_evictions: int = 0
     gated: bool = False
+    evictions: int = 0  # for any reason
 
 
 class Workload(Struct, frozen=True, gc=False):
@@ -92,7 +93,7 @@ class Workload(Struct, frozen=True, gc=False):
     resource_version: str = ""
     size: int = 0
     unreadable: str | None = None  # why; the fields below are then blank
-    created_at: float = 0.0
+    created_at: float = 0.0  # 0 if it was trimmed from a dump
     admitted_at: float | None = None
     finished_at: float | None = None
     changed_at: float = 0.0  # the latest of its creation and its conditions' transitions
