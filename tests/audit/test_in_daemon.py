@@ -4,10 +4,15 @@ from pathlib import Path
 
 import pytest
 
+from kueue_gc.audit.auditor import Auditor
+from kueue_gc.audit.outage import OutageCheck
+from kueue_gc.cluster.connection import connect
+from tests.core.planning import settings_of
+from tests.lab.api import ref
 from tests.lab.control_plane import Lab
 from tests.lab.objects import finished_job, workload
 from tests.lab.product import Daemon
-from tests.lab.queues import cluster_queue, local_queue, micro_time
+from tests.lab.queues import cluster_queue, kueue_lease, local_queue, micro_time
 from tests.lab.web import WebServer
 
 SECRET = "/services/T000/B000/s3cr3t"
@@ -122,6 +127,59 @@ def test_a_breach_is_posted_only_after_audit_for_and_again_after_repeat_after(la
         events = [each["event"] for each in daemon.logs()]
     assert events[: events.index("notification_sent")].count("queue_audited") >= 2
     assert ["Still" in text for text in slack.messages[:2]] == [False, True]
+
+
+def test_a_route_that_fails_holds_up_no_other_and_is_told_once_it_works(lab, slack, set_pending, tmp_path):
+    lab.load(cluster_queue("cpu", pending=70))
+    routes = [{"clusterQueues": [f"{name}*"], "webhookUrlFile": str(tmp_path / name)} for name in ("gpu", "cpu")]
+    (tmp_path / "cpu").write_text(slack.url)
+    settings = config(audit={"clearAfter": "1h"}) | {"slack": {"routes": routes}}
+    with WebServer() as gpu_team, Daemon(settings, lab.kubeconfig) as daemon:
+        assert "slack.routes[0]" in daemon.wait_for_log("notification_failed")["error"]
+        daemon.wait_for_log("notification_sent", about={"cpu": ["pending"]})
+        (tmp_path / "gpu").write_text(gpu_team.url)
+        daemon.wait_for_log("notification_sent", count=2)
+        lab.api.delete("ClusterQueue", None, "cpu")
+        more_audits(daemon, 3)
+    assert [["`gpu`" in text, "`cpu`" in text] for text in gpu_team.messages] == [[True, False]]
+    assert [["`gpu`" in text, "`cpu`" in text] for text in slack.messages] == [[False, True]]
+
+
+def test_an_outage_of_kueue_is_told_without_waiting_for_the_next_audit(lab, namespace, slack, set_pending):
+    set_pending(0)
+    lease = kueue_lease(renewed=0)
+    lease["metadata"]["namespace"] = namespace
+    lab.load(lease)
+    rarely = {"schedule": "1h", "for": "15m", "kueueNamespace": namespace}
+    with Daemon(config(slack, rarely), lab.kubeconfig) as daemon:
+        daemon.wait_for_log("queue_audited")
+        assert daemon.metric("audit_findings", kind="kueue-down") == 0
+        lab.api.patch(*ref(lease), {"spec": {"renewTime": micro_time(80)}})  # in place of waiting that long
+        daemon.wait_for_log("notification_sent", about={"Kueue": ["kueue-down"]})
+        assert daemon.metric("audit_findings", kind="kueue-down") == 1
+        assert [len(daemon.logs(event)) for event in ("audit_finding", "queue_audited")] == [1, 2]
+    assert ["kueue-down" in text for text in slack.messages] == [True]
+
+
+def test_between_audits_only_a_change_in_kueues_lease_asks_for_another(lab, proxy, namespace):
+    lease = kueue_lease(renewed=80)
+    lease["metadata"]["namespace"] = namespace
+    lab.load(lease)
+    settings = settings_of(f"audit: {{kueueNamespace: {namespace}}}")
+    cluster = connect(proxy.kubeconfig, None, 30)
+    proxy.on("GET", "/clusterqueues$").answer(403)
+    audit = Auditor().audit(cluster, settings)
+    assert (audit.blind, [each.kind for each in audit.findings]) == (True, ["kueue-down"])
+
+    check = OutageCheck(audit)
+    assert not check.changed(cluster, settings)
+    lab.api.patch(*ref(lease), {"spec": {"renewTime": micro_time(0)}})
+    assert check.changed(cluster, settings)
+
+    proxy.on("GET", "/leases/").answer(403)
+    before = len(proxy.seen("GET", "/leases/"))
+    assert [check.changed(cluster, settings) for _ in range(3)] == [False] * 3
+    assert len(proxy.seen("GET", "/leases/")) == before + 1, "a refusal is not repeated"
 
 
 def test_a_long_sweep_does_not_delay_the_audit(lab, namespace, set_pending):

@@ -10,7 +10,7 @@ import pytest
 
 from kueue_gc.audit.messages import LONGEST_MESSAGE, audit_messages, notice_messages
 from kueue_gc.audit.notify import post_audit
-from kueue_gc.audit.rules.alerts import Alerts
+from kueue_gc.audit.rules.alerts import Alerts, Patience
 from kueue_gc.config.audit import SlackSettings
 from kueue_gc.slack.webhook import Slack, SlackError
 from tests.audit.auditing import NAMESPACE, audit_of
@@ -29,6 +29,10 @@ STATES = {
     "blind": lambda at: audit_of(cluster_queues=None, at=at),
     "deleted": lambda at: audit_of(at=at),
     "down": lambda at: audit_of(kueue_leads_until=-100, at=at),
+    "down-pending": lambda at: audit_of(cluster_queue("q", pending=60), kueue_leads_until=-100, at=at),
+    "down-blind": lambda at: audit_of(cluster_queues=None, kueue_leads_until=-100, at=at),
+    "inactive": lambda at: audit_of(cluster_queue("q", active=False), at=at),
+    "inactive-pending": lambda at: audit_of(cluster_queue("q", active=False, pending=60), at=at),
     "no-lease": lambda at: audit_of(kueue_leads_until=None, at=at),
 }
 
@@ -46,24 +50,63 @@ STATES = {
         ("pending blind pending", 2, math.inf, "- - change"),
         ("pending deleted deleted", 0, math.inf, "change recovery -"),
         ("down no-lease down fine", 0, math.inf, "change - - recovery"),
+        ("fine down down fine", 900, math.inf, "- change - recovery"),
+        ("pending down-blind down-blind", 0, math.inf, "change change -"),
     ],
 )
 def test_slack_hears_of_each_change_reminder_and_real_recovery_once(states, hold_for, repeat_after, posts):
+    assert posts_in(states, Patience(hold_for, 0, repeat_after)) == posts
+
+
+@pytest.mark.parametrize(
+    ("states", "hold_for", "posts"),
+    [
+        ("pending fine pending fine fine pending", 0, "change - - - - -"),
+        ("pending fine fine fine pending", 0, "change - - recovery change"),
+        ("both full full full", 0, "change - - change"),
+        ("pending full full full", 0, "change change - change"),
+        ("pending fine blind fine fine fine", 0, "change - - - - recovery"),
+        ("pending deleted deleted deleted", 0, "change - - recovery"),
+        ("pending fine pending fine pending", 1, "- - - - -"),
+        ("pending pending fine pending fine fine fine", 1, "- change - - - - recovery"),
+    ],
+)
+def test_a_posted_problem_is_gone_only_once_it_was_seen_to_stay_away_for_clear_after(states, hold_for, posts):
+    assert posts_in(states, Patience(hold_for, clear_after=2)) == posts
+
+
+@pytest.mark.parametrize(
+    ("states", "same_webhook", "posts"),
+    [
+        ("down down-pending down-pending fine", True, "change - - recovery"),
+        ("down down-pending pending", True, "change - recovery+change"),
+        ("down down-pending", False, "change change"),
+        ("down-pending", True, "change+change"),
+        ("inactive inactive-pending fine", True, "change - recovery"),
+        ("inactive inactive-pending pending", True, "change - change"),
+    ],
+)
+def test_the_effects_of_a_cause_that_was_posted_are_news_only_if_they_outlast_it(states, same_webhook, posts):
+    assert posts_in(states, Patience(), lambda subject: same_webhook or subject is None) == posts
+
+
+def posts_in(states, *options):
+    """What is posted after each of these audits, which are a second apart."""
     alerts, seen = Alerts(), []
     for at, state in enumerate(states.split()):
         alerts.observe(audit := STATES[state](at))
-        notices = list(alerts.due(audit, hold_for, repeat_after))
+        notices = list(alerts.due(audit, *options))
         for _, told in notice_messages(audit, None, notices):
             for notice in told:
                 alerts.mark_posted(notice, at)
         seen.append("+".join(notice.occasion.name.lower() for notice in notices) or "-")
-    assert seen == posts.split()
+    return " ".join(seen)
 
 
 def first_messages(audit, cluster="prod"):
     alerts = Alerts()
     alerts.observe(audit)
-    return list(notice_messages(audit, cluster, alerts.due(audit, 0, math.inf)))
+    return list(notice_messages(audit, cluster, alerts.due(audit, Patience())))
 
 
 def test_a_message_has_the_cluster_the_queue_each_figure_beside_its_threshold_and_the_time():
@@ -94,8 +137,32 @@ def test_many_queues_with_long_findings_are_split_into_messages_that_slack_takes
     queues = [cluster_queue(f"{n}-{'q' * 240}", pending=99, checks=names[: n % 6]) for n in range(60)]
     messages = first_messages(audit_of(*queues, *checks), "&" * 1000)
     assert max(len(text) for text, _ in messages) <= LONGEST_MESSAGE
-    assert len({notice.subject for text, told in messages for notice in told if notice.subject in text}) == 60
+    assert len({notice.subject for _, told in messages for notice in told}) == 60
+    assert re.findall(r"(\d+) ClusterQueues", "".join(text for text, _ in messages)) == ["10", "50"]
     assert not any(re.search("&(?!amp;|lt;|gt;)", text) for text, _ in messages)
+
+
+@pytest.mark.parametrize("count", [2, 200])
+def test_one_check_that_blocks_many_queues_is_one_short_message_with_a_count(count):
+    check = admission_check("capacity", active=False)
+    queues = [cluster_queue(f"team-{n}", pending=60 * (n % 2), checks=["capacity"]) for n in range(count)]
+    ((text, told),) = first_messages(audit_of(check, *queues))
+    assert f"*ALERT* {count} ClusterQueues: check-inactive, pending in {count // 2}\n`team-0`, `team-1`" in text
+    assert (len(told), text.count("AdmissionCheck capacity is not Active")) == (count, 1)
+    assert len(text) < 1500
+
+
+def test_a_few_queues_with_troubles_of_their_own_each_keep_their_figures():
+    ((text, _),) = first_messages(audit_of(*(cluster_queue(f"q{n}", pending=60 + n) for n in range(3))))
+    assert re.findall(r"Pending Workloads: \*(\d+)\*", text) == ["60", "61", "62"]
+
+
+@pytest.mark.parametrize(("troubled", "shown"), [(1, "Pending Workloads: *60*"), (150, "up to *209* (threshold 50)")])
+def test_a_whole_audit_of_many_queues_is_one_message(troubled, shown):
+    queues = [cluster_queue(f"q{n}", pending=60 + n if n < troubled else 0) for n in range(200)]
+    (text,) = audit_messages(audit_of(*queues), None)
+    assert shown in text
+    assert f"*NOMINAL* {200 - troubled} ClusterQueues" in text
 
 
 @pytest.fixture

@@ -1,7 +1,10 @@
 """Makes audits, and remembers the last scrape so that the next one can tell what is recent."""
 
+from contextlib import suppress
 from dataclasses import replace
 
+from kueue_gc.api.errors import ClusterError
+from kueue_gc.audit.outage import read_kueue_lease
 from kueue_gc.audit.policy import to_audit_policy
 from kueue_gc.audit.reading import read_snapshot
 from kueue_gc.audit.rules.audit import Audit, make_audit
@@ -20,6 +23,9 @@ class Auditor:
     def audit(self, cluster: Cluster, settings: Settings) -> Audit:
         """What cannot be read is in the result. Only StoppedError is raised."""
         snapshot = read_snapshot(cluster, to_policy(settings), settings.audit.kueue_namespace)
+        if snapshot.cluster_queues is None:  # an outage of Kueue, and so of its conversion webhook, may be why
+            with suppress(ClusterError):
+                snapshot = replace(snapshot, kueue_leads_until=read_kueue_lease(cluster, settings))
         url = settings.audit.metrics_url
         if url and snapshot.cluster_queues is not None:
             snapshot = self._with_scrape(snapshot, settings, url)

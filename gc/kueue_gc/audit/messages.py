@@ -1,13 +1,15 @@
 """An audit as Slack messages. Text from the cluster is escaped and set as code, so it can mention nobody."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, groupby
 
 from kueue_gc.audit.document import WORST_FEW
-from kueue_gc.audit.rules.alerts import Notice, Occasion
+from kueue_gc.audit.rules.alerts import Notice, Occasion, Problems
 from kueue_gc.audit.rules.audit import Audit, AuditStatus, QueueAudit
-from kueue_gc.audit.rules.findings import Finding, by_kind
+from kueue_gc.audit.rules.findings import Finding, FindingKind, by_kind
 from kueue_gc.audit.rules.queue_checks import Check
-from kueue_gc.audit.text import evidence, figure, headline, mean_wait, threshold
+from kueue_gc.audit.text import causes, counted, evidence, figure, headline, mean_wait, threshold
 from kueue_gc.console.text import printable
 from kueue_gc.core.durations import format_time
 
@@ -25,34 +27,111 @@ _TITLES = {
 
 
 def notice_messages(audit: Audit, cluster: str | None, notices: Iterable[Notice]) -> Iterator[tuple[str, list[Notice]]]:
-    """As few messages as hold the notices, each with those that it tells of."""
+    """As few messages as hold the notices, each with those that it tells of. One cause gets one section."""
     queues = {queue.name: queue for queue in audit.queues if queue.exists}
-    notices, sections = list(notices), []
-    for notice in notices:
-        title = f"{_TITLES[notice.occasion]} {_subject(notice.subject)}"
-        title += f": {', '.join(sorted(notice.problems))}" if notice.problems else ""
-        title += f" (cleared: {', '.join(sorted(notice.cleared))})" if notice.cleared else ""
-        if notice.subject is None:
-            sections.append(_section([title], audit.loose_findings))
-        elif queue := queues.get(notice.subject):
-            sections.append(_section([title, *_figures(queue)], queue.findings))
-        else:
-            sections.append(f"{title}\nIt was deleted, or is no longer audited.")
+    groups = list(_grouped(notices, queues))
+    sections = [
+        _about_one(group[0], audit, queues) if len(group) == 1 else _about_many(group, queues) for group in groups
+    ]
     for text, indexes in _packed(sections, _footer(audit, cluster)):
-        yield text, [notices[index] for index in indexes]
+        yield text, [notice for index in indexes for notice in groups[index]]
+
+
+def _grouped(notices: Iterable[Notice], queues: Mapping[str, QueueAudit]) -> Iterator[list[Notice]]:
+    """Queues go together if one object is to blame for them all, or if many have the same trouble."""
+    alike: dict[tuple[Occasion, str | None], list[Notice]] = {}
+    for notice in notices:
+        if notice.subject is None:
+            yield [notice]
+        else:
+            alike.setdefault((notice.occasion, _first_finding(notice)), []).append(notice)
+    for (_, kind), group in alike.items():
+        blamed = [
+            {each.object for each in queue.findings if each.kind == kind}
+            for notice in group
+            if (queue := queues.get(notice.subject or ""))
+        ]
+        if len(group) > WORST_FEW or (len(blamed) == len(group) and set.intersection(*blamed)):
+            yield group
+        else:
+            yield from ([notice] for notice in group)
+
+
+def _first_finding(notice: Notice) -> str | None:
+    """The likeliest cause, since the kinds are in the order of causes before their effects."""
+    return next((kind for kind in FindingKind if kind in notice.problems), None)
+
+
+def _about_one(notice: Notice, audit: Audit, queues: Mapping[str, QueueAudit]) -> str:
+    title = _title(notice.occasion, _subject(notice.subject), sorted(notice.problems), sorted(notice.cleared))
+    if notice.subject is None:
+        return _section([title], audit.loose_findings)
+    if queue := queues.get(notice.subject):
+        return _section([title, *_figures(queue)], queue.findings)
+    return f"{title}\nIt was deleted, or is no longer audited."
+
+
+def _about_many(notices: Sequence[Notice], queues: Mapping[str, QueueAudit]) -> str:
+    def tally(sets: Iterable[Problems]) -> list[str]:
+        counts = Counter(problem for each in sets for problem in each)
+        return [name if count == len(notices) else f"{name} in {count:,}" for name, count in sorted(counts.items())]
+
+    problems, cleared = tally(each.problems for each in notices), tally(each.cleared for each in notices)
+    title = _title(notices[0].occasion, counted(len(notices), "ClusterQueue"), problems, cleared)
+    names = [each.subject or "" for each in notices]
+    troubled = [queues[name] for name in names if name in queues] if problems else []
+    return _summary(title, names, troubled)
+
+
+def _title(occasion: Occasion, subject: str, problems: Sequence[str], cleared: Sequence[str]) -> str:
+    title = f"{_TITLES[occasion]} {subject}"
+    title += f": {', '.join(problems)}" if problems else ""
+    return title + (f" (cleared: {', '.join(cleared)})" if cleared else "")
+
+
+def _summary(title: str, names: Sequence[str], troubled: Sequence[QueueAudit]) -> str:
+    """Many queues in one section: their names, the worst figure of each check, and each finding once."""
+    lines = [title, _listed(names)]
+    for check in Check:
+        if breached := [queue for queue in troubled if check in queue.breaches]:
+            worst = max(breached, key=lambda queue: queue.figures.values[check] or 0)
+            limit, name = threshold(worst, check), _code(worst.name, _LONGEST_NAME)
+            lines.append(f"• {_LABELS[check]}: up to *{figure(worst, check)}* (threshold {limit}) in {name}")
+    waiting = sum((Counter(queue.waiting_by_cause or {}) for queue in troubled), Counter())
+    if waiting:
+        lines.append(f"• Waiting: {', '.join(f'{count:,} {cause}' for cause, count in waiting.most_common())}")
+    once = {(each.kind, each.object): each for queue in troubled for each in queue.findings}
+    return _section(lines, list(once.values()))
+
+
+def _listed(names: Sequence[str]) -> str:
+    codes = [_code(name, _LONGEST_NAME) for name in names]
+    shown = sum(length <= _LONGEST_LINE for length in accumulate(len(code) + 2 for code in codes))
+    rest = f", and {len(names) - shown:,} more, which `kueue-gc audit` lists" if shown < len(names) else ""
+    return ", ".join(codes[:shown]) + rest
 
 
 def audit_messages(audit: Audit, cluster: str | None) -> list[str]:
-    """A whole audit, whatever its status. The queues that are in trouble come first."""
+    """A whole audit, whatever its status. The queues in trouble come first, and are summed up if they are many."""
     sections = ["\n".join([f"*{headline(audit)}*", *(_code(error) for error in audit.errors[:WORST_FEW])])]
     if loose := audit.loose_findings:
         sections.append(_section([f"*{AuditStatus.ALERT}* {_subject(None)}"], loose))
+    footer = _footer(audit, cluster)
     queues = sorted(audit.queues, key=lambda queue: list(AuditStatus).index(queue.status))
-    for queue in queues[:_MOST_QUEUES]:
-        sections.append(_section([f"*{queue.status}* {_subject(queue.name)}", *_figures(queue)], queue.findings))
-    if len(queues) > _MOST_QUEUES:
-        sections.append(f"And {len(queues) - _MOST_QUEUES:,} more, which `kueue-gc audit` lists.")
-    return [text for text, _ in _packed(sections, _footer(audit, cluster))]
+    each_queue = [
+        _section([f"*{queue.status}* {_subject(queue.name)}", *_figures(queue)], queue.findings)
+        for queue in queues[:_MOST_QUEUES]
+    ]
+    if len(queues) <= _MOST_QUEUES and len(whole := list(_packed([*sections, *each_queue], footer))) == 1:
+        return [whole[0][0]]
+    for status, group in groupby(queues, key=lambda queue: queue.status):
+        alike = list(group)
+        if status is AuditStatus.ALERT and len(alike) <= WORST_FEW:
+            sections += each_queue[: len(alike)]
+        else:
+            title = f"*{status}* {counted(len(alike), 'ClusterQueue')}"
+            sections.append(_summary(title, [queue.name for queue in alike], alike))
+    return [text for text, _ in _packed(sections, footer)]
 
 
 def _packed(sections: Sequence[str], footer: str) -> Iterator[tuple[str, range]]:
@@ -80,6 +159,8 @@ def _figures(queue: QueueAudit) -> Iterator[str]:
         behind = evidence(queue, check) if breached else None
         line = f"• {label}: {value} (threshold {threshold(queue, check)})"
         yield f"{line} {_code(behind, _LONGEST_NAME)}" if behind else line
+    if waiting := causes(queue):
+        yield f"• Waiting: {waiting}"
     if mean := mean_wait(queue):
         span = "the previous audit" if queue.figures.admissions.recent else "Kueue started"
         yield f"• Mean wait of those admitted since {span}: {mean}"

@@ -21,4 +21,6 @@ def _overridden(settings: AuditSettings, override: AuditOverride) -> AuditSettin
 
 def _thresholds(settings: AuditSettings) -> Thresholds:
     percent = settings.quota_exhaustion_percent if settings.alert_on_quota_exhaustion else None
-    return Thresholds(settings.max_pending_workloads, settings.max_admission_wait, percent)
+    return Thresholds(
+        settings.max_pending_workloads, settings.max_admission_wait, percent, settings.quota_needs_pending
+    )

@@ -10,7 +10,8 @@ from kueue_gc.audit.auditor import Auditor
 from kueue_gc.audit.document import log_audit
 from kueue_gc.audit.gauges import AuditGauges
 from kueue_gc.audit.messages import notice_messages
-from kueue_gc.audit.rules.alerts import Alerts, Notice
+from kueue_gc.audit.outage import OutageCheck
+from kueue_gc.audit.rules.alerts import Alerts, Notice, Patience
 from kueue_gc.audit.rules.audit import Audit
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.config.audit import Webhook
@@ -28,6 +29,7 @@ class Auditing:
         self._gauges = AuditGauges(metrics.registry)
         self._auditor = Auditor()
         self._slacks: dict[Webhook, Slack] = {}
+        self._outage: OutageCheck | None = None
         self._lock = threading.Lock()  # for the next two
         self._alerts = Alerts()
         self._latest: tuple[Audit, Settings, str | None] | None = None
@@ -45,8 +47,15 @@ class Auditing:
         if not (settings.audit.enabled and self._is_leader()):
             self._withdraw()
 
+    def kueue_changed(self, cluster: Cluster, settings: Settings) -> bool:
+        """Whether Kueue has gone down or come back since the last audit, so that the next one should not wait."""
+        outage = self._outage
+        return bool(outage and outage.changed(cluster, settings))
+
     def _audit(self, cluster: Cluster, settings: Settings) -> None:
+        self._outage = None  # or a slow audit would be asked for again while it runs
         audit = self._auditor.audit(cluster, settings)
+        self._outage = OutageCheck(audit)
         self._gauges.show(audit)
         if not audit.errors:
             self._metrics.last_success.labels("audit").set_to_current_time()
@@ -59,6 +68,7 @@ class Auditing:
     def _withdraw(self) -> None:
         self._gauges.show(None)
         self._metrics.forget_success("audit")
+        self._outage = None
         self._auditor = Auditor()  # its last scrape would no longer be that of the previous audit
         with self._lock:
             self._latest = None
@@ -69,9 +79,11 @@ class Auditing:
             if not (self._latest and self._latest[1].slack.configured and self._is_leader()):
                 return
             audit, settings, cluster = self._latest
-            notices = list(self._alerts.due(audit, settings.audit.for_, settings.slack.repeat_after))
+            patience = Patience(settings.audit.for_, settings.audit.clear_after, settings.slack.repeat_after)
+            route = settings.slack.webhook_for
+            notices = list(self._alerts.due(audit, patience, lambda subject: route(subject) == route(None)))
         for webhook in settings.slack.webhooks:
-            routed = [notice for notice in notices if settings.slack.webhook_for(notice.subject) == webhook]
+            routed = [notice for notice in notices if route(notice.subject) == webhook]
             self._tell(webhook, audit, cluster, routed, stop)
 
     def _tell(

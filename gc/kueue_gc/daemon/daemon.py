@@ -9,6 +9,7 @@ from typing import Any
 import structlog
 
 from kueue_gc import __version__
+from kueue_gc.audit import outage
 from kueue_gc.config.schedule import Cron, parse_schedule
 from kueue_gc.core.errors import OperationError
 from kueue_gc.daemon import sweeping
@@ -42,7 +43,8 @@ class Daemon:
         self._sweeps = Task("sweep", self._sweep)
         self._audits = Task("audit", self._audit)
         self._auditing = Auditing(self._metrics, self._leadership.is_leader)
-        self._tasks = [self._sweeps, self._audits, self._auditing.posts]
+        self._outage_checks = Task("outage check", self._check_for_outage)
+        self._tasks = [self._sweeps, self._audits, self._outage_checks, self._auditing.posts]
         self._probes = Probes(self._tasks)
 
     def connect(self, kubeconfig: Path | None, context: str | None) -> None:
@@ -93,6 +95,7 @@ class Daemon:
         schedules = {self._sweeps: settings.schedule}
         if settings.audit.enabled:
             schedules[self._audits] = settings.audit.schedule
+            schedules[self._outage_checks] = outage.CHECK_EVERY
         self._timetable.replace(schedules, settings.time_zone)
 
     def _brakes(self) -> list[Brake]:
@@ -121,6 +124,10 @@ class Daemon:
 
     def _audit(self, stop: threading.Event) -> None:
         self._auditing.run(self._connection.for_audits, self._config.settings)
+
+    def _check_for_outage(self, stop: threading.Event) -> None:
+        if self._auditing.kueue_changed(self._connection.for_audits, self._config.settings):
+            self._audits.trigger()
 
     def _change_role(self, leading: bool) -> None:
         """A new leader starts at once. On a standby, a run only withdraws the task's figures."""

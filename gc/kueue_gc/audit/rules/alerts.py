@@ -1,13 +1,27 @@
 """Which audits are news: a change in a queue's problems, a reminder, or a recovery."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from kueue_gc.audit.rules.audit import Audit
+from kueue_gc.audit.rules.findings import FindingKind
+from kueue_gc.audit.rules.queue_checks import Check
 
 Subject = str | None  # a ClusterQueue's name, or None for the findings that have no queue
 Problems = frozenset[str]  # breaches, and kinds of finding
+
+_NOTHING: tuple[Problems, float] = frozenset(), 0.0
+_BLOCK_A_QUEUE = frozenset(
+    {
+        FindingKind.PROVISIONING_API_MISSING,
+        FindingKind.CHECK_INACTIVE,
+        FindingKind.QUEUE_TERMINATING,
+        FindingKind.QUEUE_INACTIVE,
+    }
+)
+_EFFECTS_OF_A_BLOCK = frozenset({FindingKind.QUEUE_INACTIVE, Check.PENDING, Check.WAIT})
 
 
 class Occasion(Enum):
@@ -24,37 +38,66 @@ class Notice:
     cleared: Problems = frozenset()
 
 
+@dataclass(frozen=True)
+class Patience:
+    """The seconds that pass before something is news."""
+
+    hold_for: float = 0  # a new problem must last this long
+    clear_after: float = 0  # one that was posted must stay away this long
+    repeat_after: float = math.inf
+
+
 @dataclass
 class Alerts:
     """Compares what is wrong with what was last posted, so a post that failed is simply due again."""
 
     _since: dict[tuple[Subject, str], float] = field(default_factory=dict)
+    _away_since: dict[tuple[Subject, str], float] = field(default_factory=dict)
     _posted: dict[Subject, tuple[Problems, float]] = field(default_factory=dict)
 
     def observe(self, audit: Audit) -> None:
         """To be called for every audit, since a gap in a problem starts its `for` again."""
         unseen = _unseen(audit)
-        kept = {key: at for key, at in self._since.items() if audit.blind or key[1] in unseen.get(key[0], ())}
-        seen = ((subject, problem) for subject, problems in _problems(audit).items() for problem in problems)
-        self._since = kept | {key: self._since.get(key, audit.at) for key in seen}
+        seen = {(subject, problem) for subject, problems in _problems(audit).items() for problem in problems}
+        posted = {(subject, problem) for subject, (problems, _) in self._posted.items() for problem in problems}
+        unknown = {key for key in self._since.keys() | posted if audit.blind or key[1] in unseen.get(key[0], ())}
+        self._since = {key: self._since.get(key, audit.at) for key in seen | (unknown & self._since.keys())}
+        self._away_since = {key: self._away_since.get(key, audit.at) for key in posted - seen - unknown}
 
-    def due(self, audit: Audit, hold_for: float, repeat_after: float) -> Iterator[Notice]:
-        """For the audit that was observed last."""
-        if audit.blind:
-            return
+    def due(
+        self, audit: Audit, patience: Patience, hears_of_kueue: Callable[[Subject], bool] = lambda subject: True
+    ) -> Iterator[Notice]:
+        """For the audit that was observed last. `hears_of_kueue`: its messages go where those about Kueue do."""
         problems, unseen = _problems(audit), _unseen(audit)
-        for subject in sorted(problems.keys() | self._posted.keys(), key=lambda name: name or ""):
-            posted, posted_at = self._posted.get(subject, (frozenset(), 0.0))
+        kueue_known_down = FindingKind.KUEUE_DOWN in problems[None] & self._posted.get(None, _NOTHING)[0]
+        subjects = {None} if audit.blind else problems.keys() | self._posted.keys()
+        for subject in sorted(subjects, key=lambda name: name or ""):
+            posted, posted_at = self._posted.get(subject, _NOTHING)
             seen = problems.get(subject, frozenset())
-            lasting = {each for each in seen if audit.at - self._since[subject, each] >= hold_for}
+            new = {each for each in seen - posted if self._has_lasted(subject, each, audit.at, patience)}
+            # The effects of a cause that has been posted are no news. Those that outlast it are posted then.
+            if kueue_known_down and hears_of_kueue(subject):
+                new.clear()
+            elif posted & seen & _BLOCK_A_QUEUE:
+                new -= _EFFECTS_OF_A_BLOCK
             # What could not be measured has not recovered.
-            current = posted & (seen | unseen.get(subject, frozenset())) | lasting
+            away = posted - seen - unseen.get(subject, frozenset())
+            gone = {
+                each
+                for each in away
+                if audit.at - self._away_since.get((subject, each), audit.at) >= patience.clear_after
+            }
+            current = posted - gone | new
             if current and current != posted:
                 yield Notice(subject, Occasion.CHANGE, current, posted - current)
-            elif current & seen and audit.at - posted_at >= repeat_after:
+            elif current & seen and audit.at - posted_at >= patience.repeat_after:
                 yield Notice(subject, Occasion.REMINDER, current)
             elif posted and not current and not seen:  # with a new problem still too young, it has not recovered
                 yield Notice(subject, Occasion.RECOVERY, cleared=posted)
+
+    def _has_lasted(self, subject: Subject, problem: str, now: float, patience: Patience) -> bool:
+        # An outage is no burst that passes, and its finding has already allowed for a restart.
+        return problem == FindingKind.KUEUE_DOWN or now - self._since[subject, problem] >= patience.hold_for
 
     def mark_posted(self, notice: Notice, at: float) -> None:
         if notice.problems:

@@ -95,7 +95,7 @@ def make_audit(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Audi
             continue
         wait = None if waits is None else waits.get(name, Wait())
         figures = measure(queue, wait, snapshot.admissions.get(name, Admissions()))
-        breached = () if queue.stopped else breaches(figures, limits)
+        breached = () if queue.stopped else breaches(figures, limits, None)
         queues.append(QueueAudit(name, limits, figures, breached, own, queue.stopped))
         if figures.unread - {Check.WAIT} or figures.admitted is None:
             errors.append(f"ClusterQueue {name} has no complete status; check that Kueue is running")

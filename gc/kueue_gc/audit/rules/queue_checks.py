@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
 
+from kueue_gc.audit.rules.causes import WaitCause
 from kueue_gc.audit.rules.queues import Admissions, ClusterQueue, QueueSnapshot, Quota, waiting_since
 from kueue_gc.core.selectors import matches_any
 
@@ -20,6 +21,7 @@ class Thresholds:
     pending: int
     wait: float
     quota_percent: float | None  # None: full quota is no breach
+    quota_needs_pending: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,13 +102,22 @@ def measure(queue: ClusterQueue, wait: Wait | None, admissions: Admissions) -> F
     )
 
 
-def breaches(figures: Figures, limits: Thresholds) -> tuple[Check, ...]:
+def breaches(figures: Figures, limits: Thresholds, waiting: Mapping[WaitCause, int] | None) -> tuple[Check, ...]:
     # A mean since Kueue started would keep one bad day in breach for weeks.
     recent_mean = figures.admissions.mean_wait if figures.admissions.recent else None
     percent = figures.quota_percent
+    full = percent is not None and limits.quota_percent is not None and percent >= limits.quota_percent
     breached = {
         Check.PENDING: figures.pending is not None and figures.pending > limits.pending,
         Check.WAIT: any(wait is not None and wait > limits.wait for wait in (figures.values[Check.WAIT], recent_mean)),
-        Check.QUOTA: percent is not None and limits.quota_percent is not None and percent >= limits.quota_percent,
+        Check.QUOTA: full and (not limits.quota_needs_pending or _waits_for_quota(figures.pending or 0, waiting or {})),
     }
     return tuple(check for check in Check if breached[check])
+
+
+def _waits_for_quota(pending: int, waiting: Mapping[WaitCause, int]) -> bool:
+    """A pending Workload does, unless it is known to wait for something else."""
+    if any(waiting.get(cause) for cause in (WaitCause.QUOTA, WaitCause.PREEMPTING, WaitCause.UNKNOWN)):
+        return True
+    # One that waits for an admission check has its quota, so Kueue does not count it as pending.
+    return pending > sum(count for cause, count in waiting.items() if cause is not WaitCause.ADMISSION_CHECK)
