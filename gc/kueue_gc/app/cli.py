@@ -8,12 +8,14 @@ from kueue_gc.app.commands.completion import completion
 from kueue_gc.app.commands.config import config
 from kueue_gc.app.commands.doctor import doctor
 from kueue_gc.app.commands.explain import explain
+from kueue_gc.app.commands.history import history
 from kueue_gc.app.commands.report import report
 from kueue_gc.app.commands.run import run
+from kueue_gc.app.commands.usage import usage
 
 
 @click.group(
-    commands=[run, report, explain, audit, doctor, config, completion],
+    commands=[run, report, explain, history, usage, audit, doctor, config, completion],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="kueue-gc")
@@ -26,5 +28,7 @@ def cli() -> None:
       kueue-gc report                          what would go, and why the rest stay
       kueue-gc explain team-a/job-train-1f3c2  the evidence for one Workload
       kueue-gc run --once --no-dry-run         delete what is due, once
+      kueue-gc history team-a/train            what happened to a job
+      kueue-gc usage --since 7d                last week's GPU-hours
       kueue-gc audit                           which queues are in trouble, and why
     """

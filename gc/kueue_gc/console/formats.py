@@ -23,11 +23,17 @@ def write_json(head: Mapping[str, Any], workloads: Iterable[Mapping[str, Any]], 
 
 def write_csv(columns: Sequence[str], workloads: Iterable[Mapping[str, Any]], out: TextIO) -> None:
     """A column called `before.rule` is taken from inside `before`."""
-    writer = csv.writer(out)
-    writer.writerow(column.replace(".", "_") for column in columns)
     paths = [column.partition(".") for column in columns]
-    for entry in workloads:
-        writer.writerow(_cell(entry[key] and entry[key][inner] if inner else entry[key]) for key, _, inner in paths)
+    rows = (
+        (entry[key] and entry[key][inner] if inner else entry[key] for key, _, inner in paths) for entry in workloads
+    )
+    write_csv_rows([column.replace(".", "_") for column in columns], rows, out)
+
+
+def write_csv_rows(titles: Sequence[str], rows: Iterable[Iterable[object]], out: TextIO) -> None:
+    writer = csv.writer(out)
+    writer.writerow(map(_cell, titles))
+    writer.writerows(map(_cell, row) for row in rows)
 
 
 def _cell(value: object) -> object:

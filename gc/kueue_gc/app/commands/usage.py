@@ -1,0 +1,59 @@
+from typing import Any
+
+import click
+
+from kueue_gc.app.history_options import filter_options, parse_query, reader_settings
+from kueue_gc.app.options import Options, common_options, output_option
+
+_DEFAULT_PERIOD = 30 * 86400
+
+
+@click.command(short_help="Show who used how many GPU-hours, and how long they waited.")
+@common_options
+@output_option("table", "json", "csv", "html")
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="KEY,...",
+    help="cluster, namespace (the default), localQueue, clusterQueue, flavor, day, month or label:<key>.",
+)
+@filter_options
+@click.option(
+    "--resource", metavar="NAME", help="What the page's charts show. Without it, the most used device, or cpu."
+)
+def usage(options: Options, output: str, by: tuple[str, ...], resource: str | None, **filters: Any) -> None:
+    """Show resource-hours of admitted quota, for the last 30 days unless told. Needs the store, and no cluster.
+
+    \b
+    Examples:
+      kueue-gc usage --since 7d --by label:team
+      kueue-gc usage --since 2026-01-01 --until 2026-04-01 --by month,namespace,flavor -o csv
+      kueue-gc usage --by label:team -o html > usage.html
+    """
+    import time
+    from dataclasses import replace
+    from zoneinfo import ZoneInfo
+
+    from kueue_gc.history.usage.keys import parse_keys
+
+    settings, now = reader_settings(options), time.time()
+    zone, keys = ZoneInfo(settings.time_zone), parse_keys(by)
+    query = parse_query(options, filters, now, zone)
+    until = now if query.until is None else query.until
+    since = until - _DEFAULT_PERIOD if query.since is None else query.since
+    query = replace(query, since=since, until=until)
+    settings.history.read_url()  # fails if history is off, before its libraries are loaded
+
+    from kueue_gc.history.store.reader import read_store
+    from kueue_gc.history.usage.output import write_usage_csv, write_usage_json, write_usage_table
+    from kueue_gc.history.usage.page.render import page_groupings, write_usage_page
+    from kueue_gc.history.usage.usage import read_usage
+
+    also = page_groupings(keys, since, until) if output == "html" else [()] if output == "table" else []
+    with read_store(settings.history, now) as reader:
+        result = read_usage(reader, query, keys, zone, also)
+    if output == "html":
+        given = {"namespace": options.namespaces, **filters, "since": (), "until": ()}
+        write_usage_page(result, resource, [f"{flag} {', '.join(each)}" for flag, each in given.items() if each])
+    else:
+        {"table": write_usage_table, "json": write_usage_json, "csv": write_usage_csv}[output](result)

@@ -1,0 +1,94 @@
+"""The flags that `history` and `usage` share, and the query that they amount to."""
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kueue_gc.app.options import Command, Options
+from kueue_gc.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from zoneinfo import ZoneInfo
+
+    from kueue_gc.config.settings import Settings
+    from kueue_gc.history.query import RecordQuery
+
+_OUTCOMES = "waiting, running, succeeded, failed, cancelled, replaced or unknown"
+_LAST_MOMENT = 7258118400  # the year 2200
+
+
+def filter_options(command: Command) -> Command:
+    """Gives the command keyword arguments for `parse_query`."""
+    options = (
+        click.option("--since", metavar="TIME", help="From this RFC 3339 time, date, or age such as 7d."),
+        click.option("--until", metavar="TIME", help="Up to this one. A date means the start of that day."),
+        click.option("--queue", multiple=True, metavar="NAME", help="Only this LocalQueue or ClusterQueue."),
+        click.option("--outcome", multiple=True, metavar="WORD", help=f"Only {_OUTCOMES}."),
+        click.option("-l", "--selector", multiple=True, metavar="SELECTOR", help="On the labels in history.labels."),
+        click.option("--cluster", multiple=True, metavar="NAME", help="Only this clusterName, in a shared store."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def reader_settings(options: Options) -> "Settings":
+    """A reader sees every cluster of a store, so it need not name one as a writer must."""
+    return options.settings({"clusterName": "any"})
+
+
+def parse_query(options: Options, flags: Mapping[str, Any], now: float, zone: "ZoneInfo") -> "RecordQuery":
+    from kueue_gc.core.selectors import parse_selector
+    from kueue_gc.history.lives.life import LifeOutcome
+    from kueue_gc.history.query import RecordQuery
+
+    # An unset shell variable must not mean "all".
+    words = {
+        flag: [part.strip() for each in flags[flag] for part in each.split(",")]
+        for flag in ("queue", "outcome", "cluster", "selector")
+    }
+    for flag, given in words.items():
+        if not all(each and each.isprintable() for each in given):
+            raise ConfigError(f"--{flag}: has a value that is empty, or is not plain text")
+    try:
+        outcomes = tuple(LifeOutcome(word.lower()) for word in words["outcome"])
+    except ValueError:
+        raise ConfigError(f"--outcome: must be {_OUTCOMES}") from None
+    try:
+        selector = parse_selector(",".join(flags["selector"]))
+    except ValueError as error:
+        raise ConfigError(f"--selector: {error}") from None
+    since, until = (_moment(flag, flags[flag], now, zone) for flag in ("since", "until"))
+    if since is not None and since >= (now if until is None else until):
+        raise ConfigError("--since: must be earlier than " + ("now" if until is None else "--until"))
+    return RecordQuery(
+        clusters=tuple(flags["cluster"]),
+        namespaces=options.namespaces,
+        queues=tuple(words["queue"]),
+        outcomes=outcomes,
+        selector=selector,
+        since=since,
+        until=until,
+    )
+
+
+def _moment(flag: str, text: str | None, now: float, zone: "ZoneInfo") -> float | None:
+    from datetime import datetime
+
+    from kueue_gc.core.durations import parse_duration, parse_time
+
+    if text is None:
+        return None
+    text = text.strip()
+    try:
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+            moment = datetime.fromisoformat(text).replace(tzinfo=zone).timestamp()
+        elif re.match(r"\d{4}-", text):
+            moment = parse_time(text)
+        else:
+            moment = now if text == "now" else now - parse_duration(text)
+    except (ValueError, OverflowError):
+        raise ConfigError(f"--{flag}: {text[:80]!r}; write it like 2026-01-05T10:00:00Z, 2026-01-05 or 7d") from None
+    return min(max(moment, 0), _LAST_MOMENT)

@@ -1,0 +1,60 @@
+"""When each cluster was being recorded, and so what the figures of a period may lack."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kueue_gc.core.durations import format_time
+
+_STILL_RECORDING = 15  # seconds; a recorder notes its progress more often than this
+_SHORTEST_GAP = 1
+_MOST_GAPS = 100  # for each cluster
+
+
+class Gap(NamedTuple):
+    since: float
+    until: float
+    single_sweeps: int  # each `run --once` saw one moment of it
+
+
+@dataclass(frozen=True)
+class Coverage:
+    now: float
+    periods: Mapping[str, Sequence[tuple[float, float]]]  # by cluster, in order of their starts
+    pruned_until: Mapping[str, float]
+
+    def known_until(self, cluster: str) -> float:
+        """How far a Workload that has not ended is known to have gone on. Minus infinity if nobody ever recorded."""
+        latest = max((until for _, until in self.periods.get(cluster, ())), default=-math.inf)
+        return self.now if latest >= self.now - _STILL_RECORDING else latest
+
+    def gaps(self, cluster: str, since: float, until: float) -> Iterator[Gap]:
+        since, until = max(since, self.pruned_until.get(cluster, since)), min(until, self.now)
+        moments = 0
+        for start, end in self.periods.get(cluster, ()):
+            if start >= until:
+                break
+            if end == start:
+                moments += start >= since
+            elif end > since:
+                if start - since >= _SHORTEST_GAP:
+                    yield Gap(since, start, moments)
+                since, moments = self.now if end >= self.now - _STILL_RECORDING else end, 0
+        if until - since >= _SHORTEST_GAP:
+            yield Gap(since, until, moments)
+
+    def warnings(self, clusters: Sequence[str], since: float, until: float) -> Iterator[str]:
+        for cluster in clusters or sorted({*self.periods, *self.pruned_until}) or [""]:
+            of_cluster = f" cluster {cluster}" if cluster else ""
+            if (pruned := self.pruned_until.get(cluster, -math.inf)) >= since:
+                where = f" from{of_cluster}" if cluster else ""
+                yield f"Workloads that were removed{where} by {format_time(pruned)} are past history.keep, and missing."
+            gaps = sorted(self.gaps(cluster, since, until), key=lambda gap: gap.since - gap.until)
+            for gap in sorted(gaps[:_MOST_GAPS]):
+                but = f", except for {gap.single_sweeps:,} single sweep(s)" if gap.single_sweeps else ""
+                when = f"from {format_time(gap.since)} to {format_time(gap.until)}"
+                yield f"Nobody was recording{of_cluster} {when}{but}."
+            if rest := gaps[_MOST_GAPS:]:
+                seconds = sum(gap.until - gap.since for gap in rest)
+                yield f"Nobody was recording{of_cluster} in {len(rest):,} shorter gaps, of {seconds:,.0f}s in all."

@@ -1,0 +1,160 @@
+"""The commands' side of a store. It never writes, and holds only a few records at a time."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import cache, lru_cache
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Connection, Select, case, exists, func, select, union_all
+
+from kueue_gc.config.history import HistorySettings
+from kueue_gc.core.selectors import is_glob
+from kueue_gc.history.coverage import Coverage
+from kueue_gc.history.lives.life import Amount, Life, Run, Shrink
+from kueue_gc.history.query import RecordQuery
+from kueue_gc.history.store.database import Database
+from kueue_gc.history.store.rows import read_lives
+from kueue_gc.history.store.tables import prunings, recordings, runs, workloads
+
+_FAR_FUTURE = 1e18
+
+
+class StoredLife(NamedTuple):
+    cluster: str  # empty without a clusterName
+    life: Life
+    known_until: float  # what "now" is for a life that has not ended: no later than its cluster was recorded
+
+
+@contextmanager
+def read_store(settings: HistorySettings, now: float) -> Iterator["StoreReader"]:
+    """Everything that is read within it is as of one moment, whatever the daemon writes meanwhile."""
+    with (
+        closing(Database(settings.read_url, writer=False, limit=None)) as database,
+        database.transaction() as connection,
+    ):
+        yield StoreReader(connection, now)
+
+
+class StoreReader:
+    def __init__(self, connection: Connection, now: float) -> None:
+        self._connection = connection
+        periods = defaultdict(list)
+        for cluster, since, until in connection.execute(select(recordings).order_by(*recordings.primary_key)):
+            periods[cluster].append((since, until))
+        pruned = {row.cluster: row.pruned_until for row in connection.execute(select(prunings))}
+        self.coverage = Coverage(now, dict(periods), pruned)
+        self._known_until = cache(self.coverage.known_until)
+
+    def newest(self, query: RecordQuery) -> Iterator[StoredLife]:
+        """Whole records, the latest created first."""
+        statement = select(workloads).where(*_narrowed(query)).order_by(workloads.c.created_at.desc())
+        if query.since is not None:
+            statement = statement.where(func.coalesce(workloads.c.ended_at, _FAR_FUTURE) >= query.since)
+        if query.until is not None:
+            statement = statement.where(workloads.c.created_at < query.until)
+        result = self._connection.execute(statement, execution_options={"yield_per": 200})
+        for rows in result.mappings().partitions(200):
+            for row, life in zip(rows, read_lives(self._connection, rows), strict=True):
+                if query.selects(life):
+                    yield self._stored(row["cluster"], self._with_preemptors(life))
+
+    def that_ran(self, query: RecordQuery) -> Iterator[StoredLife]:
+        """The lives to count in the query's period, with only the fields that usage needs, as there are many."""
+        labels, evictions = _decoder(dict[str, str]), _decoder(dict[str, int])
+        usage, shrinks = _decoder(tuple[Amount, ...]), _decoder(tuple[Shrink, ...])
+        result = self._connection.execute(_runs_to_count(query), execution_options={"yield_per": 2000})
+        for _, group in groupby((row for some in result.partitions(2000) for row in some), itemgetter(0)):
+            rows: list[Any] = list(group)
+            _, cluster, namespace, queue, label_text, eviction_text, created, seen, ended, unwatched = rows[0][:10]
+            life = Life(
+                uid="",
+                name="",
+                resource_version="",
+                namespace=namespace,
+                local_queue=queue,
+                labels=labels(label_text),
+                evictions=evictions(eviction_text),
+                created_at=created,
+                seen_at=seen,
+                ended_at=ended,
+                unwatched_since=unwatched,
+                runs=tuple(
+                    Run(
+                        admitted_at=start,
+                        ended_at=end,
+                        ended_by=ended_by,
+                        cluster_queue=cluster_queue,
+                        usage=usage(usage_text),
+                        shrinks=shrinks(shrink_text),
+                        estimated=estimated,
+                        unseen=unseen,
+                    )
+                    for start, end, ended_by, cluster_queue, usage_text, shrink_text, estimated, unseen in (
+                        row[10:] for row in rows
+                    )
+                ),
+            )
+            if query.selects(life):
+                yield self._stored(cluster, life)
+
+    def _stored(self, cluster: str, life: Life) -> StoredLife:
+        return StoredLife(cluster, life, max(self._known_until(cluster), life.seen_at))
+
+    def _with_preemptors(self, life: Life) -> Life:
+        """A preemptor may have been recorded later than its victim."""
+        unnamed = [run.preemptor_uid for run in life.runs if run.preemptor_uid and not run.preempted_by]
+        if not unnamed:
+            return life
+        found = self._connection.execute(
+            select(*workloads.c["uid", "namespace", "name"]).where(workloads.c.uid.in_(unnamed))
+        )
+        names = {row.uid: f"{row.namespace}/{row.name}" for row in found}
+        named = (replace(run, preempted_by=run.preempted_by or names.get(run.preemptor_uid)) for run in life.runs)
+        return replace(life, runs=tuple(named))
+
+
+def _decoder(shape: Any) -> Callable[[str], Any]:
+    return lru_cache(maxsize=4096)(msgspec.json.Decoder(shape).decode)
+
+
+def _narrowed(query: RecordQuery) -> Iterator[ColumnElement[bool]]:
+    if query.name:
+        yield (workloads.c.name == query.name) | (workloads.c.owner_name == query.name)
+    if query.clusters:  # as an expression, or SQLite would search by the index of removals and sort every record
+        yield workloads.c.cluster.concat("").in_(query.clusters)
+    if query.namespaces and not any(map(is_glob, query.namespaces)):
+        yield workloads.c.namespace.in_(query.namespaces)
+    if query.outcomes:
+        yield workloads.c.outcome.in_([each.value for each in query.outcomes])
+
+
+def _runs_to_count(query: RecordQuery) -> Select[Any]:
+    life, copy, copy_run = workloads.alias("life"), workloads.alias("worker"), runs.alias("worker_run")
+    began = select(life.c.id).where(life.c.created_at + 0 < (math.inf if query.until is None else query.until))
+    in_period = union_all(began.where(life.c.ended_at >= (query.since or 0)), began.where(life.c.ended_at.is_(None)))
+    recorded_by_its_worker = exists().where(
+        copy.c.name == workloads.c.name,
+        copy.c.namespace == workloads.c.namespace,
+        copy.c.worker_copy,
+        copy.c.cluster != workloads.c.cluster,
+        copy.c.created_at + 0 <= func.coalesce(workloads.c.ended_at, _FAR_FUTURE),
+        func.coalesce(copy.c.ended_at, _FAR_FUTURE) >= workloads.c.created_at,
+        copy_run.c.workload_id == copy.c.id,
+    )
+    return (
+        select(
+            *workloads.c["id", "cluster", "namespace", "local_queue", "labels", "evictions"],
+            *workloads.c["created_at", "seen_at", "ended_at", "unwatched_since"],
+            *runs.c["admitted_at", "ended_at", "ended_by", "cluster_queue", "usage", "shrinks", "estimated", "unseen"],
+        )
+        .join_from(workloads, runs)
+        .where(workloads.c.id.in_(in_period), ~workloads.c.variant, *_narrowed(query))
+        .where(case((runs.c.delegated_to.is_(None), True), else_=~recorded_by_its_worker))
+        .order_by(workloads.c.id, runs.c.number)
+    )

@@ -1,0 +1,72 @@
+"""The usage of a period, read from a store in one pass."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from kueue_gc.core.durations import format_time
+from kueue_gc.history.query import RecordQuery
+from kueue_gc.history.store.reader import StoreReader
+from kueue_gc.history.usage.keys import LABEL
+from kueue_gc.history.usage.tally import Key, Tally, UsageRow
+from kueue_gc.history.wording import resource_order
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Usage:
+    since: float
+    until: float
+    zone: ZoneInfo
+    by: tuple[str, ...]
+    groupings: Mapping[tuple[str, ...], Mapping[Key, UsageRow]]  # `by`, the total, and any others that were asked for
+    warnings: list[str]
+
+    @property
+    def rows(self) -> list[tuple[Key, UsageRow]]:
+        return sorted(self.groupings[self.by].items(), key=lambda row: [(each is None, each) for each in row[0]])
+
+    @property
+    def total(self) -> UsageRow:
+        return self.groupings[()].get((), UsageRow())
+
+    @property
+    def resources(self) -> list[str]:
+        return sorted({each for row in self.groupings[self.by].values() for each in row.hours}, key=resource_order)
+
+    def head(self) -> dict[str, Any]:
+        period = {"since": format_time(self.since), "until": format_time(self.until)}
+        return {"schema": SCHEMA, **period, "by": self.by, "warnings": self.warnings}
+
+    def entries(self) -> Iterator[dict[str, Any]]:
+        for key, row in self.rows:
+            median, slow = (None if each is None else round(each) for each in row.wait_percentiles(50, 95))
+            yield {
+                "key": dict(zip(self.by, key, strict=True)),
+                "hours": row.hours,
+                "estimated_hours": row.estimated_hours,
+                "workloads": row.workloads,
+                "evictions": sum(row.evictions.values()),
+                "wait_p50_seconds": median,
+                "wait_p95_seconds": slow,
+            }
+
+
+def read_usage(
+    reader: StoreReader, query: RecordQuery, by: tuple[str, ...], zone: ZoneInfo, also: Iterable[tuple[str, ...]] = ()
+) -> Usage:
+    assert query.since is not None
+    assert query.until is not None
+    tallies = [Tally(keys, query.since, query.until, zone) for keys in dict.fromkeys((by, *also))]
+    for record in reader.that_ran(query):
+        for tally in tallies:
+            tally.add(*record)
+    warnings = list(reader.coverage.warnings(query.clusters, query.since, query.until))
+    rows = tallies[0].rows
+    for place, key in enumerate(by):
+        if key.startswith(LABEL) and rows and all(each[place] is None for each in rows):
+            label = key.removeprefix(LABEL)
+            warnings.append(f"No record has the label {label}. Only labels in history.labels are recorded.")
+    return Usage(query.since, query.until, zone, by, {each.by: dict(each.rows) for each in tallies}, warnings)

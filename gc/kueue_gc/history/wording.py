@@ -1,0 +1,57 @@
+"""Resources, lengths of time and moments, as `history` and `usage` show them to people."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from kueue_gc.history.lives.life import Amount
+
+GIB = 2**30
+
+
+def is_in_bytes(resource: str) -> bool:
+    return resource in ("memory", "ephemeral-storage", "storage") or resource.startswith("hugepages-")
+
+
+def resource_order(resource: str) -> tuple[int, str]:
+    """Devices first, as they are what is scarce."""
+    return (0 if "/" in resource else 1 if resource == "cpu" else 2 if resource == "memory" else 3, resource)
+
+
+def amounts_text(amounts: Iterable[Amount]) -> str:
+    """Such as `8 nvidia.com/gpu, 64Gi memory on a100`."""
+    by_flavor: dict[str | None, list[str]] = defaultdict(list)
+    for each in sorted(amounts, key=lambda each: resource_order(each.resource)):
+        by_flavor[each.flavor].append(f"{_amount(each)} {each.resource}")
+    groups = (", ".join(texts) + (f" on {flavor}" if flavor else "") for flavor, texts in by_flavor.items())
+    return "; ".join(groups) or "nothing"
+
+
+def _amount(amount: Amount) -> str:
+    if is_in_bytes(amount.resource):
+        for suffix, size in (("Ti", 1024 * GIB), ("Gi", GIB), ("Mi", 2**20)):
+            if amount.amount >= size:
+                return f"{round(amount.amount / size, 2):g}{suffix}"
+    return f"{amount.amount:.10g}"
+
+
+def length_text(seconds: float) -> str:
+    """Its two largest units, such as 3h20m."""
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    day, hour = divmod(hours, 24)
+    parts = [(day, "d"), (hour, "h"), (minute, "m"), (second, "s")]
+    first = next((place for place, (count, _) in enumerate(parts) if count), 3)
+    return "".join(f"{count}{unit}" for count, unit in parts[first : first + 2] if count) or "0s"
+
+
+def hours_text(hours: float) -> str:
+    """With more decimals when small, so that a short job does not show as nothing."""
+    if hours >= 100 or not hours:
+        return f"{hours:,.0f}"
+    return f"{hours:.1f}" if hours >= 10 else f"{hours:.2f}" if hours >= 0.1 else f"{hours:.4f}"
+
+
+def moment_text(moment: float, zone: ZoneInfo) -> str:
+    return f"{datetime.fromtimestamp(moment, zone):%Y-%m-%d %H:%M:%S}"

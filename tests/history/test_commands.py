@@ -1,0 +1,205 @@
+"""`history` and `usage`, on both stores and with no cluster."""
+
+import csv
+import io
+import json
+import re
+from unittest.mock import patch
+
+import pytest
+from click.testing import CliRunner
+
+from kueue_gc.app.cli import cli
+from kueue_gc.core.errors import ConfigError, OperationError
+from kueue_gc.history.lives.life import Amount, LifeOutcome, RemovedBy, Shrink
+from tests.history.stores import GIB, GPU, at, connect, fill, gpus, life, ran
+from tests.lab.product import run
+
+FORMULA = "=cmd|' /C calc'!A0\x1b[2J"
+GRANT = (*gpus(8), Amount("memory", "a100", 256 * GIB))
+LIVES = [
+    life(
+        "vision/train",
+        ran(1, 3, GRANT, ended_by="Preempted", preemptor_uid="uid-vision-urgent"),
+        ran(4, 5, gpus(4, "h100"), shrinks=(Shrink(at(4.5), gpus(2, "h100")),)),
+        labels={"team": "vision"}, evictions={"Preempted": 1}, requests={GPU: 8}, message="Reached the count",
+    ),
+    life("vision/urgent", ran(3, 4), created=2.9, labels={"team": "vision"}),
+    life("speech/broke", ran(30, 31, gpus(1), cluster_queue="spot", estimated=True), created=30,
+         outcome=LifeOutcome.FAILED, message=FORMULA, labels={"team": FORMULA}, removed_by=RemovedBy.OTHER),
+    life("speech/waits", created=40, local_queue="night"),
+]  # fmt: skip
+MARCH = ("--since", "2026-03-02", "--until", "2026-03-04")
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def store(request, tmp_path_factory):
+    sqlite = request.param == "sqlite"
+    url = (
+        str(tmp_path_factory.mktemp("store") / "a b?#%.db")
+        if sqlite
+        else request.getfixturevalue("postgres").database()
+    )
+    fill(url, LIVES, recorded=[(at(0), at(48))])
+    return url
+
+
+def ask(url, *args, **env):
+    """In this process, which is quicker. What `main` would turn into a line is raised."""
+    env = {"KUEUE_GC_HISTORY__URL": url, "KUEUE_GC_CONFIG": None, **env}
+    with patch("kueue_gc.console.logs.configure_logs"):  # which would outlast the test
+        result = CliRunner().invoke(cli, args, env=env, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def lines(text):
+    return [" ".join(line.split()) for line in text.splitlines()]
+
+
+def test_a_timeline_tells_the_whole_story(store):
+    assert lines(ask(store, "history", "vision/train")) == [
+        "vision/job-train-1f3c2 (Job/train): succeeded",
+        "It waited 2h and ran 3h, in 2 runs. Evictions: 1 Preempted.",
+        "cluster prod, team=vision",
+        "",
+        "TIME (UTC) EVENT DETAIL",
+        "2026-03-02 00:00:00 created in LocalQueue main, asking for 8 nvidia.com/gpu",
+        "2026-03-02 01:00:00 admitted after waiting 1h, to gpu: 8 nvidia.com/gpu, 256Gi memory on a100",
+        "2026-03-02 03:00:00 preempted after running 2h, by vision/job-urgent-1f3c2",
+        "2026-03-02 04:00:00 admitted after waiting 1h, to gpu: 4 nvidia.com/gpu on h100",
+        "2026-03-02 04:30:00 shrank to 2 nvidia.com/gpu on h100",
+        "2026-03-02 05:00:00 succeeded after running 1h: Reached the count",
+        "2026-03-02 06:00:00 deleted by kueue-gc: expired",
+    ]
+    assert lines(ask(store, "history", "waits", "-n", "speech"))[-1] == "2026-03-04 00:00:00 waiting for 8h so far"
+
+
+def test_a_record_in_json_has_the_published_fields(store):
+    document = json.loads(ask(store, "history", "vision/job-train-1f3c2", "-o", "json"))
+    (record,) = document["workloads"]
+    expected = {
+        "cluster": "prod", "namespace": "vision", "name": "job-train-1f3c2", "uid": "uid-vision-train",
+        "owner": "Job/train", "local_queue": "main", "labels": {"team": "vision"}, "created_at": "2026-03-02T00:00:00Z",
+        "ended_at": "2026-03-02T05:00:00Z", "outcome": "succeeded", "message": "Reached the count",
+        "wait_seconds": 7200, "run_seconds": 10800, "evictions": {"Preempted": 1},
+        "removed_at": "2026-03-02T06:00:00Z", "removed_by": "kueue-gc", "reason": "expired",
+    }  # fmt: skip
+    first = {
+        "admitted_at": "2026-03-02T01:00:00Z", "ended_at": "2026-03-02T03:00:00Z", "ended_by": "Preempted",
+        "preempted_by": "vision/job-urgent-1f3c2", "cluster_queue": "gpu", "estimated": False,
+        "usage": [{"resource": GPU, "flavor": "a100", "amount": 8},
+                  {"resource": "memory", "flavor": "a100", "amount": 256 * GIB}],
+    }  # fmt: skip
+    assert document["schema"] == 1
+    assert {key: record[key] for key in expected} == expected
+    assert {key: record["runs"][0][key] for key in first} == first
+
+
+@pytest.mark.parametrize(
+    ("flags", "names"),
+    [
+        ("", "waits broke urgent train"),
+        ("--limit 1 -n vis*", "urgent"),
+        ("-n speech -n other", "waits broke"),
+        ("--queue night,spot", "waits broke"),
+        ("--outcome failed --outcome waiting", "waits broke"),
+        ("-l team=vision", "urgent train"),
+        ("-l !team", "waits"),
+        ("--since 2026-03-02T04:30:00Z --until 2026-03-03", "train"),
+        ("--since 1s", "waits"),
+        ("--cluster prod --limit 1", "waits"),
+        ("--cluster '--", ""),
+    ],
+)
+def test_the_list_is_newest_first_and_filtered(store, flags, names):
+    listed = json.loads(ask(store, "history", "-o", "json", *flags.split()))["workloads"]
+    assert [each["owner"].removeprefix("Job/") for each in listed] == names.split()
+
+
+def test_the_list_as_a_table_marks_what_is_estimated(store):
+    assert lines(ask(store, "history", "-n", "speech"))[1:] == [
+        "speech/job-waits-1f3c2 2026-03-03 16:00:00 waiting 8h - -",
+        "speech/job-broke-1f3c2 2026-03-03 06:00:00 failed 0s ~1h 1 nvidia.com/gpu on a100",
+    ]
+
+
+@pytest.mark.parametrize("job", ["speech/train", "vision/%", "vision/' OR ''='"])
+def test_a_job_without_a_record_is_an_error(store, job):
+    with pytest.raises(OperationError, match="history has no record of"):
+        ask(store, "history", job)
+
+
+def test_usage_in_json_has_the_published_fields(store):
+    assert json.loads(ask(store, "usage", *MARCH, "--by", "namespace,flavor", "-l", "team=vision", "-o", "json")) == {
+        "schema": 1, "since": "2026-03-02T00:00:00Z", "until": "2026-03-04T00:00:00Z", "by": ["namespace", "flavor"],
+        "warnings": [],
+        "rows": [
+            {"key": {"namespace": "vision", "flavor": "a100"}, "hours": {GPU: 24, "memory": 512}, "estimated_hours": {},
+             "workloads": 2, "evictions": 1, "wait_p50_seconds": 360, "wait_p95_seconds": 3600},
+            {"key": {"namespace": "vision", "flavor": "h100"}, "hours": {GPU: 3}, "estimated_hours": {},
+             "workloads": 1, "evictions": 0, "wait_p50_seconds": 3600, "wait_p95_seconds": 3600},
+        ],
+    }  # fmt: skip
+
+
+def test_usage_as_a_table_has_a_total_and_says_what_is_estimated_or_missing(store):
+    assert lines(ask(store, "usage", *MARCH, KUEUE_GC_TIME_ZONE="Europe/Berlin")) == [
+        "Hours of admitted quota, 2026-03-02 00:00 to 2026-03-04 00:00 (Europe/Berlin)",
+        "",
+        "NAMESPACE nvidia.com/gpu memory (GiB) WORKLOADS EVICTIONS WAIT P50 WAIT P95",
+        "speech ~1.00 - 1 0 0s 0s",
+        "vision 27.0 512 2 1 1h 1h",
+        "total ~28.0 512 3 1 6m 1h",
+        "",
+        "~ is partly estimated: 3.6% of the nvidia.com/gpu hours.",
+        "Warning: Nobody was recording cluster prod from 2026-03-01T23:00:00Z to 2026-03-02T00:00:00Z.",
+    ]
+
+
+def test_the_period_is_the_thirty_days_before_its_end_unless_given(store):
+    usage = json.loads(ask(store, "usage", "--until", "2026-04-02", "--by", "clusterQueue", "-o", "json"))
+    assert (usage["since"], [row["key"] for row in usage["rows"]]) == (
+        "2026-03-03T00:00:00Z",
+        [{"clusterQueue": "spot"}],
+    )
+
+
+def test_text_is_no_formula_in_a_spreadsheet_and_steers_no_terminal(store):
+    def rows(*args):
+        return list(csv.DictReader(io.StringIO(ask(store, *args, "-o", "csv"))))
+
+    safe = "'=cmd|' /C calc'!A0\\x1b[2J"
+    assert rows("history", "speech/broke")[0]["message"] == safe
+    usage = rows("usage", *MARCH, "--by", "label:team")[0]
+    assert (usage["label:team"], usage[f"hours:{GPU}"], usage[f"estimated_hours:{GPU}"]) == (safe, "1.0", "1.0")
+    assert "\x1b" not in ask(store, "history", "speech/broke") + ask(store, "usage", *MARCH, "--by", "label:team")
+
+
+def test_the_installed_command_reads_while_a_write_is_under_way(store):
+    with connect(store) as writer:
+        writer.execute("BEGIN")
+        writer.execute("UPDATE workloads SET outcome = 'unknown'")
+        result = run("history", "vision/train", "-o", "json", config={"history": {"url": store}})
+        writer.execute("ROLLBACK")
+    assert (result.json["workloads"][0]["outcome"], result.stderr) == ("succeeded", "")
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["history"], "history is off; set history.url"),
+        (["history", "a/b/c"], "write NAMESPACE/NAME"),
+        (["history", ""], "write NAMESPACE/NAME"),
+        (["history", "--outcome", "won"], "--outcome: must be waiting, "),
+        (["history", "--queue", ""], "--queue: has a value that is empty"),
+        (["history", "-l", "a=b=c"], "is not a selector term"),
+        (["usage", "--since", "yesterday"], "write it like 2026-01-05T10:00:00Z, 2026-01-05 or 7d"),
+        (["usage", "--since", "2026-02-30"], "write it like"),
+        (["usage", "--since", "1d", "--until", "2d"], "--since: must be earlier than --until"),
+        (["usage", "--by", "team"], "or label:<key>, such as label:team"),
+    ],
+)
+def test_bad_input_is_refused_with_the_remedy(args, message):
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        ask(None, *args)
