@@ -5,7 +5,7 @@ import os
 import sys
 import time
 
-from tests.tools.bench import drain, size, steady
+from tests.tools.bench import drain, size, steady, store
 from tests.tools.bench.figures import Figures
 
 BENCHMARKS = {
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "size": size.up_to_50k,
     "replayed": size.replayed_250k,
     "steady": steady.steady,
+    "store": store.at_a_million,
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)

@@ -25,7 +25,7 @@ print(used.ru_maxrss * 1024, used.ru_utime + used.ru_stime, time.monotonic() - s
 """
 
 
-def _measure(*command):
+def measure(*command):
     """Peak megabytes, CPU seconds and seconds of a command, and the first line of its output."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "output")
@@ -37,7 +37,7 @@ def _measure(*command):
 
 def _report(figures, kubeconfig, size):
     command = (COMMAND, "report", "-o", "json", "--kubeconfig", kubeconfig)
-    peaks, cpus, seconds, heads = zip(*(_measure(*command) for _ in figures.runs), strict=True)
+    peaks, cpus, seconds, heads = zip(*(measure(*command) for _ in figures.runs), strict=True)
     assert all(json.loads(head + "]}")["summary"]["delete"] == size for head in heads), heads
     label = f"report -o json, {size:,} Workloads"
     figures.show(f"{label}: time", seconds, "s", 1)
@@ -76,7 +76,7 @@ def up_to_50k(figures):
         figures.target("the daemon's MB at 50,000", _daemon(figures, lab.kubeconfig, 50_000), at_most=150)
         _show_server(figures, lab)
         kubectl = (tool("kubectl"), "get", "workloads", "-A", "-o", "json", "--kubeconfig", lab.kubeconfig)
-        figures.show("kubectl get workloads -A -o json: peak", [_measure(*kubectl)[0] for _ in figures.runs], "MB")
+        figures.show("kubectl get workloads -A -o json: peak", [measure(*kubectl)[0] for _ in figures.runs], "MB")
 
 
 def replayed_250k(figures):
