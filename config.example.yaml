@@ -11,6 +11,7 @@ scope:                    # Workloads outside it are never deleted
   namespaces: []          # names or globs; empty means all
   excludeNamespaces: []
   selector: ""            # on the owner's labels, with the Workload's own laid over them
+  namespaceSelector: ""   # on the Namespace's labels
 
 retention:
   afterFinished: 24h      # how long a Workload stays after it finished
@@ -28,11 +29,15 @@ retention:
   #|     match:
   #|       namespaces: ["ci-*"]
   #|       selector: tier=batch
+  #|       namespaceSelector: env=test
   #|       localQueues: []
   #|       clusterQueues: []
   #|       ownerKinds: [Job]
   #|     afterFinished: 1h  # covers failed ones too, unless the rule has its own afterFailed
   #|     keepLast: null     # an explicit null clears an inherited count
+  #|   - name: legal
+  #|     match: {namespaceSelector: compliance=required}
+  #|     hold: true         # keeps what it matches or might match, whatever else applies
 
 orphans:                  # Workloads whose owners are all gone
   after: 1h               # how long one must have been quiet; never turns orphan collection off

@@ -34,7 +34,8 @@ def test_the_example_holds_every_key_at_its_default():
 def test_the_example_is_valid_with_its_commented_parts_switched_on_and_fits_the_schema():
     text = re.sub(r"(?m)^ *\w+: \[\].*\n(?= *#\|)", "", EXAMPLE).replace("#| ", "")
     settings = settings_of(text)
-    assert len(settings.retention.rules) == len(settings.owner_kinds) == len(settings.audit.overrides) == 1
+    assert [rule.hold for rule in settings.retention.rules] == [False, True]
+    assert len(settings.owner_kinds) == len(settings.audit.overrides) == 1
     schema = run("config", "schema").json
     jsonschema.validate(yaml.safe_load(text), schema)
     with pytest.raises(jsonschema.ValidationError):

@@ -20,7 +20,7 @@ OBJECTS = [
     for name in ("a", "b", "c")
     for n, labels in enumerate(LABELS)
     for each in (
-        objects.namespace(name, annotations={"kueue-gc/keep": "true"} if name == "c" else {}),
+        objects.namespace(name, annotations={"kueue-gc/keep": "true"} if name == "c" else {}, labels={"env": name}),
         *objects.finished_job(name, f"run-{n}", (2 + n) * DAY, labels=labels),
     )
 ]
@@ -30,6 +30,18 @@ CONFIGS = {
     "an exclusion": {"scope": {"excludeNamespaces": ["a"]}},
     "a selector": {"scope": {"selector": "app=a"}},
     "a rule": {"retention": {"rules": [{"name": "r", "match": {"selector": "tier=gold"}, "afterFinished": "never"}]}},
+    "a Namespace selector": {
+        "scope": {"namespaceSelector": "env!=b"},
+        "retention": {"annotations": {"enabled": False}},
+    },
+    "holds": {
+        "retention": {
+            "rules": [
+                {"name": "h", "match": {"selector": "app=b"}, "hold": True},
+                {"name": "i", "match": {"namespaceSelector": "env=b"}, "hold": True},
+            ]
+        }
+    },
     "groups": {"retention": {"keepLast": 1, "groupBy": "label:team"}},
     "no annotations": {"retention": {"annotations": {"enabled": False}}},
     "an owner rule": {"ownerKinds": [{"group": "batch", "kind": "Job", "succeeded": {"condition": "Archived"}}]},

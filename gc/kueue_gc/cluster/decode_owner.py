@@ -118,7 +118,8 @@ def _ended_at(status: Any) -> float | None:
 
 def decode_namespace(raw: msgspec.Raw) -> Namespace:
     meta = msgspec.json.decode(raw, type=Object).metadata
-    return Namespace(meta.name, meta.uid, meta.overrides())
+    labels = {"kubernetes.io/metadata.name": meta.name, **(meta.labels or {})}  # a dump may have been trimmed of it
+    return Namespace(meta.name, meta.uid, meta.overrides(), labels=labels)
 
 
 def unreadable_namespace(raw: msgspec.Raw, why: str) -> Namespace:

@@ -40,7 +40,10 @@ class FreshEvidence:
         self._client = client.without_retries()
         self._lists = Lists(self._client)
         self._queries = Queries(discovery, policy)
-        self._reads_namespaces = policy.annotations is not None
+        self._reads_namespaces = policy.reads_namespaces
+        # A label that puts a hold on must count from the very next delete.
+        holds_by_label = any(hold.match.namespace_selector.terms for hold in policy.holds)
+        self._namespace_max_age = 0.0 if holds_by_label else NAMESPACE_MAX_AGE
         self._namespaces: dict[str, tuple[float, Namespace | None]] = {}
         self._names: dict[tuple[Kind, str], Mapping[str, str]] = {}
         self._names_lock = threading.Lock()
@@ -48,7 +51,7 @@ class FreshEvidence:
     def read(self, workload: Workload) -> Inventory:
         """Raises ClusterError rather than leave a gap."""
         namespace = workload.namespace
-        self._namespace(namespace)  # now if it is due, so that the owner is normally the last thing read
+        self._namespace(namespace, self._namespace_max_age)  # now, so that the owner is normally the last thing read
         owned_by_pods = workload.pod_group or any(ref.kind == POD for ref in workload.owners)
         owners = {(POD, namespace): self._pods(workload)} if owned_by_pods else {}  # first, as lists are slow
         for kind in {ref.kind for ref in workload.owners} - {POD}:
@@ -57,13 +60,13 @@ class FreshEvidence:
         if needs_every_pod(workload, partial) and not partial.listing(POD, namespace).whole:
             # Of pods that own nothing, only the live ones matter.
             owners[POD, namespace] = self._every_pod(namespace, "" if owned_by_pods else _LIVE)
-        return Inventory([workload], owners, self._namespace(namespace))
+        return Inventory([workload], owners, self._namespace(namespace, NAMESPACE_MAX_AGE))
 
-    def _namespace(self, name: str) -> Mapping[str, Namespace]:
+    def _namespace(self, name: str, max_age: float) -> Mapping[str, Namespace]:
         if not self._reads_namespaces:
             return {}
         now, known = self._monotonic(), self._namespaces.get(name)
-        if known is None or now - known[0] > NAMESPACE_MAX_AGE:
+        if known is None or now - known[0] >= max_age:
             known = self._namespaces[name] = (now, get_record(self._client, NAMESPACE_QUERY, name))
         return {name: known[1]} if known[1] else {}
 

@@ -44,6 +44,8 @@ class _Gathering:
     def run(self) -> tuple[Inventory, Resource]:
         # Workloads first. An owner is older than its Workload, so a later list cannot be too early for it.
         workloads, resource = self.cluster.discovery.read_kueue(WORKLOAD.name, self._workloads)
+        namespaces = self._namespaces({each.namespace for each in workloads}) if self.policy.reads_namespaces else {}
+        workloads = self.policy.scope.in_selected_namespaces(workloads, namespaces)
         wanted: defaultdict[Kind, set[str]] = defaultdict(set)
         with_pods: defaultdict[str, list[Workload]] = defaultdict(list)
         for workload in workloads:
@@ -65,7 +67,6 @@ class _Gathering:
             if not partial.listing(POD, name).whole:
                 owners[POD, name] = self._every_pod(name, partial.listing(POD, name))
 
-        namespaces = self._namespaces({each.namespace for each in workloads}) if self.policy.annotations else {}
         inventory = Inventory(workloads, owners, namespaces, degraded=self.degraded)
         return replace(inventory, warnings=(*unreadable_warnings(inventory), *self.warnings)), resource
 

@@ -2,10 +2,10 @@
 
 from typing import TypeVar
 
-from kueue_gc.config.retention import RetentionSettings, RuleSettings
+from kueue_gc.config.retention import MatchSettings, RetentionSettings, RuleSettings
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.owner_rules import BUILT_IN
-from kueue_gc.core.policy import AnnotationBounds, Match, Policy, Retention, Scope, Setting
+from kueue_gc.core.policy import AnnotationBounds, Hold, Match, Policy, Retention, Scope, Setting
 from kueue_gc.core.records import Kind
 from kueue_gc.core.selectors import parse_selector
 
@@ -16,8 +16,15 @@ def to_policy(settings: Settings, only_namespaces: tuple[str, ...] = ()) -> Poli
     scope, retention = settings.scope, settings.retention
     default, bounds = _top_level(retention), retention.annotations
     return Policy(
-        scope=Scope(scope.namespaces, scope.exclude_namespaces, parse_selector(scope.selector), only_namespaces),
-        rules=tuple(_rule(rule, default) for rule in retention.rules),
+        scope=Scope(
+            scope.namespaces,
+            scope.exclude_namespaces,
+            parse_selector(scope.selector),
+            only_namespaces,
+            parse_selector(scope.namespace_selector),
+        ),
+        holds=tuple(Hold(rule.name, _match(rule.match)) for rule in retention.rules if rule.hold),
+        rules=tuple(_rule(rule, default) for rule in retention.rules if not rule.hold),
         default=default,
         annotations=AnnotationBounds(bounds.min, bounds.max) if bounds.enabled else None,
         orphans_after=Setting(settings.orphans.after, "orphans.after"),
@@ -26,6 +33,26 @@ def to_policy(settings: Settings, only_namespaces: tuple[str, ...] = ()) -> Poli
             **BUILT_IN,
             **{Kind(each.group, each.kind): each.to_rule() for each in settings.owner_kinds},
         },
+        reads_namespaces=reads_namespaces(settings),
+    )
+
+
+def reads_namespaces(settings: Settings) -> bool:
+    selectors = (
+        settings.scope.namespace_selector,
+        *(rule.match.namespace_selector for rule in settings.retention.rules),
+    )
+    return settings.retention.annotations.enabled or any(selectors)
+
+
+def _match(match: MatchSettings) -> Match:
+    return Match(
+        match.namespaces,
+        parse_selector(match.selector),
+        match.local_queues,
+        match.cluster_queues,
+        match.owner_kinds,
+        parse_selector(match.namespace_selector),
     )
 
 
@@ -50,16 +77,10 @@ def _rule(rule: RuleSettings, above: Retention) -> Retention:
     def own(value: T | None, key: str) -> Setting[T] | None:
         return _given(value, f"{key} in rule {rule.name}")
 
-    match, finished = rule.match, own(rule.after_finished, "afterFinished")
+    finished = own(rule.after_finished, "afterFinished")
     return Retention(
         rule=rule.name,
-        match=Match(
-            match.namespaces,
-            parse_selector(match.selector),
-            match.local_queues,
-            match.cluster_queues,
-            match.owner_kinds,
-        ),
+        match=_match(rule.match),
         after_succeeded=finished or above.after_succeeded,
         after_failed=own(rule.after_failed, "afterFailed") or finished or above.after_failed,
         keep_last=above.keep_last if rule.inherits("keep_last") else own(rule.keep_last, "keepLast"),

@@ -19,6 +19,8 @@ class ScopeSettings(Section):
     """Names or globs to leave alone."""
     selector: values.LabelSelector = ""
     """A label selector, on the owner's labels with the Workload's own laid over them."""
+    namespace_selector: values.LabelSelector = ""
+    """A label selector, on the Namespace's labels."""
 
     @model_validator(mode="after")
     def _leaves_something(self) -> Self:
@@ -48,6 +50,8 @@ class MatchSettings(Section):
     """Names or globs."""
     selector: values.LabelSelector = ""
     """A label selector."""
+    namespace_selector: values.LabelSelector = ""
+    """A label selector, on the Namespace's labels."""
     local_queues: values.Queues = ()
     """Names or globs."""
     cluster_queues: values.Queues = ()
@@ -61,6 +65,8 @@ class RuleSettings(Section):
     """Shown in reports and logs."""
     match: MatchSettings = MatchSettings()
     """Every part that is given must match."""
+    hold: bool = False
+    """Keeps whatever it matches or might match, despite other rules, annotations, counts and orphan collection."""
     after_finished: values.TimeToLive | None = None
     """Covers failed ones too, unless the rule has its own afterFailed."""
     after_failed: values.TimeToLive | None = None
@@ -71,6 +77,13 @@ class RuleSettings(Section):
     """An explicit null clears the inherited count. A rule that says never inherits none."""
     group_by: values.GroupBy | None = None
     """What the counts count within."""
+
+    @model_validator(mode="after")
+    def _hold_stands_alone(self) -> Self:
+        given = [key for key, value in self.model_dump(exclude={"name", "match", "hold"}).items() if value is not None]
+        if self.hold and given:
+            raise ValueError(f"a hold keeps for ever, so {given[0]} would have no effect; drop one of them")
+        return self
 
     def inherits(self, count: str) -> bool:
         if count == "keep_at_most" and NEVER in (self.after_finished, self.after_failed):
@@ -91,17 +104,19 @@ class RetentionSettings(Section):
     """namespace, localQueue, clusterQueue, cronJob or label:<key>."""
     annotations: AnnotationSettings = AnnotationSettings()
     rules: tuple[RuleSettings, ...] = ()
-    """The first match wins. What it leaves out comes from above."""
+    """Any hold that matches wins, and else the first match. What it leaves out comes from above."""
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
         _check_counts(self.keep_last, self.keep_at_most, "")
         names: set[str] = set()
+        ordinary = [rule for rule in self.rules if not rule.hold]
         for rule in self.rules:
             if rule.name in names:
                 raise ValueError(f"rules has two named {rule.name!r}; rename one")
             names.add(rule.name)
-            if rule is not self.rules[-1] and not any(rule.match.model_dump().values()):
+        for rule in ordinary:
+            if rule is not ordinary[-1] and not any(rule.match.model_dump().values()):
                 raise ValueError(
                     f"rule {rule.name!r} matches everything, so the rules after it never apply; "
                     "give it a match, or move it to the end"

@@ -72,64 +72,66 @@ def decide(facts: WorkloadFacts, policy: Policy, now: float, rank: Rank | None) 
 
 
 def check_safety(facts: WorkloadFacts, policy: Policy, now: float) -> Verdict | None:
-    """Rows 1 to 11. None means that deleting it would be safe, and only retention is left to ask."""
+    """Rows 1 to 12. None means that deleting it would be safe, and only retention is left to ask."""
     workload = facts.workload
     asked = facts.override.ttl
 
     def verdict(reason: Reason, due_at: float = NEVER) -> Verdict:
-        # Rules do not apply to orphans.
+        # Only holds apply to orphans.
         return Verdict(workload, reason, None if facts.orphan else facts.retention.rule, _finite(due_at))
 
-    if facts.unreadable:  # 1
+    if facts.hold:  # 1
+        return Verdict(workload, Reason.PROTECTED, facts.hold.rule)
+    if facts.unreadable:  # 2
         return verdict(Reason.UNREADABLE)
-    if asked and asked.value == NEVER:  # 2
+    if asked and asked.value == NEVER:  # 3
         return verdict(Reason.PROTECTED)
-    if facts.override.invalid:  # 3
+    if facts.override.invalid:  # 4
         return verdict(Reason.INVALID_ANNOTATION)
-    if workload.worker_copy or any(ref.kind == WORKLOAD for ref in workload.owners):  # 4
+    if workload.worker_copy or any(ref.kind == WORKLOAD for ref in workload.owners):  # 5
         return verdict(Reason.MANAGED_ELSEWHERE)
-    if workload.terminating_since is not None and not (  # 5
+    if workload.terminating_since is not None and not (  # 6
         now - workload.terminating_since >= FINALIZER_GRACE and workload.held_by_kueue and policy.release_finalizers
     ):
         return verdict(Reason.TERMINATING)
-    if facts.pods_may_run:  # 6
+    if facts.pods_may_run:  # 7
         return verdict(Reason.PODS_RUNNING)
-    if facts.orphan:  # 7, 8
+    if facts.orphan:  # 8, 9
         due_at = quiet_since(workload) + max(policy.orphans_after.value, asked.value if asked else 0)
         return verdict(Reason.ORPHANED if due_at <= now else Reason.NOT_DUE, due_at)
-    if workload.finished_at is None:  # 9
+    if workload.finished_at is None:  # 10
         return verdict(Reason.ACTIVE if workload.active else Reason.DEACTIVATED)
-    # 10. Finished is not enough: Kueue stops a live job that has no Workload, and queues it again.
+    # 11. Finished is not enough: Kueue stops a live job that has no Workload, and queues it again.
     if facts.owner_in(State.UNKNOWN):
         return verdict(Reason.OWNER_UNKNOWN)
     if facts.owner_in(State.TERMINATING):
         return verdict(Reason.OWNER_TERMINATING)
     if facts.owner_in(State.RUNNING):
         return verdict(Reason.OWNER_RUNNING)
-    if any(owner.could_requeue for owner in facts.owners):  # 11
+    if any(owner.could_requeue for owner in facts.owners):  # 12
         return verdict(Reason.GROUP_COULD_REQUEUE)
     return None
 
 
 def apply_retention(facts: WorkloadFacts, now: float, rank: Rank | None) -> Verdict:
-    """Rows 12 to 15, for a Workload that `check_safety` let through."""
+    """Rows 13 to 16, for a Workload that `check_safety` let through."""
     workload, keep_last = facts.workload, facts.retention.keep_last
     assert workload.finished_at is not None
 
     def verdict(reason: Reason, due_at: float = NEVER) -> Verdict:
         return Verdict(workload, reason, facts.retention.rule, _finite(due_at), rank)
 
-    if rank and keep_last and rank.newer < keep_last.value:  # 12
+    if rank and keep_last and rank.newer < keep_last.value:  # 13
         return verdict(Reason.KEEP_LAST)
     expires_at = workload.finished_at + facts.ttl.value
-    if expires_at <= now:  # 13
+    if expires_at <= now:  # 14
         return verdict(Reason.EXPIRED, max(expires_at, (rank and rank.left_keep_last_at) or expires_at))
-    if rank and rank.passed_keep_at_most_at is not None:  # 14
+    if rank and rank.passed_keep_at_most_at is not None:  # 15
         asked_until = workload.finished_at + facts.override.ttl.value if facts.override.ttl else 0
         if asked_until <= now:
             return verdict(Reason.OVER_LIMIT, max(asked_until, rank.passed_keep_at_most_at))
         expires_at = asked_until
-    return verdict(Reason.PROTECTED if expires_at == NEVER else Reason.NOT_DUE, expires_at)  # 15
+    return verdict(Reason.PROTECTED if expires_at == NEVER else Reason.NOT_DUE, expires_at)  # 16
 
 
 def _finite(moment: float) -> float | None:

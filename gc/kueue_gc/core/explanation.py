@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import assert_never
 
 from kueue_gc.core.decision import Reason, Verdict
-from kueue_gc.core.durations import format_age, format_duration
+from kueue_gc.core.durations import NEVER, format_age, format_duration
 from kueue_gc.core.evidence import quiet_since
 from kueue_gc.core.facts import WorkloadFacts
 from kueue_gc.core.policy import Policy, Setting
@@ -18,7 +18,7 @@ MEANINGS: Mapping[Reason, str] = {
     Reason.DEACTIVATED: "stopped on purpose; deleting it would start the job again",
     Reason.NOT_DUE: "its time has not come yet",
     Reason.KEEP_LAST: "among its group's newest keepLast",
-    Reason.PROTECTED: "an annotation or a rule keeps it for ever",
+    Reason.PROTECTED: "a hold, an annotation or a rule keeps it for ever",
     Reason.OWNER_RUNNING: "Finished, but deleting it would restart its owner",
     Reason.OWNER_TERMINATING: "its owner is being deleted",
     Reason.OWNER_UNKNOWN: "its owner's state could not be told",
@@ -33,6 +33,8 @@ MEANINGS: Mapping[Reason, str] = {
 
 def deciding_setting(verdict: Verdict, facts: WorkloadFacts, policy: Policy) -> Setting[str] | None:
     """The setting that the verdict turns on, with its value in words. None if only evidence decided."""
+    if facts.hold:
+        return Setting(format_duration(NEVER), f"hold in rule {facts.hold.rule}")
     if verdict.reason in (Reason.KEEP_LAST, Reason.OVER_LIMIT):
         retention = facts.retention
         count = retention.keep_last if verdict.reason is Reason.KEEP_LAST else retention.keep_at_most
@@ -58,6 +60,9 @@ def detail(verdict: Verdict, facts: WorkloadFacts, policy: Policy, now: float) -
             return str(facts.unreadable)
         case Reason.INVALID_ANNOTATION:
             return str(facts.override.invalid)
+        case Reason.PROTECTED if facts.hold:
+            doubt = f", which might match: {facts.hold.doubt}" if facts.hold.doubt else ""
+            return f"held by rule {facts.hold.rule}{doubt}"
         case Reason.PROTECTED:
             return f"kept for ever by {facts.ttl.source}"
         case Reason.MANAGED_ELSEWHERE:

@@ -13,6 +13,7 @@ from kueue_gc.core.evidence import (
     quiet_since,
     resolve_owners,
 )
+from kueue_gc.core.holds import AppliedHold, find_hold
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy, Retention, Setting
 from kueue_gc.core.records import State, Workload
@@ -36,6 +37,7 @@ class WorkloadFacts(Struct, frozen=True):
     owners: tuple[OwnerStatus, ...]
     orphan: bool
     failed: bool
+    hold: AppliedHold | None
     unreadable: str | None
     pods_may_run: str | None
     override: Override
@@ -51,7 +53,10 @@ class WorkloadFacts(Struct, frozen=True):
 
 
 def gather_facts(workload: Workload, inventory: Inventory, policy: Policy) -> WorkloadFacts | None:
-    """None if the selector leaves the Workload out. The caller has checked its namespace."""
+    """None if a selector of the scope leaves the Workload out. The caller has checked its namespace's name."""
+    namespace = inventory.namespace(workload.namespace)
+    if (in_scope := policy.scope.selects(namespace)) is False:
+        return None
     owners = resolve_owners(workload, inventory)
     labels = _labels(workload, owners)
     if policy.scope.selector.terms and not _selected(policy.scope.selector, workload, owners, labels):
@@ -59,7 +64,6 @@ def gather_facts(workload: Workload, inventory: Inventory, policy: Policy) -> Wo
 
     unreadable, override = workload.unreadable, _NO_OVERRIDE
     if policy.annotations:
-        namespace = inventory.namespace(workload.namespace)
         if namespace.unreadable and not unreadable:
             unreadable = f"its Namespace, which may protect it, cannot be read: {namespace.unreadable}"
         on_owners = [
@@ -81,7 +85,10 @@ def gather_facts(workload: Workload, inventory: Inventory, policy: Policy) -> Wo
         unreadable = unreadable or "its owner is gone, and it has no time that shows how long it has been quiet"
     ended = [owner.state for owner in owners if owner.state.done]
     failed = State.FAILED in ended if ended else workload.finish_reason in _FAILURE_REASONS
-    retention = policy.retention_for(workload, labels)
+    retention = policy.retention_for(workload, labels, namespace)
+    if in_scope is None or (retention is None and not orphan):
+        unreadable = unreadable or f"a namespaceSelector decides, but {namespace.why_labels_are_unknown}"
+    retention = retention or policy.default
     by_policy = retention.after_failed if failed else retention.after_succeeded
     counted = retention.counts and not orphan and not override.leaves_the_counts(by_policy)
     return WorkloadFacts(
@@ -89,6 +96,7 @@ def gather_facts(workload: Workload, inventory: Inventory, policy: Policy) -> Wo
         owners=owners,
         orphan=orphan,
         failed=failed,
+        hold=find_hold(policy.holds, workload, namespace, owners, labels) if policy.holds else None,
         unreadable=unreadable,
         pods_may_run=pods_may_run(workload, inventory) if orphan and may_account_for_pods(workload) else None,
         override=override,
@@ -113,7 +121,7 @@ def _selected(
 ) -> bool:
     if workload.unreadable or any(each.state is State.UNKNOWN and not each.objects for each in owners):
         # It is certain to be kept. Unless a known label rules it out, show it, so that the gap is seen.
-        return all(term.matches(labels) for term in selector.terms if term.key in labels)
+        return selector.could_match(labels)
     if is_orphan(owners) or (workload.pod_group and not owners):
         # `tier!=prod` matches any orphan, even one whose owner was labelled tier=prod.
         return selector.matches(labels) and any(term.positive for term in selector.terms)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from kueue_gc.core.owner_rules import OwnerRule
-from kueue_gc.core.records import POD, Kind, Workload
+from kueue_gc.core.records import POD, Kind, Namespace, Workload
 from kueue_gc.core.selectors import Selector, admits, is_glob, matches_any
 
 T = TypeVar("T")
@@ -23,8 +23,19 @@ class Scope:
     exclude_namespaces: tuple[str, ...] = ()
     selector: Selector = Selector()  # noqa: RUF009
     only: tuple[str, ...] = ()  # from the command line; it can narrow, never widen
+    namespace_selector: Selector = Selector()  # noqa: RUF009
+
+    def selects(self, namespace: Namespace) -> bool | None:
+        """By its labels. None if they are needed, and not known. To be in scope it must be covered too."""
+        return namespace.matches(self.namespace_selector)
+
+    def in_selected_namespaces(self, workloads: list[Workload], namespaces: Mapping[str, Namespace]) -> list[Workload]:
+        """Those whose Namespace is not known stay, so that the plan shows the gap."""
+        left_out = {name for name, each in namespaces.items() if self.selects(each) is False}
+        return [each for each in workloads if each.namespace not in left_out] if left_out else workloads
 
     def covers(self, namespace: str) -> bool:
+        """By its name."""
         return (
             admits(self.namespaces, namespace)
             and admits(self.only, namespace)
@@ -47,13 +58,13 @@ class Match:
     local_queues: tuple[str, ...] = ()
     cluster_queues: tuple[str, ...] = ()
     owner_kinds: tuple[str, ...] = ()
+    namespace_selector: Selector = Selector()  # noqa: RUF009
 
-    def matches(self, workload: Workload, labels: Mapping[str, str]) -> bool:
+    def fits_apart_from_labels(self, workload: Workload) -> bool:
         return (
             admits(self.namespaces, workload.namespace)
             and admits(self.local_queues, workload.local_queue)
             and admits(self.cluster_queues, workload.cluster_queue)
-            and self.selector.matches(labels)
             and (not self.owner_kinds or self._matches_kind(workload))
         )
 
@@ -80,6 +91,12 @@ class Retention:
 
 
 @dataclass(frozen=True)
+class Hold:
+    rule: str
+    match: Match
+
+
+@dataclass(frozen=True)
 class AnnotationBounds:
     min: float
     max: float
@@ -88,30 +105,46 @@ class AnnotationBounds:
 @dataclass(frozen=True)
 class Policy:
     scope: Scope
-    rules: tuple[Retention, ...]
+    holds: tuple[Hold, ...]
+    rules: tuple[Retention, ...]  # the others
     default: Retention
     annotations: AnnotationBounds | None  # None: tenants' annotations are ignored
     orphans_after: Setting[float]
     release_finalizers: bool
     owner_rules: Mapping[Kind, OwnerRule]
+    reads_namespaces: bool  # for their annotations or their labels
 
-    def retention_for(self, workload: Workload, labels: Mapping[str, str]) -> Retention:
+    def retention_for(self, workload: Workload, labels: Mapping[str, str], namespace: Namespace) -> Retention | None:
+        """None if that turns on the Namespace's labels, and they are not known."""
         for rule in self.rules:
-            if rule.match.matches(workload, labels):
-                return rule
+            if rule.match.fits_apart_from_labels(workload) and rule.match.selector.matches(labels):
+                selected = namespace.matches(rule.match.namespace_selector)
+                if selected is not False:
+                    return rule if selected else None
         return self.default
 
     def for_audit(self) -> "Policy":
         """Every namespace. The selector stays, unused, so that the audit shares the sweep's records."""
-        return replace(self, scope=Scope(selector=self.scope.selector), annotations=None)
+        return replace(self, scope=Scope(selector=self.scope.selector), annotations=None, reads_namespaces=False)
 
     @property
     def label_keys(self) -> frozenset[str]:
         """The only labels that can affect a decision."""
         retentions = (*self.rules, self.default)
-        selectors = (self.scope.selector, *(each.match.selector for each in retentions))
+        selectors = [self.scope.selector] + [each.match.selector for each in retentions]
+        selectors += [each.match.selector for each in self.holds]
         grouping = (each.group_by.value.partition("label:")[2] for each in retentions)
         return frozenset(term.key for each in selectors for term in each.terms) | set(filter(None, grouping))
+
+    @property
+    def rule_matches(self) -> Mapping[str, Match]:
+        """By the rule's name, in the order in which they are tried."""
+        return {each.rule: each.match for each in self.holds} | {str(each.rule): each.match for each in self.rules}
+
+    @property
+    def selects_namespaces(self) -> bool:
+        matches = [each.match for each in self.holds] + [each.match for each in self.rules]
+        return bool(self.scope.namespace_selector.terms) or any(each.namespace_selector.terms for each in matches)
 
     @property
     def ranks_across_namespaces(self) -> bool:

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from kueue_gc.core.selectors import Selector
+
 KUEUE_GROUP = "kueue.x-k8s.io"
 KUEUE_FINALIZER = f"{KUEUE_GROUP}/resource-in-use"
 
@@ -160,3 +162,14 @@ class Namespace(Struct, frozen=True, gc=False):
     uid: str = ""
     annotations: Annotations | None = None
     unreadable: str | None = None  # why
+    labels: Mapping[str, str] | None = None  # all of them; None if it is unreadable, or missing from a dump
+
+    def matches(self, selector: Selector) -> bool | None:
+        """None if that cannot be told."""
+        if not selector.terms:
+            return True
+        return None if self.labels is None else selector.matches(self.labels)
+
+    @property
+    def why_labels_are_unknown(self) -> str:
+        return f"its Namespace cannot be read: {self.unreadable}" if self.unreadable else "the dump lacks its Namespace"

@@ -46,6 +46,10 @@ class Selector:
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(term.matches(labels) for term in self.terms)
 
+    def could_match(self, known: Mapping[str, str]) -> bool:
+        """Whether none of these labels rules it out, where there may be more."""
+        return all(term.matches(known) for term in self.terms if term.key in known)
+
 
 def parse_selector(text: str) -> Selector:
     if not text:

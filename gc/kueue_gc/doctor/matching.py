@@ -46,32 +46,51 @@ def check_owner_kinds(inventory: Inventory, policy: Policy) -> Iterator[CheckRes
 
 
 def check_rules(inventory: Inventory, policy: Policy) -> Iterator[CheckResult]:
+    yield from _check_namespace_selector(inventory, policy)
     cases = (gather_facts(workload, inventory, policy) for workload in inventory.workloads)
-    counts = Counter(facts.retention.rule for facts in cases if facts)
+    counts = Counter(facts.hold.rule if facts.hold else facts.retention.rule for facts in cases if facts)
     if inventory.workloads and not counts:
         detail = f"scope.selector matches none of {len(inventory.workloads):,} Workload(s)"
         yield CheckResult(
             "rules", Grade.PROBLEM, detail, "Correct it. It sees the labels of a Workload and of its owner."
         )
     unread_owners = any(listing.problem for listing in inventory.owners.values())
-    for each in policy.rules:
-        rule = f"rule {each.rule}"
-        if counts[each.rule]:
-            yield CheckResult("rules", Grade.OK, f"{rule} applies to {counts[each.rule]:,} Workload(s)")
+    unread_namespaces = any(inventory.namespace(each.namespace).labels is None for each in inventory.workloads)
+    for name, match in policy.rule_matches.items():
+        rule = f"rule {name}"
+        if unread_namespaces and match.namespace_selector.terms:
+            yield CheckResult("rules", Grade.SKIPPED, f"{rule} selects Namespaces, and some cannot be read")
+        elif counts[name]:
+            yield CheckResult("rules", Grade.OK, f"{rule} applies to {counts[name]:,} Workload(s)")
         elif not counts:
             yield CheckResult("rules", Grade.SKIPPED, f"{rule}: there is no Workload in scope to try it on")
         elif policy.scope.only:
             yield CheckResult("rules", Grade.SKIPPED, f"{rule} applies to nothing here, but --namespace hides the rest")
-        elif unread_owners and each.match.selector.terms:
+        elif unread_owners and match.selector.terms:
             yield CheckResult(
                 "rules", Grade.SKIPPED, f"{rule} selects by label, and some owners' labels cannot be read"
             )
         else:
             fix = (
-                "Correct its match, or move it above a broader rule, since the first match wins. "
+                "Correct its match, or move it above a broader rule, since the first match wins and holds come first. "
                 "If it is for Workloads that are yet to come, leave it."
             )
             yield CheckResult("rules", Grade.PROBLEM, f"{rule} applies to none of {counts.total():,} Workload(s)", fix)
+
+
+def _check_namespace_selector(inventory: Inventory, policy: Policy) -> Iterator[CheckResult]:
+    scope = policy.scope
+    read = [each for name, each in inventory.namespaces.items() if scope.covers(name)]
+    if (
+        scope.namespace_selector.terms
+        and read
+        and not scope.only
+        and all(scope.selects(each) is False for each in read)
+    ):
+        fix = "Correct it, or label a Namespace. To see their labels: kubectl get namespaces --show-labels"
+        yield CheckResult(
+            "rules", Grade.PROBLEM, f"scope.namespaceSelector matches none of {len(read):,} Namespace(s)", fix
+        )
 
 
 def check_queue_names(cluster: Cluster, settings: Settings) -> Iterator[CheckResult]:

@@ -10,6 +10,7 @@ from kueue_gc.api.client import Client
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.api.resources import CRDS, LEASES, NAMESPACES, PODS, Resource
 from kueue_gc.audit.rules.queue_findings import KUEUE_LEASE
+from kueue_gc.config.policy import reads_namespaces
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.policy import Scope
 from kueue_gc.doctor.result import CheckResult, Grade, skipped, some_of
@@ -51,7 +52,7 @@ def needs(
         if resource != PODS:
             yield Need(reading, resource, where, "the Workloads that they own are kept")
     yield Need(reading, PODS, in_scope, "the Workloads of pods, and orphans that hold quota, are kept")
-    if settings.retention.annotations.enabled:
+    if reads_namespaces(settings):
         verbs = reading if literal is None else ("get",)
         yield Need(verbs, NAMESPACES, in_scope, "Workloads are kept, since their Namespace may protect them")
     slower = "lists may go through Kueue's conversion webhook, which is slow"

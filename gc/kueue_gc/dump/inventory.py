@@ -77,6 +77,7 @@ class _Collection:
     def inventory(self, open_ended: Sequence[str]) -> Inventory:
         covers = cache(self._policy.scope.covers)
         workloads = [each for each in self._workloads.values() if covers(each.namespace)]
+        workloads = self._policy.scope.in_selected_namespaces(workloads, self._namespaces)
         wanted: defaultdict[Kind, set[str]] = defaultdict(set)
         for workload in workloads:
             for kind in _evidence_for(workload):
@@ -99,8 +100,10 @@ class _Collection:
                 warnings.append(f"{damage or f'the dump has no {kind} in {_some(missing)}'}, {kept}")
 
         unseen = {each.namespace for each in workloads} - self._namespaces.keys()
-        if unseen and self._policy.annotations:
-            warnings.append(f"the dump has no Namespace for {_some(unseen)}, so annotations there are not seen")
+        if unseen and self._policy.reads_namespaces:
+            lost = ["annotations there are not seen"] * bool(self._policy.annotations)
+            lost += ["what a namespaceSelector would decide is kept"] * self._policy.selects_namespaces
+            warnings.append(f"the dump has no Namespace for {_some(unseen)}, so {', and '.join(lost)}")
         inventory = Inventory(workloads, owners, self._namespaces | {name: Namespace(name) for name in unseen})
         if open_ended and (orphans := sum(is_orphan(resolve_owners(each, inventory)) for each in workloads)):
             warnings.append(

@@ -10,6 +10,7 @@ from kueue_gc.core.durations import NEVER
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.policy import Match, Policy
 from kueue_gc.core.records import Workload
+from kueue_gc.core.selectors import Selector
 
 
 class Pair(Struct, frozen=True, gc=False):
@@ -48,9 +49,24 @@ def reading_for(before: Policy, after: Policy) -> list[Policy]:
         one,
         namespaces=(*one.namespaces, *other.namespaces) if one.namespaces and other.namespaces else (),
         exclude_namespaces=tuple(name for name in one.exclude_namespaces if name in other.exclude_namespaces),
+        namespace_selector=one.namespace_selector if one.namespace_selector == other.namespace_selector else Selector(),
     )
-    rules = (*before.rules, *after.rules, replace(after.default, match=Match(selector=other.selector)))
-    both = replace(before, scope=scope, rules=rules, annotations=before.annotations or after.annotations)
+    rules = (
+        *before.rules,
+        *after.rules,
+        *(
+            replace(after.default, match=Match(selector=each.selector, namespace_selector=each.namespace_selector))
+            for each in (one, other)
+        ),
+    )
+    both = replace(
+        before,
+        scope=scope,
+        holds=(*before.holds, *after.holds),
+        rules=rules,
+        annotations=before.annotations or after.annotations,
+        reads_namespaces=before.reads_namespaces or after.reads_namespaces,
+    )
     return [both] if before.owner_rules == after.owner_rules else [both, replace(both, owner_rules=after.owner_rules)]
 
 

@@ -13,7 +13,7 @@ def explanation(report: Report, verdict: Verdict) -> dict[str, Any]:
     plan, workload, rank = report.plan, verdict.workload, verdict.rank
     facts = plan.facts(verdict)
     setting = deciding_setting(verdict, facts, plan.policy)
-    ttl = None if facts.orphan and not facts.override.ttl else facts.ttl
+    ttl = None if facts.hold or (facts.orphan and not facts.override.ttl) else facts.ttl
     return report.entry(verdict) | {
         "warnings": list(report.warnings),
         "setting": setting and {"value": setting.value, "source": setting.source},

@@ -41,7 +41,7 @@ def parse_filter(
     actions: Sequence[str], reasons: Sequence[str], rules: Sequence[str], policies: Iterable[Policy]
 ) -> Filter:
     """A misspelt value is refused: it would match nothing, and read as "nothing would go"."""
-    names = dict.fromkeys([*(str(each.rule) for policy in policies for each in policy.rules), NO_RULE])
+    names = dict.fromkeys([*(name for policy in policies for name in policy.rule_matches), NO_RULE])
     return Filter(
         _chosen("action", actions, [each.value for each in Action]),
         _chosen("reason", reasons, sorted(each.value for each in Reason)),

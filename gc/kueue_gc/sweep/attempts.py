@@ -26,13 +26,13 @@ class Attempts:
     def vanished(self) -> RemovalResult:
         return RemovalResult(Outcome.DELETED if self.wrote else Outcome.GONE, released=self.maybe_released)
 
-    def catch_up(self, current: Metadata) -> RemovalResult | None:
+    def catch_up(self, current: Metadata, label_keys: frozenset[str]) -> RemovalResult | None:
         """Takes in the Workload as it is now. Gives a result if there is nothing more to do, or to dare."""
         workload = self.planned.workload
         if self.maybe_deleted and not self.accepted and current.deletion_timestamp:
             self.accepted = True
-            # The lost delete moved the version, so only the annotations can show that someone objects.
-            if current.overrides() == workload.annotations:
+            # The lost delete moved the version, so only annotations and labels can show that someone objects.
+            if current.overrides() == workload.annotations and current.labels_among(label_keys) == workload.labels:
                 self.held_version = current.resource_version
         if self.maybe_released and KUEUE_FINALIZER not in (current.finalizers or ()):
             return RELEASED_BUT_HELD

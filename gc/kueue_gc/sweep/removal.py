@@ -63,7 +63,7 @@ class Remover:
         if workload.terminating_since is not None or attempts.wrote:
             if (current := self._look_up(workload)) is None:
                 return attempts.vanished()
-            if result := attempts.catch_up(current):
+            if result := attempts.catch_up(current, self.policy.label_keys):
                 return result
 
         self.brakes.before_recheck(workload, self.stop)
@@ -102,7 +102,9 @@ class Remover:
         """The change may be our own earlier delete, landing late. That is worth one more attempt."""
         if (current := self._look_up(workload)) is None:
             return attempts.vanished()
-        return attempts.catch_up(current) or (self._attempt(attempts) if attempts.accepted else CHANGED)
+        return attempts.catch_up(current, self.policy.label_keys) or (
+            self._attempt(attempts) if attempts.accepted else CHANGED
+        )
 
     def _check_again(self, planned: Verdict) -> str | None:
         """Why not, if fresh evidence says no. Nothing may wait between this and the write."""
@@ -110,7 +112,7 @@ class Remover:
         now = self.clock.now()
         decided = decide_again(planned, fresh, self.policy, now)
         if decided is None:
-            return "its owner's labels changed after the plan was made"
+            return "the labels or annotations of its owner or Namespace changed after the plan was made"
         facts, verdict = decided
         same_grounds = verdict.reason is planned.reason or {verdict.reason, planned.reason} == _BY_RETENTION
         if verdict.action is Action.KEEP or not same_grounds:
@@ -134,7 +136,9 @@ class Remover:
                 attempts.writing = False
                 # The change may be our own earlier patch, landing late.
                 current = self._look_up(workload)
-                return (attempts.catch_up(current) or CHANGED) if current else attempts.vanished()
+                return (
+                    (attempts.catch_up(current, self.policy.label_keys) or CHANGED) if current else attempts.vanished()
+                )
             # Kueue's webhooks go down with it. Deletes still work then, and must not wait for each timeout.
             if error.from_webhook:
                 self._webhook_hangs |= self.clock.monotonic() - started > _SLOW_WEBHOOK

@@ -43,6 +43,10 @@ def explain(options: Options, workload: str, output: str, at: float | None, dump
     key = f"{namespace}/{name}"
     verdict = next((each for each in report.verdicts if each.workload.key == key), None)
     if verdict is None:
+        if policy.scope.selects(report.plan.inventory.namespace(namespace)) is False:
+            raise OperationError(
+                f"namespace {namespace} does not match scope.namespaceSelector, so nothing in it is deleted"
+            )
         if any(each.key == key for each in report.plan.inventory.workloads):
             raise OperationError(f"{key} does not match scope.selector, so it is never deleted")
         owned = [

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from kueue_gc.core.decision import Action, Reason
 from kueue_gc.core.durations import NEVER, format_duration, format_time
 from kueue_gc.core.explanation import MEANINGS
-from kueue_gc.core.policy import Retention
+from kueue_gc.core.policy import Match, Retention
 from kueue_gc.core.records import Workload
 from kueue_gc.report.comparison import Comparison, reason_of
 from kueue_gc.report.filters import NO_RULE
@@ -103,25 +103,26 @@ def by_rule(report: Report) -> list[RuleLine]:
     for verdict in report.verdicts:
         bars[verdict.rule].count(verdict.action, verdict.workload)
     lines = []
-    for retention in (*policy.rules, policy.default):
-        name = retention.rule or NO_RULE
-        if report.filter.rules and name not in report.filter.rules:
+    holds = [(each.rule, each.match, "a hold: for ever") for each in policy.holds]
+    others = [(each.rule, each.match, ", ".join(_keeps(each))) for each in (*policy.rules, policy.default)]
+    for rule, match, keeps in (*holds, *others):
+        if report.filter.rules and (rule or NO_RULE) not in report.filter.rules:
             continue
-        bar, keeps = bars[retention.rule], ", ".join(_keeps(retention))
-        bar.label, bar.value = retention.rule or "No rule", retention.rule or ""
-        if retention.rule:
-            lines.append(RuleLine(bar, "; ".join(_matches(retention)) or "everything", keeps))
+        bar = bars[rule]
+        bar.label, bar.value = rule or "No rule", rule or ""
+        if rule:
+            lines.append(RuleLine(bar, "; ".join(_matches(match)) or "everything", keeps))
         else:
             orphans = format_duration(policy.orphans_after.value)
             lines.append(RuleLine(bar, "whatever is left, and every orphan", f"{keeps}; orphans {orphans}"))
     return lines
 
 
-def _matches(retention: Retention) -> Iterator[str]:
-    match = retention.match
+def _matches(match: Match) -> Iterator[str]:
     for what, values in (
         ("namespaces", match.namespaces),
         ("a selector on", tuple(dict.fromkeys(term.key for term in match.selector.terms))),
+        ("a Namespace selector on", tuple(dict.fromkeys(term.key for term in match.namespace_selector.terms))),
         ("LocalQueues", match.local_queues),
         ("ClusterQueues", match.cluster_queues),
         ("owners", match.owner_kinds),

@@ -1,0 +1,45 @@
+"""Whether a hold keeps a Workload. Unlike other rules, a hold also applies where it only might match."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from kueue_gc.core.evidence import OwnerStatus
+from kueue_gc.core.policy import Hold
+from kueue_gc.core.records import Namespace, State, Workload
+
+
+class AppliedHold(Struct, frozen=True):
+    rule: str
+    doubt: str | None = None  # why nobody can tell whether it matches
+
+
+def find_hold(
+    holds: Sequence[Hold],
+    workload: Workload,
+    namespace: Namespace,
+    owners: tuple[OwnerStatus, ...],
+    labels: Mapping[str, str],
+) -> AppliedHold | None:
+    """The first hold that matches, or else the first that might."""
+    in_doubt = None
+    for hold in holds:
+        selects_namespace, selector = namespace.matches(hold.match.namespace_selector), hold.match.selector
+        if selects_namespace is False or not hold.match.fits_apart_from_labels(workload):
+            continue
+        # One pod of a group is enough, although the others' labels may hide its own.
+        each_owners = ({**each.labels, **workload.labels} for owner in owners for each in owner.objects)
+        if selector.matches(labels) or any(map(selector.matches, each_owners)):
+            if selects_namespace:
+                return AppliedHold(hold.rule)
+            in_doubt = in_doubt or AppliedHold(hold.rule, namespace.why_labels_are_unknown)
+        elif _has_lost_an_owner(workload, owners) and selector.could_match(workload.labels):
+            in_doubt = in_doubt or AppliedHold(hold.rule, "the labels of an owner that is gone are not known")
+    return in_doubt
+
+
+def _has_lost_an_owner(workload: Workload, owners: tuple[OwnerStatus, ...]) -> bool:
+    if not all(owner.state.done or owner.state is State.GONE for owner in owners):
+        return False  # it is kept in any case, for a reason that says more
+    found = {each.uid for owner in owners for each in owner.objects}
+    return any(ref.uid not in found for ref in workload.owners) or (workload.pod_group and not found)
