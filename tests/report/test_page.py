@@ -153,3 +153,14 @@ def test_any_one_of_50000_workloads_can_be_found(visit, tmp_path):
     assert page.evaluate("document.querySelectorAll('*').length") < 2000
     page.fill("#search", "run-49999-x")
     expect(page.locator(ROWS)).to_contain_text("lab/run-49999-x")
+
+
+def test_what_stays_for_ever_has_its_own_section_only_if_there_is_any(visit, dump, hostile_dump):
+    expect(visit(dump).locator("#for-ever")).to_have_count(0)
+    page = visit(hostile_dump, viewport={"width": 360, "height": 740})
+    rows = lines(page, "#for-ever tbody tr")
+    assert [row.split()[0] for row in rows] == ["invalid-annotation", "owner-running"]
+    assert rows[0].startswith("invalid-annotation 30d old correcting or removing the annotation 1 ")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.locator("#for-ever button").first.click()
+    expect(page.locator(ROWS)).to_have_count(1)

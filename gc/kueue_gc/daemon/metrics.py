@@ -13,17 +13,19 @@ from kueue_gc import __version__
 from kueue_gc.console.gauges import PREFIX, ReplaceableGauge
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
+from kueue_gc.daemon.deletion_counter import DeletionCounter
 from kueue_gc.sweep.brakes.causes import Cause, HeldBack
 from kueue_gc.sweep.outcome import Outcome, RemovalResult
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         _disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(PREFIX, registry=self.registry)
 
-        self.deleted = self.counter("workloads_deleted", "Workloads that are gone by our hand.", "namespace", "reason")
+        deleted = self.counter("workloads_deleted", "Workloads that are gone by our hand.", "namespace", "reason")
+        self._deleted = DeletionCounter(deleted, clock)
         self.reclaimed = self.counter("reclaimed_bytes", "The size of those Workloads, as JSON.")
         self.released = self.counter("finalizers_released", "Times that Kueue's finalizer was removed.")
         self.deletes = self.counter("deletes", "Due Workloads, by what became of them in a sweep.", "outcome")
@@ -77,6 +79,8 @@ class Metrics:
     def show_plan(self, plan: Plan | None) -> None:
         reasons = Tally(verdict.reason for verdict in plan.verdicts) if plan else Tally()
         self.workloads.replace({(reason.action.value, reason.value): count for reason, count in reasons.items()})
+        if plan:
+            self._deleted.forget_gone(plan)
 
     def follow_brakes(self, holding: Callable[[], list[HeldBack]]) -> None:
         def applies(cause: Cause) -> bool:
@@ -96,7 +100,7 @@ class Metrics:
         if result.released:
             self.released.inc()
         if result.outcome is Outcome.DELETED:
-            self.deleted.labels(verdict.workload.namespace, verdict.reason.value).inc()
+            self._deleted.count(verdict.workload.namespace, verdict.reason)
             self.reclaimed.inc(verdict.workload.size)
             if verdict.due_at is not None:
                 self.lateness.observe(max(0, time.time() - verdict.due_at))

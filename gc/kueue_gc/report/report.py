@@ -10,6 +10,7 @@ from kueue_gc.core.durations import format_time
 from kueue_gc.core.explanation import detail
 from kueue_gc.core.plan import Plan
 from kueue_gc.report.filters import Filter
+from kueue_gc.report.for_ever import Leftovers, leftovers
 from kueue_gc.sweep.brakes.causes import HeldBack
 from kueue_gc.sweep.outcome import SweepResult
 
@@ -62,6 +63,9 @@ class Report:
             summary["by_outcome"] = {outcome.value: count for outcome, count in self.sweep.counts.items()}
         return summary
 
+    def stays_for_ever(self) -> list[Leftovers]:
+        return leftovers(self.plan, self.verdicts)
+
     def head(self) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
@@ -71,6 +75,7 @@ class Report:
             "held_back": self.held_back.cause.value if self.held_back else None,
             "filter": {**self.filter.as_json(), "in_scope": len(self.plan.verdicts)} if self.filter else None,
             "summary": self.summary(),
+            "stays_for_ever": [group.as_json() for group in self.stays_for_ever()],
             "warnings": self.warnings,
         }
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from kueue_gc.console.terminal import open_console, say, show_rows, show_table, show_warnings
 from kueue_gc.console.text import format_bytes
 from kueue_gc.core.decision import Action, Verdict
-from kueue_gc.core.durations import format_time
+from kueue_gc.core.durations import format_age, format_time
 from kueue_gc.core.explanation import MEANINGS
 from kueue_gc.report.report import Report
 from kueue_gc.sweep.outcome import Outcome
@@ -32,6 +32,7 @@ def write_table(report: Report, every_row: bool = False) -> None:
             say(console)
             rows = ((reason, f"{count:,}", MEANINGS[reason]) for reason, count in reasons.most_common())
             show_table(console, (title, ">WORKLOADS", ""), rows)
+    _for_ever(console, report)
     if every_row:
         shown = report.verdicts
     else:
@@ -87,6 +88,22 @@ def _namespaces(console: Console, due: list[Verdict]) -> None:
     )
     say(console)
     show_table(console, ("NAMESPACE", ">DUE", ">SIZE"), rows)
+
+
+def _for_ever(console: Console, report: Report) -> None:
+    rows = [
+        (
+            group.reason,
+            f"{group.workloads:,}",
+            format_bytes(group.bytes),
+            None if group.oldest_age is None else format_age(group.oldest_age),
+            group.released_by,
+        )
+        for group in report.stays_for_ever()
+    ]
+    if rows:
+        say(console)
+        show_table(console, ("STAYS FOR EVER", ">WORKLOADS", ">SIZE", ">OLDEST", "RELEASED BY"), rows)
 
 
 def _went_wrong(report: Report, verdict: Verdict) -> bool:

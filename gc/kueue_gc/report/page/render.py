@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from kueue_gc.console.page.shell import write_html
 from kueue_gc.console.text import printable
-from kueue_gc.core.durations import format_time
+from kueue_gc.core.durations import format_age, format_time
 from kueue_gc.report.comparison import CHANGES, Comparison, detail_of, reason_of
 from kueue_gc.report.page import figures
 from kueue_gc.report.report import Report
@@ -34,6 +34,8 @@ def _report(report: Report) -> dict[str, Any]:
         "reasons": figures.by_reason(report),
         "ages": figures.by_age(report),
         "days": figures.falling_due(report),
+        "for_ever": report.stays_for_ever(),
+        "format_age": format_age,
         "rules": figures.by_rule(report),
         "rows": _rows(report.entries()),
     }
