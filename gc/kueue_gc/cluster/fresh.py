@@ -1,7 +1,7 @@
 """Reads one Workload's evidence again, straight from the API server, for the check before its delete."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -9,17 +9,15 @@ import msgspec
 from kueue_gc.api.client import Client
 from kueue_gc.api.discovery import Discovery
 from kueue_gc.api.lists import Lists, Query, get_record
-from kueue_gc.cluster.decode_owner import GROUP_NAME
+from kueue_gc.cluster.group_pods import LIVE, GroupPods
 from kueue_gc.cluster.metadata import Object
-from kueue_gc.cluster.queries import MANAGED, NAMESPACE_QUERY, Queries
+from kueue_gc.cluster.queries import NAMESPACE_QUERY, Queries
 from kueue_gc.core.evidence import needs_every_pod
 from kueue_gc.core.inventory import Inventory, Listing
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import POD, Kind, Namespace, Owner, OwnerRef, Workload
-from kueue_gc.core.selectors import is_label_value
 
 NAMESPACE_MAX_AGE = 2.0
-_LIVE = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class _Identity(NamedTuple):
@@ -48,18 +46,22 @@ class FreshEvidence:
         self._names: dict[tuple[Kind, str], Mapping[str, str]] = {}
         self._names_lock = threading.Lock()
 
-    def read(self, workload: Workload) -> Inventory:
+    def group_pods(self, workloads: Iterable[Workload]) -> GroupPods:
+        return GroupPods(workloads, self._list_pods, self._monotonic)
+
+    def read(self, workload: Workload, group_pods: GroupPods | None = None) -> Inventory:
         """Raises ClusterError rather than leave a gap."""
         namespace = workload.namespace
         self._namespace(namespace, self._namespace_max_age)  # now, so that the owner is normally the last thing read
         owned_by_pods = workload.pod_group or any(ref.kind == POD for ref in workload.owners)
-        owners = {(POD, namespace): self._pods(workload)} if owned_by_pods else {}  # first, as lists are slow
+        # Pods first, as lists are slow.
+        owners = {(POD, namespace): self._pods(workload, group_pods)} if owned_by_pods else {}
         for kind in {ref.kind for ref in workload.owners} - {POD}:
             owners[kind, namespace] = self._owners(kind, workload)
         partial = Inventory([workload], owners)
         if needs_every_pod(workload, partial) and not partial.listing(POD, namespace).whole:
             # Of pods that own nothing, only the live ones matter.
-            owners[POD, namespace] = self._every_pod(namespace, "" if owned_by_pods else _LIVE)
+            owners[POD, namespace] = Listing(self._list_pods(namespace, "", "" if owned_by_pods else LIVE), whole=True)
         return Inventory([workload], owners, self._namespace(namespace, NAMESPACE_MAX_AGE))
 
     def _namespace(self, name: str, max_age: float) -> Mapping[str, Namespace]:
@@ -94,21 +96,15 @@ class FreshEvidence:
                 self._names[ref.kind, namespace] = {uid: each.name for uid, each in self._lists.read(query).items()}
             return self._names[ref.kind, namespace].get(ref.uid, ref.name)
 
-    def _pods(self, workload: Workload) -> Listing:
+    def _pods(self, workload: Workload, group_pods: GroupPods | None) -> Listing:
         if not workload.pod_group:
             listing = self._owners(POD, workload)
             grouped = any(each.pod and each.pod.group for each in listing.found.values())
             if not grouped and all(ref.controller for ref in workload.owners if ref.kind == POD):
                 return listing
 
-        def pods(labels: str, fields: str = "") -> Mapping[str, Owner]:
-            return self._lists.read(self._queries.owners(POD, workload.namespace, labels, fields))
+        listing = (group_pods if group_pods and workload.pod_group else self.group_pods([workload])).of(workload)
+        return listing if listing.whole else self._owners(POD, workload, listing.found)
 
-        labelled = pods(f"{GROUP_NAME}={workload.name}") if is_label_value(workload.name) else {}
-        # A pod can also name its group in an annotation, which no selector can ask for.
-        if not labelled:
-            return self._every_pod(workload.namespace)
-        return self._owners(POD, workload, {**labelled, **pods(f"!{GROUP_NAME},{MANAGED}=true", _LIVE)})
-
-    def _every_pod(self, namespace: str, fields: str = "") -> Listing:
-        return Listing(self._lists.read(self._queries.owners(POD, namespace, fields=fields)), whole=True)
+    def _list_pods(self, namespace: str, labels: str, fields: str) -> Mapping[str, Owner]:
+        return self._lists.read(self._queries.owners(POD, namespace, labels, fields))

@@ -21,6 +21,10 @@ class Pacer:
     def per_second(self) -> float:
         return self._rate.per_second if self.settings.adaptive else self.settings.max_per_second
 
+    @property
+    def is_held(self) -> bool:
+        return self._clock.monotonic() < self._held_until
+
     def wait_for_turn(self, stop: threading.Event) -> bool:
         """False if stopped. Unused turns are not saved up, so there is never a burst."""
         with self._queue:

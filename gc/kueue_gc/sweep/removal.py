@@ -1,12 +1,14 @@
 """Removes one Workload: wait, read its owner, decide again, delete, release."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kueue_gc.api.client import ATTEMPTS, LONGEST_RETRY_AFTER, retry_delay
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError
 from kueue_gc.cluster.fresh import FreshEvidence
 from kueue_gc.cluster.gate import Gate, StaleEvidenceError, WriteRefusedError
+from kueue_gc.cluster.group_pods import GroupPods
 from kueue_gc.cluster.metadata import Metadata, Object
 from kueue_gc.core.decision import Action, Reason, Verdict
 from kueue_gc.core.explanation import detail
@@ -20,6 +22,7 @@ from kueue_gc.sweep.outcome import CHANGED, DEFERRED, Outcome, RemovalResult
 from kueue_gc.sweep.pacer import Pacer
 
 _SLOW_WEBHOOK = 1.0  # seconds
+_LONGEST_GATHERING = 1.0  # seconds for which turns are collected
 _BY_RETENTION = {Reason.EXPIRED, Reason.OVER_LIMIT}
 
 
@@ -33,13 +36,33 @@ class Remover:
     clock: Clock
     brakes: Brakes = field(default_factory=Brakes)
     _webhook_hangs: bool = False
+    _had_turn: dict[str, GroupPods] = field(default_factory=dict)  # by UID
+
+    def take_turns_together(self, workloads: Sequence[Workload]) -> int:
+        """Waits for the turns of the first few, so that their groups can share lists. Gives their number."""
+        if workloads[0].uid in self._had_turn:
+            return 0
+        until, taken = self.clock.monotonic() + _LONGEST_GATHERING, list[Workload]()
+        for workload in workloads:
+            if (taken and self.clock.monotonic() + 1 / self.pacer.per_second > until) or workload.uid in self._had_turn:
+                break
+            if not self.pacer.wait_for_turn(self.stop):
+                return 0
+            taken.append(workload)
+        shared = self.evidence.group_pods(each for each in taken if each.pod_group)
+        self._had_turn |= {workload.uid: shared for workload in taken}
+        return len(taken)
 
     def remove(self, attempts: Attempts) -> RemovalResult:
         """The last attempt's result."""
         count, overtaken, previous = 0, 0, None
-        while self.pacer.wait_for_turn(self.stop):
+        shared = self._had_turn.pop(attempts.planned.workload.uid, None)
+        if self.pacer.is_held:
+            shared = None
+        while shared or self.pacer.wait_for_turn(self.stop):
+            group_pods, shared = shared, None  # a retry takes a new turn, and so needs new lists
             try:
-                return self._attempt(attempts)
+                return self._attempt(attempts, group_pods)
             except StaleEvidenceError as error:
                 if (overtaken := overtaken + 1) == ATTEMPTS:
                     return RemovalResult(Outcome.FAILED, f"{error}, {overtaken} times in a row", error=error)
@@ -57,7 +80,7 @@ class Remover:
                 return RemovalResult(Outcome.FAILED, str(error), error=error)
         return DEFERRED
 
-    def _attempt(self, attempts: Attempts) -> RemovalResult:
+    def _attempt(self, attempts: Attempts, group_pods: GroupPods | None = None) -> RemovalResult:
         workload = attempts.planned.workload
         current = None
         if workload.terminating_since is not None or attempts.wrote:
@@ -68,7 +91,7 @@ class Remover:
 
         self.brakes.before_recheck(workload, self.stop)
         gate = self.gate.for_evidence_read_from_now()
-        if refusal := self._check_again(attempts.planned):
+        if refusal := self._check_again(attempts.planned, group_pods):
             return RemovalResult(Outcome.CHANGED, refusal)
         if self.stop.is_set():
             return DEFERRED
@@ -106,9 +129,9 @@ class Remover:
             self._attempt(attempts) if attempts.accepted else CHANGED
         )
 
-    def _check_again(self, planned: Verdict) -> str | None:
+    def _check_again(self, planned: Verdict, group_pods: GroupPods | None) -> str | None:
         """Why not, if fresh evidence says no. Nothing may wait between this and the write."""
-        fresh = self.evidence.read(planned.workload)
+        fresh = self.evidence.read(planned.workload, group_pods)
         now = self.clock.now()
         decided = decide_again(planned, fresh, self.policy, now)
         if decided is None:

@@ -37,6 +37,8 @@ log = structlog.get_logger()
 _MOST_UNANSWERED = 3
 _MOST_FAILURES = 10
 
+_MOST_TOGETHER = 100  # Workloads that take their turns at once, so that pod groups can share lists
+
 OnResult = Callable[[Verdict, RemovalResult], None]
 
 EXIT_GRACE = 4.0  # seconds for requests in flight, once the process is ending
@@ -63,6 +65,7 @@ class Sweep:
         self._plan, self._remover, self._on_result = plan, remover, on_result
         self._stop, self._exiting = remover.stop, exiting
         self._lock = threading.Lock()
+        self._batch_lock = threading.Lock()
         self._taken: dict[str, RemovalResult] = {}
         self._server_failures = 0
         self._consecutive_failures: Counter[FailureGroup] = Counter()  # in a row
@@ -106,11 +109,7 @@ class Sweep:
                 grace -= 0.1 if self._exiting.is_set() else 0
 
     def _work(self, batch: deque[Verdict]) -> None:
-        while not self._stop.is_set():
-            try:
-                verdict = batch.popleft()
-            except IndexError:
-                return
+        while verdict := self._next(batch):
             attempts = Attempts(verdict)
             with self._lock:
                 if self._is_set_aside(verdict):
@@ -124,6 +123,15 @@ class Sweep:
             with self._lock:
                 if attempts in self._in_flight:
                     self._finish(attempts, result)
+
+    def _next(self, batch: deque[Verdict]) -> Verdict | None:
+        with self._batch_lock:
+            if batch and batch[0].workload.pod_group and not self._is_set_aside(batch[0]):
+                count = self._remover.take_turns_together([each.workload for each in islice(batch, _MOST_TOGETHER)])
+                # Those of one namespace in a row, or its lists would go stale in between.
+                together = sorted((batch.popleft() for _ in range(count)), key=lambda each: each.workload.namespace)
+                batch.extendleft(reversed(together))
+            return batch.popleft() if batch and not self._stop.is_set() else None
 
     def _finish(self, attempts: Attempts, result: RemovalResult) -> None:
         self._in_flight.remove(attempts)

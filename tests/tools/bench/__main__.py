@@ -5,10 +5,12 @@ import os
 import sys
 import time
 
-from tests.tools.bench import drain, size, steady, store
+from tests.tools.bench import drain, shapes, size, steady, store
 from tests.tools.bench.figures import Figures
 
 BENCHMARKS = {
+    "groups": shapes.pod_groups,
+    "namespaces": shapes.many_namespaces,
     "throttle": drain.throttle,
     "retention": drain.against_kueues_retention,
     "gentle": drain.default_pacing,

@@ -37,7 +37,7 @@ GUARDS = (
     Guard(
         "re-check",
         "sweep/removal.py",
-        "if refusal := self._check_again(attempts.planned):",
+        "if refusal := self._check_again(attempts.planned, group_pods):",
         "if refusal := None:",
         _RACES,
         "once and spares_a_workload",

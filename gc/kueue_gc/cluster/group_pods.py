@@ -1,0 +1,57 @@
+"""The pods of the groups that are about to be deleted.
+
+Only a list can show that no live pod has joined a group, and the API server scans the whole namespace for each. So
+groups that have all had their turn share their lists, for as long as the answer is fresh.
+"""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+
+from kueue_gc.cluster.decode_owner import GROUP_NAME
+from kueue_gc.cluster.queries import MANAGED
+from kueue_gc.core.inventory import Listing
+from kueue_gc.core.records import Owner, Workload
+from kueue_gc.core.selectors import is_label_value
+
+LIVE = "status.phase!=Succeeded,status.phase!=Failed"
+SHARED_FOR = 0.5  # seconds from the answer
+
+ListPods = Callable[[str, str, str], Mapping[str, Owner]]  # by namespace, label selector and field selector
+
+
+class GroupPods:
+    """Make it only once each of the Workloads has had its turn. It lists nothing until it is asked."""
+
+    def __init__(self, workloads: Iterable[Workload], list_pods: ListPods, monotonic: Callable[[], float]) -> None:
+        self._names: dict[str, list[str]] = {}
+        for workload in workloads:
+            if is_label_value(workload.name):
+                self._names.setdefault(workload.namespace, []).append(workload.name)
+        self._list_pods, self._monotonic = list_pods, monotonic
+        self._lock = threading.Lock()
+        self._answers: dict[str, tuple[float, Listing]] = {}
+
+    def of(self, workload: Workload) -> Listing:
+        """A listing that has every live pod of its group, and every pod that is labelled as a member."""
+        namespace = workload.namespace
+        with self._lock:
+            answered_at, listing = self._answers.get(namespace, (0.0, None))
+            if listing is None or self._monotonic() - answered_at > SHARED_FOR:
+                listing = self._list_by_label(namespace)
+                self._answers[namespace] = self._monotonic(), listing
+            if not (listing.whole or (namespace, workload.name) in listing.pod_groups):
+                # Its pods are gone, or they lack the label.
+                listing = Listing(self._list_pods(namespace, "", ""), whole=True)
+                self._answers[namespace] = self._monotonic(), listing
+            return listing
+
+    def _list_by_label(self, namespace: str) -> Listing:
+        names = self._names.get(namespace)
+        if not names:
+            return Listing()
+        selector = f"{GROUP_NAME}={names[0]}" if len(names) == 1 else f"{GROUP_NAME} in ({','.join(names)})"
+        labelled = self._list_pods(namespace, selector, "")
+        if not labelled:
+            return Listing()
+        # A pod can also name its group in an annotation, which no selector can ask for.
+        return Listing({**labelled, **self._list_pods(namespace, f"!{GROUP_NAME},{MANAGED}=true", LIVE)})
