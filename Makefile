@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test test-fast lint soak bench guards image-test manifests venv lock
+.PHONY: demo test test-fast test-versions lint soak bench guards image-test manifests venv lock
 
 demo: $(READY)  ## Watch it collect on a throwaway control plane
 	$(BIN)/python -m tests.tools.demo
@@ -13,6 +13,9 @@ test: $(READY)  ## Run every test; ARGS goes to pytest
 
 test-fast: $(READY)  ## Only the tests that need no cluster
 	$(BIN)/python -m pytest --fast -q -rfE $(ARGS)
+
+test-versions: $(READY)  ## Real Kueue at three versions, and the JobSet operator; not part of CI
+	$(BIN)/python -m tests.tools.versions $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

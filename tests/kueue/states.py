@@ -55,7 +55,7 @@ def wait_no_pods(kueue, owner):
     wait_for(lambda: not kueue.pods_of(owner), f"the pods of {ref(owner)} to go")
 
 
-def from_job_uid_label(kueue, owner):
+def delete_leaving_orphans(kueue, owner):
     """kubectl delete --cascade=orphan, once the controllers have seen its pods: they orphan no others."""
 
     def counted():
@@ -287,7 +287,7 @@ def stateful_set_at_zero(kueue, namespace):
 @state({POD_REPLACED, QUOTA_MOVED})
 def stateful_set_cut_loose(kueue, namespace):
     stateful_set, workload = _start_stateful_set(kueue, namespace)
-    from_job_uid_label(kueue, stateful_set)
+    delete_leaving_orphans(kueue, stateful_set)
     return {workload: "active"}
 
 
@@ -295,7 +295,7 @@ def stateful_set_cut_loose(kueue, namespace):
 def orphan_with_live_pods(kueue, namespace):
     # Kueue has given its quota away already, so the Workload stands for nothing any more.
     job, workload = start_job(kueue, namespace)
-    from_job_uid_label(kueue, job)
+    delete_leaving_orphans(kueue, job)
     assert condition(kueue.wait_condition(workload, "Finished"), "Finished")["reason"] == "OwnerNotFound"
     assert [pod["status"]["phase"] for pod in kueue.pods_of(job)] == ["Running"]
     return {name(workload): "orphaned"}
@@ -305,7 +305,7 @@ def orphan_with_live_pods(kueue, namespace):
 def orphan_without_live_pods(kueue, namespace):
     job = kueue.submit_job(namespace, "train")
     workload = kueue.finish_job(job)
-    from_job_uid_label(kueue, job)
+    delete_leaving_orphans(kueue, job)
     return {name(workload): "orphaned"}
 
 

@@ -22,13 +22,13 @@ def cut_loose_running(kueue, namespace):
     """Another Job waits for the quota that the pod still uses."""
     job, workload = states.start_job(kueue, namespace)
     waiting = kueue.workload_of(kueue.submit_job(namespace, "waiting"))
-    states.from_job_uid_label(kueue, job)
+    states.delete_leaving_orphans(kueue, job)
     return {name(workload): "pods-running", name(waiting): "active"}
 
 
 def cut_loose_ended(kueue, namespace):
     job, workload = states.start_job(kueue, namespace)
-    states.from_job_uid_label(kueue, job)
+    states.delete_leaving_orphans(kueue, job)
     kueue.set_phase(kueue.pods_of(job)[0], "Succeeded")
     return {name(workload): "orphaned"}
 

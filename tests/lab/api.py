@@ -47,6 +47,13 @@ def condition(obj, type_):
     return next((c for c in conditions if c["type"] == type_ and c["status"] == "True"), None)
 
 
+def _in_its_version(obj):
+    """Tests write ClusterQueues in the words of v1beta2, whichever Kueue they run on."""
+    if obj["apiVersion"].endswith("/v1beta1") and "cohortName" in (obj.get("spec") or {}):
+        return obj | {"spec": {key.replace("cohortName", "cohort"): value for key, value in obj["spec"].items()}}
+    return obj
+
+
 class Api:
     def __init__(self, url, ca_file, token):
         self._token = token
@@ -86,12 +93,12 @@ class Api:
     def create(self, obj, **query):
         """Creates it as a user would: the server chooses its UID and times, and drops its status."""
         path = self.path(kind_of(obj), obj["metadata"].get("namespace"))
-        return self.request("POST", path, obj, **query)
+        return self.request("POST", path, _in_its_version(obj), **query)
 
     def apply(self, obj):
         """Creates or updates it, by server-side apply."""
         path, content_type = self.path(*ref(obj)), "application/apply-patch+yaml"
-        return self.request("PATCH", path, obj, content_type, fieldManager="lab", force="true")
+        return self.request("PATCH", path, _in_its_version(obj), content_type, fieldManager="lab", force="true")
 
     def patch(self, kind, namespace, name, patch, subresource=""):
         """A dict is sent as a merge patch, a list as a JSON patch."""

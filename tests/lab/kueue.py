@@ -118,7 +118,7 @@ class Kueue:
     def _defaults(self):
         concurrency = {"Job.batch": 5, "Pod": 5, f"Workload.{KUEUE}": 10, f"LocalQueue.{KUEUE}": 5}
         return {
-            "apiVersion": f"config.{KUEUE}/v1beta2",
+            "apiVersion": f"config.{objects.KUEUE_API}",
             "kind": "Configuration",
             "health": {"healthProbeBindAddress": f"127.0.0.1:{self._health_port}"},
             "metrics": {"bindAddress": "0"},
@@ -147,7 +147,7 @@ class Kueue:
 
         definitions = [yaml.load(path.read_text(), _YAML) for path in (kueue_release() / "crds").iterdir()]
         for crd in definitions:
-            if crd["spec"]["names"]["plural"] in _CONVERTED:
+            if crd["spec"]["names"]["plural"] in _CONVERTED and len(crd["spec"]["versions"]) > 1:
                 webhook = {"clientConfig": endpoint("/convert"), "conversionReviewVersions": ["v1"]}
                 crd["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
         crds.install(self.api, definitions)

@@ -13,9 +13,10 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 from tests.lab.managed_fields import with_managed_fields
+from tests.lab.tools import KUEUE_MINOR
 
 KUEUE = "kueue.x-k8s.io"
-KUEUE_API = f"{KUEUE}/v1beta2"
+KUEUE_API = f"{KUEUE}/{'v1beta2' if KUEUE_MINOR >= 15 else 'v1beta1'}"
 FINALIZER = f"{KUEUE}/resource-in-use"
 REQUESTS = {"cpu": "1", "memory": "1Gi"}
 _RUN_TIME = 60
