@@ -20,16 +20,20 @@ class Auditor:
     def __init__(self) -> None:
         self._scraped: dict[str, Scrape] = {}  # by URL, and never more than one
 
-    def audit(self, cluster: Cluster, settings: Settings) -> Audit:
+    def audit(self, cluster: Cluster, settings: Settings, at: float | None = None) -> Audit:
         """What cannot be read is in the result. Only StoppedError is raised."""
-        snapshot = read_snapshot(cluster, to_policy(settings), settings.audit.kueue_namespace)
+        ahead = 0 if at is None else at - cluster.client.clock.now()
+        stuck_after = settings.audit.stuck_after - ahead
+        snapshot = read_snapshot(cluster, to_policy(settings), settings.audit.kueue_namespace, stuck_after)
         if snapshot.cluster_queues is None:  # an outage of Kueue, and so of its conversion webhook, may be why
             with suppress(ClusterError):
                 snapshot = replace(snapshot, kueue_leads_until=read_kueue_lease(cluster, settings))
         url = settings.audit.metrics_url
         if url and snapshot.cluster_queues is not None:
             snapshot = self._with_scrape(snapshot, settings, url)
-        return make_audit(snapshot, to_audit_policy(settings.audit), cluster.client.clock.now())
+        if snapshot.kueue_leads_until is not None:  # a Kueue that renews its Lease now is taken to do so then
+            snapshot = replace(snapshot, kueue_leads_until=snapshot.kueue_leads_until + ahead)
+        return make_audit(snapshot, to_audit_policy(settings.audit), cluster.client.clock.now() if at is None else at)
 
     def _with_scrape(self, snapshot: QueueSnapshot, settings: Settings, url: str) -> QueueSnapshot:
         try:

@@ -1,13 +1,15 @@
 """The JSON of ClusterQueues, LocalQueues and AdmissionChecks, v1beta1 or v1beta2, into their records."""
 
+import math
 from collections.abc import Iterator
 from decimal import Decimal
+from typing import Any
 
 import msgspec
 
-from kueue_gc.api.wire import Wire
+from kueue_gc.api.wire import Time, Wire
 from kueue_gc.audit.rules.queues import AdmissionCheck, ClusterQueue, LocalQueue, Quota
-from kueue_gc.cluster.metadata import Metadata, Object
+from kueue_gc.cluster.metadata import Metadata, Object, seconds
 from kueue_gc.core.quantities import parse_quantity
 
 _STOPPED = ("Hold", "HoldAndDrain")
@@ -20,6 +22,7 @@ class _Resource(Wire):
     name: str
     nominal_quota: str | float = 0
     borrowing_limit: str | float | None = None
+    lending_limit: str | float | None = None
     total: str | float = 0
 
 
@@ -44,6 +47,8 @@ class _Spec(Wire):
     stop_policy: str | None = None
     cohort: str | None = None  # v1beta1
     cohort_name: str | None = None
+    queueing_strategy: str | None = None
+    namespace_selector: dict[str, Any] | None = None
     resource_groups: list[_ResourceGroup] | None = None
     admission_checks: list[str] | None = None  # v1beta1
     admission_checks_strategy: _Strategy | None = None
@@ -56,6 +61,7 @@ class _Condition(Wire):
     status: str
     reason: str = ""
     message: str = ""
+    last_transition_time: Time | None = None
 
 
 class _Status(Wire):
@@ -69,6 +75,24 @@ class _Object(Wire):
     metadata: Metadata
     spec: _Spec | None = None
     status: _Status | None = None
+
+
+class _LeaseSpec(Wire):
+    renew_time: Time | None = None
+    lease_duration_seconds: int | None = None
+
+
+class Lease(Wire):
+    metadata: Metadata
+    spec: _LeaseSpec | None = None
+
+    @property
+    def renewed_at(self) -> float | None:
+        return seconds(self.spec.renew_time) if self.spec else None
+
+    @property
+    def expires_at(self) -> float:
+        return (self.renewed_at or math.inf) + ((self.spec and self.spec.lease_duration_seconds) or 0)
 
 
 def _parts(raw: msgspec.Raw) -> tuple[Metadata, _Spec, _Status]:
@@ -88,6 +112,8 @@ def decode_cluster_queue(raw: msgspec.Raw) -> ClusterQueue:
     except ValueError:
         quotas = None
     by_strategy = (spec.admission_checks_strategy or _Strategy()).admission_checks or ()
+    times = (meta.creation_timestamp, *(each.last_transition_time for each in status.conditions or ()))
+    selector = spec.namespace_selector
     return ClusterQueue(
         meta.name,
         meta.uid,
@@ -97,6 +123,12 @@ def decode_cluster_queue(raw: msgspec.Raw) -> ClusterQueue:
         admitted=status.admitted_workloads,
         quotas=quotas,
         checks=(*(spec.admission_checks or ()), *(check.name for check in by_strategy)),
+        cohort=spec.cohort_name or spec.cohort or "",
+        strict=spec.queueing_strategy == "StrictFIFO",
+        selects="none" if selector is None else "some" if any(selector.values()) else "all",
+        changed_at=max(seconds(each) or 0 for each in times),
+        terminating_since=seconds(meta.deletion_timestamp),
+        finalizers=tuple(meta.finalizers or ()),
     )
 
 
@@ -125,7 +157,14 @@ def _quotas(spec: _Spec, status: _Status) -> Iterator[Quota]:
     }
     for flavor in (flavor for group in spec.resource_groups or () for flavor in group.flavors or ()):
         for each in flavor.resources or ():
-            limit = each.borrowing_limit if spec.cohort_name or spec.cohort else None
-            borrowable = Decimal(0) if limit is None else parse_quantity(limit)
             nominal = parse_quantity(each.nominal_quota)
-            yield Quota(flavor.name, each.name, nominal, borrowable, reserved.get((flavor.name, each.name)))
+            limit = each.borrowing_limit if spec.cohort_name or spec.cohort else 0
+            yield Quota(
+                flavor.name,
+                each.name,
+                nominal,
+                borrowable=parse_quantity(limit or 0),
+                reserved=reserved.get((flavor.name, each.name)),
+                ceiling=Decimal("inf") if limit is None else nominal + parse_quantity(limit),
+                never_lent=Decimal(0) if each.lending_limit is None else nominal - parse_quantity(each.lending_limit),
+            )

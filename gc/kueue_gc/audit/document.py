@@ -5,6 +5,7 @@ from typing import Any
 import structlog
 
 from kueue_gc.audit.rules.audit import Audit, AuditStatus, QueueAudit
+from kueue_gc.audit.rules.causes import Waiting
 from kueue_gc.audit.rules.findings import Finding, by_kind
 from kueue_gc.core.durations import format_time
 
@@ -21,6 +22,7 @@ def audit_document(audit: Audit, cluster: str | None) -> dict[str, Any]:
         "degraded_cluster_queues": [queue.name for queue in audit.queues if queue.status is AuditStatus.ALERT],
         "queues": [_queue_entry(queue, audit.at) for queue in audit.queues],
         "findings": [_finding_entry(finding) for finding in audit.findings],
+        "waiting": None if audit.waiting is None else [_waiting_entry(each) for each in audit.waiting],
         "errors": list(audit.errors),
         "warnings": list(audit.warnings),
     }
@@ -42,7 +44,7 @@ def log_audit(audit: Audit) -> None:
 
 def _queue_entry(queue: QueueAudit, at: float) -> dict[str, Any]:
     figures, limits = queue.figures, queue.thresholds
-    mean = figures.admissions.mean_wait
+    mean, causes = figures.admissions.mean_wait, queue.waiting_by_cause
     return {
         "status": queue.status.value,
         "cluster_queue": queue.name,
@@ -58,6 +60,18 @@ def _queue_entry(queue: QueueAudit, at: float) -> dict[str, Any]:
         "stopped": queue.stopped,
         "longest_waiting": figures.wait.workload if figures.wait else None,
         "fullest_quota": f"{figures.fullest.flavor}/{figures.fullest.resource}" if figures.fullest else None,
+        "waiting_by_cause": None if causes is None else {cause.value: count for cause, count in causes.items()},
+    }
+
+
+def _waiting_entry(waiting: Waiting) -> dict[str, Any]:
+    return {
+        "object": waiting.workload.key,
+        "owner": waiting.workload.owner_name,
+        "cluster_queue": waiting.cluster_queue,
+        "cause": waiting.cause.value,
+        "message": waiting.obstacle.evidence,
+        "since": format_time(waiting.since),
     }
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from prometheus_client import CollectorRegistry
 
-from kueue_gc.audit.rules.audit import Audit
+from kueue_gc.audit.rules.audit import Audit, causes_by_queue
 from kueue_gc.audit.rules.findings import FindingKind
 from kueue_gc.audit.rules.queue_checks import Check
 from kueue_gc.console.gauges import ReplaceableGauge
@@ -27,6 +27,9 @@ class AuditGauges:
             registry, "audit_threshold", "The check's limit, in its gauge's unit.", labels
         )
         self._findings = ReplaceableGauge(registry, "audit_findings", "Findings in the last audit.", ["kind"])
+        self._waiting = ReplaceableGauge(
+            registry, "audit_waiting_workloads", "Workloads that wait, by cause.", ["cluster_queue", "cause"]
+        )
 
     def show(self, audit: Audit | None) -> None:
         figures: dict[Check, dict[tuple[str, ...], float]] = {check: {} for check in Check}
@@ -46,6 +49,10 @@ class AuditGauges:
             gauge.replace(figures[check])
         self._breach.replace(breach)
         self._threshold.replace(threshold)
+        causes = causes_by_queue((audit and audit.waiting) or ())
+        self._waiting.replace(
+            {(name or "", cause.value): count for name, own in causes.items() for cause, count in own.items()}
+        )
         counts = Counter(finding.kind for finding in audit.findings) if audit else Counter()
         known = [kind for kind in FindingKind if audit and (counts[kind] or kind not in audit.unchecked)]
         self._findings.replace({(kind.value,): counts[kind] for kind in known})

@@ -6,28 +6,18 @@ from collections.abc import Callable, Collection
 import msgspec
 
 from kueue_gc.api.errors import ApiError, NotServedError
-from kueue_gc.api.lists import Query, R
+from kueue_gc.api.lists import Query, R, get_record
 from kueue_gc.api.resources import LEASES, Resource
-from kueue_gc.api.wire import Time, Wire
-from kueue_gc.audit.decode_queues import decode_admission_check, decode_cluster_queue, decode_local_queue
+from kueue_gc.api.wire import Wire
+from kueue_gc.audit.decode_queues import Lease, decode_admission_check, decode_cluster_queue, decode_local_queue
 from kueue_gc.audit.rules.queue_findings import KUEUE_LEASE
 from kueue_gc.audit.rules.queues import AdmissionCheck, ClusterQueue, LocalQueue, ProvisioningApi
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.metadata import seconds
 from kueue_gc.core.records import WORKLOAD, Kind
 
 KUEUE_CONFIG_MAP = "kueue-manager-config"
 _CONFIG_MAPS = Resource("", "v1", "configmaps")
 _PROVISIONING_REQUEST = Kind("autoscaling.x-k8s.io", "ProvisioningRequest")
-
-
-class _LeaseSpec(Wire):
-    renew_time: Time | None = None
-    lease_duration_seconds: int | None = None
-
-
-class _Lease(Wire):
-    spec: _LeaseSpec
 
 
 class _ConfigMap(Wire):
@@ -38,16 +28,22 @@ def read_cluster_queues(cluster: Cluster) -> dict[str, ClusterQueue]:
     return {each.name: each for each in _read(cluster, "ClusterQueue", decode_cluster_queue)}
 
 
-def read_local_queues(cluster: Cluster) -> dict[tuple[str, str], LocalQueue]:
-    return {(each.namespace, each.name): each for each in _read(cluster, "LocalQueue", decode_local_queue)}
+def read_cluster_queue(cluster: Cluster, name: str) -> ClusterQueue | None:
+    return cluster.discovery.read_kueue(
+        "ClusterQueue", lambda resource: get_record(cluster.client, Query(resource, decode_cluster_queue), name)
+    )
+
+
+def read_local_queues(cluster: Cluster, namespace: str = "") -> dict[tuple[str, str], LocalQueue]:
+    return {(each.namespace, each.name): each for each in _read(cluster, "LocalQueue", decode_local_queue, namespace)}
 
 
 def read_admission_checks(cluster: Cluster) -> list[AdmissionCheck]:
     return list(_read(cluster, "AdmissionCheck", decode_admission_check))
 
 
-def _read(cluster: Cluster, kind: str, decode: Callable[[msgspec.Raw], R]) -> Collection[R]:
-    return cluster.discovery.read_kueue(kind, lambda resource: cluster.source.read(Query(resource, decode))).values()
+def _read(cluster: Cluster, kind: str, decode: Callable[[msgspec.Raw], R], namespace: str = "") -> Collection[R]:
+    return cluster.discovery.read_kueue(kind, lambda at: cluster.source.read(Query(at, decode, namespace))).values()
 
 
 def read_provisioning_api(cluster: Cluster) -> ProvisioningApi:
@@ -64,12 +60,11 @@ def read_provisioning_api(cluster: Cluster) -> ProvisioningApi:
 def kueue_leads_until(cluster: Cluster, namespace: str) -> float:
     """When Kueue's leader Lease expires. Infinite without one, since Kueue can run without an election."""
     try:
-        spec = cluster.client.get(LEASES.at(namespace, KUEUE_LEASE), _Lease).spec
+        return cluster.client.get(LEASES.at(namespace, KUEUE_LEASE), Lease).expires_at
     except ApiError as error:
         if error.is_not_found:
             return math.inf
         raise
-    return (seconds(spec.renew_time) or math.inf) + (spec.lease_duration_seconds or 0)
 
 
 def read_kueue_config(cluster: Cluster, namespace: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Takes one look at the cluster. A part that cannot be read is left out, and the snapshot says so."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar, cast
@@ -7,7 +8,9 @@ from typing import TypeVar, cast
 from kueue_gc.api.errors import ClusterError, StoppedError
 from kueue_gc.api.lists import Query, R, Source
 from kueue_gc.audit import read_queues as queues
-from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, QueueSnapshot
+from kueue_gc.audit.rules.queue_findings import lease_not_found
+from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, ClusterQueue, QueueSnapshot
+from kueue_gc.audit.rules.quota_mismatch import excesses
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.inventory import gather
 from kueue_gc.cluster.queries import Queries
@@ -17,8 +20,11 @@ from kueue_gc.core.records import KUEUE_GROUP, WORKLOAD, Workload
 
 T = TypeVar("T")
 
+_NEED_OWNERS = "along with admitted-not-started and owner-terminating, quota-leak was skipped"
+_STATUS_LAG = 3.0  # Kueue writes a queue's status about a second after a Workload has gone
 
-def read_snapshot(cluster: Cluster, policy: Policy, kueue_namespace: str) -> QueueSnapshot:
+
+def read_snapshot(cluster: Cluster, policy: Policy, kueue_namespace: str, stuck_after: float) -> QueueSnapshot:
     policy = policy.for_audit()
     errors: list[str] = []
     warnings: list[str] = []
@@ -36,21 +42,24 @@ def read_snapshot(cluster: Cluster, policy: Policy, kueue_namespace: str) -> Que
     if cluster_queues is None:
         return QueueSnapshot(errors=tuple(errors))
     # Workloads before LocalQueues, so that one made in between cannot seem to have no queue.
-    unfinished = attempt(lambda: _unfinished(cluster, policy), errors, "waits are not known: ")
+    workloads = attempt(lambda: _workloads(cluster, policy), errors, "waits are not known: ")
+    unfinished = None if workloads is None else [each for each in workloads if each.finished_at is None]
     local_queues = attempt(lambda: queues.read_local_queues(cluster), errors, "waits are not known: ")
     owners = None
     if unfinished is not None:
-        owners = attempt(lambda: _owners(cluster, policy, unfinished), warnings, "quota-leak was skipped: ")
+        owners = attempt(lambda: _owners(cluster, policy, unfinished), warnings, f"{_NEED_OWNERS}: ")
     problems = {kind: each.problem for (kind, _), each in (owners.owners if owners else {}).items() if each.problem}
-    warnings += (f"quota-leak was skipped for owners of kind {kind}: {why}" for kind, why in sorted(problems.items()))
+    warnings += (f"{_NEED_OWNERS} for owners of kind {kind}: {why}" for kind, why in sorted(problems.items()))
 
-    skipped = "provisioning-api-missing and check-inactive were skipped: "
+    skipped = "check-stalled, provisioning-api-missing and check-inactive were skipped: "
     checks = attempt(lambda: queues.read_admission_checks(cluster), warnings, skipped)
     provisioning = None
     if any(check.controller == PROVISIONING_CONTROLLER for check in checks or ()):
         provisioning = attempt(lambda: queues.read_provisioning_api(cluster), warnings, skipped)
     until = attempt(lambda: queues.kueue_leads_until(cluster, kueue_namespace), warnings, "kueue-down was skipped: ")
-    return QueueSnapshot(
+    if until == math.inf:
+        warnings.append(lease_not_found(kueue_namespace))
+    snapshot = QueueSnapshot(
         cluster_queues,
         local_queues,
         unfinished,
@@ -58,21 +67,36 @@ def read_snapshot(cluster: Cluster, policy: Policy, kueue_namespace: str) -> Que
         checks,
         provisioning,
         until,
+        finished=[each for each in workloads or () if each.finished_at is not None],
         errors=tuple(errors),
         warnings=tuple(warnings),
     )
+    # A Workload that was deleted leaves no trace, so only a second look tells a lag from a mismatch.
+    suspects = [
+        queue for queue, *_ in excesses(snapshot) if cluster.client.clock.now() - queue.changed_at >= stuck_after
+    ]
+    if not suspects:
+        return snapshot
+    cluster.client.stop.wait(_STATUS_LAG)
+    later = attempt(lambda: queues.read_cluster_queues(cluster), warnings, "quota-mismatch was skipped: ") or {}
+    unsettled = frozenset(each.name for each in suspects if _counts(later.get(each.name)) != _counts(each))
+    return replace(snapshot, unsettled=unsettled, warnings=tuple(warnings))
 
 
-def _unfinished(cluster: Cluster, policy: Policy) -> list[Workload]:
+def _counts(queue: ClusterQueue | None) -> object:
+    return queue and (queue.admitted, queue.quotas)
+
+
+def _workloads(cluster: Cluster, policy: Policy) -> list[Workload]:
     queries = Queries(cluster.discovery, policy)
     every = cluster.discovery.read_kueue(WORKLOAD.name, lambda at: cluster.source.read(queries.workloads(at, "")))
-    return [workload for workload in every.values() if workload.finished_at is None]
+    return list(every.values())
 
 
 def _owners(cluster: Cluster, policy: Policy, unfinished: list[Workload]) -> Inventory:
-    """Only a Workload that holds quota can leak it, so no other's kind of owner is listed."""
-    holders = {workload.uid: workload for workload in unfinished if workload.holds_quota}
-    return gather(replace(cluster, source=_WithWorkloads(cluster.source, holders)), policy)[0]
+    """No finding is about a Finished Workload, so kinds that own only those are not listed."""
+    by_uid = {workload.uid: workload for workload in unfinished}
+    return gather(replace(cluster, source=_WithWorkloads(cluster.source, by_uid)), policy)[0]
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,20 @@
 """The audit for a person: each queue's figures beside its thresholds, then what was found."""
 
+from collections.abc import Sequence
+
 from rich.console import Console
 
 from kueue_gc.audit.document import WORST_FEW
 from kueue_gc.audit.rules.audit import Audit, AuditStatus, QueueAudit
+from kueue_gc.audit.rules.causes import WaitCause, Waiting
 from kueue_gc.audit.rules.findings import by_kind
 from kueue_gc.audit.rules.queue_checks import Check
 from kueue_gc.audit.text import evidence, figure, headline, mean_wait, threshold
 from kueue_gc.console.terminal import open_console, say, show_table
 from kueue_gc.console.text import printable
-from kueue_gc.core.durations import format_time
+from kueue_gc.core.durations import format_age, format_time
 
+_MOST_CAUSES = 20
 _STYLES = {AuditStatus.ALERT: "bold red", AuditStatus.UNKNOWN: "bold yellow", AuditStatus.NOMINAL: "bold green"}
 
 
@@ -22,6 +26,8 @@ def write_audit_table(audit: Audit, cluster: str | None, every_finding: bool = F
         say(console, f"Warning: {warning}", "yellow")
     if audit.queues:
         _queues(console, sorted(audit.queues, key=lambda queue: list(AuditStatus).index(queue.status)))
+    if audit.waiting:
+        _waiting(console, audit.waiting, audit.at, every_finding)
     for kind, findings in by_kind(audit.findings).items():
         shown = findings if every_finding else findings[:WORST_FEW]
         say(console)
@@ -33,6 +39,23 @@ def write_audit_table(audit: Audit, cluster: str | None, every_finding: bool = F
             console.print(printable(f"    {finding.advice}"), style="cyan", soft_wrap=True)
         if len(shown) < len(findings):
             say(console, f"  and {len(findings) - len(shown):,} more; --all lists them", "dim")
+
+
+def _waiting(console: Console, waiting: Sequence[Waiting], now: float, every: bool) -> None:
+    """For each queue and cause, the count and the one that has waited longest. The largest counts come first."""
+    groups: dict[tuple[str | None, WaitCause], list[Waiting]] = {}
+    for each in waiting:
+        groups.setdefault((each.cluster_queue, each.cause), []).append(each)
+    ordered = sorted(groups.items(), key=lambda item: (-len(item[1]), item[0][0] or "", item[0][1]))
+    say(console)
+    say(console, f"waiting ({len(waiting):,})", "bold")
+    for (queue, cause), group in ordered if every else ordered[:_MOST_CAUSES]:
+        say(console, f"  {cause} ({len(group):,}){f' in {queue}' if queue else ''}")
+        for each in group if every else group[:1]:
+            age = f", for {format_age(each.age(now))}" if each.since else ""
+            say(console, f"    {each.workload.key}{age}: {each.obstacle.evidence}")
+    if not every and len(waiting) > min(len(ordered), _MOST_CAUSES):
+        say(console, "  --all lists each, and `kueue-gc explain NAMESPACE/NAME` gives the next step for one", "dim")
 
 
 def _queues(console: Console, queues: list[QueueAudit]) -> None:

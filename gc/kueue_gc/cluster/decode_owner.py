@@ -11,6 +11,7 @@ import msgspec
 
 from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.wire import Required, Wire
+from kueue_gc.cluster.decode_scheduling import decode_not_started
 from kueue_gc.cluster.metadata import KUEUE, Metadata, Object
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.owner_rules import OwnerRule, lookup
@@ -60,6 +61,7 @@ class OwnerDecoder:
             annotations=meta.overrides(),
             cron_job=cron_job and intern(cron_job),
             pod=pod,
+            not_started=None if state.done else decode_not_started(parts.get("spec"), document.get("status")),
         )
 
     def unreadable(self, raw: msgspec.Raw, why: str) -> Owner:

@@ -13,6 +13,7 @@ import msgspec
 
 from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.wire import Time, Wire
+from kueue_gc.cluster.decode_scheduling import decode_scheduling
 from kueue_gc.cluster.metadata import KUEUE, Metadata, kind_of, seconds
 from kueue_gc.core.owner_rules import lookup
 from kueue_gc.core.policy import Policy
@@ -124,11 +125,11 @@ class WorkloadDecoder:
     def __call__(self, raw: msgspec.Raw) -> Workload:
         """Never raises for valid JSON: one odd Workload must not fail its page."""
         try:
-            return self._record(_decode(raw), len(raw))
+            return self._record(_decode(raw), raw)
         except (msgspec.ValidationError, ValueError, OverflowError) as error:
             return unreadable_workload(raw, str(error))
 
-    def _record(self, wire: _Workload, size: int) -> Workload:
+    def _record(self, wire: _Workload, raw: msgspec.Raw) -> Workload:
         meta, spec, status = wire.metadata, wire.spec or _Spec(), wire.status or _Status()
         created_at = seconds(meta.creation_timestamp) or 0.0
         conditions = status.conditions or []
@@ -148,7 +149,7 @@ class WorkloadDecoder:
             name=meta.name,
             uid=meta.uid,
             resource_version=meta.resource_version,
-            size=_shared(size),
+            size=_shared(len(raw)),
             created_at=created_at,
             admitted_at=seconds(admitted.last_transition_time) if admitted else None,
             finished_at=finished_at,
@@ -168,7 +169,7 @@ class WorkloadDecoder:
             labels=meta.labels_among(self.label_keys),
             annotations=meta.overrides(),
             requests=_requests(msgspec.json.encode(spec.pod_sets or [])),
-            progress=None if finished else _progress(meta, status),
+            progress=None if finished else _progress(meta, status, raw),
         )
 
     def _owners(self, meta: Metadata) -> tuple[OwnerRef, ...]:
@@ -197,7 +198,7 @@ def unreadable_workload(raw: msgspec.Raw, why: str) -> Workload:
     return Workload(namespace, name, uid or f"{namespace}/{name}", size=len(raw), unreadable=why)
 
 
-def _progress(meta: Metadata, status: _Status) -> AdmissionProgress:
+def _progress(meta: Metadata, status: _Status, raw: msgspec.Raw) -> AdmissionProgress:
     evictions = (status.scheduling_stats and status.scheduling_stats.evictions) or ()
     requeues = (status.requeue_state and status.requeue_state.count) or 0  # all that older versions count
     return AdmissionProgress(
@@ -222,6 +223,7 @@ def _progress(meta: Metadata, status: _Status) -> AdmissionProgress:
         evictions=max(requeues, sum(each.count for each in evictions)),
         check_evictions=sum(each.count for each in evictions if each.reason == "AdmissionCheck"),
         gated=bool(meta.annotation(KUEUE + "admission-gated-by")),
+        scheduling=decode_scheduling(raw),
     )
 
 

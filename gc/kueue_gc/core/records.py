@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from kueue_gc.core.scheduling import NotStarted, Scheduling
 from kueue_gc.core.selectors import Selector
 
 KUEUE_GROUP = "kueue.x-k8s.io"
@@ -85,6 +86,7 @@ class AdmissionProgress(Struct, frozen=True, gc=False):
     checks: tuple[AdmissionCheckState, ...] = ()
     check_evictions: int = 0
     gated: bool = False
+    scheduling: Scheduling = Scheduling()
     evictions: int = 0  # for any reason
 
 
@@ -154,6 +156,7 @@ class Owner(Struct, frozen=True, gc=False):
     annotations: Annotations | None = None
     cron_job: str | None = None
     pod: PodFacts | None = None
+    not_started: NotStarted | None = None
     unreadable: str | None = None  # why; its state is then unknown, and its labels and annotations are missing
 
 

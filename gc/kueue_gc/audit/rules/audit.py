@@ -1,11 +1,11 @@
 """The audit: a verdict on each ClusterQueue. The table, the JSON, the gauges and Slack all read this value."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from kueue_gc.audit.rules.causes import WaitCause
+from kueue_gc.audit.rules.causes import WaitCause, Waiting
 from kueue_gc.audit.rules.findings import Finding, FindingKind, by_kind
 from kueue_gc.audit.rules.queue_checks import (
     AuditPolicy,
@@ -18,8 +18,11 @@ from kueue_gc.audit.rules.queue_checks import (
     measure,
 )
 from kueue_gc.audit.rules.queue_findings import queue_findings
-from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, Admissions, QueueSnapshot, waiting_since
+from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, Admissions, QueueSnapshot
+from kueue_gc.audit.rules.quota_mismatch import can_count_quota
+from kueue_gc.audit.rules.waits import diagnose_waits
 from kueue_gc.audit.rules.workload_findings import DIAGNOSES, workload_findings
+from kueue_gc.core.records import POD
 from kueue_gc.core.selectors import admits, is_glob, matches_any
 
 
@@ -56,6 +59,7 @@ class Audit:
     blind: bool  # not even the ClusterQueues could be read
     errors: tuple[str, ...]  # why figures are missing
     warnings: tuple[str, ...]
+    waiting: tuple[Waiting, ...] | None = None  # the longest first; None if waits are not known
 
     @property
     def status(self) -> AuditStatus:
@@ -71,18 +75,20 @@ class Audit:
 
 
 def make_audit(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Audit:
-    found = (*queue_findings(snapshot, policy, now), *workload_findings(snapshot, policy, now))
+    waits_are_known = snapshot.unfinished is not None and snapshot.local_queues is not None
+    waiting = diagnose_waits(snapshot) if waits_are_known else []
+    found = (*queue_findings(snapshot, policy, now), *workload_findings(snapshot, waiting, policy, now))
     wanted = (each for each in found if not each.cluster_queue or admits(policy.cluster_queues, each.cluster_queue))
     findings = tuple(finding for group in by_kind(wanted).values() for finding in group)
     of_queue: dict[str | None, list[Finding]] = {}
     for finding in findings:
         of_queue.setdefault(finding.cluster_queue, []).append(finding)
 
-    blind, existing, waits = (
-        snapshot.cluster_queues is None,
-        snapshot.cluster_queues or {},
-        longest_waits(snapshot, now),
-    )
+    # One that can never be admitted would hide every real wait. Until it is a finding, nothing else tells of it.
+    hopeless = {each.object for each in findings if each.kind is FindingKind.NEVER_ADMISSIBLE}
+    waits = longest_waits((each for each in waiting if each.workload.key not in hopeless), snapshot, now)
+    causes = causes_by_queue(waiting)
+    blind, existing = snapshot.cluster_queues is None, snapshot.cluster_queues or {}
     names = {name for name in existing if admits(policy.cluster_queues, name)}
     names |= {name for name in policy.cluster_queues if not is_glob(name)}
     queues, errors = [], list(snapshot.errors)
@@ -93,14 +99,24 @@ def make_audit(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Audi
             if not blind:
                 errors.append(f"there is no ClusterQueue {name}; correct audit.clusterQueues")
             continue
-        wait = None if waits is None else waits.get(name, Wait())
+        wait, by_cause = (waits.get(name, Wait()), causes.get(name, {})) if waits_are_known else (None, None)
         figures = measure(queue, wait, snapshot.admissions.get(name, Admissions()))
-        breached = () if queue.stopped else breaches(figures, limits, None)
-        queues.append(QueueAudit(name, limits, figures, breached, own, queue.stopped))
+        breached = () if queue.stopped else breaches(figures, limits, by_cause)
+        queues.append(QueueAudit(name, limits, figures, breached, own, queue.stopped, waiting_by_cause=by_cause))
         if figures.unread - {Check.WAIT} or figures.admitted is None:
             errors.append(f"ClusterQueue {name} has no complete status; check that Kueue is running")
-    warnings = (*snapshot.warnings, *(() if blind else _warnings(snapshot, policy)))
-    return Audit(now, tuple(queues), findings, frozenset(_unchecked(snapshot)), blind, tuple(errors), warnings)
+    warnings = (*snapshot.warnings, *(() if blind else _warnings(snapshot, waiting, policy)))
+    shown = (each for each in waiting if not each.cluster_queue or admits(policy.cluster_queues, each.cluster_queue))
+    listed = tuple(sorted(shown, key=lambda each: (each.since or now, each.workload.key))) if waits_are_known else None
+    return Audit(now, tuple(queues), findings, frozenset(_unchecked(snapshot)), blind, tuple(errors), warnings, listed)
+
+
+def causes_by_queue(waiting: Iterable[Waiting]) -> Mapping[str | None, Mapping[WaitCause, int]]:
+    """The commonest first."""
+    counts: defaultdict[str | None, Counter[WaitCause]] = defaultdict(Counter)
+    for each in waiting:
+        counts[each.cluster_queue][each.cause] += 1
+    return {name: dict(sorted(own.items(), key=lambda item: (-item[1], item[0]))) for name, own in counts.items()}
 
 
 def _unchecked(snapshot: QueueSnapshot) -> Iterator[FindingKind]:
@@ -108,8 +124,12 @@ def _unchecked(snapshot: QueueSnapshot) -> Iterator[FindingKind]:
         yield from FindingKind
     if snapshot.unfinished is None or snapshot.local_queues is None:
         yield from DIAGNOSES
-    if snapshot.owners is None or any(listing.problem for listing in snapshot.owners.owners.values()):
-        yield FindingKind.QUOTA_LEAK
+    if _owners_of_holders_are_unread(snapshot):
+        yield from (FindingKind.QUOTA_LEAK, FindingKind.ADMITTED_NOT_STARTED)
+    if not can_count_quota(snapshot):
+        yield FindingKind.QUOTA_MISMATCH
+    if snapshot.checks is None:
+        yield FindingKind.CHECK_STALLED
     if snapshot.checks is None or (
         snapshot.provisioning is None and any(check.controller == PROVISIONING_CONTROLLER for check in snapshot.checks)
     ):
@@ -118,7 +138,15 @@ def _unchecked(snapshot: QueueSnapshot) -> Iterator[FindingKind]:
         yield FindingKind.KUEUE_DOWN
 
 
-def _warnings(snapshot: QueueSnapshot, policy: AuditPolicy) -> Iterator[str]:
+def _owners_of_holders_are_unread(snapshot: QueueSnapshot) -> bool:
+    if snapshot.owners is None:
+        return True
+    holders = [each for each in snapshot.unfinished or () if each.holds_quota]
+    kinds = {POD, *(ref.kind for each in holders for ref in each.owners)}
+    return any(listing.problem and kind in kinds for (kind, _), listing in snapshot.owners.owners.items())
+
+
+def _warnings(snapshot: QueueSnapshot, waiting: Sequence[Waiting], policy: AuditPolicy) -> Iterator[str]:
     existing, workloads = snapshot.cluster_queues or {}, snapshot.unfinished or ()
     if not existing:
         yield "the cluster has no ClusterQueue"
@@ -127,7 +155,6 @@ def _warnings(snapshot: QueueSnapshot, policy: AuditPolicy) -> Iterator[str]:
             yield f"{pattern} in audit.clusterQueues matches no ClusterQueue"
     if unreadable := [workload.key for workload in workloads if workload.unreadable]:
         yield f"{len(unreadable):,} Workload(s) could not be decoded and are left out, such as {min(unreadable)}"
-    waiting = Counter(snapshot.queue_name(workload) for workload in workloads if waiting_since(workload))
-    for name, count in waiting.items():
+    for name, count in Counter(each.cluster_queue for each in waiting).items():
         if name and name not in existing and admits(policy.cluster_queues, name):
             yield f"{count:,} Workload(s) wait for ClusterQueue {name}, which does not exist"

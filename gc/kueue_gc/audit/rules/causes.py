@@ -1,5 +1,6 @@
 """Why a Workload waits: the causes, and the diagnosis of one Workload."""
 
+from decimal import Decimal
 from enum import StrEnum
 
 from msgspec import Struct
@@ -42,12 +43,23 @@ _PERMANENT = frozenset(
 )
 
 
+QUEUE_CAUSES = (WaitCause.QUEUE_MISSING, WaitCause.QUEUE_STOPPED, WaitCause.QUEUE_INACTIVE)
+
+
+class Holder(Struct, frozen=True, gc=False):
+    workload: Workload
+    flavor: str
+    resource: str
+    amount: Decimal
+
+
 class Obstacle(Struct, frozen=True, gc=False):
     """A cause with its particulars. Workloads that are alike share one."""
 
     cause: WaitCause
-    evidence: str = ""  # the cause in words, with its numbers
-    short: tuple[tuple[str, str], ...] = ()  # for `quota`: each flavor and resource of which too little is free
+    evidence: str  # the cause in words, with its numbers
+    holders: tuple[Holder, ...] = ()  # for `quota`: the largest, borrowers included
+    head: str | None = None  # for `behind-head`, if it could be seen
 
 
 class Waiting(Struct, frozen=True, gc=False):

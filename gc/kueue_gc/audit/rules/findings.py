@@ -6,7 +6,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from kueue_gc.core.records import KUEUE_GROUP
+from kueue_gc.audit.rules.causes import WaitCause
+from kueue_gc.core.records import KUEUE_GROUP, Workload
 
 
 class FindingKind(StrEnum):
@@ -36,6 +37,7 @@ class Finding(Struct, frozen=True):
     detail: str
     advice: str
     weight: float = 0  # among those of its kind, the heaviest is the worst
+    cause: WaitCause | None = None  # of the wait, for `never-admissible`
 
 
 def by_kind(findings: Iterable[Finding]) -> Mapping[FindingKind, list[Finding]]:
@@ -54,3 +56,15 @@ def kubectl(*words: str) -> str:
 def kueue_object(kind: str, name: str) -> str:
     """As kubectl takes it. With the kind in front, no name can pass for a flag."""
     return f"{kind}.{KUEUE_GROUP}/{name}"
+
+
+def on_workload(workload: Workload, verb: str, *rest: str) -> str:
+    return kubectl(verb, "-n", workload.namespace, kueue_object("workload", workload.name), *rest)
+
+
+def restart_kueue(namespace: str) -> str:
+    return kubectl("rollout", "restart", "-n", namespace, "deployment/kueue-controller-manager")
+
+
+def kueue_gc(*words: str) -> str:
+    return shlex.join(("kueue-gc", *words))

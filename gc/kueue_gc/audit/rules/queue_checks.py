@@ -1,12 +1,12 @@
 """Each ClusterQueue's figures, and which of its thresholds they breach."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
 
-from kueue_gc.audit.rules.causes import WaitCause
-from kueue_gc.audit.rules.queues import Admissions, ClusterQueue, QueueSnapshot, Quota, waiting_since
+from kueue_gc.audit.rules.causes import WaitCause, Waiting
+from kueue_gc.audit.rules.queues import Admissions, ClusterQueue, QueueSnapshot, Quota
 from kueue_gc.core.selectors import matches_any
 
 
@@ -70,16 +70,14 @@ class Figures:
         return not self.unread and self.admitted is not None
 
 
-def longest_waits(snapshot: QueueSnapshot, now: float) -> Mapping[str | None, Wait] | None:
+def longest_waits(waiting: Iterable[Waiting], snapshot: QueueSnapshot, now: float) -> Mapping[str | None, Wait]:
     """By ClusterQueue, leaving out those in which nothing waits."""
-    if snapshot.unfinished is None or snapshot.local_queues is None:
-        return None
     oldest: dict[str | None, tuple[float, str]] = {}
-    for workload in snapshot.unfinished:
-        since, local = waiting_since(workload), snapshot.local_queue(workload)
-        if since is not None and not (local and local.stopped):
-            name, entry = snapshot.queue_name(workload), (since, workload.key)
-            oldest[name] = min(oldest.get(name, entry), entry)
+    for each in waiting:
+        local = snapshot.local_queue(each.workload)
+        if each.since is not None and each.queued and not (local and local.stopped):
+            entry = (each.since, each.workload.key)
+            oldest[each.cluster_queue] = min(oldest.get(each.cluster_queue, entry), entry)
     return {name: Wait(int(max(now - since, 0)), key) for name, (since, key) in oldest.items()}
 
 

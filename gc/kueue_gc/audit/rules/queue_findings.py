@@ -1,14 +1,23 @@
 """Findings about Kueue itself, its ClusterQueues and its AdmissionChecks."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from kueue_gc.audit.rules.findings import Finding, FindingKind, kubectl, kueue_object
+from kueue_gc.audit.rules.findings import Finding, FindingKind, kubectl, kueue_object, restart_kueue
 from kueue_gc.audit.rules.queue_checks import AuditPolicy
-from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, AdmissionCheck, ProvisioningApi, QueueSnapshot
+from kueue_gc.audit.rules.queues import (
+    PROVISIONING_CONTROLLER,
+    AdmissionCheck,
+    ClusterQueue,
+    ProvisioningApi,
+    QueueSnapshot,
+)
+from kueue_gc.audit.rules.quota_mismatch import quota_mismatches
 from kueue_gc.core.durations import format_age
+from kueue_gc.core.records import KUEUE_FINALIZER
 
 KUEUE_LEASE = "c1f6bfd2.kueue.x-k8s.io"
-_LEASE_GRACE = 60.0  # a restart, or a change of leader, is not an outage
+LEASE_GRACE = 60.0  # a restart, or a change of leader, is not an outage
 _PROVISIONING_API = "provisioningrequests.autoscaling.x-k8s.io"
 
 
@@ -16,6 +25,8 @@ def queue_findings(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> 
     namespace, queues = policy.kueue_namespace, (snapshot.cluster_queues or {}).values()
     if snapshot.kueue_leads_until is not None and (down := kueue_down(snapshot.kueue_leads_until, namespace, now)):
         yield down
+    else:  # while Kueue is down, every status is out of date
+        yield from quota_mismatches(snapshot, policy, now)
     for check in snapshot.checks or ():
         users: list[str | None] = [queue.name for queue in queues if check.name in queue.checks]
         if missing := provisioning_api_missing(check, snapshot.provisioning):
@@ -23,8 +34,14 @@ def queue_findings(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> 
                 yield Finding(FindingKind.PROVISIONING_API_MISSING, check.name, name, missing, install_api(namespace))
         elif not check.active and (snapshot.provisioning or check.controller != PROVISIONING_CONTROLLER):
             yield from (_check_inactive(check, name, namespace) for name in users)
+    holders: defaultdict[str | None, list[str]] = defaultdict(list)
+    for workload in snapshot.unfinished or ():
+        holders[workload.cluster_queue].append(workload.key)
     for queue in queues:
-        if queue.active is False and not queue.stopped:
+        if queue.terminating_since:
+            if (age := now - queue.terminating_since) >= policy.stuck_after:
+                yield _queue_terminating(queue, holders[queue.name], age)
+        elif queue.active is False and not queue.stopped:
             yield Finding(
                 FindingKind.QUEUE_INACTIVE,
                 queue.name,
@@ -42,8 +59,31 @@ def queue_findings(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> 
         )
 
 
+def _queue_terminating(queue: ClusterQueue, holders: list[str], age: float) -> Finding:
+    describe = kubectl("describe", kueue_object("clusterqueue", queue.name))
+    others = [each for each in queue.finalizers if each != KUEUE_FINALIZER]
+    if holders or queue.admitted:
+        such_as = f", such as {min(holders)}" if holders else ""
+        why = f"{len(holders) or queue.admitted:,} Workload(s) still hold its quota{such_as}"
+        advice = "It goes once those jobs have ended or are deleted. If it is still wanted, create it again then"
+    elif others:
+        why, advice = f"it has the finalizer {others[0]}", "See why that finalizer's controller does not remove it"
+    else:
+        why, advice = "Kueue has not removed its finalizer", "Check that Kueue is running"
+    detail = f"it was deleted {format_age(age)} ago and admits nothing, but {why}"
+    return Finding(FindingKind.QUEUE_TERMINATING, queue.name, queue.name, detail, f"{advice}: {describe}", age)
+
+
+def lease_not_found(namespace: str, seen_in: str | None = None) -> str:
+    where = f"{seen_in}, which has it" if seen_in else "Kueue's namespace, unless Kueue runs without leader election"
+    return (
+        f"Kueue's leader Lease {KUEUE_LEASE} was not found in {namespace}, so kueue-down cannot be seen; "
+        f"set audit.kueueNamespace to {where}"
+    )
+
+
 def kueue_down(leads_until: float, namespace: str, now: float) -> Finding | None:
-    if now - leads_until <= _LEASE_GRACE:
+    if now - leads_until <= LEASE_GRACE:
         return None
     return Finding(
         FindingKind.KUEUE_DOWN,
@@ -76,8 +116,7 @@ def install_api(kueue_namespace: str) -> str:
 
 
 def _restart(namespace: str) -> str:
-    command = kubectl("rollout", "restart", "-n", namespace, "deployment/kueue-controller-manager")
-    return f"Kueue looks for that API only when it starts, so restart it: {command}"
+    return f"Kueue looks for that API only when it starts, so restart it: {restart_kueue(namespace)}"
 
 
 def _check_inactive(check: AdmissionCheck, queue: str | None, namespace: str) -> Finding:

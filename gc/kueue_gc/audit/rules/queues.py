@@ -3,13 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from typing import Literal
 
 from msgspec import Struct
 
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.records import Condition, Workload
+from kueue_gc.core.scheduling import Scheduling
 
 PROVISIONING_CONTROLLER = "kueue.x-k8s.io/provisioning-request"
+MULTIKUEUE_CONTROLLER = "kueue.x-k8s.io/multikueue"
+_NO_SCHEDULING = Scheduling()
 
 
 class Quota(Struct, frozen=True):
@@ -20,6 +24,8 @@ class Quota(Struct, frozen=True):
     nominal: Decimal
     borrowable: Decimal  # its borrowing limit, if it has one and a cohort to borrow from
     reserved: Decimal | None  # None until Kueue reports it
+    ceiling: Decimal  # the most that it could ever reserve; infinite in a cohort, without a borrowing limit
+    never_lent: Decimal  # the part of its nominal quota that is beyond its lending limit
 
 
 class ClusterQueue(Struct, frozen=True):
@@ -32,6 +38,23 @@ class ClusterQueue(Struct, frozen=True):
     admitted: int | None = None
     quotas: tuple[Quota, ...] | None = None  # None if they cannot be read
     checks: tuple[str, ...] = ()
+    cohort: str = ""
+    strict: bool = False  # StrictFIFO
+    selects: Literal["all", "some", "none"] = "some"  # namespaces
+    changed_at: float = 0.0  # the latest of its creation and its conditions' transitions
+    terminating_since: float | None = None
+    finalizers: tuple[str, ...] = ()
+
+    def quota(self, flavor: str, resource: str) -> Quota | None:
+        return next((each for each in self.quotas or () if (each.flavor, each.resource) == (flavor, resource)), None)
+
+    @property
+    def flavor_groups(self) -> list[set[str]]:
+        """For each resource, the flavors that it can be taken from."""
+        groups: dict[str, set[str]] = {}
+        for quota in self.quotas or ():
+            groups.setdefault(quota.resource, set()).add(quota.flavor)
+        return list(groups.values())
 
 
 class LocalQueue(Struct, frozen=True):
@@ -70,12 +93,17 @@ class QueueSnapshot:
     cluster_queues: Mapping[str, ClusterQueue] | None = None
     local_queues: Mapping[tuple[str, str], LocalQueue] | None = None  # by namespace and name
     unfinished: Sequence[Workload] | None = None
-    owners: Inventory | None = None  # of the Workloads that hold quota
+    owners: Inventory | None = None  # of the unfinished Workloads
     checks: Sequence[AdmissionCheck] | None = None
     provisioning: ProvisioningApi | None = None  # only looked for if a check needs it
     kueue_leads_until: float | None = None  # infinite if Kueue has no Lease
     admissions: Mapping[str, Admissions] = field(default_factory=dict)
     scrape_failure: str | None = None
+    finished: Sequence[Workload] = ()
+    unsettled: frozenset[str] = frozenset()  # the ClusterQueues whose status cannot be compared with their Workloads
+    every_queue: bool = True  # False for a tenant who may read only some
+    every_workload: bool = True
+    from_dump: bool = False
     errors: tuple[str, ...] = ()  # these cost a figure
     warnings: tuple[str, ...] = ()
 
@@ -93,17 +121,5 @@ def condition(workload: Workload, type_: str, status: str = "True") -> Condition
     return next((each for each in conditions if each.type == type_ and each.status == status), None)
 
 
-def waiting_since(workload: Workload) -> float | None:
-    """Since when it has waited for admission, as Kueue counts. None if it is not waiting."""
-    unreserved = condition(workload, "QuotaReserved", "False")
-    if (
-        not (workload.progress and workload.active)
-        or workload.progress.gated
-        or condition(workload, "Admitted")
-        or condition(workload, "Requeued", "False")
-        or condition(workload, "WaitingForReplacementPods")
-        or (unreserved and unreserved.reason == "OnHold")
-    ):
-        return None
-    requeued = condition(workload, "Requeued")
-    return (requeued.since if requeued else None) or workload.created_at
+def scheduling(workload: Workload) -> Scheduling:
+    return workload.progress.scheduling if workload.progress else _NO_SCHEDULING

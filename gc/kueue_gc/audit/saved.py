@@ -1,0 +1,113 @@
+"""The same look at the queues, from files that someone saved with kubectl."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+
+from kueue_gc.audit import decode_queues as decode
+from kueue_gc.audit.rules.queue_findings import KUEUE_LEASE, LEASE_GRACE, lease_not_found
+from kueue_gc.audit.rules.queues import AdmissionCheck, ClusterQueue, LocalQueue, QueueSnapshot
+from kueue_gc.core.errors import ConfigError
+from kueue_gc.core.inventory import Inventory
+from kueue_gc.core.records import KUEUE_GROUP, Kind
+
+# The queues first, so that a status cannot count a Workload that came too late to be saved.
+SAVE_COMMAND = (
+    "kubectl get clusterqueues,admissionchecks,workloads,localqueues,jobs,pods,namespaces,leases -A -o json > dump.json"
+)
+_LEASE = Kind("coordination.k8s.io", "Lease")
+
+
+@dataclass
+class SavedQueues:
+    """Collects what an inventory passes over. Hand `add` to the reading of a dump."""
+
+    cluster_queues: dict[str, ClusterQueue] = field(default_factory=dict)
+    local_queues: dict[tuple[str, str], LocalQueue] = field(default_factory=dict)
+    checks: dict[str, AdmissionCheck] = field(default_factory=dict)
+    leases: dict[str, float] = field(default_factory=dict)  # when Kueue's expires, by namespace
+    last_renewal: float = 0.0  # of any Lease
+    damaged: list[str] = field(default_factory=list)
+
+    def add(self, kind: Kind, name: str, raw: msgspec.Raw) -> None:
+        adders: dict[Kind, Callable[[msgspec.Raw], Any]] = {
+            Kind(KUEUE_GROUP, "ClusterQueue"): self._add_cluster_queue,
+            Kind(KUEUE_GROUP, "LocalQueue"): self._add_local_queue,
+            Kind(KUEUE_GROUP, "AdmissionCheck"): self._add_check,
+            _LEASE: self._add_lease,
+        } if kind.group in (KUEUE_GROUP, _LEASE.group) else {}  # fmt: skip
+        try:
+            if adder := adders.get(kind):
+                adder(raw)
+        except msgspec.ValidationError as error:
+            self.damaged.append(f"{kind.name} {name} in the dump cannot be read ({error})")
+
+    def _add_cluster_queue(self, raw: msgspec.Raw) -> None:
+        queue = decode.decode_cluster_queue(raw)
+        self.cluster_queues[queue.name] = queue
+
+    def _add_local_queue(self, raw: msgspec.Raw) -> None:
+        queue = decode.decode_local_queue(raw)
+        self.local_queues[queue.namespace, queue.name] = queue
+
+    def _add_check(self, raw: msgspec.Raw) -> None:
+        check = decode.decode_admission_check(raw)
+        self.checks[check.name] = check
+
+    def _add_lease(self, raw: msgspec.Raw) -> None:
+        lease = msgspec.json.decode(raw, type=decode.Lease)
+        self.last_renewal = max(self.last_renewal, lease.renewed_at or 0)
+        if lease.metadata.name == KUEUE_LEASE:
+            self.leases[lease.metadata.namespace] = lease.expires_at
+
+    def for_one_wait(self, inventory: Inventory) -> QueueSnapshot:
+        """What the dump lacks is left out, and `errors` says so."""
+        lacking = [
+            f"the dump has no {kind}; save them with: {SAVE_COMMAND}"
+            for kind, found in (("ClusterQueues", self.cluster_queues), ("LocalQueues", self.local_queues))
+            if not found
+        ]
+        return QueueSnapshot(
+            cluster_queues=None if self.damaged else self.cluster_queues or None,
+            local_queues=None if self.damaged else self.local_queues or None,
+            unfinished=[each for each in inventory.workloads if each.finished_at is None],
+            finished=[each for each in inventory.workloads if each.finished_at is not None],
+            owners=inventory,
+            checks=list(self.checks.values()),
+            from_dump=True,
+            errors=(*self.damaged, *lacking),
+        )
+
+    def for_audit(self, inventory: Inventory, kueue_namespace: str, time_is_given: bool) -> QueueSnapshot:
+        if self.damaged:
+            raise ConfigError(f"{self.damaged[0]}.\nSave a dump with: {SAVE_COMMAND}")
+        if not self.cluster_queues:
+            raise ConfigError(
+                f"the dump has no ClusterQueues, so there is nothing to audit.\nSave one with: {SAVE_COMMAND}"
+            )
+        snapshot, queues = self.for_one_wait(inventory), self.cluster_queues.values()
+        warnings = [] if time_is_given else ["ages count up to now; give --at the time when the dump was saved"]
+        if not inventory.workloads and any(queue.pending or queue.admitted for queue in queues):
+            lack = f"the dump has no Workloads; save them with: {SAVE_COMMAND}"
+            snapshot = replace(snapshot, unfinished=None, errors=(*snapshot.errors, lack))
+        if not self.checks and any(queue.checks for queue in queues):
+            snapshot = replace(snapshot, checks=None)
+            warnings.append("the findings about admission checks were skipped: the dump has no AdmissionChecks")
+        problems = {kind: each.problem for (kind, _), each in inventory.owners.items() if each.problem}
+        warnings += (
+            f"findings about owners of kind {kind} may be missed: {why}" for kind, why in sorted(problems.items())
+        )
+
+        until: float | None = self.leases.get(kueue_namespace, math.inf)
+        # Without --at, only something later in the dump shows that the Lease had expired when it was saved.
+        latest = max([self.last_renewal, *(each.changed_at for each in inventory.workloads)])
+        if kueue_namespace not in self.leases:
+            warnings.append(lease_not_found(kueue_namespace, min(self.leases, default=None)))
+        elif not time_is_given and latest - self.leases[kueue_namespace] <= LEASE_GRACE:
+            until = None
+        # A queue that no LocalQueue leads to was saved without the namespaces that use it.
+        unseen = self.cluster_queues.keys() - {queue.cluster_queue for queue in self.local_queues.values()}
+        return replace(snapshot, kueue_leads_until=until, unsettled=frozenset(unseen), warnings=tuple(warnings))
