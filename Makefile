@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test test-fast test-versions lint soak bench guards image-test manifests venv lock
+.PHONY: demo test test-fast test-versions lint soak bench guards image-test manifests dist venv lock
 
 demo: $(READY)  ## Watch it collect on a throwaway control plane
 	$(BIN)/python -m tests.tools.demo
@@ -37,6 +37,9 @@ image-test: $(READY)  ## Build the image with buildah and run it against the lab
 
 manifests: $(READY)  ## Render deploy/manifests from the chart
 	$(BIN)/python -m tests.tools.render
+
+dist: $(READY)  ## The wheel, the source archive and the packaged chart, in dist/
+	$(BIN)/python -m tests.tools.dist dist
 
 venv: $(READY)
 

@@ -15,7 +15,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -25,7 +25,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   config.yaml: |
     audit:
@@ -44,7 +44,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - ''
@@ -194,7 +194,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -212,7 +212,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - coordination.k8s.io
@@ -238,7 +238,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -256,7 +256,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: kueue-gc
@@ -274,7 +274,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
   strategy:
@@ -291,7 +291,7 @@ spec:
       labels:
         app.kubernetes.io/instance: kueue-gc
         app.kubernetes.io/name: kueue-gc
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         checksum/config: 5542d7fa31325cc6fc11652abeedea7a7462640d01599a103e4c63545c2163bc
     spec:
@@ -306,7 +306,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: kueue-gc
-        image: kueue-gc:0.1.0
+        image: kueue-gc:0.2.0
         imagePullPolicy: IfNotPresent
         args:
         - run

@@ -104,7 +104,7 @@ groups:
       runbook_url: docs/runbook.md#kueuegcqueuequota
   - alert: KueueGcKueueDown
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="kueue-down"}) > 0
-    for: 5m
+    for: 30s
     labels:
       severity: critical
     annotations:

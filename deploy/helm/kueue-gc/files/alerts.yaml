@@ -110,7 +110,8 @@ audit:
   - alert: KueueGc{{ first . | replace "-" " " | title | nospace }}
     expr: >-
       max by ({{ $cluster }}, job) (kueue_gc_audit_findings{ {{- $ours }},kind="{{ first . }}"}) > 0
-    for: 5m
+    # kueue-down has already allowed for a restart, and the daemon does not wait for an audit to find it.
+    for: {{ eq (first .) "kueue-down" | ternary "30s" "5m" }}
     severity: {{ index . 1 }}
     summary: {{ last . | quote }}
   {{- end }}

@@ -1,0 +1,139 @@
+# kueue-gc's own config file. Every key of config.example.yaml can go here, and the permissions follow from it.
+config:
+  # Nothing is deleted, and no right to delete is granted, until this is false.
+  dryRun: true
+  metrics:
+    # Every address of the pod, so that probes and Prometheus reach it. The container's port comes from here.
+    address: ":8080"
+  leaderElection:
+    enabled: true
+
+# Replace the pods on any change of `config`, so that a config that the daemon refuses fails the rollout.
+# If false they reload it in place, and are replaced only for dryRun, metrics and leaderElection.
+restartOnConfigChange: true
+
+image:
+  # No image is published: build and push your own (docs/deploy.md).
+  repository: kueue-gc
+  # Empty means the chart's appVersion.
+  tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# A second one is a standby.
+replicaCount: 1
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 160Mi
+  limits:
+    memory: 512Mi
+
+slack:
+  # A Secret of yours, in the release's namespace, that holds the webhook's URL. It is mounted as a file.
+  existingSecret: ""
+  key: webhook-url
+
+serviceAccount:
+  create: true
+  # Empty means the release's full name.
+  name: ""
+  annotations: {}
+
+rbac:
+  create: true
+  # For a kind in config.ownerKinds whose resource is not its regular plural, as in {Cactus.example.com: cacti}.
+  plurals: {}
+
+# Lets the audit scrape config.audit.metricsUrl with the pod's own token.
+kueueMetricsReader:
+  enabled: false
+  clusterRole: kueue-metrics-reader
+
+service:
+  annotations: {}
+
+# This and prometheusRule need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where your people can read docs/runbook.md. Each alert links to its entry there.
+  runbookUrl: docs/runbook.md
+  # Label matchers for this release's series. Empty means the job and namespace that the ServiceMonitor gives them.
+  selector: ""
+  # How old the last success may be. Keep each well above its schedule's period.
+  maxSweepAgeSeconds: 3600
+  maxAuditAgeSeconds: 3600
+  # Fewer due Workloads than this are no backlog.
+  backlog: 1000
+  # Added to every alert, for routing.
+  alertLabels: {}
+  # Names of alerts to leave out.
+  disabled: []
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  # Empty means the release's.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+networkPolicy:
+  enabled: false
+  # The peers that may reach the metrics port. Empty means any. No other port is open.
+  from: []
+  # Egress rules. Empty leaves egress open; a list must allow the API server, and DNS and Slack if you use them.
+  egress: []
+
+podDisruptionBudget:
+  enabled: false
+  maxUnavailable: 1
+
+livenessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  periodSeconds: 20
+  timeoutSeconds: 10
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  periodSeconds: 5
+  timeoutSeconds: 5
+  failureThreshold: 6
+
+# These two meet the restricted Pod Security Standard. Where the platform assigns users, set both ids to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+nameOverride: ""
+fullnameOverride: ""
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
+
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

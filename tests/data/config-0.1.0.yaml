@@ -1,0 +1,96 @@
+# Every setting of kueue-gc, at its default. Copy what you want to change; an empty file is a valid config.
+# Flags beat the environment (KUEUE_GC_DRY_RUN, KUEUE_GC_RETENTION__AFTER_FINISHED, ...), which beats this file.
+# Durations look like 90s, 1h30m, 7d or 2w. A time to live may also be `never`.
+
+dryRun: true              # nothing is deleted until this is false
+clusterName: null         # shown in reports and alerts
+schedule: 5m              # a duration, or a cron line as in a CronJob: "0 3 * * *"
+timeZone: UTC             # for cron lines
+
+scope:                    # Workloads outside it are never deleted
+  namespaces: []          # names or globs; empty means all
+  excludeNamespaces: []
+  selector: ""            # on the owner's labels, with the Workload's own laid over them
+
+retention:
+  afterFinished: 24h      # how long a Workload stays after it finished
+  afterFailed: null       # the same for failed ones; null means the same as afterFinished
+  keepLast: null          # the newest N of each group outlive their time to live
+  keepAtMost: null        # all but the newest M of each group go early; 0 is a number, null is no limit
+  groupBy: localQueue     # namespace, localQueue, clusterQueue, cronJob or label:<key>
+  annotations:            # what tenants may ask for with kueue-gc/keep and kueue-gc/ttl
+    enabled: true
+    min: 0s
+    max: never            # a finite one bounds kueue-gc/keep too
+  rules: []               # the first match wins; what it leaves out comes from above
+  #| rules:
+  #|   - name: nightly
+  #|     match:
+  #|       namespaces: ["ci-*"]
+  #|       selector: tier=batch
+  #|       localQueues: []
+  #|       clusterQueues: []
+  #|       ownerKinds: [Job]
+  #|     afterFinished: 1h  # covers failed ones too, unless the rule has its own afterFailed
+  #|     keepLast: null     # an explicit null clears an inherited count
+
+orphans:                  # Workloads whose owners are all gone
+  after: 1h               # how long one must have been quiet; never turns orphan collection off
+  releaseFinalizers: true # remove Kueue's finalizer from a Workload that is being deleted
+
+ownerKinds: []            # more kinds of owner, and when each is done
+#| ownerKinds:
+#|   - group: example.com
+#|     kind: Simulation
+#|     succeeded: {condition: Done}
+#|     failed: {field: status.phase, in: [Error]}
+
+pacing:
+  batchSize: 500
+  cooldown: 1s            # the pause between batches
+  maxPerSecond: 100       # the ceiling on deletes, all workers together
+  maxPerSweep: 10000      # the rest waits for the next sweep
+  concurrency: 4
+  adaptive: true          # start gently, and slow down while the API server is strained
+
+api:
+  timeout: 30s            # for each request
+
+audit:
+  enabled: true
+  schedule: "*/15 * * * *"
+  clusterQueues: []       # empty means all
+  maxPendingWorkloads: 50
+  maxAdmissionWait: 600s
+  alertOnQuotaExhaustion: true
+  quotaExhaustionPercent: 98
+  overrides: []           # other values of the four above for some queues; the first match wins
+  #| overrides:
+  #|   - clusterQueues: ["gpu-*"]
+  #|     alertOnQuotaExhaustion: false
+  for: 0s                 # how long a breach must last before the daemon posts it
+  stuckAfter: 15m         # how long a Workload must stand still to be a finding
+  maxCheckRetries: 10
+  kueueNamespace: kueue-system
+  metricsUrl: null        # Kueue's metrics endpoint, as an extra source
+  metricsTokenFile: null
+  metricsCaFile: null
+
+slack:
+  webhookUrl: null        # a secret; prefer the file, or KUEUE_GC_SLACK__WEBHOOK_URL
+  webhookUrlFile: null
+  channel: "#batch-job-alerts"
+  repeatAfter: 4h
+
+metrics:
+  address: 127.0.0.1:8080 # serves /metrics, /healthz and /readyz; a change needs a restart
+
+leaderElection:           # a change needs a restart
+  enabled: false
+  namespace: null         # null means the pod's own, or the kubeconfig context's
+  name: kueue-gc
+  leaseDuration: 15s
+
+log:
+  level: info             # debug, info, warning or error
+  format: auto            # json, or console on a terminal
