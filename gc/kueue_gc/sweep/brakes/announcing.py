@@ -1,0 +1,42 @@
+"""Tells Slack once that the breaker has tripped, and once that it has cleared."""
+
+import threading
+
+import structlog
+from msgspec.structs import replace
+
+from kueue_gc.config.settings import Settings
+from kueue_gc.slack.text import as_code
+from kueue_gc.slack.webhook import Slack, SlackError
+from kueue_gc.sweep.brakes.breaker import Moment
+from kueue_gc.sweep.brakes.breaker_brake import BreakerMemory
+
+log = structlog.get_logger()
+
+
+def announce(memory: BreakerMemory, slack: Slack, settings: Settings, cluster: str | None, stop: threading.Event) -> None:
+    """What was posted is part of the breaker's state, so that a new leader does not post it again."""
+    if not (settings.slack.webhook_url or settings.slack.webhook_url_file):
+        return
+    subject = f"kueue-gc on {as_code(cluster)}" if cluster else "kueue-gc"
+    approve = "kueue-gc approve" if settings.leader_election.enabled else "kueue-gc run --once --approve"
+
+    def post(text: str, posted: Moment | None) -> None:
+        slack.post(settings.slack, text, stop)
+        memory.change(lambda state: replace(state, posted=posted))
+        log.info("notification_sent", about={"breaker": ["tripped" if posted else "cleared"]})
+
+    trip, posted = memory.state.trip, memory.state.posted
+    try:
+        if posted and (trip is None or trip.since != posted):
+            post(f":white_check_mark: *The breaker of {subject} has cleared.*", None)
+        if trip and trip.since != posted:
+            lines = (
+                f":octagonal_sign: *The breaker of {subject} has tripped*, and nothing is being deleted.",
+                as_code(trip.summary, None),
+                f"See them with `kueue-gc report`. Take the change back, or let them go with `{approve}`.",
+            )
+            post("\n".join(lines), trip.since)
+    except SlackError as error:
+        if not stop.is_set():
+            log.error("notification_failed", error=str(error), note="it is tried again after the next sweep")

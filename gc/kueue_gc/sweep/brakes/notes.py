@@ -1,0 +1,127 @@
+"""The annotations on the Lease, through which people and the leader speak to each other. Each holds JSON."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from kueue_gc.core.durations import format_time
+from kueue_gc.core.errors import OperationError
+from kueue_gc.sweep.brakes.breaker import Approval, BreakerState, Moment, take_approval
+from kueue_gc.sweep.brakes.causes import Cause, HeldBack
+
+T = TypeVar("T")
+
+
+class Pause(Struct, frozen=True):
+    id: str
+    by: str
+    at: Moment
+    reason: str | None = None
+    until: Moment | None = None
+
+    def held_back(self, now: float) -> HeldBack | None:
+        until = self.until.timestamp() if self.until else None
+        if until is not None and until <= now:
+            return None
+        why = f" ({self.reason})" if self.reason else ""
+        end = format_time(until) if until else "`kueue-gc resume`"
+        return HeldBack(Cause.PAUSED, f"paused by {self.by} at {format_time(self.at.timestamp())}{why}, until {end}")
+
+
+class Resume(Struct, frozen=True):
+    by: str
+    at: Moment
+    reason: str | None = None
+
+
+class LeaderStatus(Struct, frozen=True):
+    holder: str  # who wrote this. A holder from before there were brakes leaves its predecessor's in place.
+    version: str
+    dry_run: bool
+    holding: tuple[HeldBack, ...] = ()  # but for a pause and a trip, which have their own annotations
+    confirmed_pause: str | None = None  # its id, once no write is in flight
+    last_sweep: dict[str, Any] | None = None
+
+
+class UnreadableNoteError(OperationError):
+    pass
+
+
+@dataclass(frozen=True)
+class Note(Generic[T]):
+    key: str
+    shape: type[T]
+
+    def read(self, annotations: Mapping[str, str]) -> T | None:
+        if self.key not in annotations:
+            return None
+        try:
+            return msgspec.json.decode(annotations[self.key], type=self.shape)
+        except (msgspec.DecodeError, RecursionError) as error:
+            fix = "`kueue-gc resume`" if self is PAUSE else f"`kubectl annotate lease` and {self.key}-"
+            raise UnreadableNoteError(
+                f"the Lease's annotation {self.key} cannot be read ({str(error)[:200]}); remove it with {fix}"
+            ) from None
+
+    def read_or_none(self, annotations: Mapping[str, str]) -> T | None:
+        """For what is only shown, and never decides a delete."""
+        try:
+            return self.read(annotations)
+        except UnreadableNoteError:
+            return None
+
+    def written(self, annotations: Mapping[str, str], value: T | None) -> dict[str, str]:
+        """A copy with this value, or without the annotation."""
+        if value is None:
+            return {key: text for key, text in annotations.items() if key != self.key}
+        return {**annotations, self.key: msgspec.json.encode(value).decode()}
+
+
+# Written by people.
+PAUSE = Note("kueue-gc/pause", Pause)
+RESUME = Note("kueue-gc/resume", Resume)
+APPROVAL = Note("kueue-gc/approval", Approval)
+# Written by the leader.
+BREAKER = Note("kueue-gc/breaker", BreakerState)
+KEEPS_HISTORY = Note("kueue-gc/keeps-history", bool)
+STATUS = Note("kueue-gc/status", LeaderStatus)
+
+APPROVE_ADVICE = "take the change back, or run `kueue-gc approve`"
+
+
+@dataclass(frozen=True)
+class Orders:
+    """All on a Lease that can stop a delete."""
+
+    pause: Pause | None = None
+    breaker: BreakerState = BreakerState()  # noqa: RUF009
+    approval: Approval | None = None
+    keeps_history: bool = False
+    unreadable: HeldBack | None = None
+
+    @property
+    def approved_breaker(self) -> BreakerState:
+        """As it will be once the leader has seen the approval."""
+        return take_approval(self.breaker, self.approval)
+
+    def holding(self, now: float) -> list[HeldBack]:
+        trip = self.approved_breaker.trip
+        found = (self.unreadable, self.pause and self.pause.held_back(now), trip and trip.held_back(APPROVE_ADVICE))
+        return [each for each in found if each]
+
+
+def read_orders(annotations: Mapping[str, str]) -> Orders:
+    problems = []
+
+    def read(note: Note[T]) -> T | None:
+        try:
+            return note.read(annotations)
+        except UnreadableNoteError as error:
+            problems.append(HeldBack(Cause.LEASE_UNREADABLE, str(error)))
+            return None
+
+    found = read(PAUSE), read(BREAKER) or BreakerState(), read(APPROVAL), bool(read(KEEPS_HISTORY))
+    return Orders(*found, problems[0] if problems else None)

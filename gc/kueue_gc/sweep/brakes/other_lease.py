@@ -1,0 +1,78 @@
+"""The brakes on a daemon's Lease, as they bind a sweep that runs with leader election off, such as on a laptop."""
+
+import threading
+from dataclasses import replace
+
+from msgspec.structs import replace as replace_field
+
+from kueue_gc.api.errors import ClusterError, StoppedError
+from kueue_gc.cluster.lease_object import LeaseObject, annotations_of
+from kueue_gc.core.decision import Action
+from kueue_gc.core.plan import Plan
+from kueue_gc.core.records import Workload
+from kueue_gc.sweep.brakes.brake import Brake
+from kueue_gc.sweep.brakes.breaker import BreakerState
+from kueue_gc.sweep.brakes.breaker_brake import BreakerMemory
+from kueue_gc.sweep.brakes.causes import Cause, HeldBack, first_of
+from kueue_gc.sweep.brakes.notes import Orders, read_orders
+from kueue_gc.sweep.brakes.own_lease import LONGEST_UNREAD
+from kueue_gc.sweep.clock import Clock
+
+_READ_EVERY = 1.0  # seconds
+
+
+class OtherLease(Brake):
+    def __init__(self, lease: LeaseObject, memory: BreakerMemory, clock: Clock, approved_policy: str | None) -> None:
+        """A trip under `approved_policy` is no brake."""
+        self._lease, self._memory, self._clock, self._approved_policy = lease, memory, clock, approved_policy
+        self.orders = Orders()
+        self._exists = False
+        self._read_at = 0.0
+        self._reading = threading.Lock()
+
+    def holding(self) -> HeldBack | None:
+        orders = self.orders
+        trip = orders.breaker.trip
+        if trip and trip.policy == self._approved_policy:
+            orders = replace(orders, breaker=BreakerState())
+        found = first_of(orders.holding(self._clock.now()))
+        return found and replace(found, detail=f"on the Lease {self._lease}, {found.detail}")
+
+    def before_sweep(self, plan: Plan, stop: threading.Event) -> None:
+        self._exists = False
+        if any(each.action is Action.DELETE for each in plan.verdicts):
+            self._read()
+            self._memory.change(self._with_the_daemons_allowance)
+        else:
+            self.orders = Orders()
+
+    def before_recheck(self, workload: Workload, stop: threading.Event) -> None:
+        with self._reading:
+            if self._exists and self._clock.monotonic() - self._read_at > _READ_EVERY:
+                self._read()
+
+    def before_write(self, workload: Workload) -> HeldBack | None:
+        if self._exists and self._clock.monotonic() - self._read_at > LONGEST_UNREAD:
+            detail = f"the Lease {self._lease}, which may hold a pause, was last read over {LONGEST_UNREAD:g}s ago"
+            return HeldBack(Cause.LEASE_UNREADABLE, detail)
+        return None
+
+    def _read(self) -> None:
+        started = self._clock.monotonic()
+        try:
+            lease = self._lease.read()
+            self._exists |= lease is not None
+            self.orders = read_orders(annotations_of(lease or {}))
+        except StoppedError:
+            return
+        except ClusterError as error:
+            problem = HeldBack(Cause.LEASE_UNREADABLE, f"a pause cannot be ruled out: {error}")
+            self.orders = Orders() if error.is_forbidden else Orders(unreadable=problem)
+        self._read_at = started
+
+    def _with_the_daemons_allowance(self, state: BreakerState) -> BreakerState:
+        """What was approved for the daemon does not trip this run's own breaker."""
+        theirs, ours = self.orders.approved_breaker.allowance, state.allowance
+        if theirs is None or (ours and ours.approval == theirs.approval and ours.left <= theirs.left):
+            return state
+        return replace_field(state, allowance=theirs)

@@ -1,0 +1,80 @@
+"""When deleting is allowed. Pure.
+
+A window opens at a time on the wall clock and stays open for an elapsed time. An opening that the change to summer
+time skips comes late by the length of the skip. One that the change back repeats comes the first time only, unless
+its hour is `*`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+from kueue_gc.config.brakes import parse_opening
+from kueue_gc.config.schedule import Cron
+from kueue_gc.config.settings import Settings
+from kueue_gc.core.durations import NEVER, format_time
+from kueue_gc.sweep.brakes.causes import Cause, HeldBack
+
+_DAY = 86400
+_LONGEST_GAP = (8 * 366 + 1) * _DAY  # from one 29 February to the next
+_LAST_MOMENT = 253402300799 - 2 * _DAY  # near the end of the year 9999, where `date` ends
+
+
+@dataclass(frozen=True)
+class Spell:
+    """Whether deleting is allowed, and a moment up to which that certainly lasts. For a shut one, the next opening."""
+
+    is_open: bool
+    until: float
+
+    @property
+    def held_back(self) -> HeldBack | None:
+        if self.is_open:
+            return None
+        opens = None if self.until == NEVER else self.until
+        detail = f"outside brakes.windows; the next opens at {format_time(opens) or 'no time'}"
+        return HeldBack(Cause.OUTSIDE_WINDOW, detail, opens)
+
+
+class Windows:
+    def __init__(self, settings: Settings) -> None:
+        self._zone = ZoneInfo(settings.time_zone)
+        self._each = [(parse_opening(each.schedule), each.duration) for each in settings.brakes.windows]
+
+    def at(self, now: float) -> Spell:
+        if not self._each:
+            return Spell(True, NEVER)
+        for cron, duration in self._each:
+            for opening in self._openings(cron, now - duration, now):
+                return Spell(True, opening + duration)
+        return Spell(False, min(next(self._openings(cron, now, now + _LONGEST_GAP), NEVER) for cron, _ in self._each))
+
+    def _openings(self, cron: Cron, after: float, until: float) -> Iterator[float]:
+        # From the day before, whose last opening may have been skipped into the next.
+        first, last = (
+            datetime.fromtimestamp(min(max(moment, 0), _LAST_MOMENT), self._zone).date()
+            for moment in (after - _DAY, until + _DAY)
+        )
+        for offset in range((last - first).days + 1):
+            if _falls_on(cron, day := first + timedelta(offset)):
+                yield from (each for each in _openings_on(cron, day, self._zone) if after < each <= until)
+
+
+def _falls_on(cron: Cron, day: date) -> bool:
+    if cron.months and day.month not in cron.months:
+        return False
+    asked = [(cron.days, day.day), (cron.weekdays, day.isoweekday() % 7)]
+    answers = [value in wanted for wanted, value in asked if wanted]
+    return any(answers) or not answers
+
+
+@lru_cache(maxsize=64)
+def _openings_on(cron: Cron, day: date, zone: ZoneInfo) -> list[float]:
+    return sorted(
+        datetime(day.year, day.month, day.day, hour, minute, tzinfo=zone, fold=fold).timestamp()
+        for hour in cron.hours or range(24)
+        for minute in cron.minutes or range(60)
+        for fold in ((0,) if cron.hours else (0, 1))
+    )
