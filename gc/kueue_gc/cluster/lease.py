@@ -1,4 +1,11 @@
-"""Leader election on a Lease. No clock but this process's own monotonic one is trusted."""
+"""Leader election on a Lease.
+
+Every replica looks at the Lease every two seconds or sooner. The holder renews it, and leads for two thirds of its
+duration from just before each renewal was sent. A standby takes over once it has seen the same `spec` for a whole
+duration, so the last third is left for a delete that is already on its way. Both count on their own monotonic clock,
+and trust no time that another wrote. Every write names the version that was read: of two that claim at once one
+fails, and a holder whose write was overtaken by an annotation reads again and renews.
+"""
 
 import math
 import socket
@@ -6,8 +13,8 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,70 +22,109 @@ import structlog
 
 from kueue_gc.api.client import Client
 from kueue_gc.api.errors import ApiError, ClusterError
-from kueue_gc.api.resources import LEASES
-from kueue_gc.cluster.gate import save_lease
+from kueue_gc.cluster.lease_object import LeaseObject, annotations_of, claimed_until, daemons_lease, with_annotations
 from kueue_gc.config.settings import Settings
 
 log = structlog.get_logger()
 
-# A standby waits the whole duration. The last third is for a delete that is already on its way.
 _TRUSTED_SHARE = 2 / 3
+_LONGEST_BETWEEN_LOOKS = 2.0  # seconds
+_ATTEMPTS = 5  # at a write that others keep overtaking
 _RELEASE_TIMEOUT = 4.0  # all told; it comes out of the ten seconds after SIGTERM
 
 
-def _clock() -> float:
+def _boot_clock() -> float:
     """Monotonic. On Linux time.monotonic stands still while the machine is suspended, and this does not."""
     return time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.monotonic()
 
 
+@dataclass(frozen=True)
+class Look:
+    """The Lease as it was just read."""
+
+    uid: str | None  # None if it does not exist
+    annotations: Mapping[str, str]
+    age: float  # seconds since it was asked for
+    identity: str  # this process's
+    was_ours: bool
+    is_ours: bool  # it will be, if the write that follows succeeds
+
+
+class Annotator:
+    """Whoever else has a use for the Lease."""
+
+    def annotate(self, look: Look) -> Mapping[str, str]:
+        """The annotations that it should have. Called before this process may lead, and must not wait."""
+        return look.annotations
+
+    def cannot_read(self, error: str) -> None:
+        pass
+
+
 class Elector:
-    def __init__(self, client: Client, namespace: str, name: str, duration: float) -> None:
+    def __init__(
+        self, lease: LeaseObject, duration: float, annotator: Annotator, clock: Callable[[], float] = _boot_clock
+    ) -> None:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self.holder: str | None = None  # as last seen
-        self.description = f"{namespace}/{name}"
-        # A stop event of its own, because the Lease is handed back after everything else has stopped.
-        self._client = replace(client, timeout=min(client.timeout, duration / 3), stop=threading.Event(), retries=False)
-        self._namespace, self._name, self._duration = namespace, name, duration
+        self.description = str(lease)
+        self._lease, self._duration, self._annotator, self._clock = lease, duration, annotator, clock
         self._lock = threading.Lock()
-        self._leads_until = -math.inf
+        self._renewed_at = -math.inf
         self._term = 0  # how often it has become the leader
-        self._seen: tuple[dict[str, Any], float] = ({}, 0.0)  # the Lease's content, and since when
+        self._seen: tuple[dict[str, Any], float] = ({}, 0.0)  # the Lease's spec, and since when
         self._holders_duration = duration
         self._resigned = threading.Event()
+        self._woken = threading.Event()
 
     def is_leader(self) -> bool:
-        return _clock() < self._leads_until and not self._resigned.is_set()
+        return self._clock() < self._renewed_at + self._duration * _TRUSTED_SHARE and not self._resigned.is_set()
+
+    def look_soon(self) -> None:
+        """For an annotator that has news."""
+        self._woken.set()
 
     def campaign(self) -> bool:
-        """One attempt to take or renew the Lease."""
+        """Looks at the Lease, and takes or renews it if it may."""
         with self._lock:
-            if self._resigned.is_set():
-                return False
-            # From before the request: a standby starts counting when it sees the write, which is later.
-            started = _clock()
-            lease = self._read()
-            if self._held_by_another(lease):
-                self._leads_until = -math.inf
-                return False
-            try:
-                save_lease(self._client, self._claimed(lease))
-            except ApiError as error:
-                if not error.is_conflict:
-                    raise
-                self._leads_until = -math.inf
-                return False
+            for _ in range(_ATTEMPTS):
+                if self._resigned.is_set():
+                    break
+                try:
+                    self._look_and_write()
+                    break
+                except ApiError as error:
+                    if not error.is_conflict:
+                        raise
+            return self.is_leader()
+
+    def _look_and_write(self) -> None:
+        # From before the request: a standby starts counting when it sees the write, which is later.
+        started = self._clock()
+        lease = self._read()
+        is_ours = not self._held_by_another(lease)
+        if self.holder != self.identity:
+            self._renewed_at = -math.inf
+        wanted = self._annotated(lease, started, is_ours)
+        has_news = annotations_of(wanted) != annotations_of(lease)
+        if not is_ours:
+            if has_news:
+                self._lease.save(wanted)
+            return
+        is_renewal_due = started + self._look_period > self._renewed_at + self._period
+        if has_news or is_renewal_due or lease["spec"].get("holderIdentity") != self.identity:
+            self._lease.save(self._claimed(wanted))
             self.holder = self.identity
             if not self.is_leader():
                 self._term += 1
-            self._leads_until = started + self._duration * _TRUSTED_SHARE
-            return self.is_leader()
+            self._renewed_at = started
 
     def campaign_until_settled(self, stop: threading.Event) -> bool:
         """For a single sweep. It gives way once it sees the holder renew, and outwaits one that has died."""
         if self.campaign():
             return True
         first_seen = self._seen[0]
-        if self._claims_to_last() > self._duration + self._period:
+        if claimed_until(first_seen) - time.time() > self._duration + self._period:
             return False
         log.info("waiting_for_lease", lease=self.description, holder=self.holder, at_most=self._holders_duration)
         while not stop.wait(self._period):
@@ -94,6 +140,7 @@ class Elector:
     def resign(self) -> None:
         """Hands the Lease back, so that a standby need not wait. Call it once no delete is in flight."""
         self._resigned.set()
+        self._woken.set()
         # In a thread, because no request's timeout covers a login or a name lookup.
         release = threading.Thread(target=self._release, name="lease", daemon=True)
         release.start()
@@ -104,22 +151,33 @@ class Elector:
     def _release(self) -> None:
         # The lock comes first, because a claim that is in flight may yet make this process the holder.
         with self._lock:
-            if self.holder != self.identity:
-                return
-            try:
-                lease = self._read()
-                if lease["spec"].get("holderIdentity") == self.identity:
-                    save_lease(self._client, {**lease, "spec": {**lease["spec"], "holderIdentity": ""}})
-            except ClusterError as error:
-                log.warning("lease_not_released", lease=self.description, error=str(error))
+            for attempt in range(1, _ATTEMPTS + 1):
+                if self.holder != self.identity:
+                    return
+                try:
+                    started, lease = self._clock(), self._read()
+                    if lease["spec"].get("holderIdentity") == self.identity:
+                        last_word = self._annotated(lease, started, is_ours=True)
+                        self._lease.save({**last_word, "spec": {**lease["spec"], "holderIdentity": ""}})
+                    return
+                except ClusterError as error:
+                    if not error.is_conflict or attempt == _ATTEMPTS:
+                        log.warning("lease_not_released", lease=self.description, error=str(error))
+                        return
 
     @property
     def _period(self) -> float:
+        """Between renewals."""
         return min(self._duration / 7.5, 10)
+
+    @property
+    def _look_period(self) -> float:
+        return min(self._period, _LONGEST_BETWEEN_LOOKS)
 
     def _keep_campaigning(self, on_change: Callable[[bool], None]) -> None:
         announced, last_error = None, ""
         while not self._resigned.is_set():
+            self._woken.clear()
             try:
                 self.campaign()
                 last_error = ""
@@ -135,24 +193,22 @@ class Elector:
                 announced = term
                 log.info("leading" if term else "standing_by", lease=self.description, holder=self.holder)
                 on_change(bool(term))
-            self._resigned.wait(self._period)
+            self._woken.wait(self._look_period)
 
     def _read(self) -> dict[str, Any]:
-        blank = {
-            "apiVersion": f"{LEASES.group}/{LEASES.version}",
-            "kind": "Lease",
-            "metadata": {"namespace": self._namespace, "name": self._name},
-            "spec": {},
-        }
         try:
-            return blank | self._client.get(LEASES.at(self._namespace, self._name), dict[str, Any])
-        except ApiError as error:
-            if error.says_gone(self._name):
-                return blank
+            return self._lease.read() or self._lease.blank()
+        except ClusterError as error:
+            self._annotator.cannot_read(str(error))
             raise
 
+    def _annotated(self, lease: dict[str, Any], asked_at: float, is_ours: bool) -> dict[str, Any]:
+        age, was_ours = self._clock() - asked_at, self.holder == self.identity
+        look = Look(lease["metadata"].get("uid"), annotations_of(lease), age, self.identity, was_ours, is_ours)
+        return with_annotations(lease, self._annotator.annotate(look))
+
     def _held_by_another(self, lease: dict[str, Any]) -> bool:
-        spec, now = lease["spec"], _clock()
+        spec, now = lease["spec"], self._clock()
         if spec != self._seen[0]:
             self._seen = (spec, now)
         if spec:  # a Lease that was deleted is still its last holder's, who may not have noticed
@@ -161,11 +217,6 @@ class Elector:
         if self.holder in (None, self.identity):
             return False
         return now - self._seen[1] < self._holders_duration
-
-    def _claims_to_last(self) -> float:
-        """The seconds that the holder has left by its own word. Good enough to give way, never to take over."""
-        renewed = self._seen[0].get("renewTime")
-        return datetime.fromisoformat(renewed).timestamp() + self._holders_duration - time.time() if renewed else 0
 
     def _claimed(self, lease: dict[str, Any]) -> dict[str, Any]:
         spec, now = dict(lease["spec"]), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
@@ -179,8 +230,8 @@ class Elector:
         return {**lease, "spec": spec}
 
 
-def elector_for(client: Client, settings: Settings) -> Elector | None:
-    election = settings.leader_election
-    if not election.enabled:
-        return None
-    return Elector(client, election.namespace or client.credentials.namespace, election.name, election.lease_duration)
+def elector_for(client: Client, settings: Settings, annotator: Annotator) -> Elector:
+    duration = settings.leader_election.lease_duration
+    # A stop event of its own, because the Lease is handed back after everything else has stopped.
+    own = replace(client, timeout=min(client.timeout, duration / 3), stop=threading.Event(), retries=False)
+    return Elector(LeaseObject(own, *daemons_lease(client, settings)), duration, annotator)

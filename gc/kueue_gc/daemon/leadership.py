@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from kueue_gc.api.client import Client
-from kueue_gc.cluster.lease import Elector, elector_for
+from kueue_gc.cluster.lease import Elector
 from kueue_gc.config.settings import Settings
 
 
@@ -17,10 +16,10 @@ class Leadership:
     def is_leader(self) -> bool:
         return self._elector.is_leader() if self._elector else not self._settings.leader_election.enabled
 
-    def campaign(self, client: Client, on_change: Callable[[bool], None]) -> None:
-        self._elector = elector_for(client, self._settings)
-        if self._elector:
-            self._elector.start(on_change)
+    def campaign(self, elector: Elector | None, on_change: Callable[[bool], None]) -> None:
+        self._elector = elector
+        if elector:
+            elector.start(on_change)
 
     def resign(self) -> None:
         if self._elector:
