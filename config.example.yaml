@@ -56,6 +56,11 @@ history:                  # a record of every Workload, which outlives its delet
   keep: 400d              # how long a record outlives its Workload's removal; or never
   labels: []              # label keys to record, from the Workload, its owner or its Namespace, in that order
 
+brakes:
+  windows: []             # when deleting is allowed, as in [{schedule: "0 1 * * *", duration: 4h}]; none means always
+  maxDue: null            # stop when more than this many unapproved Workloads are due at once,
+  maxDuePercent: null     # and, if this is set, they are also more than this share of those in scope
+
 pacing:
   batchSize: 500
   cooldown: 1s            # the pause between batches

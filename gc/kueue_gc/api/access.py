@@ -1,4 +1,4 @@
-"""Asks the API server what this account may do. It is a POST, but stores nothing. Only `doctor` sends it."""
+"""Asks the API server who this account is and what it may do. Each is a POST, but stores nothing."""
 
 import msgspec
 
@@ -6,6 +6,7 @@ from kueue_gc.api.client import Client, Request
 from kueue_gc.api.resources import Resource
 
 _REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", namespaced=False)
+_SELF = Resource("authentication.k8s.io", "v1", "selfsubjectreviews", namespaced=False)
 
 
 class _Decision(msgspec.Struct):
@@ -14,6 +15,24 @@ class _Decision(msgspec.Struct):
 
 class _Review(msgspec.Struct):
     status: _Decision
+
+
+class _User(msgspec.Struct):
+    username: str
+
+
+class _Identity(msgspec.Struct, rename="camel"):
+    user_info: _User
+
+
+class _SelfReview(msgspec.Struct):
+    status: _Identity
+
+
+def who_am_i(client: Client) -> str:
+    review = msgspec.json.encode({"apiVersion": f"{_SELF.group}/{_SELF.version}", "kind": "SelfSubjectReview"})
+    request = Request("create", _SELF.at(), {}, {"Content-Type": "application/json"}, "POST", review)
+    return client.read(request, _SelfReview).status.user_info.username
 
 
 def is_allowed(client: Client, verb: str, resource: Resource, namespace: str = "", name: str = "") -> bool:

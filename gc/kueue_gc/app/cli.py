@@ -4,6 +4,7 @@ import click
 
 from kueue_gc import __version__
 from kueue_gc.app.commands.audit import audit
+from kueue_gc.app.commands.brakes import approve, pause, resume, status
 from kueue_gc.app.commands.completion import completion
 from kueue_gc.app.commands.config import config
 from kueue_gc.app.commands.doctor import doctor
@@ -15,7 +16,7 @@ from kueue_gc.app.commands.usage import usage
 
 
 @click.group(
-    commands=[run, report, explain, history, usage, audit, doctor, config, completion],
+    commands=[run, report, explain, history, usage, status, pause, resume, approve, audit, doctor, config, completion],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="kueue-gc")
@@ -30,5 +31,6 @@ def cli() -> None:
       kueue-gc run --once --no-dry-run         delete what is due, once
       kueue-gc history team-a/train            what happened to a job
       kueue-gc usage --since 7d                last week's GPU-hours
+      kueue-gc pause                           stop the daemon's deleting, now
       kueue-gc audit                           which queues are in trouble, and why
     """

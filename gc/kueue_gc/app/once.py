@@ -8,7 +8,7 @@ import time
 from kueue_gc.app.options import Options
 from kueue_gc.app.planning import connect_with_progress, report_of
 from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, telling_how_far
-from kueue_gc.cluster.lease import elector_for
+from kueue_gc.cluster.lease import Elector
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.logs import configure_logs
 from kueue_gc.console.progress import ProgressLine
@@ -16,24 +16,35 @@ from kueue_gc.console.text import complain
 from kueue_gc.core.decision import Action
 from kueue_gc.core.errors import OperationError
 from kueue_gc.report.output import write
-from kueue_gc.sweep.brakes.brake import Brake
+from kueue_gc.sweep.brakes.announcing import announce
+from kueue_gc.sweep.brakes.assembly import BrakeAssembly, BrakeFlags
 from kueue_gc.sweep.brakes.causes import Cause
 from kueue_gc.sweep.collector import Collector, Swept, log_sweep
 
 
-def run_once(options: Options, settings: Settings, output: str, every_row: bool) -> None:
+def run_once(options: Options, settings: Settings, output: str, every_row: bool, flags: BrakeFlags) -> None:
     configure_logs(settings.log, brief=True)
     progress = ProgressLine()
     cluster = connect_with_progress(options, settings, progress)
-    brakes: list[Brake] = []
+    assembly = BrakeAssembly(cluster.client, settings, flags, is_daemon=False)
+    brakes = assembly.brakes(cluster.client, settings)
     collector = Collector(cluster, settings, options.namespaces, brakes)
+    assembly.follow(settings, collector.brakes.holding)
+    name = cluster.name(settings.cluster_name)
     received: list[int] = []
     started = time.monotonic()
-    with progress:
-        swept = _plan_and_sweep(collector, progress, received)
-    log_sweep(swept, time.monotonic() - started)
+    try:
+        with progress:
+            swept = _plan_and_sweep(collector, assembly.elector, progress, received)
+        assembly.publish(log_sweep(swept, time.monotonic() - started))
+        if assembly.elector:  # only a Lease can remember what was posted
+            announce(assembly, settings, name, cluster.client.stop)
+    finally:
+        if assembly.elector:
+            assembly.elector.resign()
 
-    write(report_of(swept.plan, cluster.name(settings.cluster_name), swept.result, swept.held_back), output, every_row)
+    held_back = [swept.held_back, *collector.brakes.holding()] if swept.held_back else []
+    write(report_of(swept.plan, name, swept.result, held_back), output, every_row)
     if received:
         complain("interrupted; the report shows what was done. Run it again to carry on.")
         sys.exit(status_after(received[0]))
@@ -43,7 +54,9 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool)
         raise OperationError(swept.held_back.detail)
 
 
-def _plan_and_sweep(collector: Collector, progress: ProgressLine, received: list[int]) -> Swept:
+def _plan_and_sweep(
+    collector: Collector, elector: Elector | None, progress: ProgressLine, received: list[int]
+) -> Swept:
     settings, client, stop = collector.settings, collector.cluster.client, threading.Event()
 
     def stop_everything() -> None:
@@ -56,29 +69,21 @@ def _plan_and_sweep(collector: Collector, progress: ProgressLine, received: list
         # Not from here: the handler may have interrupted a wait that holds an event's lock.
         threading.Thread(target=stop_everything).start()
 
-    # A dry run writes nothing at all, so it needs no Lease.
-    elector = None if settings.dry_run else elector_for(client, settings)
-    try:
-        with telling_how_far(lambda: progress.so_far):
-            if elector:
-                if not elector.campaign_until_settled(stop):
-                    raise OperationError(
-                        f"{elector.holder} holds the Lease {elector.description}; let it do the sweep, or stop it first"
-                    )
-                elector.start()
-            live = collector.plan()
-        on_signals(interrupt)
-        total = min(
-            sum(verdict.action is Action.DELETE for verdict in live.plan.verdicts), settings.pacing.max_per_sweep
-        )
-        done = itertools.count()
-
-        def advance(*_: object) -> None:
-            progress.show("Deleting", next(done), total)
-
-        if not settings.dry_run:
-            advance()
-        return collector.sweep(live, stop, elector.is_leader if elector else lambda: True, advance)
-    finally:
+    with telling_how_far(lambda: progress.so_far):
         if elector:
-            elector.resign()
+            if not elector.campaign_until_settled(stop):
+                raise OperationError(
+                    f"{elector.holder} holds the Lease {elector.description}; let it do the sweep, or stop it first"
+                )
+            elector.start()
+        live = collector.plan()
+    on_signals(interrupt)
+    total = min(sum(verdict.action is Action.DELETE for verdict in live.plan.verdicts), settings.pacing.max_per_sweep)
+    done = itertools.count()
+
+    def advance(*_: object) -> None:
+        progress.show("Deleting", next(done), total)
+
+    if not settings.dry_run:
+        advance()
+    return collector.sweep(live, stop, elector.is_leader if elector else lambda: True, advance)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,6 +97,23 @@ def output_option(*formats: str) -> Callable[[Command], Command]:
         show_default=True,
         help="The format.",
     )
+
+
+def lease_option(command: Command) -> Command:
+    return click.option(
+        "--lease",
+        callback=_parse_lease,
+        metavar="NAMESPACE/NAME",
+        help="The daemon's Lease. By default the config's, or else kueue-gc/kueue-gc.",
+    )(command)
+
+
+def _parse_lease(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[str, str] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"([a-z0-9][-a-z0-9]*)/([a-z0-9][-a-z0-9.]*)", text)):
+        raise click.BadParameter(f"{text!r}; write it like kueue-gc/kueue-gc")
+    return match[1], match[2]
 
 
 def dump_option(command: Command) -> Command:

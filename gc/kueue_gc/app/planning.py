@@ -4,7 +4,8 @@ The Kubernetes client is imported only once a cluster is wanted, so that a dump 
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from kueue_gc.app.options import Options
@@ -19,7 +20,9 @@ from kueue_gc.core.plan import Plan, make_plan
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.selectors import is_glob
 from kueue_gc.report.report import Report
-from kueue_gc.sweep.brakes.causes import HeldBack
+from kueue_gc.sweep.brakes.causes import HeldBack, in_order
+from kueue_gc.sweep.brakes.notes import Orders, read_orders
+from kueue_gc.sweep.brakes.preview import would_hold_back
 from kueue_gc.sweep.outcome import SweepResult
 
 if TYPE_CHECKING:
@@ -32,8 +35,29 @@ def read_report(options: Options, settings: Settings, at: float | None, dumps: S
     return report_of(make_plan(inventory, policy, now if at is None else at), source)
 
 
+def read_report_with_brakes(options: Options, settings: Settings, at: float | None, dumps: Sequence[str]) -> Report:
+    """Also says what would hold its deletes back."""
+    policy, orders = to_policy(settings, options.namespaces), Orders()
+
+    def read_lease(cluster: "Cluster") -> None:
+        from kueue_gc.cluster.lease_object import LeaseObject, annotations_of, daemons_lease
+
+        nonlocal orders
+        with suppress(OperationError):  # a report needs no right to it
+            lease = LeaseObject(cluster.client.without_retries(), *daemons_lease(cluster.client, settings))
+            orders = read_orders(annotations_of(lease.read() or {}))
+
+    (inventory,), source, now = read_inventories(options, settings, dumps, [policy], read_lease)
+    plan = make_plan(inventory, policy, now if at is None else at)
+    return report_of(plan, source, held_back=would_hold_back(plan, settings, orders))
+
+
 def read_inventories(
-    options: Options, settings: Settings, dumps: Sequence[str], policies: Sequence[Policy]
+    options: Options,
+    settings: Settings,
+    dumps: Sequence[str],
+    policies: Sequence[Policy],
+    also_read: Callable[["Cluster"], None] = lambda cluster: None,
 ) -> tuple[list[Inventory], str | None, float]:
     """An inventory for each policy, the name of what they were read from, and the time as a sweep would take it."""
     progress = ProgressLine()
@@ -51,6 +75,7 @@ def read_inventories(
 
         cluster = connect_with_progress(options, settings, progress)
         inventories = [gather(cluster, policy)[0] for policy in policies]
+        also_read(cluster)
     if warning := cluster.client.clock.warning:
         complain(warning)
     return inventories, cluster.name(settings.cluster_name), cluster.client.clock.now()
@@ -61,7 +86,7 @@ def connect_with_progress(options: Options, settings: Settings, progress: Progre
 
 
 def report_of(
-    plan: Plan, source: str | None, sweep: SweepResult | None = None, held_back: HeldBack | None = None
+    plan: Plan, source: str | None, sweep: SweepResult | None = None, held_back: Sequence[HeldBack | None] = ()
 ) -> Report:
     scope = plan.policy.scope
     notes = tuple(
@@ -69,7 +94,7 @@ def report_of(
         for name in scope.only
         if not is_glob(name) and not scope.covers(name)
     )
-    return Report(plan, plan.verdicts, source, sweep, notes, held_back=held_back)
+    return Report(plan, plan.verdicts, source, sweep, notes, held_back=in_order(held_back))
 
 
 def fail_if_degraded(plan: Plan) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -12,6 +12,8 @@ from kueue_gc.api.resources import LEASES, Resource
 from kueue_gc.api.wire import Wire
 from kueue_gc.cluster.metadata import Metadata, Object
 from kueue_gc.core.records import KUEUE_FINALIZER, Workload
+
+T = TypeVar("T")
 
 LONGEST_LOGIN_WAIT = 0.5  # seconds
 _JSON = {"Content-Type": "application/json"}
@@ -39,6 +41,7 @@ class Gate:
     dry_run: bool
     is_leader: Callable[[], bool] = lambda: True
     brakes: Callable[[Workload], None] = lambda workload: None  # raises WriteRefusedError, and never waits
+    after_write: Callable[[Workload], None] = lambda workload: None  # whatever came of it
     # Seconds spent renewing credentials when the re-check began. If that grows, the write is refused.
     login_wait_baseline: float | None = None
 
@@ -54,7 +57,7 @@ class Gate:
             "preconditions": {"uid": workload.uid, "resourceVersion": workload.resource_version},
             "propagationPolicy": "Background",
         }
-        answer = self.client.send(self._request("delete", "DELETE", workload, options, _JSON), _Deleted)
+        answer = self._send(workload, self._request("delete", "DELETE", workload, options, _JSON), _Deleted)
         if answer.kind == "Status" or not answer.metadata.get("finalizers"):
             return None
         return msgspec.convert(answer.metadata, Metadata)
@@ -64,8 +67,14 @@ class Gate:
         others = [name for name in held.finalizers or () if name != KUEUE_FINALIZER]
         patch = {"metadata": {"uid": workload.uid, "resourceVersion": held.resource_version, "finalizers": others}}
         headers = {"Content-Type": "application/merge-patch+json"}
-        self.client.send(self._request("patch", "PATCH", workload, patch, headers), Object)
+        self._send(workload, self._request("patch", "PATCH", workload, patch, headers), Object)
         return not others
+
+    def _send(self, workload: Workload, request: Request, shape: type[T]) -> T:
+        try:
+            return self.client.send(request, shape)
+        finally:
+            self.after_write(workload)
 
     def _request(self, verb: str, method: str, workload: Workload, body: object, headers: Mapping[str, str]) -> Request:
         if not (workload.namespace and workload.name and workload.uid and workload.resource_version):

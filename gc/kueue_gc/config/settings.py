@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from kueue_gc.config import values
 from kueue_gc.config.audit import AuditSettings, SlackSettings
+from kueue_gc.config.brakes import BrakeSettings
 from kueue_gc.config.history import NEEDS_CLUSTER_NAME, HistorySettings, is_postgresql
 from kueue_gc.config.retention import OrphanSettings, OwnerKindSettings, RetentionSettings, ScopeSettings
 from kueue_gc.config.values import Section
@@ -79,6 +80,7 @@ class Settings(Section):
     owner_kinds: tuple[OwnerKindSettings, ...] = ()
     """More kinds of owner, and when each is done. An entry for a built-in kind replaces its rule."""
     history: HistorySettings = HistorySettings()
+    brakes: BrakeSettings = BrakeSettings()
     pacing: PacingSettings = PacingSettings()
     api: ApiSettings = ApiSettings()
     audit: AuditSettings = AuditSettings()

@@ -8,7 +8,7 @@ from kueue_gc.api.client import Client
 from kueue_gc.config.settings import Settings
 from kueue_gc.daemon.metrics import Metrics
 from kueue_gc.daemon.schedule import Task
-from kueue_gc.sweep.brakes.announcing import Announcer
+from kueue_gc.sweep.brakes.announcing import announce
 from kueue_gc.sweep.brakes.assembly import BrakeAssembly, BrakeFlags
 from kueue_gc.sweep.brakes.causes import Cause
 from kueue_gc.sweep.collector import Collector
@@ -19,9 +19,6 @@ class Braking:
 
     def __init__(self, flags: BrakeFlags, metrics: Metrics, is_leader: Callable[[], bool]) -> None:
         self._flags, self._metrics, self._is_leader = flags, metrics, is_leader
-        self._announcer = Announcer(
-            lambda succeeded: metrics.notifications.labels("success" if succeeded else "error").inc()
-        )
         self.posts = Task("breaker notification", self._post)  # a task of its own, so that Slack can delay no sweep
         self.assembly: BrakeAssembly
         self._collector: Collector
@@ -63,4 +60,7 @@ class Braking:
     def _post(self, stop: threading.Event) -> None:
         if self._is_leader():
             settings = self._collector.settings
-            self._announcer.announce(self.assembly, settings, self._collector.cluster.name(settings.cluster_name), stop)
+            announce(self.assembly, settings, self._collector.cluster.name(settings.cluster_name), stop, self._count)
+
+    def _count(self, succeeded: bool) -> None:
+        self._metrics.notifications.labels("success" if succeeded else "error").inc()

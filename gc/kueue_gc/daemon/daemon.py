@@ -14,6 +14,7 @@ from kueue_gc.config.schedule import Cron, parse_schedule
 from kueue_gc.core.errors import OperationError
 from kueue_gc.daemon import sweeping
 from kueue_gc.daemon.auditing import Auditing
+from kueue_gc.daemon.braking import Braking
 from kueue_gc.daemon.connection import Connection, wait_for_credentials
 from kueue_gc.daemon.health import Probes
 from kueue_gc.daemon.leadership import Leadership
@@ -21,6 +22,7 @@ from kueue_gc.daemon.metrics import Metrics
 from kueue_gc.daemon.reloading import Reloader
 from kueue_gc.daemon.schedule import Task, Timetable
 from kueue_gc.daemon.server import serve
+from kueue_gc.sweep.brakes.assembly import BrakeFlags
 from kueue_gc.sweep.brakes.brake import Brake
 from kueue_gc.sweep.collector import Collector
 from kueue_gc.sweep.sweep import EXIT_GRACE
@@ -31,7 +33,9 @@ _TICK = 0.25
 
 
 class Daemon:
-    def __init__(self, config: Path | None, flags: Mapping[str, Any], namespaces: tuple[str, ...]) -> None:
+    def __init__(
+        self, config: Path | None, flags: Mapping[str, Any], namespaces: tuple[str, ...], brake_flags: BrakeFlags
+    ) -> None:
         self._namespaces = namespaces
         self._metrics = Metrics()
         self._config = Reloader(config, flags, self._metrics)
@@ -44,7 +48,8 @@ class Daemon:
         self._audits = Task("audit", self._audit)
         self._auditing = Auditing(self._metrics, self._leadership.is_leader)
         self._outage_checks = Task("outage check", self._check_for_outage)
-        self._tasks = [self._sweeps, self._audits, self._outage_checks, self._auditing.posts]
+        self._braking = Braking(brake_flags, self._metrics, self._leadership.is_leader)
+        self._tasks = [self._sweeps, self._braking.posts, self._audits, self._outage_checks, self._auditing.posts]
         self._probes = Probes(self._tasks)
 
     def connect(self, kubeconfig: Path | None, context: str | None) -> None:
@@ -60,6 +65,7 @@ class Daemon:
             ) from None
         credentials = wait_for_credentials(kubeconfig, context, self._probes)
         self._connection = Connection(credentials, settings.api.timeout, self._stop, metrics, self._probes)
+        self._braking.connect(self._connection.client, settings)
 
     def run(self, until: Callable[[], bool]) -> None:
         settings = self._config.settings
@@ -73,7 +79,7 @@ class Daemon:
         )
         self._apply_settings()
         self._trigger_all()
-        self._leadership.campaign(self._connection.client, self._change_role)
+        self._leadership.campaign(self._braking.assembly.elector, self._change_role)
         # If the cluster is away at the start, the first runs should not then wait for their schedules.
         ready = threading.Thread(target=self._connection.when_reachable, args=(self._trigger_all,), name="ready")
         ready.daemon = True
@@ -83,6 +89,8 @@ class Daemon:
             self._probes.tick()
             if self._config.poll():
                 self._reload()
+            if self._braking.has_let_go():
+                self._sweeps.trigger()
         self._shut_down()
 
     def _apply_settings(self) -> None:
@@ -90,7 +98,7 @@ class Daemon:
         self._connection.set_timeout(settings.api.timeout)
         self._probes.longest_wait = settings.pacing.cooldown + settings.api.timeout
         self._collector = Collector(self._connection.for_sweeps, settings, self._namespaces, self._brakes())
-        self._metrics.follow_brakes(self._collector.brakes.holding)
+        self._braking.follow(self._collector)
         self._metrics.rate.set_function(lambda: self._collector.pacer.per_second)
         schedules = {self._sweeps: settings.schedule}
         if settings.audit.enabled:
@@ -99,14 +107,19 @@ class Daemon:
         self._timetable.replace(schedules, settings.time_zone)
 
     def _brakes(self) -> list[Brake]:
-        return []
+        return self._braking.assembly.brakes(self._connection.client, self._config.settings)
 
     def _reload(self) -> None:
         self._apply_settings()
-        # A cron line may be a maintenance window, so a reload starts no sweep but for one that it cuts short.
+        # A cron line may be a maintenance window, so a reload starts no sweep but for one that it cuts short,
+        # or that the breaker held back.
         cut_short = self._sweeps.running_since is not None
         self._sweeps.end_run()
-        if cut_short or not isinstance(parse_schedule(self._config.settings.schedule), Cron):
+        if (
+            cut_short
+            or self._braking.is_tripped
+            or not isinstance(parse_schedule(self._config.settings.schedule), Cron)
+        ):
             self._sweeps.trigger()
         self._audits.trigger()
         self._config.applied()
@@ -116,8 +129,9 @@ class Daemon:
         self._audits.trigger()
 
     def _sweep(self, stop: threading.Event) -> None:
-        if self._leadership.is_leader():
-            sweeping.sweep(self._collector, self._metrics, stop, self._leadership.is_leader)
+        is_leader = self._leadership.is_leader
+        if is_leader() and (summary := sweeping.sweep(self._collector, self._metrics, stop, is_leader)):
+            self._braking.after_sweep(summary)
         if not self._leadership.is_leader():
             self._metrics.show_plan(None)
             self._metrics.forget_success("sweep")

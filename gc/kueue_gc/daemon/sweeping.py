@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from typing import Any
 
 import structlog
 
@@ -14,25 +15,31 @@ from kueue_gc.sweep.outcome import Outcome
 log = structlog.get_logger()
 
 
-def sweep(collector: Collector, metrics: Metrics, stop: threading.Event, is_leader: Callable[[], bool]) -> None:
+def sweep(
+    collector: Collector, metrics: Metrics, stop: threading.Event, is_leader: Callable[[], bool]
+) -> dict[str, Any] | None:
+    """Gives the fields of its `sweep_finished`, unless the process is ending."""
     started, succeeded, braked = time.monotonic(), False, False
+    summary: dict[str, Any] = {"result": "error", "dry_run": collector.settings.dry_run, "held_back": None}
     try:
         live = collector.plan()
         metrics.show_plan(live.plan)
         swept = collector.sweep(live, stop, is_leader, metrics.count_result)
         if swept.result:
             metrics.deletes.labels(Outcome.DEFERRED.value).inc(swept.result.counts[Outcome.DEFERRED])
-        log_sweep(swept, time.monotonic() - started)
+        summary = log_sweep(swept, time.monotonic() - started)
         succeeded, braked = swept.failure is None, swept.held_back is not None
     except StoppedError:
-        return
+        return None
     except ClusterError as error:
         metrics.show_plan(None)
-        log.error("sweep_finished", result="error", dry_run=collector.settings.dry_run, error=str(error))
+        summary["error"] = str(error)
+        log.error("sweep_finished", **summary)
     except Exception:
         metrics.show_plan(None)
-        log.exception("sweep_finished", result="error", dry_run=collector.settings.dry_run)
+        log.exception("sweep_finished", **summary)
     metrics.sweep_duration.observe(time.monotonic() - started)
     if succeeded and (braked or not stop.is_set()):  # one that a reload or a lost Lease cut short proves nothing
         metrics.last_success.labels("sweep").set_to_current_time()
     metrics.sweeps.labels("success" if succeeded else "error").inc()
+    return summary

@@ -11,7 +11,7 @@ from kueue_gc.core.explanation import detail
 from kueue_gc.core.plan import Plan
 from kueue_gc.report.filters import Filter
 from kueue_gc.report.for_ever import Leftovers, leftovers
-from kueue_gc.sweep.brakes.causes import HeldBack
+from kueue_gc.sweep.brakes.causes import HeldBack, next_window
 from kueue_gc.sweep.outcome import SweepResult
 
 SCHEMA = 1
@@ -25,7 +25,7 @@ class Report:
     sweep: SweepResult | None = None  # None for a dry run
     notes: tuple[str, ...] = ()
     filter: Filter = field(default_factory=Filter)
-    held_back: HeldBack | None = None
+    held_back: Sequence[HeldBack] = ()  # in the order of their causes
 
     COLUMNS: ClassVar = ("namespace", "name", "uid", "owner", "action", "reason", "rule", "due_at", "bytes", "detail")
 
@@ -45,10 +45,9 @@ class Report:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        brake = (
-            (f"{'held' if self.sweep else 'would be held'} back: {self.held_back.detail}",) if self.held_back else ()
-        )
-        return brake + self.notes + self.plan.inventory.warnings
+        verb = "are" if self.sweep else "would be"
+        brakes = tuple(f"deletes {verb} held back: {each.detail}" for each in self.held_back)
+        return brakes + self.notes + self.plan.inventory.warnings
 
     def summary(self) -> dict[str, Any]:
         due = [verdict for verdict in self.verdicts if verdict.action is Action.DELETE]
@@ -72,7 +71,8 @@ class Report:
             "at": format_time(self.plan.at),
             "cluster": self.cluster,
             "dry_run": self.sweep is None,
-            "held_back": self.held_back.cause.value if self.held_back else None,
+            "held_back": self.held_back[0].cause.value if self.held_back else None,
+            "next_window": next_window(self.held_back),
             "filter": {**self.filter.as_json(), "in_scope": len(self.plan.verdicts)} if self.filter else None,
             "summary": self.summary(),
             "stays_for_ever": [group.as_json() for group in self.stays_for_ever()],

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import structlog
 
@@ -13,12 +13,12 @@ from kueue_gc.cluster.gate import Gate
 from kueue_gc.cluster.inventory import gather
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
-from kueue_gc.core.decision import Action
+from kueue_gc.core.decision import Action, Verdict
 from kueue_gc.core.plan import Plan, make_plan
 from kueue_gc.sweep.brakes.brake import Brake, Brakes, HeldBackError
 from kueue_gc.sweep.brakes.causes import HeldBack, first_of
 from kueue_gc.sweep.clock import Clock
-from kueue_gc.sweep.outcome import SweepResult
+from kueue_gc.sweep.outcome import RemovalResult, SweepResult
 from kueue_gc.sweep.pacer import Pacer
 from kueue_gc.sweep.removal import Remover
 from kueue_gc.sweep.sweep import OnResult, Sweep
@@ -72,10 +72,17 @@ class Collector:
         if held_back:
             return Swept(plan, SweepResult(len(plan.due())), held_back)
         client = self.cluster.client
-        gate = Gate(client, workloads, self.settings.dry_run, is_leader, self.brakes.before_write)
+        gate = Gate(
+            client, workloads, self.settings.dry_run, is_leader, self.brakes.before_write, self.brakes.after_write
+        )
         evidence = FreshEvidence(client, self.cluster.discovery, self.policy, self.clock.monotonic)
         remover = Remover(evidence, gate, self.pacer, self.policy, stop, self.clock, self.brakes)
-        result = Sweep(plan, remover, on_result, exiting=client.stop).run(self._failed)
+
+        def tell_everybody(verdict: Verdict, removal: RemovalResult) -> None:
+            self.brakes.after_removal(verdict, removal)
+            on_result(verdict, removal)
+
+        result = Sweep(plan, remover, tell_everybody, exiting=client.stop).run(self._failed)
         failed = {uid for uid, each in result.taken.items() if each.error}
         # Remembered while they are due, or two sets that always fail would take turns to go first.
         self._failed = failed | self._failed.intersection(each.workload.uid for each in plan.due())
@@ -94,20 +101,22 @@ def failure_of(plan: Plan, result: SweepResult | None) -> str | None:
     return None
 
 
-def log_sweep(swept: Swept, seconds: float) -> None:
+def log_sweep(swept: Swept, seconds: float) -> dict[str, Any]:
+    """Gives the fields that it logged."""
     (plan, result, held_back), failure = swept, swept.failure
     due = [verdict.workload.size for verdict in plan.verdicts if verdict.action is Action.DELETE]
-    (log.error if failure else log.info)(
-        "sweep_finished",
-        result="error" if failure else "success",
-        dry_run=result is None,
-        examined=len(plan.verdicts),
-        due=len(due),
-        due_bytes=sum(due),
-        outcomes={outcome.value: count for outcome, count in result.counts.items()} if result else {},
-        seconds=round(seconds, 3),
-        held_back=held_back.cause.value if held_back else None,
+    summary = {
+        "result": "error" if failure else "success",
+        "dry_run": result is None,
+        "examined": len(plan.verdicts),
+        "due": len(due),
+        "due_bytes": sum(due),
+        "outcomes": {outcome.value: count for outcome, count in result.counts.items()} if result else {},
+        "seconds": round(seconds, 3),
+        "held_back": held_back.cause.value if held_back else None,
         **({"held_back_detail": held_back.detail} if held_back else {}),
         **({"error": failure} if failure else {}),
         **({"note": "dry run: nothing is deleted until dryRun is false"} if result is None else {}),
-    )
+    }
+    (log.error if failure else log.info)("sweep_finished", **summary)
+    return summary

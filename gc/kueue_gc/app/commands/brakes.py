@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -28,7 +29,7 @@ def _on_the_lease(command: Command) -> Command:
         if options.namespaces:
             raise ConfigError("--namespace: this acts on a whole daemon; name its Lease with --lease NAMESPACE/NAME")
         # A config that was just broken must not stand between somebody and the brake.
-        settings = (options.without_config() if lease else options).settings()
+        settings = (replace(options, config=None) if lease else options).settings()
         client = options.connect(settings).client
         command(RemoteBrakes(client, *(lease or daemons_lease(client, settings))), **rest)
 

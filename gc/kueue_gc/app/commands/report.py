@@ -49,7 +49,7 @@ def report(
     import os
 
     from kueue_gc.app.comparing import read_comparison
-    from kueue_gc.app.planning import fail_if_degraded, read_report
+    from kueue_gc.app.planning import fail_if_degraded, read_report_with_brakes
     from kueue_gc.config.load import load_settings
     from kueue_gc.config.policy import to_policy
     from kueue_gc.report.filters import parse_filter
@@ -66,6 +66,6 @@ def report(
         fail_if_degraded(comparison.before.plan)
         fail_if_degraded(comparison.after.plan)
     else:
-        result = read_report(options, settings, at, dumps).only(only)
+        result = read_report_with_brakes(options, settings, at, dumps).only(only)
         write(result, output, every_row)
         fail_if_degraded(result.plan)

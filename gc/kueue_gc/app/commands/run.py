@@ -1,6 +1,6 @@
 import click
 
-from kueue_gc.app.options import Options, common_options, output_option
+from kueue_gc.app.options import Options, common_options, lease_option, output_option
 
 
 @click.command()
@@ -9,7 +9,19 @@ from kueue_gc.app.options import Options, common_options, output_option
 @click.option("--dry-run/--no-dry-run", default=None, help="Override dryRun, which is true unless you set it.")
 @output_option("table", "json")
 @click.option("--all", "every_row", is_flag=True, help="With --once, list every Workload in the table.")
-def run(options: Options, once: bool, dry_run: bool | None, output: str, every_row: bool) -> None:
+@click.option("--approve", is_flag=True, help="With --once, let this sweep past the breaker.")
+@click.option("--without-history", is_flag=True, help="Delete although the daemon keeps history and this run does not.")
+@lease_option
+def run(
+    options: Options,
+    once: bool,
+    dry_run: bool | None,
+    output: str,
+    every_row: bool,
+    approve: bool,
+    without_history: bool,
+    lease: tuple[str, str] | None,
+) -> None:
     """Sweep and audit on schedule, and serve /metrics.
 
     \b
@@ -21,15 +33,20 @@ def run(options: Options, once: bool, dry_run: bool | None, output: str, every_r
     from kueue_gc.app.signals import exit_on_signals, on_signals
 
     exit_on_signals()  # before the slow imports: process 1 ignores a signal that it has no handler for
+    if approve and not once:
+        raise click.UsageError("--approve needs --once; for a daemon, run `kueue-gc approve`")
+    from kueue_gc.sweep.brakes.assembly import BrakeFlags
+
+    brake_flags = BrakeFlags(lease, approve, without_history)
     flags = {} if dry_run is None else {"dryRun": dry_run}
     if once:
         from kueue_gc.app.once import run_once
 
-        run_once(options, options.settings(flags), output, every_row)
+        run_once(options, options.settings(flags), output, every_row, brake_flags)
     else:
         from kueue_gc.daemon.daemon import Daemon
 
-        daemon = Daemon(options.config, flags, options.namespaces)
+        daemon = Daemon(options.config, flags, options.namespaces, brake_flags)
         daemon.connect(options.kubeconfig, options.context)
         received: list[int] = []
         on_signals(received.append)  # no more than this, since a handler can interrupt the holder of any lock

@@ -1,6 +1,7 @@
 """Tells Slack once that the breaker has tripped, and once that it has cleared."""
 
 import threading
+from collections.abc import Callable
 
 import structlog
 from msgspec.structs import replace
@@ -8,22 +9,31 @@ from msgspec.structs import replace
 from kueue_gc.config.settings import Settings
 from kueue_gc.slack.text import as_code
 from kueue_gc.slack.webhook import Slack, SlackError
+from kueue_gc.sweep.brakes.assembly import BrakeAssembly
 from kueue_gc.sweep.brakes.breaker import Moment
-from kueue_gc.sweep.brakes.breaker_brake import BreakerMemory
 
 log = structlog.get_logger()
 
 
-def announce(memory: BreakerMemory, slack: Slack, settings: Settings, cluster: str | None, stop: threading.Event) -> None:
+def announce(
+    assembly: BrakeAssembly,
+    settings: Settings,
+    cluster: str | None,
+    stop: threading.Event,
+    on_attempt: Callable[[bool], None] = lambda succeeded: None,
+) -> None:
     """What was posted is part of the breaker's state, so that a new leader does not post it again."""
-    if not (settings.slack.webhook_url or settings.slack.webhook_url_file):
+    if not (webhook := settings.slack.webhook_for(None)):
         return
+    slack, memory = Slack(webhook, on_attempt), assembly.memory
     subject = f"kueue-gc on {as_code(cluster)}" if cluster else "kueue-gc"
     approve = "kueue-gc approve" if settings.leader_election.enabled else "kueue-gc run --once --approve"
 
     def post(text: str, posted: Moment | None) -> None:
-        slack.post(settings.slack, text, stop)
+        slack.post(text, stop)
         memory.change(lambda state: replace(state, posted=posted))
+        if assembly.elector:
+            assembly.elector.look_soon()
         log.info("notification_sent", about={"breaker": ["tripped" if posted else "cleared"]})
 
     trip, posted = memory.state.trip, memory.state.posted
@@ -33,7 +43,7 @@ def announce(memory: BreakerMemory, slack: Slack, settings: Settings, cluster: s
         if trip and trip.since != posted:
             lines = (
                 f":octagonal_sign: *The breaker of {subject} has tripped*, and nothing is being deleted.",
-                as_code(trip.summary, None),
+                as_code(trip.summary),
                 f"See them with `kueue-gc report`. Take the change back, or let them go with `{approve}`.",
             )
             post("\n".join(lines), trip.since)

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from kueue_gc.api.client import Client
 from kueue_gc.cluster.lease import Elector, elector_for
 from kueue_gc.cluster.lease_object import LeaseObject, daemons_lease
 from kueue_gc.config.settings import Settings
+from kueue_gc.core.durations import format_time
+from kueue_gc.core.errors import ConfigError
 from kueue_gc.sweep.brakes.brake import Brake
 from kueue_gc.sweep.brakes.breaker import policy_hash
 from kueue_gc.sweep.brakes.breaker_brake import BreakerBrake, BreakerMemory
@@ -49,9 +52,21 @@ class BrakeAssembly:
         self.elector: Elector | None = None
         # A dry single sweep writes nothing at all, so it takes no Lease.
         if settings.leader_election.enabled and (is_daemon or not settings.dry_run):
+            if flags.lease not in (None, daemons_lease(client, settings)):
+                raise ConfigError("--lease: with leaderElection.enabled, the config names the Lease; drop one")
             self.own_lease = OwnLease(self.memory, self._clock, is_daemon)
-            self.elector = elector_for(client, settings, self.own_lease, flags.lease)
+            self.elector = elector_for(client, settings, self.own_lease)
             self.own_lease.look_soon = self.elector.look_soon
+
+    def follow(self, settings: Settings, holding: Callable[[], list[HeldBack]]) -> None:
+        """Call it before the elector starts, and after each reload."""
+        if self.own_lease:
+            self.own_lease.follow(settings, holding)
+
+    def publish(self, sweep: dict[str, Any]) -> None:
+        if self.own_lease:
+            self.own_lease.last_sweep = {"at": format_time(self._clock.now()), **sweep}
+            self.own_lease.look_soon()
 
     def brakes(self, client: Client, settings: Settings) -> list[Brake]:
         """For one set of settings. The Lease comes first, as the breaker starts from what is on it."""

@@ -9,9 +9,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kueue_gc.cluster.gate import WriteRefusedError
+from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Workload
 from kueue_gc.sweep.brakes.causes import HeldBack, first_of
+from kueue_gc.sweep.outcome import RemovalResult
 
 
 class HeldBackError(WriteRefusedError):
@@ -35,8 +37,14 @@ class Brake:
         return None
 
     def before_write(self, workload: Workload) -> HeldBack | None:
-        """Why this very version may not be deleted or released, although `holding` is None. It must not wait."""
+        """Why this very version may not be deleted or released, whatever `holding` says next. It must not wait."""
         return None
+
+    def after_write(self, workload: Workload) -> None:
+        """The write was answered, failed or was refused."""
+
+    def after_removal(self, verdict: Verdict, result: RemovalResult) -> None:
+        """It must not wait."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +60,18 @@ class Brakes:
         return first_of(self.holding())
 
     def before_recheck(self, workload: Workload, stop: threading.Event) -> None:
-        _refuse(self.holding())
-        _refuse(brake.before_recheck(workload, stop) for brake in self.each)
+        _refuse([*(brake.before_recheck(workload, stop) for brake in self.each), *self.holding()])
 
     def before_write(self, workload: Workload) -> None:
-        _refuse([*self.holding(), *(brake.before_write(workload) for brake in self.each)])
+        _refuse([*(brake.before_write(workload) for brake in self.each), *self.holding()])
+
+    def after_write(self, workload: Workload) -> None:
+        for brake in self.each:
+            brake.after_write(workload)
+
+    def after_removal(self, verdict: Verdict, result: RemovalResult) -> None:
+        for brake in self.each:
+            brake.after_removal(verdict, result)
 
 
 def _refuse(found: Iterable[HeldBack | None]) -> None:

@@ -65,6 +65,8 @@ class Allowance(Struct, frozen=True):
     policy: str
     due_by: Moment
     left: Count
+    only: tuple[str, ...] = ()  # these two as in its trip
+    gaps: tuple[str, ...] = ()
 
 
 class BreakerState(Struct, frozen=True, omit_defaults=True):
@@ -87,7 +89,9 @@ def take_approval(state: BreakerState, approval: Approval | None) -> BreakerStat
     signed, trip = approval.trip, state.trip
     answered = trip and (trip.since, trip.policy) == (signed.since, signed.policy)
     # One that answers no standing trip is late, or is an old one whose allowance was lost.
-    allowance = Allowance(approval.id, signed.policy, signed.at, signed.count if answered else 0)
+    allowance = Allowance(
+        approval.id, signed.policy, signed.at, signed.count if answered else 0, signed.only, signed.gaps
+    )
     return replace(state, trip=None if answered else trip, allowance=allowance)
 
 
@@ -112,7 +116,7 @@ def judge(
     if allowance := state.allowance:
         due_by = allowance.due_by.timestamp()
         approved = min(allowance.left, sum(each.due_at is not None and each.due_at <= due_by for each in due))
-        if not only:  # what --namespace leaves out is still there
+        if not sees_less_than(allowance, plan):
             state = leave_at_most(state, approved)
 
     standing, unapproved = state.trip, len(due) - approved
@@ -123,7 +127,9 @@ def judge(
         return state
     at = datetime.fromtimestamp(plan.at, UTC)
     largest = dict(Counter(each.workload.namespace for each in due).most_common(_LARGEST_NAMESPACES))
-    trip = Trip(policy, at, at, len(due), unapproved, len(plan.verdicts), largest, only, tuple(sorted(gaps)[:_MOST_GAPS]))
+    trip = Trip(
+        policy, at, at, len(due), unapproved, len(plan.verdicts), largest, only, tuple(sorted(gaps)[:_MOST_GAPS])
+    )
     if standing:
         trip = replace(trip, since=standing.since)
         trip = replace(trip, only=standing.only, gaps=standing.gaps) if sees_less else trip
@@ -136,10 +142,11 @@ def _is_too_many(unapproved: int, in_scope: int, limits: BrakeSettings) -> bool:
     return limits.max_due_percent is None or unapproved * 100 > limits.max_due_percent * in_scope
 
 
-def sees_less_than(trip: Trip, plan: Plan) -> bool:
+def sees_less_than(earlier: Trip | Allowance, plan: Plan) -> bool:
     """Fewer are due in such a plan for want of evidence, which says nothing of the policy."""
-    narrowed = plan.policy.scope.only not in ((), trip.only)
-    return narrowed or any({gap, gap.partition(" in ")[0]}.isdisjoint(trip.gaps) for gap in evidence_gaps(plan))
+    narrowed = plan.policy.scope.only not in (earlier.only, ())
+    lost_evidence = any({gap, gap.partition(" in ")[0]}.isdisjoint(earlier.gaps) for gap in evidence_gaps(plan))
+    return narrowed or lost_evidence
 
 
 def evidence_gaps(plan: Plan) -> set[str]:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from kueue_gc.core.durations import format_time
+
 
 class Cause(StrEnum):
     """Where several apply, the first is reported."""
@@ -24,7 +26,18 @@ class Cause(StrEnum):
 class HeldBack:
     cause: Cause
     detail: str  # for people: what holds, and what would release it
+    next_window: float | None = None  # when one opens
+
+
+def in_order(found: Iterable[HeldBack | None]) -> list[HeldBack]:
+    """The first that was found of each cause."""
+    by_cause = {each.cause: each for each in reversed(list(found)) if each}
+    return [by_cause[cause] for cause in Cause if cause in by_cause]
 
 
 def first_of(found: Iterable[HeldBack | None]) -> HeldBack | None:
-    return min(filter(None, found), key=lambda each: list(Cause).index(each.cause), default=None)
+    return next(iter(in_order(found)), None)
+
+
+def next_window(found: Iterable[HeldBack]) -> str | None:
+    return next((format_time(each.next_window) for each in found if each.next_window), None)

@@ -73,6 +73,9 @@ class Note(Generic[T]):
         except UnreadableNoteError:
             return None
 
+    def is_readable(self, annotations: Mapping[str, str]) -> bool:
+        return self.key not in annotations or self.read_or_none(annotations) is not None
+
     def written(self, annotations: Mapping[str, str], value: T | None) -> dict[str, str]:
         """A copy with this value, or without the annotation."""
         if value is None:

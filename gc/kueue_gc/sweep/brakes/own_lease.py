@@ -19,7 +19,7 @@ from kueue_gc.core.durations import format_time
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Workload
 from kueue_gc.sweep.brakes.brake import Brake
-from kueue_gc.sweep.brakes.breaker import policy_hash, take_approval, under_policy
+from kueue_gc.sweep.brakes.breaker import BreakerState, policy_hash, take_approval, under_policy
 from kueue_gc.sweep.brakes.breaker_brake import BreakerMemory
 from kueue_gc.sweep.brakes.causes import Cause, HeldBack, first_of
 from kueue_gc.sweep.brakes.notes import (
@@ -66,7 +66,9 @@ class OwnLease(Brake, Annotator):
     def holding(self) -> HeldBack | None:
         orders, stale = self.orders, None
         if self._is_stale():
-            stale = HeldBack(Cause.LEASE_UNREADABLE, f"the Lease, which may hold a pause, is unread: {self._read_error}")
+            stale = HeldBack(
+                Cause.LEASE_UNREADABLE, f"the Lease, which may hold a pause, is unread: {self._read_error}"
+            )
         return first_of([stale, orders.unreadable])
 
     def paused(self) -> HeldBack | None:
@@ -105,7 +107,7 @@ class OwnLease(Brake, Annotator):
         orders = read_orders(annotations)
         if not (look.was_ours and self._breaker_is_loaded):
             self._memory.change(lambda _: orders.breaker)
-            self._breaker_is_loaded = BREAKER.key not in annotations or BREAKER.read_or_none(annotations) is not None
+            self._breaker_is_loaded = BREAKER.is_readable(annotations)
         self.orders = orders
         self._read_at, self._read_error = self._clock.monotonic() - look.age, f"no answer in {LONGEST_UNREAD:g}s"
         self._log_pause(annotations)
@@ -128,11 +130,10 @@ class OwnLease(Brake, Annotator):
         return annotations
 
     def _as_leader(self, annotations: Mapping[str, str], look: Look) -> Mapping[str, str]:
-        if self._breaker_is_loaded:
+        if BREAKER.is_readable(annotations):
             self._take_approval()
             state = self._memory.state
-            if self.orders.unreadable is None or BREAKER.key not in annotations or BREAKER.read_or_none(annotations):
-                annotations = BREAKER.written(annotations, state if state != type(state)() else None)
+            annotations = BREAKER.written(annotations, None if state == BreakerState() else state)
         if self._is_daemon:
             annotations = KEEPS_HISTORY.written(annotations, self._settings.history.enabled or None)
 
@@ -165,7 +166,9 @@ class OwnLease(Brake, Annotator):
         elif resume := RESUME.read_or_none(annotations):
             log.warning("resumed", by=resume.by, at=format_time(resume.at.timestamp()), reason=resume.reason)
         else:
-            log.warning("resumed", by=None, reason="its time ran out" if self.orders.pause else "it was removed by hand")
+            log.warning(
+                "resumed", by=None, reason="its time ran out" if self.orders.pause else "it was removed by hand"
+            )
 
 
 class PauseBrake(Brake):

@@ -12,5 +12,5 @@ def would_hold_back(plan: Plan, settings: Settings, orders: Orders) -> list[Held
     """As of the plan's moment. `orders` are those on the daemon's Lease, if it was read."""
     state = orders.approved_breaker
     trip = None if state.trip else judge(state, plan, policy_hash(settings), settings.brakes).trip
-    found = (trip and trip.would_hold_back, Windows(settings).at(plan.at).held_back)
+    found = (trip.would_hold_back if trip else None, Windows(settings).at(plan.at).held_back)
     return [*orders.holding(plan.at), *filter(None, found)]

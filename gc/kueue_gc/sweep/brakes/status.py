@@ -5,9 +5,8 @@ from typing import Any
 
 import msgspec
 
-from kueue_gc.core.durations import format_time
 from kueue_gc.sweep.brakes.breaker import Trip
-from kueue_gc.sweep.brakes.causes import Cause, HeldBack, first_of
+from kueue_gc.sweep.brakes.causes import Cause, HeldBack, first_of, in_order, next_window
 from kueue_gc.sweep.brakes.notes import LeaderStatus, Orders
 
 SCHEMA = 1
@@ -34,9 +33,8 @@ class DaemonStatus:
     def holding(self) -> list[HeldBack]:
         told = self.own_word.holding if self.own_word and self.leader else ()
         # That it could write its status shows that it can read the Lease, and the annotations speak for themselves.
-        found = [*(each for each in told if each.cause is not Cause.LEASE_UNREADABLE), *self.orders.holding(self.now)]
-        by_cause = {each.cause: each for each in found}
-        return [by_cause[cause] for cause in Cause if cause in by_cause]
+        told = tuple(each for each in told if each.cause is not Cause.LEASE_UNREADABLE)
+        return in_order([*self.orders.holding(self.now), *told])
 
     def document(self) -> dict[str, Any]:
         said, first, pause = self.own_word, first_of(self.holding), self.orders.pause
@@ -50,7 +48,7 @@ class DaemonStatus:
             "keeps_history": self.orders.keeps_history,
             "held_back": first.cause.value if first else None,
             "brakes": [{"cause": each.cause.value, "detail": each.detail} for each in self.holding],
-            "next_window": next((format_time(each.next_window) for each in self.holding if each.next_window), None),
+            "next_window": next_window(self.holding),
             "pause": msgspec.to_builtins(pause) if pause and pause.held_back(self.now) else None,
             "trip": msgspec.to_builtins(self.trip),
             "approved_left": allowance.left if allowance else 0,
