@@ -11,8 +11,9 @@ from kueue_gc.config.policy import to_policy
 from kueue_gc.core.durations import NEVER
 from kueue_gc.core.inventory import Inventory, Listing
 from kueue_gc.core.plan import make_plan
-from kueue_gc.core.policy import AnnotationBounds
+from kueue_gc.core.policy import AnnotationBounds, Hold, Match
 from kueue_gc.core.records import JOB, POD, Annotations, Namespace, Owner, OwnerRef, PodFacts, State, Workload
+from kueue_gc.core.selectors import parse_selector
 from tests.core.planning import settings_of
 
 NOW = 1_000_000.0
@@ -64,7 +65,7 @@ def inventories(draw):
                 annotations=draw(annotations),
             )
         )
-    namespaces = {name: Namespace(name, annotations=draw(annotations)) for name in NAMESPACES}
+    namespaces = {name: Namespace(name, annotations=draw(annotations), labels=draw(labels)) for name in NAMESPACES}
     return Inventory(workloads, {key: Listing(each, whole=True) for key, each in found.items()}, namespaces)
 
 
@@ -178,6 +179,47 @@ def test_max_bounds_what_pinning_everything_gets_beyond_the_policy(inventory, po
     }
     past_max = {each.uid for each in plain.workloads if max(each.finished_at or 0, each.changed_at) + most <= NOW}
     assert deleted(replace(plain, namespaces=pins), policy) >= deleted(plain, policy) & past_max
+
+
+matches = st.builds(
+    Match,
+    namespaces=st.sampled_from([(), (), ("a",)]),
+    selector=st.sampled_from(["", "tier=x", "tier", "tier!=y"]).map(parse_selector),
+    namespace_selector=st.sampled_from(["", "", "tier=x", "!tier"]).map(parse_selector),
+)
+
+
+def with_hold(policy, match):
+    return replace(policy, holds=(*policy.holds, Hold(f"hold-{len(policy.holds)}", match)))
+
+
+@many
+@given(inventories(), policies, matches, matches)
+def test_adding_a_hold_never_adds_a_delete(inventory, policy, one, another):
+    held = with_hold(policy, one)
+    assert deleted(inventory, with_hold(held, another)) <= deleted(inventory, held) <= deleted(inventory, policy)
+
+
+@many
+@given(inventories(), policies, matches, st.data())
+def test_nothing_held_is_deleted_even_once_its_owners_are_gone_or_its_namespace_is_unread(
+    inventory, policy, match, data
+):
+    owners = {uid: each for listing in inventory.owners.values() for uid, each in listing.found.items()}
+    held = {
+        each.uid
+        for each in inventory.workloads
+        for own in [owners[ref.uid].labels for ref in each.owners if ref.uid in owners] or [{}]
+        if each.namespace in (match.namespaces or NAMESPACES)
+        and match.namespace_selector.matches(inventory.namespaces[each.namespace].labels)
+        and match.selector.matches({**own, **each.labels})
+    }
+    later = Inventory(
+        inventory.workloads,
+        {key: data.draw(st.sampled_from([each, Listing(whole=True)])) for key, each in inventory.owners.items()},
+        {name: data.draw(st.sampled_from([each, Namespace(name)])) for name, each in inventory.namespaces.items()},
+    )
+    assert not (deleted(inventory, with_hold(policy, match)) | deleted(later, with_hold(policy, match))) & held
 
 
 @many
