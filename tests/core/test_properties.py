@@ -32,7 +32,24 @@ annotations = st.sampled_from(
 
 
 @st.composite
-def inventories(draw):
+def crowded_inventories(draw):
+    """Runs that ended well and share a group or two, so that the counts decide."""
+    runs = draw(st.lists(st.tuples(times, labels, annotations), min_size=4, max_size=8))
+    workloads = [
+        Workload(
+            "a", f"w{n}", f"w{n}", finished_at=at, changed_at=at, cluster_queue="general", labels=own, annotations=asked
+        )
+        for n, (at, own, asked) in enumerate(runs)
+    ]
+    return Inventory(workloads, {}, {"a": Namespace("a", labels=draw(labels))})
+
+
+def inventories():
+    return varied_inventories() | crowded_inventories()
+
+
+@st.composite
+def varied_inventories(draw):
     workloads, found = [], {(kind, name): {} for kind in (JOB, POD) for name in NAMESPACES}
     for number in range(draw(st.integers(4, 10))):
         namespace, name, is_group = draw(st.sampled_from(NAMESPACES)), f"w{number}", draw(rarely)

@@ -8,6 +8,10 @@ SOURCE = ROOT / "gc" / "kueue_gc"
 
 _GATE = "tests/cluster/test_gate.py"
 _SWEEP = "tests/sweep/test_sweep.py"
+_DECISION = "tests/core/test_decision.py"
+_HOLDS = "tests/core/test_holds.py"
+_OWNERS = "tests/core/test_owner_rules.py"
+_RETENTION = "tests/core/test_retention.py"
 _RACES = "tests/sweep/test_races.py"
 
 
@@ -45,6 +49,79 @@ GUARDS = (
     Guard("lost-log", "sweep/sweep.py", "if why := self._log_failure():", "if why := None:", _SWEEP, "written"),
     Guard(
         "cap-spares-refusals", "sweep/sweep.py", "if not result.failed_without_effect:", "if True:", _SWEEP, "locked"
+    ),
+    Guard("spark-resubmits", "core/owner_rules.py", '("FAILED",)', '("FAILED", "SUBMISSION_FAILED")', _OWNERS, "Spark"),
+    Guard("mpi-launcher-runs", "core/owner_rules.py", 'FieldIsSet("status.completionTime"), ', "", _OWNERS, "MPI"),
+    Guard("trainjob-waits", "core/owner_rules.py", '"TrainingRuntimeNotSupported"', '"-"', _OWNERS, "TrainJob"),
+    Guard("generated-name", "cluster/decode_workload.py", "(.+)-[0-9a-f]{5}", "(.+)", _DECISION, "prebuilt"),
+    Guard(
+        "keep-outlasts-the-policy",
+        "core/annotations.py",
+        "max(self.ttl, within_policy,",
+        "max(self.ttl, self.ttl,",
+        _RETENTION,
+        "first_that_is_set",
+    ),
+    Guard(
+        "keep-stays-counted",
+        "core/facts.py",
+        "override.leaves_the_counts(by_policy)",
+        "override.ttl",
+        _RETENTION,
+        "asking_for_longer",
+    ),
+    Guard(
+        "keep-beats-the-limit",
+        "core/decision.py",
+        "if asked_until <= now:",
+        "if True:",
+        _RETENTION,
+        "asking_for_longer",
+    ),
+    Guard("churn-is-quiet", "core/evidence.py", " if each.type not in _CHURNING_CONDITIONS", "", _DECISION, "cycling"),
+    Guard(
+        "one-eviction-is-no-churn",
+        "core/evidence.py",
+        " or progress.evictions < _REPEATED_EVICTIONS",
+        "",
+        _DECISION,
+        "evicted",
+    ),
+    Guard(
+        "undated-orphan", "core/facts.py", "if orphan and not quiet_since(workload):", "if False:", _DECISION, "trimmed"
+    ),
+    Guard("hold", "core/decision.py", "if facts.hold:", "if False:", _HOLDS, "beats"),
+    Guard(
+        "hold-unread-namespace",
+        "core/holds.py",
+        "selects_namespace is False",
+        "not selects_namespace",
+        _HOLDS,
+        "certain_not",
+    ),
+    Guard(
+        "hold-lost-owner",
+        "core/holds.py",
+        "elif _has_lost_an_owner(workload, owners)",
+        "elif False",
+        _HOLDS,
+        "certain_not",
+    ),
+    Guard(
+        "hold-in-mid-sweep",
+        "cluster/fresh.py",
+        "0.0 if holds_by_label else ",
+        "",
+        "tests/sweep/test_holds.py",
+        "once and very_next",
+    ),
+    Guard(
+        "unread-namespace-labels",
+        "core/facts.py",
+        "if in_scope is None or (retention is None and not orphan):",
+        "if False:",
+        _HOLDS,
+        "cannot_tell",
     ),
     Guard(
         "uid-precondition",
