@@ -152,6 +152,19 @@ def test_one_check_that_blocks_many_queues_is_one_short_message_with_a_count(cou
     assert len(text) < 1500
 
 
+def test_waiting_workloads_are_counted_by_cause_in_one_queue_and_across_many():
+    def objects(queue):
+        yield from (cluster_queue(queue, pending=5), local_queue(NAMESPACE, queue, queue))
+        for n, cpus in enumerate((99, 99, 1, 1, 1)):
+            options = {"queue": queue, "requests": {"cpu": str(cpus)}, "pending": True, "created": 3600}
+            yield workload(namespace=NAMESPACE, name=f"{queue}-{n}", **options)
+
+    for count in (1, 20):
+        ((text, _),) = first_messages(audit_of(*(each for n in range(count) for each in objects(f"q{n}"))))
+        assert re.search(f"• Waiting: {3 * count} [a-z]+, {2 * count} too-large\n", text)
+        assert f"*never-admissible* ({2 * count}): {2 * count} too-large" in text
+
+
 def test_a_few_queues_with_troubles_of_their_own_each_keep_their_figures():
     ((text, _),) = first_messages(audit_of(*(cluster_queue(f"q{n}", pending=60 + n) for n in range(3))))
     assert re.findall(r"Pending Workloads: \*(\d+)\*", text) == ["60", "61", "62"]

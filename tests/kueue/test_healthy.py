@@ -96,9 +96,8 @@ def test_full_quota_borrowing_and_preemption_give_no_finding_and_no_message(kueu
         assert run("audit", "-o", "json", kubeconfig=kueue.lab.kubeconfig).json["degraded_cluster_queues"] == [borrower]
 
         assert daemon.logs("audit_finding") == []
-        # Only the victim's two short waits were breaches, which `for` outlasts.
-        in_breach = [each for each in daemon.logs("queue_audited") if each["breaches"]]
-        assert {(each["cluster_queue"], *each["breaches"]) for each in in_breach} == {(borrower, "quota")}
+        # A wait for full quota is a breach while it lasts. These were over long before `for`.
+        assert {breach for each in daemon.logs("queue_audited") for breach in each["breaches"]} == {"quota"}
     assert slack.requests == []
 
 

@@ -7,6 +7,7 @@ from itertools import accumulate, groupby
 from kueue_gc.audit.document import WORST_FEW
 from kueue_gc.audit.rules.alerts import Notice, Occasion, Problems
 from kueue_gc.audit.rules.audit import Audit, AuditStatus, QueueAudit
+from kueue_gc.audit.rules.causes import WaitCause
 from kueue_gc.audit.rules.findings import Finding, FindingKind, by_kind
 from kueue_gc.audit.rules.queue_checks import Check
 from kueue_gc.audit.text import causes, counted, evidence, figure, headline, mean_wait, threshold
@@ -99,9 +100,13 @@ def _summary(title: str, names: Sequence[str], troubled: Sequence[QueueAudit]) -
             lines.append(f"• {_LABELS[check]}: up to *{figure(worst, check)}* (threshold {limit}) in {name}")
     waiting = sum((Counter(queue.waiting_by_cause or {}) for queue in troubled), Counter())
     if waiting:
-        lines.append(f"• Waiting: {', '.join(f'{count:,} {cause}' for cause, count in waiting.most_common())}")
+        lines.append(f"• Waiting: {_counts(waiting)}")
     once = {(each.kind, each.object): each for queue in troubled for each in queue.findings}
     return _section(lines, list(once.values()))
+
+
+def _counts(waiting: Counter[WaitCause]) -> str:
+    return ", ".join(f"{count:,} {cause}" for cause, count in waiting.most_common())
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -177,7 +182,8 @@ def _section(head: list[str], findings: Sequence[Finding]) -> str:
         lines = list(head)
         for kind, group in groups.items():
             shown = group[:examples]
-            lines.append(f"*{kind}* ({len(group):,})")
+            by_cause = Counter(each.cause for each in group if each.cause)
+            lines.append(f"*{kind}* ({len(group):,})" + (f": {_counts(by_cause)}" if by_cause else ""))
             lines += (f"• {_code(f'{each.object}: {each.detail}')}" for each in shown)
             if len(shown) < len(group):
                 lines.append(f"• {len(group) - len(shown):,} more, which `kueue-gc audit --all` lists")
