@@ -67,6 +67,25 @@ class Run(Struct, frozen=True, gc=False, omit_defaults=True):
 class FoldState(Struct, frozen=True, gc=False, omit_defaults=True):
     """What only the fold reads. A store keeps it as one JSON value; fields may be added, with defaults."""
 
+    admitted: bool = False  # the last run is the admission that the Workload still shows
+    unsure_amounts: bool = False  # that run's amounts changed at a moment that nobody saw
+    earlier_evictions: int = 0  # Kueue's count when that run began
+    eviction: str | None = None  # why that run is being stopped
+    pods: int = 0  # how many its spec asks for, less the reclaimable ones
+    past_seconds: float = 0  # Kueue's sum of execution time, as last seen
+    explained_seconds: float = 0  # how much of that sum the runs here account for
+    finished_at: float | None = None
+    finished_as: LifeOutcome | None = None
+    replaced_at: float | None = None  # when the next slice was admitted
+    deleted_at: float | None = None  # its deletionTimestamp
+    gone_at: float | None = None  # when it was last known to exist
+    gone_unseen: bool = False  # that is not when it went
+    vanished: bool = False  # nor is its last version known
+    deleted_for: str | None = None  # the API server accepted kueue-gc's delete, made for this reason
+    owner_outcome: LifeOutcome | None = None
+    owner_ended_at: float | None = None
+    label_sources: dict[str, int] = {}  # a LabelSource for each label that is not the Workload's own
+
 
 class Life(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     uid: str
