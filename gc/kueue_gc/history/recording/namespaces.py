@@ -1,0 +1,74 @@
+"""What the recorder needs of Namespaces: the labels to record, and whether the scope's selector takes them in."""
+
+import math
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from kueue_gc.api.client import Client
+from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.lists import get_record
+from kueue_gc.cluster.queries import NAMESPACE_QUERY
+from kueue_gc.core.policy import Scope
+from kueue_gc.core.records import Namespace
+
+_MAX_AGE = 30.0  # of what was asked for by name. What a watch brought stays until the watch says otherwise.
+_MOST_REMEMBERED = 20_000
+
+
+class NamespaceFacts(NamedTuple):
+    labels: Mapping[str, str]
+    selected: bool
+
+
+_NOT_KNOWN = NamespaceFacts({}, selected=True)  # in doubt it is recorded
+
+
+class NamespaceLabels:
+    """It overhears the sweep's watch where there is one, and asks by name for the rest."""
+
+    def __init__(self, client: Client, scope: Scope, label_keys: frozenset[str]) -> None:
+        self._client, self._scope, self._label_keys = client.without_retries(), scope, label_keys
+        self._needed = bool(label_keys or scope.namespace_selector.terms)
+        self._known: dict[str, tuple[NamespaceFacts, float]] = {}  # and until when
+        self._server_away_until = -math.inf
+        self.changed = threading.Event()  # in a way that matters to Workloads which are already there
+
+    def hear(self, raw: msgspec.Raw, deleted: bool) -> None:
+        if self._needed:
+            with suppress(ClusterError):
+                namespace = NAMESPACE_QUERY.record(raw)
+                if deleted:
+                    self._known.pop(namespace.name, None)
+                else:
+                    self._remember(namespace.name, self._facts(namespace), math.inf)
+
+    def of(self, name: str) -> NamespaceFacts:
+        facts, good_until = self._known.get(name, (_NOT_KNOWN, -math.inf))
+        if not self._needed or time.monotonic() < max(good_until, self._server_away_until):
+            return facts
+        try:
+            namespace = get_record(self._client, NAMESPACE_QUERY, name)
+        except ClusterError as error:
+            if not error.is_refusal:
+                self._server_away_until = time.monotonic() + _MAX_AGE
+                return facts
+        else:
+            facts = self._facts(namespace) if namespace else facts
+        if len(self._known) > _MOST_REMEMBERED:
+            self._known.clear()
+        self._remember(name, facts, time.monotonic() + _MAX_AGE)
+        return facts
+
+    def _facts(self, namespace: Namespace) -> NamespaceFacts:
+        labels = {key: value for key, value in (namespace.labels or {}).items() if key in self._label_keys}
+        return NamespaceFacts(labels, self._scope.selects(namespace) is not False)
+
+    def _remember(self, name: str, facts: NamespaceFacts, good_until: float) -> None:
+        before, self._known[name] = self._known.get(name), (facts, good_until)
+        if before and before[0] != facts:
+            self.changed.set()
