@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 class Listener:
     """Is told what lists and watches bring, for every query, before any reader can see it. This one ignores it all.
 
-    It is called on the thread that reads, and for one query never from two threads at once. It must neither wait nor
-    raise. `raw` is a view of a whole page, so copy what is to be kept.
+    It is called on the thread that reads, and for one query never from two threads at once. It must not raise, and
+    may wait only during a list. `raw` is a view of a whole page, so copy what is to be kept.
     """
 
     def list_began(self, query: "Query[Any]") -> None:
@@ -32,3 +32,28 @@ class Listener:
 
     def watch_broke(self, query: "Query[Any]") -> None:
         """Nothing is known until the next `watch_alive` or `list_ended`."""
+
+
+class Relay(Listener):
+    """Passes everything on to a listener that can be exchanged while the watches run."""
+
+    def __init__(self) -> None:
+        self.target = Listener()
+
+    def list_began(self, query: "Query[Any]") -> None:
+        self.target.list_began(query)
+
+    def saw(self, query: "Query[Any]", raw: msgspec.Raw) -> None:
+        self.target.saw(query, raw)
+
+    def list_ended(self, query: "Query[Any]") -> None:
+        self.target.list_ended(query)
+
+    def deleted(self, query: "Query[Any]", raw: msgspec.Raw) -> None:
+        self.target.deleted(query, raw)
+
+    def watch_alive(self, query: "Query[Any]") -> None:
+        self.target.watch_alive(query)
+
+    def watch_broke(self, query: "Query[Any]") -> None:
+        self.target.watch_broke(query)

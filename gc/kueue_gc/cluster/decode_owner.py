@@ -42,6 +42,10 @@ class OwnerDecoder:
         return not (self.rule and self.rule.reads)
 
     def __call__(self, raw: msgspec.Raw) -> Owner:
+        return self.with_own_state(raw)[0]
+
+    def with_own_state(self, raw: msgspec.Raw) -> tuple[Owner, State]:
+        """The second is what its status says, even while it is being deleted."""
         parts = _decode_parts(raw)
         meta = _decode_metadata(parts.get("metadata", b"null"))
         wanted = self.rule.reads if self.rule else ()
@@ -62,7 +66,7 @@ class OwnerDecoder:
             cron_job=cron_job and intern(cron_job),
             pod=pod,
             not_started=None if state.done else decode_not_started(parts.get("spec"), document.get("status")),
-        )
+        ), state
 
     def unreadable(self, raw: msgspec.Raw, why: str) -> Owner:
         """It exists, so it is not gone. A pod counts as live, in whatever group it names."""

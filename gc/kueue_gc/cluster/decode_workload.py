@@ -71,8 +71,13 @@ class _Condition(Wire):
     last_transition_time: Time | None = None
 
 
+class _Assignment(Wire):
+    resource_usage: dict[str, str | float] | None = None
+
+
 class _Admission(Wire):
     cluster_queue: str | None = None
+    pod_set_assignments: list[_Assignment] | None = None
 
 
 class _Check(Wire):
@@ -101,6 +106,8 @@ class _Status(Wire):
     admission_checks: list[_Check] | None = None
     scheduling_stats: _SchedulingStats | None = None
     requeue_state: _RequeueState | None = None
+    accumulated_past_execution_time_seconds: int | None = None
+    accumulated_past_exexcution_time_seconds: int | None = None  # as v1beta1 spells it
 
 
 class _Workload(Wire):
@@ -144,6 +151,7 @@ class WorkloadDecoder:
         owners = self._owners(meta)
         job_uid = meta.label(KUEUE + "job-uid")
         cluster_queue = status.admission and status.admission.cluster_queue
+        past = status.accumulated_past_execution_time_seconds or status.accumulated_past_exexcution_time_seconds
         return Workload(
             namespace=intern(meta.namespace),
             name=meta.name,
@@ -169,6 +177,8 @@ class WorkloadDecoder:
             labels=meta.labels_among(self.label_keys),
             annotations=meta.overrides(),
             requests=_requests(msgspec.json.encode(spec.pod_sets or [])),
+            granted=_granted(msgspec.json.encode((status.admission and status.admission.pod_set_assignments) or [])),
+            past_run_seconds=past or 0,
             progress=None if finished else _progress(meta, status, raw),
         )
 
@@ -243,6 +253,16 @@ def _requests(pod_sets: bytes) -> tuple[tuple[str, Decimal], ...]:
             running += _asked(container)
         total.update({name: amount * pod_set.count for name, amount in (running | starting).items()})
     return tuple((name, Decimal(nanos) / _NANO) for name, nanos in sorted(total.items()))
+
+
+@lru_cache(maxsize=4096)
+def _granted(assignments: bytes) -> tuple[tuple[str, Decimal], ...]:
+    total: dict[str, Decimal] = {}
+    for assignment in msgspec.json.decode(assignments, type=list[_Assignment]):
+        for name, quantity in (assignment.resource_usage or {}).items():
+            with suppress(ValueError):  # no decision depends on it
+                total[name] = total.get(name, 0) + parse_quantity(quantity)
+    return tuple(sorted(total.items()))
 
 
 _NANO = 10**9

@@ -14,7 +14,7 @@ from kueue_gc.cluster.decode_owner import GROUP_NAME
 from kueue_gc.cluster.queries import MANAGED, NAMESPACE_QUERY, Queries
 from kueue_gc.core.evidence import needs_every_pod
 from kueue_gc.core.inventory import Inventory, Listing, unreadable_warnings
-from kueue_gc.core.policy import Policy
+from kueue_gc.core.policy import Policy, Scope
 from kueue_gc.core.records import POD, UNRECOGNISED, WORKLOAD, Kind, Namespace, Owner, Workload
 
 T = TypeVar("T")
@@ -31,6 +31,12 @@ def gather(cluster: Cluster, policy: Policy) -> tuple[Inventory, Resource]:
     Raises ClusterError unless every Workload was listed. Other gaps are recorded in the inventory.
     """
     return _Gathering(cluster, policy, Queries(cluster.discovery, policy)).run()
+
+
+def reads_whole_cluster(scope: Scope) -> bool:
+    """Whether `gather` tries cluster-wide lists."""
+    literal = scope.literal_namespaces
+    return literal is None or len(literal) > _FEW_NAMESPACES
 
 
 @dataclass
@@ -72,8 +78,7 @@ class _Gathering:
 
     @property
     def _reads_whole_cluster(self) -> bool:
-        literal = self.policy.scope.literal_namespaces
-        return literal is None or len(literal) > _FEW_NAMESPACES
+        return reads_whole_cluster(self.policy.scope)
 
     def _read_in(self, namespaces: Collection[str], read: Callable[[str], T]) -> dict[str, T]:
         """What `read` gives for the whole cluster, under the key "", or else for each of these namespaces."""

@@ -115,6 +115,8 @@ class Workload(Struct, frozen=True, gc=False):
     labels: Mapping[str, str] = {}  # only those that the policy looks at
     annotations: Annotations | None = None
     requests: tuple[tuple[str, Decimal], ...] = ()
+    granted: tuple[tuple[str, Decimal], ...] = ()  # by its latest admission, unless that was taken back
+    past_run_seconds: int = 0  # Kueue's sum of the admissions that were taken back
     progress: AdmissionProgress | None = None
 
     @property

@@ -12,6 +12,7 @@ import structlog
 from kueue_gc.api.client import Client, Request
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.listener import Relay
 from kueue_gc.api.lists import Lists
 from kueue_gc.api.resources import Target
 from kueue_gc.api.watch import Watches
@@ -43,7 +44,11 @@ class Connection:
     ) -> None:
         self._metrics, self._probes = metrics, probes
         self.client = Client(credentials, timeout, stop, self._count)  # for the Lease, and other routine requests
+        self.listener = Relay()
         self._open()
+
+    def list_again(self) -> None:
+        self._watches.list_again()
 
     def set_timeout(self, timeout: float) -> None:
         if timeout != self.client.timeout:
@@ -67,7 +72,7 @@ class Connection:
 
     def _open(self) -> None:
         sweeps_client = replace(self.client, on_request=self._count_as_progress)
-        self._watches = Watches(Lists(sweeps_client))
+        self._watches = Watches(Lists(sweeps_client, listener=self.listener))
         discovery = KueueDiscovery(sweeps_client)
         self.for_sweeps = Cluster(sweeps_client, discovery, self._watches)
         self.for_audits = Cluster(self.client, discovery.using(self.client), self._watches)

@@ -32,6 +32,8 @@ class Metrics:
         self.sweeps = self.counter("sweeps", "Sweeps, dry runs included.", "result")
         self.reloads = self.counter("config_reloads", "Changes of the config file.", "result")
         self.notifications = self.counter("notifications", "Attempts to post to Slack.", "result")
+        self.history_records = self.counter("history_records", "Writes of a Workload's record to the history store.")
+        self.history_errors = self.counter("history_errors", "Failed uses of the history store.")
         # A series that first appears at 1 shows no increase.
         for outcome in Outcome:
             self.deletes.labels(outcome.value)
@@ -47,6 +49,7 @@ class Metrics:
         self.dry_run = self.gauge("dry_run", "1 while nothing is deleted.")
         self.leader = self.gauge("leader", "1 while this process may sweep and audit.")
         self._held_back = self.gauge("held_back", "1 for each brake that holds deletes back.", "cause")
+        self.history_lag = self.gauge("history_lag_seconds", "The age of the oldest change that history may lack.")
         self.rate = self.gauge("delete_rate_limit", "The deletes a second that pacing allows now.")
         self.gauge("build_info", "Always 1.", "version").labels(__version__).set(1)
 

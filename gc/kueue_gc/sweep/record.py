@@ -1,4 +1,4 @@
-"""The `workload_deleted` record, which is all that remains of a Workload."""
+"""The `workload_deleted` record, which without history is all that remains of a Workload."""
 
 import structlog
 
@@ -6,6 +6,7 @@ from kueue_gc.core.decision import Verdict
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.quantities import format_quantity
+from kueue_gc.core.records import Workload
 from kueue_gc.sweep.outcome import Outcome, RemovalResult
 
 log = structlog.get_logger()
@@ -45,6 +46,16 @@ def _record_fields(plan: Plan, verdict: Verdict) -> dict[str, object]:
         "admitted_at": format_time(workload.admitted_at),
         "finished_at": format_time(workload.finished_at),
         "requests": {name: format_quantity(amount) for name, amount in workload.requests},
+        "granted": {name: format_quantity(amount) for name, amount in workload.granted},
+        "run_seconds": _run_seconds(workload, plan.at),
         "bytes": workload.size,
         "already_terminating": workload.terminating_since is not None,
     }
+
+
+def _run_seconds(workload: Workload, now: float) -> int:
+    """All its time admitted. An orphan that never finished held its quota until now."""
+    if workload.admitted_at is None:
+        return workload.past_run_seconds
+    ended_at = min(filter(None, (workload.finished_at, workload.terminating_since)), default=now)
+    return workload.past_run_seconds + max(0, int(ended_at - workload.admitted_at))

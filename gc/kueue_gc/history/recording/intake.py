@@ -43,19 +43,18 @@ class Intake(Listener):
         now: Callable[[], float],
     ) -> None:
         self._backlog, self._namespaces, self._now = backlog, namespaces, now
-        self._scope, self._label_keys = policy.scope, label_keys
+        self._scope = policy.scope
         self._whole_cluster = reads_whole_cluster(policy.scope)
         self._covers = lru_cache(maxsize=4096)(policy.scope.covers)
         self._decode = VersionDecoder.under(policy, label_keys)
-        self._owner_decoder = lru_cache(maxsize=64)(lambda decoder_kind: self._decoder_for(policy, decoder_kind))
+        self._owner_decoder = lru_cache(maxsize=64)(
+            lambda kind: replace(OwnerDecoder.under(policy, kind), label_keys=label_keys)
+        )
         self._feeds: dict[Query[Any], Feed] = {}
         self._asked_at: dict[tuple[Kind, str], float] = {}
         self.overflowed = threading.Event()
         self.broke = threading.Event()
         self.needs_owners = threading.Event()  # a Workload has an owner of a kind that is not watched
-
-    def _decoder_for(self, policy: Policy, kind: Kind) -> OwnerDecoder:
-        return replace(OwnerDecoder.under(policy, kind), label_keys=self._label_keys)
 
     @property
     def listed_at(self) -> float | None:

@@ -21,7 +21,9 @@ _LONGEST_PAUSE_UNANSWERED = 5.0
 class WatchKeeper:
     """A read of the inventory starts each watch that is missing, and mends each that is broken."""
 
-    def __init__(self, recorder: Recorder, read_inventory: Callable[[], object], list_again: Callable[[], None]) -> None:
+    def __init__(
+        self, recorder: Recorder, read_inventory: Callable[[], object], list_again: Callable[[], None]
+    ) -> None:
         self._recorder, self._read_inventory, self._list_again = recorder, read_inventory, list_again
         self._closed = threading.Event()
         self._read_at, self._pause = -math.inf, 0.0

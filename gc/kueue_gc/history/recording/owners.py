@@ -34,9 +34,9 @@ class OwnerIndex:
     def link(self, version: WorkloadVersion, deleted: bool) -> None:
         if not version.owners:
             return
-        owners = (version.owners[0].uid,)
+        owners: tuple[str, ...] = (version.owners[0].uid,)
         if version.pod_group and version.owners[0].kind == POD:
-            owners = self._groups[version.uid] = tuple(ref.uid for ref in version.owners)  # type: ignore[assignment]
+            owners = self._groups[version.uid] = tuple(ref.uid for ref in version.owners)
         for owner in owners:
             entry = self._entries.setdefault(owner, _Entry())
             if version.uid not in entry.workloads:

@@ -116,11 +116,13 @@ class Scribe:
         return replace(life, runs=tuple(runs))
 
     def _close_unlisted(self, news: WorkloadsListed) -> int:
-        """A list speaks only for the namespaces that it covers. Those that the config leaves out are just not watched."""
+        """A list speaks only for the namespaces that it covers. Those outside the scope are merely unwatched."""
         configured = replace_scope(self._scope, only=())
         unlisted = [each for each in self._ledger.present() if each.uid not in news.uids]
         gone = {
-            each.uid for each in unlisted if news.namespace in ("", each.namespace) and self._scope.covers(each.namespace)
+            each.uid
+            for each in unlisted
+            if news.namespace in ("", each.namespace) and self._scope.covers(each.namespace)
         }
         uids = [*gone, *(each.uid for each in unlisted if not configured.covers(each.namespace))]
         recorded_until = self._ledger.recorded_until() if uids else None
