@@ -4,10 +4,13 @@ import itertools
 import sys
 import threading
 import time
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
 
 from kueue_gc.app.options import Options
 from kueue_gc.app.planning import connect_with_progress, report_of
 from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, telling_how_far
+from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.lease import Elector
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.logs import configure_logs
@@ -21,6 +24,9 @@ from kueue_gc.sweep.brakes.assembly import BrakeAssembly, BrakeFlags
 from kueue_gc.sweep.brakes.causes import Cause
 from kueue_gc.sweep.collector import Collector, Swept, log_sweep
 
+if TYPE_CHECKING:
+    from kueue_gc.app.once_recording import OnceRecording
+
 
 def run_once(options: Options, settings: Settings, output: str, every_row: bool, flags: BrakeFlags) -> None:
     configure_logs(settings.log, brief=True)
@@ -28,13 +34,16 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool,
     cluster = connect_with_progress(options, settings, progress)
     assembly = BrakeAssembly(cluster.client, settings, flags, is_daemon=False)
     brakes = assembly.brakes(cluster.client, settings)
+    recording = _recording(cluster, settings, options.namespaces, assembly.elector)
+    if recording:
+        cluster, brakes = recording.cluster, [recording.brake, *brakes]
     collector = Collector(cluster, settings, options.namespaces, brakes)
     assembly.follow(settings, collector.brakes.holding)
     name = cluster.name(settings.cluster_name)
     received: list[int] = []
     started = time.monotonic()
     try:
-        with progress:
+        with progress, recording or nullcontext():
             swept = _plan_and_sweep(collector, assembly.elector, progress, received)
         assembly.publish(log_sweep(swept, time.monotonic() - started))
         if assembly.elector:  # only a Lease can remember what was posted
@@ -48,10 +57,21 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool,
     if received:
         complain("interrupted; the report shows what was done. Run it again to carry on.")
         sys.exit(status_after(received[0]))
-    if swept.failure:
-        raise OperationError(swept.failure)
+    if failure := swept.failure or (recording and recording.failure):
+        raise OperationError(failure)
     if swept.result and swept.held_back and swept.held_back.cause is Cause.TRIPPED:
         raise OperationError(swept.held_back.detail)
+
+
+def _recording(
+    cluster: Cluster, settings: Settings, namespaces: tuple[str, ...], elector: Elector | None
+) -> "OnceRecording | None":
+    """Only a leader records, and a dry run takes no Lease."""
+    if not settings.history.enabled or (settings.leader_election.enabled and not elector):
+        return None
+    from kueue_gc.app.once_recording import OnceRecording
+
+    return OnceRecording(cluster, settings, namespaces, elector.is_leader if elector else lambda: True)
 
 
 def _plan_and_sweep(

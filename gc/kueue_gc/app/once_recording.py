@@ -1,6 +1,7 @@
 """History for `run --once`, which records what its lists show. It is imported only with history on."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from kueue_gc.api.lists import Lists
@@ -13,29 +14,30 @@ from kueue_gc.sweep.brakes.history import HistoryBrake
 
 _PRUNE_FOR = 10.0  # seconds; the next run carries on
 _LAST_COMMIT = 30.0
+_LAST_COMMIT_IF_INTERRUPTED = 3.0
 
 
 class OnceRecording:
-    """Sweep `cluster` under `brake`. The store is touched only between `start` and `finish`."""
+    """Sweep its `cluster` under its `brake`, inside a `with` block."""
 
-    def __init__(self, cluster: Cluster, settings: Settings, namespaces: tuple[str, ...]) -> None:
-        ledger, policy = open_ledger(settings), to_policy(settings, namespaces)
-        self._recorder = Recorder(lambda: ledger, settings, policy, cluster.client, RecorderHooks(), watching=False)
-        self._started = False
+    def __init__(
+        self, cluster: Cluster, settings: Settings, namespaces: tuple[str, ...], is_leader: Callable[[], bool]
+    ) -> None:
+        ledger, policy, hooks = open_ledger(settings), to_policy(settings, namespaces), RecorderHooks(is_leader)
+        self._recorder = Recorder(lambda: ledger, settings, policy, cluster.client, hooks, watching=False)
         assert isinstance(cluster.source, Lists)
         self.cluster = replace(cluster, source=replace(cluster.source, listener=self._recorder.intake))
         self.brake = HistoryBrake(lambda: self._recorder)
 
-    def start(self) -> None:
-        self._started = True
+    def __enter__(self) -> None:
         self._recorder.start()
 
-    def finish(self, prune: bool) -> None:
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        interrupted = raised is not None or self.cluster.client.stop.is_set()
         deadline = time.monotonic() + _PRUNE_FOR
-        while prune and not self._recorder.failure and self._recorder.prune() and time.monotonic() < deadline:
+        while not interrupted and not self.failure and self._recorder.prune() and time.monotonic() < deadline:
             pass
-        if self._started:
-            self._recorder.close(_LAST_COMMIT)
+        self._recorder.close(_LAST_COMMIT_IF_INTERRUPTED if interrupted else _LAST_COMMIT)
 
     @property
     def failure(self) -> str | None:

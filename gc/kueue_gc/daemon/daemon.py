@@ -19,6 +19,7 @@ from kueue_gc.daemon.connection import Connection, wait_for_credentials
 from kueue_gc.daemon.health import Probes
 from kueue_gc.daemon.leadership import Leadership
 from kueue_gc.daemon.metrics import Metrics
+from kueue_gc.daemon.recording import Recording, check_history
 from kueue_gc.daemon.reloading import Reloader
 from kueue_gc.daemon.schedule import Task, Timetable
 from kueue_gc.daemon.server import serve
@@ -39,11 +40,13 @@ class Daemon:
         self._namespaces = namespaces
         self._metrics = Metrics()
         self._config = Reloader(config, flags, self._metrics)
+        check_history(self._config.settings)
         self._leadership = Leadership(self._config.settings)
         self._timetable = Timetable()
         self._stop = threading.Event()
         self._connection: Connection
         self._collector: Collector
+        self._recording: Recording
         self._sweeps = Task("sweep", self._sweep)
         self._audits = Task("audit", self._audit)
         self._auditing = Auditing(self._metrics, self._leadership.is_leader)
@@ -65,6 +68,7 @@ class Daemon:
             ) from None
         credentials = wait_for_credentials(kubeconfig, context, self._probes)
         self._connection = Connection(credentials, settings.api.timeout, self._stop, metrics, self._probes)
+        self._recording = Recording(self._connection, metrics, self._leadership.is_leader)
         self._braking.connect(self._connection.client, settings)
 
     def run(self, until: Callable[[], bool]) -> None:
@@ -97,7 +101,9 @@ class Daemon:
         settings = self._config.settings
         self._connection.set_timeout(settings.api.timeout)
         self._probes.longest_wait = settings.pacing.cooldown + settings.api.timeout
-        self._collector = Collector(self._connection.for_sweeps, settings, self._namespaces, self._brakes())
+        collector = Collector(self._connection.for_sweeps, settings, self._namespaces, self._brakes())
+        self._recording.configure(settings, collector.policy)
+        self._collector = collector
         self._braking.follow(self._collector)
         self._metrics.rate.set_function(lambda: self._collector.pacer.per_second)
         schedules = {self._sweeps: settings.schedule}
@@ -107,7 +113,8 @@ class Daemon:
         self._timetable.replace(schedules, settings.time_zone)
 
     def _brakes(self) -> list[Brake]:
-        return self._braking.assembly.brakes(self._connection.client, self._config.settings)
+        settings = self._config.settings
+        return [*self._recording.brakes(settings), *self._braking.assembly.brakes(self._connection.client, settings)]
 
     def _reload(self) -> None:
         self._apply_settings()
@@ -148,6 +155,7 @@ class Daemon:
         if not leading:
             for task in self._tasks:
                 task.end_run()
+        self._recording.change_role(leading)
         self._trigger_all()
 
     def _shut_down(self) -> None:
@@ -159,5 +167,6 @@ class Daemon:
         deadline = time.monotonic() + EXIT_GRACE + 1
         for task in self._tasks:
             task.join(deadline - time.monotonic())
+        self._recording.close()
         self._leadership.resign()
         log.info("stopped")

@@ -83,6 +83,7 @@ class Collector:
             on_result(verdict, removal)
 
         result = Sweep(plan, remover, tell_everybody, exiting=client.stop).run(self._failed)
+        self.brakes.after_sweep()
         failed = {uid for uid, each in result.taken.items() if each.error}
         # Remembered while they are due, or two sets that always fail would take turns to go first.
         self._failed = failed | self._failed.intersection(each.workload.uid for each in plan.due())

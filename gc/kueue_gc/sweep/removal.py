@@ -16,7 +16,7 @@ from kueue_gc.core.plan import decide_again
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import KUEUE_FINALIZER, Workload
 from kueue_gc.sweep.attempts import RELEASED_BUT_HELD, Attempts
-from kueue_gc.sweep.brakes.brake import Brakes
+from kueue_gc.sweep.brakes.brake import Brakes, SupersededError
 from kueue_gc.sweep.clock import Clock
 from kueue_gc.sweep.outcome import CHANGED, DEFERRED, Outcome, RemovalResult
 from kueue_gc.sweep.pacer import Pacer
@@ -63,6 +63,8 @@ class Remover:
             group_pods, shared = shared, None  # a retry takes a new turn, and so needs new lists
             try:
                 return self._attempt(attempts, group_pods)
+            except SupersededError as error:
+                return attempts.vanished() if error.gone else CHANGED
             except StaleEvidenceError as error:
                 if (overtaken := overtaken + 1) == ATTEMPTS:
                     return RemovalResult(Outcome.FAILED, f"{error}, {overtaken} times in a row", error=error)

@@ -22,6 +22,13 @@ class HeldBackError(WriteRefusedError):
         self.held_back = held_back
 
 
+class SupersededError(Exception):
+    """For `before_recheck` to raise when it knows that the version which was judged is no longer the latest."""
+
+    def __init__(self, gone: bool) -> None:
+        self.gone = gone
+
+
 class Brake:
     """Override what applies. Any thread may call any method, and a failure is an answer, not an exception."""
 
@@ -45,6 +52,9 @@ class Brake:
 
     def after_removal(self, verdict: Verdict, result: RemovalResult) -> None:
         """It must not wait."""
+
+    def after_sweep(self) -> None:
+        """Of one that was not held back from the start."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +82,10 @@ class Brakes:
     def after_removal(self, verdict: Verdict, result: RemovalResult) -> None:
         for brake in self.each:
             brake.after_removal(verdict, result)
+
+    def after_sweep(self) -> None:
+        for brake in self.each:
+            brake.after_sweep()
 
 
 def _refuse(found: Iterable[HeldBack | None]) -> None:

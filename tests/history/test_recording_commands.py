@@ -1,0 +1,211 @@
+"""`run` and `run --once` with history on, against a real API server and real stores."""
+
+import json
+from pathlib import Path
+
+from kueue_gc.history.lives.life import LifeOutcome, RemovedBy
+from tests.history.stores import connect, ledger
+from tests.lab import objects
+from tests.lab.api import ref
+from tests.lab.objects import finished_job, job, status_condition, workload
+from tests.lab.postgres import Postgres
+from tests.lab.product import Daemon, run
+
+DAY = 86400
+NEVER = "0 0 29 2 *"
+
+
+def config(namespace, url, labels=(), **more):
+    return {
+        "clusterName": "prod",
+        "dryRun": False,
+        "scope": {"namespaces": [namespace]},
+        "retention": {"afterFinished": "1h"},
+        "history": {"url": str(url), "labels": list(labels)},
+        "audit": {"enabled": False},
+        "pacing": {"cooldown": "0s"},
+        **more,
+    }
+
+
+def uid_of(obj):
+    return obj["metadata"]["uid"]
+
+
+def record(url, obj):
+    with ledger(url) as store:
+        return store.load([uid_of(obj)]).get(uid_of(obj))
+
+
+def records(url, workloads):
+    with ledger(url) as store:
+        return store.load([uid_of(each) for each in workloads])
+
+
+def everything_in(url):
+    """As text, with whatever a file still holds of rows that were replaced."""
+    if Path(url).exists():
+        return b"".join(file.read_bytes() for file in Path(url).parent.glob(f"{Path(url).name}*")).decode("latin-1")
+    with connect(url) as connection:
+        tables = connection.execute("select tablename from pg_tables where schemaname = current_schema()").fetchall()
+        return repr([connection.execute(f'select * from "{name}"').fetchall() for (name,) in tables])
+
+
+def test_once_records_what_it_keeps_and_what_it_deletes_and_no_secret_of_a_pod(lab, namespace, url):
+    lab.api.patch("Namespace", None, namespace, {"metadata": {"labels": {"team": "wrong", "site": "north"}}})
+    owner, due = finished_job(namespace, "due", ago=DAY, labels={"team": "vision", "other": "x"})
+    container = due["spec"]["podSets"][0]["template"]["spec"]["containers"][0]
+    container |= {"env": [{"name": "TOKEN", "value": "SECRET-1"}], "command": ["SECRET-2"], "args": ["SECRET-3"]}
+    due["metadata"]["annotations"] = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(container)}
+    running = job(namespace, "running", "running")
+    kept = workload(running)
+    lab.load(owner, due, running, kept)
+
+    result = run("run", "--once", config=config(namespace, url, ["team", "site"]), kubeconfig=lab.kubeconfig)
+
+    assert result.status == 0, result.stderr
+    assert lab.api.names("Workload", namespace) == {kept["metadata"]["name"]}
+    life = record(url, due)
+    assert (life.outcome, life.removed_by, life.reason) == (LifeOutcome.SUCCEEDED, RemovedBy.KUEUE_GC, "expired")
+    assert (life.owner, life.labels, life.run_seconds(0)) == ("Job/due", {"team": "vision", "site": "north"}, 60)
+    assert (record(url, kept).outcome, record(url, kept).removed_at) == (LifeOutcome.RUNNING, None)
+    assert "busybox" in everything_in(url)
+    assert "SECRET" not in everything_in(url)
+
+
+def test_once_deletes_nothing_without_its_store(lab, namespace, tmp_path):
+    lab.load(finished_job(namespace, "due", ago=DAY))
+    settings = config(namespace, tmp_path / "no-such-folder" / "history.db")
+
+    result = run("run", "--once", "-o", "json", config=settings, kubeconfig=lab.kubeconfig)
+
+    assert (result.status, result.json["held_back"]) == (1, "history-unavailable")
+    assert result.logs("sweep_finished")[0]["outcomes"] == {"deferred": 1}
+    assert len(lab.api.names("Workload", namespace)) == 1
+
+
+def test_a_dry_run_that_takes_no_lease_records_nothing(lab, namespace, tmp_path):
+    lab.load(finished_job(namespace, "due", ago=DAY))
+    election = {"enabled": True, "namespace": namespace}
+    settings = config(namespace, tmp_path / "history.db", dryRun=True, leaderElection=election)
+
+    assert run("run", "--once", config=settings, kubeconfig=lab.kubeconfig).status == 0
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_kill_at_any_moment_leaves_no_deleted_workload_without_its_record(lab, namespace, tmp_path):
+    url = tmp_path / "history.db"
+    pairs = [finished_job(namespace, f"run-{n}", ago=DAY) for n in range(300)]
+    lab.load(pairs)
+    workloads = {uid_of(each): each for _, each in pairs}
+
+    def gone():
+        return workloads.keys() - {uid_of(each) for each in lab.api.list("Workload", namespace)}
+
+    for deletes in (1, 30):  # the first while nothing but the first commit can have happened
+        with Daemon(config(namespace, url), lab.kubeconfig) as daemon:
+            daemon.wait_for_log("workload_deleted", count=deletes)
+            daemon.kill()
+        deleted, lives = gone(), records(url, workloads.values())
+        assert deletes <= len(deleted) < len(workloads)
+        assert deleted <= {uid for uid, life in lives.items() if life.outcome is LifeOutcome.SUCCEEDED}
+
+    assert run("run", "--once", config=config(namespace, url, dryRun=True), kubeconfig=lab.kubeconfig).status == 0
+    removed = {uid: life.removed_by for uid, life in records(url, workloads.values()).items() if life.removed_at}
+    assert removed == dict.fromkeys(gone(), RemovedBy.KUEUE_GC)
+
+
+def test_a_daemon_that_never_sweeps_still_records_and_a_late_word_of_the_owner_counts(lab, namespace, tmp_path):
+    url = tmp_path / "history.db"
+    with Daemon(config(namespace, url, ["team"], schedule=NEVER), lab.kubeconfig) as daemon:
+        daemon.wait_for_log("sweep_finished")
+        owner = lab.api.create(job(namespace, "train", "running", labels={"team": "a"}) | {"spec": _job_spec()})
+        draft = workload(owner, finalizer=False)
+        made = lab.api.create(draft)
+        lab.api.patch_status(*ref(made), draft["status"])
+
+        def wait_until(check, what):
+            return daemon.wait_for(lambda: (life := record(url, made)) and check(life) and life, what)
+
+        wait_until(lambda life: life.outcome is LifeOutcome.RUNNING and life.labels == {"team": "a"}, "its run")
+        lab.api.patch(*ref(owner), {"metadata": {"labels": {"team": "b"}}})
+        wait_until(lambda life: life.labels == {"team": "b"}, "the owner's new label")
+        lab.api.delete(*ref(owner))
+        lab.api.delete(*ref(made))
+        life = wait_until(lambda life: life.removed_at, "its removal")
+
+        assert (life.outcome, life.removed_by, life.labels) == (LifeOutcome.CANCELLED, RemovedBy.OTHER, {"team": "b"})
+        assert [(each.ended_by, each.estimated) for each in life.runs] == [("Deleted", False)]
+        assert len(daemon.logs("sweep_finished")) == 1
+        assert daemon.terminate() == 0
+    with ledger(url) as store:
+        assert store.recorded_until() >= life.removed_at
+
+
+def _job_spec():
+    return {"suspend": True, "template": {"spec": objects.pod_spec()}}
+
+
+def test_a_standby_records_nothing_until_it_takes_over(lab, namespace, postgres):
+    url = postgres.database()
+    owner = job(namespace, "train", "running")
+    running = workload(owner, finalizer=False)
+    lab.load(owner, running)
+    settings = config(namespace, url, schedule="1s", leaderElection={"enabled": True, "namespace": namespace})
+    with Daemon(settings, lab.kubeconfig) as leader:
+        leader.wait_for(lambda: leader.metric("history_records_total"), "a record")
+        with Daemon(settings, lab.kubeconfig) as standby:
+            sweeps = len(leader.logs("sweep_finished"))
+            leader.wait_for_log("sweep_finished", count=sweeps + 2)
+            assert leader.metric("history_records_total") == 1  # sweeps with nothing new wrote nothing
+            assert [standby.metric(name) for name in ("history_records_total", "history_lag_seconds")] == [0, 0]
+            assert standby.metric("held_back", cause="history-unavailable") == 0
+
+            leader.terminate()
+            lab.api.delete(*ref(running))
+            standby.wait_for(lambda: record(url, running).removed_at, "the removal to be recorded")
+
+
+def test_while_the_store_is_away_nothing_is_deleted_and_afterwards_nothing_is_missing(lab, namespace):
+    owner = job(namespace, "train", "succeeded", finished=DAY)
+    running = workload(owner, created=2 * DAY, finalizer=False)
+    brief = workload(namespace=namespace, name="brief", pending=True, finalizer=False)
+    lab.load(owner, running)
+    with Postgres() as postgres:
+        url = postgres.database()
+        with Daemon(config(namespace, url, schedule="1s"), lab.kubeconfig) as daemon:
+            daemon.wait_for(lambda: daemon.metric("history_records_total"), "a record")
+            postgres.stop()
+            daemon.wait_for_log("history_unavailable")
+            conditions = [*running["status"]["conditions"], status_condition("Finished", True, "Succeeded", DAY)]
+            lab.api.patch_status(*ref(running), {"conditions": conditions})
+            brief = lab.api.create(brief)
+            lab.api.delete(*ref(brief))
+
+            sweep = daemon.wait_for_log("sweep_finished", outcomes={"deferred": 1})
+            assert (sweep["result"], sweep["held_back"]) == ("error", "history-unavailable")
+            assert daemon.metric("held_back", cause="history-unavailable") == 1
+            assert daemon.metric("history_errors_total") > 0
+            assert daemon.metric("history_lag_seconds") > 0
+            assert lab.api.find(*ref(running))
+
+            postgres.start()
+            daemon.wait_for_log("workload_deleted")
+            daemon.wait_for(lambda: record(url, running).removed_by is RemovedBy.KUEUE_GC, "the delete's record")
+            assert record(url, brief).outcome is LifeOutcome.CANCELLED
+            assert daemon.metric("held_back", cause="history-unavailable") == 0
+
+
+def test_history_can_be_turned_on_by_a_reload_and_until_then_none_of_it_is_loaded(lab, namespace, tmp_path):
+    url = tmp_path / "history.db"
+    owner, fresh = finished_job(namespace, "fresh")
+    lab.load(owner, fresh)
+    settings = config(namespace, url, schedule=NEVER)
+    with Daemon(settings | {"history": {}}, lab.kubeconfig, env={"PYTHONPROFILEIMPORTTIME": "1"}) as daemon:
+        daemon.wait_for_log("sweep_finished")
+        assert "kueue_gc.sweep.collector" in daemon.stderr
+        assert "kueue_gc.history" not in daemon.stderr
+
+        daemon.write_config(settings)
+        daemon.wait_for(lambda: daemon.metric("history_records_total"), "a record")
+    assert record(url, fresh).outcome is LifeOutcome.SUCCEEDED
