@@ -47,8 +47,10 @@ def test_explain_reads_a_dump_and_says_when_the_workload_is_not_in_it():
     result = run("explain", "team-a/job-elastic-e0ac4", "--from-file", CAPTURE, "-o", "json")
     assert (result.json["reason"], result.json["evidence"]["owners"][0]["state"]) == ("owner-running", "running")
     result = run("explain", "team-a/succeeded", "--from-file", CAPTURE)
+    assert (result.status, result.stdout.split()[0]) == (0, "team-a/job-succeeded-b256b")
+    result = run("explain", "team-a/typo", "--from-file", CAPTURE)
     assert result.status == 1
-    assert "in the dump; did you mean team-a/job-succeeded-b256b?" in result.stderr
+    assert "there is no Workload team-a/typo in the dump" in result.stderr
 
 
 def test_a_cut_dump_gives_no_plan_but_the_command_to_save_another():

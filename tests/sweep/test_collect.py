@@ -163,9 +163,7 @@ def test_explain_gives_the_evidence_the_setting_and_its_source(lab, namespace, m
         "nightly",
         "succeeded",
     )
-    by_job_name = explain("old")
-    assert by_job_name.status == 1
-    assert f"did you mean {namespace}/{mixed['old']}?" in by_job_name.stderr
+    assert explain("old", "-o", "json").json["name"] == mixed["old"]
 
 
 def test_the_namespace_flag_cannot_widen_the_scope(lab, namespace, mixed):

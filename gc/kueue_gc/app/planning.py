@@ -27,6 +27,7 @@ from kueue_gc.sweep.outcome import SweepResult
 
 if TYPE_CHECKING:
     from kueue_gc.cluster.connection import Cluster
+    from kueue_gc.dump.inventory import OnObject
 
 
 def read_report(options: Options, settings: Settings, at: float | None, dumps: Sequence[str] = ()) -> Report:
@@ -58,6 +59,7 @@ def read_inventories(
     dumps: Sequence[str],
     policies: Sequence[Policy],
     also_read: Callable[["Cluster"], None] = lambda cluster: None,
+    on_object: "OnObject | None" = None,
 ) -> tuple[list[Inventory], str | None, float]:
     """An inventory for each policy, the name of what they were read from, and the time as a sweep would take it."""
     progress = ProgressLine()
@@ -69,7 +71,7 @@ def read_inventories(
             dump = Dump(dumps, lambda name, count, size: progress.show(f"Reading {name}", count, size, in_bytes=True))
             files = dump_name(dumps[0]) + (f" and {len(dumps) - 1} more" if len(dumps) > 1 else "")
             source = f"{settings.cluster_name} ({files})" if settings.cluster_name else files
-            return read_dump(dump, policies), source, time.time()
+            return read_dump(dump, policies, on_object), source, time.time()
 
         from kueue_gc.cluster.inventory import gather
 

@@ -28,7 +28,7 @@ def read_one_wait(cluster: Cluster, policy: Policy, workload: Workload, inventor
         except StoppedError:
             raise
         except ClusterError as error:
-            unseen.append(f"{what}: {'you may not read that' if error.is_forbidden else error}")
+            unseen.append(f"{what} ({'forbidden' if error.is_forbidden else error})")
             return None
 
     namespace = workload.namespace
@@ -41,7 +41,7 @@ def read_one_wait(cluster: Cluster, policy: Policy, workload: Workload, inventor
         queues, every_queue = found or (None, False)
         cohort = queues[name].cohort if queues and name in queues else ""
         if cohort and not every_queue:
-            unseen.append(f"the other ClusterQueues of cohort {cohort}: you may not read that")
+            unseen.append(f"the other ClusterQueues of cohort {cohort} (forbidden)")
         sharing = {name} | {each.name for each in (queues or {}).values() if cohort and each.cohort == cohort}
         what = "the Workloads of other namespaces, which may hold the quota or be ahead of it"
         if elsewhere := attempt(lambda: _elsewhere(cluster, policy, sharing, namespace), what):

@@ -1,15 +1,13 @@
 """The same look at the queues, from files that someone saved with kubectl."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import msgspec
 
 from kueue_gc.audit import decode_queues as decode
 from kueue_gc.audit.rules.queue_findings import KUEUE_LEASE, LEASE_GRACE, lease_not_found
-from kueue_gc.audit.rules.queues import AdmissionCheck, ClusterQueue, LocalQueue, QueueSnapshot
+from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, AdmissionCheck, ClusterQueue, LocalQueue, QueueSnapshot
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.records import KUEUE_GROUP, Kind
@@ -18,6 +16,9 @@ from kueue_gc.core.records import KUEUE_GROUP, Kind
 SAVE_COMMAND = (
     "kubectl get clusterqueues,admissionchecks,workloads,localqueues,jobs,pods,namespaces,leases -A -o json > dump.json"
 )
+_CLUSTER_QUEUE = Kind(KUEUE_GROUP, "ClusterQueue")
+_LOCAL_QUEUE = Kind(KUEUE_GROUP, "LocalQueue")
+_ADMISSION_CHECK = Kind(KUEUE_GROUP, "AdmissionCheck")
 _LEASE = Kind("coordination.k8s.io", "Lease")
 
 
@@ -33,29 +34,18 @@ class SavedQueues:
     damaged: list[str] = field(default_factory=list)
 
     def add(self, kind: Kind, name: str, raw: msgspec.Raw) -> None:
-        adders: dict[Kind, Callable[[msgspec.Raw], Any]] = {
-            Kind(KUEUE_GROUP, "ClusterQueue"): self._add_cluster_queue,
-            Kind(KUEUE_GROUP, "LocalQueue"): self._add_local_queue,
-            Kind(KUEUE_GROUP, "AdmissionCheck"): self._add_check,
-            _LEASE: self._add_lease,
-        } if kind.group in (KUEUE_GROUP, _LEASE.group) else {}  # fmt: skip
         try:
-            if adder := adders.get(kind):
-                adder(raw)
+            if kind == _CLUSTER_QUEUE:
+                self.cluster_queues[name] = decode.decode_cluster_queue(raw)
+            elif kind == _LOCAL_QUEUE:
+                queue = decode.decode_local_queue(raw)
+                self.local_queues[queue.namespace, name] = queue
+            elif kind == _ADMISSION_CHECK:
+                self.checks[name] = decode.decode_admission_check(raw)
+            elif kind == _LEASE:
+                self._add_lease(raw)
         except msgspec.ValidationError as error:
             self.damaged.append(f"{kind.name} {name} in the dump cannot be read ({error})")
-
-    def _add_cluster_queue(self, raw: msgspec.Raw) -> None:
-        queue = decode.decode_cluster_queue(raw)
-        self.cluster_queues[queue.name] = queue
-
-    def _add_local_queue(self, raw: msgspec.Raw) -> None:
-        queue = decode.decode_local_queue(raw)
-        self.local_queues[queue.namespace, queue.name] = queue
-
-    def _add_check(self, raw: msgspec.Raw) -> None:
-        check = decode.decode_admission_check(raw)
-        self.checks[check.name] = check
 
     def _add_lease(self, raw: msgspec.Raw) -> None:
         lease = msgspec.json.decode(raw, type=decode.Lease)
@@ -96,7 +86,12 @@ class SavedQueues:
         if not self.checks and any(queue.checks for queue in queues):
             snapshot = replace(snapshot, checks=None)
             warnings.append("the findings about admission checks were skipped: the dump has no AdmissionChecks")
-        problems = {kind: each.problem for (kind, _), each in inventory.owners.items() if each.problem}
+        if any(check.controller == PROVISIONING_CONTROLLER for check in self.checks.values()):
+            warnings.append("provisioning-api-missing was skipped: a dump does not say which APIs are served")
+        listings = ((ref.kind, each.namespace) for each in snapshot.unfinished or () for ref in each.owners)
+        problems = {
+            key[0]: why for key in listings if key in inventory.owners and (why := inventory.owners[key].problem)
+        }
         warnings += (
             f"findings about owners of kind {kind} may be missed: {why}" for kind, why in sorted(problems.items())
         )

@@ -1,5 +1,6 @@
 """Verdicts in words."""
 
+import re
 from collections.abc import Mapping
 from typing import assert_never
 
@@ -8,18 +9,18 @@ from kueue_gc.core.durations import NEVER, format_age, format_duration
 from kueue_gc.core.evidence import quiet_since
 from kueue_gc.core.facts import WorkloadFacts
 from kueue_gc.core.policy import Policy, Setting
-from kueue_gc.core.records import State
+from kueue_gc.core.records import AdmissionProgress, State, Workload
 
 MEANINGS: Mapping[Reason, str] = {
     Reason.EXPIRED: "finished longer ago than its time to live",
     Reason.OVER_LIMIT: "not among its group's newest keepAtMost",
     Reason.ORPHANED: "its owner is gone",
-    Reason.ACTIVE: "waiting or running",
-    Reason.DEACTIVATED: "stopped on purpose; deleting it would start the job again",
+    Reason.ACTIVE: "not finished",
+    Reason.DEACTIVATED: "stopped by a user or Kueue; deleting it could start the job again",
     Reason.NOT_DUE: "its time has not come yet",
     Reason.KEEP_LAST: "among its group's newest keepLast",
     Reason.PROTECTED: "a hold, an annotation or a rule keeps it for ever",
-    Reason.OWNER_RUNNING: "Finished, but deleting it would restart its owner",
+    Reason.OWNER_RUNNING: "Finished, but deleting it could restart its owner",
     Reason.OWNER_TERMINATING: "its owner is being deleted",
     Reason.OWNER_UNKNOWN: "its owner's state could not be told",
     Reason.PODS_RUNNING: "its owner is gone, but its pods may still use its quota",
@@ -28,6 +29,16 @@ MEANINGS: Mapping[Reason, str] = {
     Reason.MANAGED_ELSEWHERE: "MultiKueue or another Workload looks after it",
     Reason.INVALID_ANNOTATION: "a kueue-gc annotation cannot be parsed",
     Reason.UNREADABLE: "it, or its Namespace, could not be read",
+}
+
+# An owner that is not done may be suspended, or not yet started, and so is not said to run.
+_OWNER_STATES = {State.RUNNING: "is not done", State.TERMINATING: "is being deleted", State.UNKNOWN: "cannot be judged"}
+
+# By how the eviction's reason ends. It begins with DeactivatedDueTo, or in older versions InactiveWorkload.
+_WHY_KUEUE_DEACTIVATES = {
+    "RequeuingLimitExceeded": "its pods were not ready in time too often, and it reached the requeuing limit",
+    "MaximumExecutionTimeExceeded": "it ran longer than its maximum execution time",
+    "AdmissionCheck": "an admission check rejected it",
 }
 
 
@@ -79,18 +90,28 @@ def detail(verdict: Verdict, facts: WorkloadFacts, policy: Policy, now: float) -
             assert verdict.rank
             return f"{_ended(facts, now)}; {verdict.rank.newer} newer in {verdict.rank.group.key}; {says}"
         case Reason.ACTIVE:
-            return "not finished; " + ("holds quota" if workload.holds_quota else "waits for quota")
+            return "not finished; " + ("holds quota" if workload.holds_quota else "has no quota")
         case Reason.DEACTIVATED:
-            return MEANINGS[reason]
+            return f"{_deactivation(workload)}; deleting it could start the job again"
         case Reason.OWNER_UNKNOWN | Reason.OWNER_TERMINATING | Reason.OWNER_RUNNING:
             owner = facts.owner_in(State(reason.removeprefix("owner-")))
             assert owner
-            state = f"cannot be judged: {owner.note}" if owner.note else f"is still {owner.state}"
+            state = f"cannot be judged: {owner.note}" if owner.note else _OWNER_STATES[owner.state]
             return f"Finished ({workload.finish_reason}), but {owner.kind} {owner.name} {state}"
         case Reason.GROUP_COULD_REQUEUE:
             return "; ".join(f"Finished, but {owner.note}" for owner in facts.owners if owner.could_requeue)
         case _:
             assert_never(reason)
+
+
+def _deactivation(workload: Workload) -> str:
+    progress = workload.progress or AdmissionProgress()
+    evicted = next((each for each in progress.conditions if (each.type, each.status) == ("Evicted", "True")), None)
+    match = re.fullmatch(r"(?:DeactivatedDueTo|InactiveWorkload)(.+)", evicted.reason if evicted else "")
+    if not match:
+        return "spec.active is false, and Kueue gives no reason of its own"
+    why, said = _WHY_KUEUE_DEACTIVATES.get(match[1]), progress.scheduling.deactivation
+    return f"Kueue stopped it ({match[1]})" + (f": {why}" if why else "") + (f". It says: {said}" if said else "")
 
 
 def _ended(facts: WorkloadFacts, now: float) -> str:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 
@@ -20,6 +20,8 @@ from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import NAMESPACE, POD, UNRECOGNISED, WORKLOAD, Kind, Namespace, Owner, Workload
 from kueue_gc.dump.files import SAVE_COMMAND, Dump
 
+OnObject = Callable[[Kind, str, msgspec.Raw], None]  # each object in the dump, with its kind and name
+
 
 class _Name(Wire):
     name: str
@@ -34,13 +36,16 @@ class _Typed(Wire):
 _decode_type = msgspec.json.Decoder(_Typed).decode
 
 
-def read_dump(dump: Dump, policies: Sequence[Policy]) -> list[Inventory]:
+def read_dump(dump: Dump, policies: Sequence[Policy], on_object: OnObject | None = None) -> list[Inventory]:
     """One inventory for each policy, from one reading, since a pipe gives no second."""
     collections = [_Collection(policy) for policy in policies]
     for raw in dump.objects():
         typed = _decode_type(raw)
+        kind = kind_of(typed.api_version, typed.kind)
         for collection in collections:
-            collection.add(kind_of(typed.api_version, typed.kind), typed.metadata.name, raw)
+            collection.add(kind, typed.metadata.name, raw)
+        if on_object:
+            on_object(kind, typed.metadata.name, raw)
     return [collection.inventory(dump.open_ended) for collection in collections]
 
 

@@ -2,14 +2,23 @@
 
 from typing import Any
 
+from rich.console import Console
+
+from kueue_gc.audit.rules.queues import QueueSnapshot, not_started, scheduling
+from kueue_gc.audit.rules.wait_advice import next_step
+from kueue_gc.audit.rules.waits import diagnose_waits
 from kueue_gc.console.terminal import open_console, say, show_table, show_warnings
+from kueue_gc.console.text import printable
 from kueue_gc.core.decision import Reason, Verdict
-from kueue_gc.core.durations import format_duration, format_time
+from kueue_gc.core.durations import format_age, format_duration, format_time
+from kueue_gc.core.evidence import OwnerStatus
 from kueue_gc.core.explanation import MEANINGS, deciding_setting
+from kueue_gc.core.quantities import format_quantity
+from kueue_gc.core.records import Workload
 from kueue_gc.report.report import Report
 
 
-def explanation(report: Report, verdict: Verdict) -> dict[str, Any]:
+def explanation(report: Report, verdict: Verdict, waiting: dict[str, Any] | None) -> dict[str, Any]:
     plan, workload, rank = report.plan, verdict.workload, verdict.rank
     facts = plan.facts(verdict)
     setting = deciding_setting(verdict, facts, plan.policy)
@@ -27,20 +36,78 @@ def explanation(report: Report, verdict: Verdict) -> dict[str, Any]:
             "local_queue": workload.local_queue,
             "cluster_queue": workload.cluster_queue,
             "owners": [
-                {"kind": owner.kind, "name": owner.name, "state": owner.state.value, "note": owner.note}
+                {
+                    "kind": owner.kind,
+                    "name": owner.name,
+                    "state": owner.state.value,
+                    "note": owner.note,
+                    "not_started": _not_started(owner),
+                }
                 for owner in facts.owners
             ],
             "ttl": ttl and {"value": format_duration(ttl.value), "source": ttl.source},
             "group": rank and {"by": facts.retention.group_by.value, "key": rank.group.key, "newer": rank.newer},
+            "waiting": waiting,
         },
     }
+
+
+def _not_started(owner: OwnerStatus) -> str | None:
+    reason = not_started(owner)
+    return reason.name.lower() if reason else None
+
+
+def waiting_evidence(workload: Workload, snapshot: QueueSnapshot, now: float) -> dict[str, Any] | None:
+    wait = next((each for each in diagnose_waits(snapshot) if each.workload.uid == workload.uid), None)
+    if not wait:
+        return None
+    return {
+        "cause": wait.cause.value,
+        "message": wait.obstacle.evidence,
+        "since": format_time(wait.since),
+        "seconds": None if wait.since is None else int(wait.age(now)),
+        "permanent": wait.cause.permanent,
+        "advice": next_step(wait),
+        "cluster_queue": wait.cluster_queue,
+        "kueue_message": scheduling(workload).message or None,
+        "held_by": [
+            {
+                "object": each.workload.key,
+                "owner": each.workload.owner_name,
+                "cluster_queue": each.workload.cluster_queue,
+                "flavor": each.flavor,
+                "resource": each.resource,
+                "amount": format_quantity(each.amount),
+            }
+            for each in wait.obstacle.holders
+        ],
+        "behind": wait.obstacle.head,
+        "not_seen": list(snapshot.errors),
+    }
+
+
+def _write_waiting(console: Console, key: str, waiting: dict[str, Any]) -> None:
+    age = "waits" if waiting["seconds"] is None else f"has waited {format_age(waiting['seconds'])}"
+    say(console, f"{key} {age} ({waiting['cause']}): {waiting['message'].rstrip('.')}.", "bold")
+    if waiting["permanent"]:
+        say(console, "It can never be admitted as things are configured.", "bold red")
+    if waiting["kueue_message"] and waiting["kueue_message"] not in waiting["message"]:
+        say(console, f"Kueue last said: {waiting['kueue_message']}")
+    # Left to the terminal to wrap, so that the command can be copied in one piece.
+    console.print(printable(f"Next step: {waiting['advice']}"), style="cyan", soft_wrap=True)
+    for gap in waiting["not_seen"]:
+        say(console, f"Could not see: {gap}", "yellow")
+    say(console)
 
 
 def write_explanation(entry: dict[str, Any]) -> None:
     console, evidence = open_console(), entry["evidence"]
     fate = "would be deleted" if entry["action"] == "delete" else "stays"
     reason = Reason(entry["reason"])
-    say(console, f"{entry['namespace']}/{entry['name']} {fate} ({reason}): {MEANINGS[reason]}.", "bold")
+    key = f"{entry['namespace']}/{entry['name']}"
+    if evidence["waiting"]:
+        _write_waiting(console, key, evidence["waiting"])
+    say(console, f"{key} {fate} ({reason}): {MEANINGS[reason]}.", "bold")
     show_warnings(console, entry["warnings"])
     say(console)
 
@@ -48,7 +115,8 @@ def write_explanation(entry: dict[str, Any]) -> None:
         return f"{setting['value']}, from {setting['source']}" if setting else None
 
     owners = [
-        f"{owner['kind']} {owner['name']}: {owner['state']}" + (f" ({owner['note']})" if owner["note"] else "")
+        f"{owner['kind']} {owner['name']}: {owner['not_started'] or owner['state']}"
+        + (f" ({owner['note']})" if owner["note"] else "")
         for owner in evidence["owners"]
     ]
     group, finished = evidence["group"], evidence["finished_at"]
@@ -61,7 +129,7 @@ def write_explanation(entry: dict[str, Any]) -> None:
         ("Admitted", evidence["admitted_at"]),
         ("Finished", f"{finished} ({evidence['finish_reason']})" if finished else "no"),
         ("LocalQueue", evidence["local_queue"]),
-        ("ClusterQueue", evidence["cluster_queue"]),
+        ("ClusterQueue", (evidence["waiting"] or evidence)["cluster_queue"]),
         ("Rule", entry["rule"]),
         ("Time to live", sourced(evidence["ttl"]) if evidence["ttl"] != entry["setting"] else None),
         ("Group", group and f"{group['by']} {group['key']}, with {group['newer']} newer"),

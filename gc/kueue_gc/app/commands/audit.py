@@ -1,21 +1,32 @@
 import json
 import sys
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import click
 
 from kueue_gc.app.exit_status import ExitStatus
-from kueue_gc.app.options import Options, common_options, output_option
+from kueue_gc.app.options import Options, at_option, common_options, dump_option, output_option
 from kueue_gc.console.text import complain
 from kueue_gc.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from kueue_gc.audit.rules.audit import Audit
+    from kueue_gc.config.settings import Settings
 
 
 @click.command()
 @common_options
 @output_option("table", "json")
 @click.option("--notify", is_flag=True, help="Also send the result to Slack, whatever it is.")
-@click.option("--all", "every_finding", is_flag=True, help="List every finding in the table.")
-def audit(options: Options, output: str, notify: bool, every_finding: bool) -> None:
+@click.option(
+    "--all", "every_finding", is_flag=True, help="List every finding and every waiting Workload in the table."
+)
+@at_option
+@dump_option
+def audit(
+    options: Options, output: str, notify: bool, every_finding: bool, at: float | None, dumps: tuple[str, ...]
+) -> None:
     """Show which queues are in trouble, and why. Never writes.
 
     The exit status is 0 for NOMINAL, 3 for ALERT, and 1 for UNKNOWN or a failed post.
@@ -25,18 +36,15 @@ def audit(options: Options, output: str, notify: bool, every_finding: bool) -> N
       kueue-gc audit
       kueue-gc audit -o json | jq .degraded_cluster_queues
       kueue-gc audit --config config.yaml --notify
+      kueue-gc audit --from-file dump.json --at 2026-01-05T10:00:00Z
     """
-    from kueue_gc.audit.auditor import Auditor
     from kueue_gc.audit.document import audit_document
-    from kueue_gc.audit.notify import post_audit
     from kueue_gc.audit.rules.audit import AuditStatus
 
     settings = options.settings()
     if notify and not settings.slack.configured:
         raise ConfigError("--notify needs a webhook; set slack.webhookUrlFile, or KUEUE_GC_SLACK__WEBHOOK_URL")
-    cluster = options.connect(settings)
-    name = cluster.name(settings.cluster_name)
-    result = Auditor().audit(cluster, settings)
+    result, name = _audit_dump(options, settings, at, dumps) if dumps else _audit_cluster(options, settings, at)
     if options.namespaces:
         note = "--namespace does not narrow an audit, since queues span namespaces; audit.clusterQueues does"
         result = replace(result, warnings=(note, *result.warnings))
@@ -53,9 +61,35 @@ def audit(options: Options, output: str, notify: bool, every_finding: bool) -> N
         AuditStatus.UNKNOWN: ExitStatus.FAILED,
     }[result.status]
     errors = list(result.errors)
-    if notify and (unsent := post_audit(result, name, settings.slack)):
-        errors += unsent
-        status = ExitStatus.FAILED
+    if notify:
+        from kueue_gc.audit.notify import post_audit
+
+        if unsent := post_audit(result, name, settings.slack):
+            errors += unsent
+            status = ExitStatus.FAILED
     for line in errors:
         complain(line)
     sys.exit(status)
+
+
+def _audit_cluster(options: Options, settings: "Settings", at: float | None) -> tuple["Audit", str | None]:
+    from kueue_gc.audit.auditor import Auditor
+
+    cluster = options.connect(settings)
+    name = cluster.name(settings.cluster_name)
+    return Auditor().audit(cluster, settings, at), name
+
+
+def _audit_dump(
+    options: Options, settings: "Settings", at: float | None, dumps: tuple[str, ...]
+) -> tuple["Audit", str | None]:
+    from kueue_gc.app.planning import read_inventories
+    from kueue_gc.audit.policy import to_audit_policy
+    from kueue_gc.audit.rules.audit import make_audit
+    from kueue_gc.audit.saved import SavedQueues
+    from kueue_gc.config.policy import to_policy
+
+    saved, policy = SavedQueues(), to_policy(settings).for_audit()
+    (inventory,), name, now = read_inventories(options, settings, dumps, [policy], on_object=saved.add)
+    snapshot = saved.for_audit(inventory, settings.audit.kueue_namespace, time_is_given=at is not None)
+    return make_audit(snapshot, to_audit_policy(settings.audit), now if at is None else at), name

@@ -7,9 +7,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kueue_gc.core.evidence import OwnerStatus
 from kueue_gc.core.inventory import Inventory
-from kueue_gc.core.records import Condition, Workload
-from kueue_gc.core.scheduling import Scheduling
+from kueue_gc.core.records import Condition, State, Workload
+from kueue_gc.core.scheduling import NotStarted, Scheduling
 
 PROVISIONING_CONTROLLER = "kueue.x-k8s.io/provisioning-request"
 MULTIKUEUE_CONTROLLER = "kueue.x-k8s.io/multikueue"
@@ -119,6 +120,12 @@ class QueueSnapshot:
 def condition(workload: Workload, type_: str, status: str = "True") -> Condition | None:
     conditions = workload.progress.conditions if workload.progress else ()
     return next((each for each in conditions if each.type == type_ and each.status == status), None)
+
+
+def not_started(owner: OwnerStatus) -> NotStarted | None:
+    """A pod group has started as soon as one of its pods has."""
+    reasons = [each.not_started for each in owner.objects]
+    return reasons[0] if owner.state is State.RUNNING and reasons and all(reasons) else None
 
 
 def scheduling(workload: Workload) -> Scheduling:

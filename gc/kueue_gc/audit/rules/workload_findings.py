@@ -14,6 +14,7 @@ from kueue_gc.audit.rules.queues import (
     ClusterQueue,
     QueueSnapshot,
     condition,
+    not_started,
     scheduling,
 )
 from kueue_gc.audit.rules.wait_advice import next_step
@@ -148,7 +149,7 @@ def _orphan_holds_quota(workload: Workload, context: AuditContext) -> Diagnosis 
         return None
     return (
         f"{workload.owner_name or 'its owner'} is gone and {no_pod}, yet it reserves {_asked(workload)}. "
-        f"It has been quiet for {format_age(age)}",
+        f"Its last sign of life was {format_age(age)} ago",
         f"An armed kueue-gc collects orphans. See when, or what keeps this one: {kueue_gc('explain', workload.key)}",
         age,
     )
@@ -162,17 +163,16 @@ def admitted_not_started(workload: Workload, context: AuditContext) -> Diagnosis
     if delegated or condition(workload, "Evicted") or (workload.progress.checks and context.snapshot.checks is None):
         return None
     for owner in context.owners(workload):
-        reasons = [each.not_started for each in owner.objects]
-        if owner.state is State.RUNNING and reasons and all(reasons):
+        if reason := not_started(owner):
             what = "every pod of its group" if owner.kind == POD_GROUP else f"{owner.kind} {owner.name}"
             target = "pods" if owner.kind == POD_GROUP else f"{owner.kind.lower()}/{owner.name}"
             advice = (
                 "Correct the job or delete it"
-                if reasons[0] is NotStarted.INVALID
+                if reason is NotStarted.INVALID
                 else "Look for a webhook that refuses Kueue's update of the job, or a tool that undoes it"
             )
             return (
-                f"it was admitted {format_age(age)} ago and reserves {_asked(workload)}, but {what} {reasons[0]}",
+                f"it was admitted {format_age(age)} ago and reserves {_asked(workload)}, but {what} {reason}",
                 f"{advice}: {kubectl('describe', '-n', workload.namespace, target)}",
                 age,
             )

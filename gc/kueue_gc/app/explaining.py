@@ -1,0 +1,82 @@
+"""Finds the Workload that `explain` was asked about, and reads why it waits if it does."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from kueue_gc.app.options import Options
+from kueue_gc.app.planning import read_inventories, report_of
+from kueue_gc.audit.rules.waits import is_waiting
+from kueue_gc.audit.saved import SavedQueues
+from kueue_gc.config.policy import to_policy
+from kueue_gc.config.settings import Settings
+from kueue_gc.core.errors import OperationError
+from kueue_gc.core.plan import make_plan
+from kueue_gc.core.records import Workload
+from kueue_gc.report.explain import explanation, waiting_evidence
+from kueue_gc.report.report import Report
+
+if TYPE_CHECKING:
+    from kueue_gc.cluster.connection import Cluster
+
+_WITHOUT_CONFIG = "To see why a job waits, run explain without the config"
+
+
+class NoSuchWorkloadError(OperationError):
+    pass
+
+
+def read_explanation(
+    options: Options, settings: Settings, namespace: str, name: str, at: float | None, dumps: Sequence[str]
+) -> dict[str, Any]:
+    """`name` is a Workload's, or else its owner's."""
+    policy = to_policy(settings, options.namespaces)
+    if not policy.scope.covers(namespace):
+        raise OperationError(
+            f"namespace {namespace} is out of scope, so nothing in it is ever deleted. {_WITHOUT_CONFIG}"
+        )
+    if not policy.ranks_across_namespaces:
+        policy = to_policy(settings, (namespace,))
+    # A dump can be read only once, so what a wait would need is collected from the start.
+    saved, policies = SavedQueues(), [policy, policy.for_audit()] if dumps else [policy]
+    clusters: list[Cluster] = []
+    inventories, source, now = read_inventories(options, settings, dumps, policies, clusters.append, saved.add)
+    report = report_of(make_plan(inventories[0], policy, now if at is None else at), source)
+
+    workload, *others = _named(report, namespace, name, in_dump=bool(dumps))
+    verdict = next((each for each in report.verdicts if each.workload is workload), None)
+    if verdict is None:
+        raise OperationError(f"{workload.key} does not match scope.selector, so it is never deleted. {_WITHOUT_CONFIG}")
+    if others:
+        names = ", ".join(each.name for each in others[:3]) + (" and more" if len(others) > 3 else "")
+        report = replace(report, notes=(*report.notes, f"an owner named {name} also has the Workload(s) {names}"))
+
+    if not is_waiting(workload):
+        return explanation(report, verdict, None)
+    if dumps:
+        snapshot = saved.for_one_wait(inventories[1])
+    else:
+        from kueue_gc.audit.read_one_wait import read_one_wait
+
+        snapshot = read_one_wait(clusters[0], policy, workload, inventories[0])
+    return explanation(report, verdict, waiting_evidence(workload, snapshot, report.plan.at))
+
+
+def _named(report: Report, namespace: str, name: str, in_dump: bool) -> list[Workload]:
+    """The Workload of that name, or else an owner's Workloads with the newest unfinished one first."""
+    inventory = report.plan.inventory
+    here = [each for each in inventory.workloads if each.namespace == namespace]
+    if found := [each for each in here if each.name == name]:
+        return found
+    if owned := [each for each in here if any(ref.name == name for ref in each.owners)]:
+        return sorted(owned, key=lambda each: (each.finished_at is not None, -each.created_at, each.name))
+    if report.plan.policy.scope.selects(inventory.namespace(namespace)) is False:
+        raise OperationError(
+            f"namespace {namespace} does not match scope.namespaceSelector, so nothing in it is deleted. "
+            f"{_WITHOUT_CONFIG}"
+        )
+    raise NoSuchWorkloadError(
+        f"there is no Workload {namespace}/{name}{' in the dump' if in_dump else ''}, and none has an owner of that "
+        f"name; `kueue-gc report --all -n {namespace}` lists them. A job that is not done has none if it lacks the "
+        "label kueue.x-k8s.io/queue-name, or if Kueue is down"
+    )
