@@ -2,13 +2,15 @@
 
 # ruff: noqa: E501 (a table reads best with one case to a line)
 
+import inspect
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from kueue_gc.config.policy import to_policy
-from kueue_gc.core.decision import Reason
+from kueue_gc.core.decision import Reason, apply_retention, check_safety
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.explanation import MEANINGS, detail
 from kueue_gc.core.plan import make_plan
@@ -262,3 +264,15 @@ def test_a_reported_case_gets_its_verdict(case, expected):
     policy = to_policy(settings_of({}))
     plan = make_plan(inventory_from(items, policy), policy, parse_time("2026-12-01T12:00:00Z"))
     assert {each.workload.name: each.reason for each in plan.verdicts} == expected
+
+
+def test_the_manual_and_the_function_have_the_rows_of_this_table():
+    manual = (Path(__file__).parents[2] / "docs/safety.md").read_text()
+    rows = re.findall(r"(?m)^\| (\d+) \|.*\|.*\|(.*)\|$", manual)
+    in_manual = {
+        (int(row), word) for row, reasons in rows for word in re.findall("`(.*?)`", reasons) if word != "never"
+    }
+    assert in_manual == {(case[0], case[2]) for case in TABLE.values()}
+
+    numbered = re.findall(r"# (\d+)(?:, (\d+))?", inspect.getsource(check_safety) + inspect.getsource(apply_retention))
+    assert [number for each in numbered for number in each if number] == [row for row, _ in rows]

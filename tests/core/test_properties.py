@@ -44,12 +44,8 @@ def crowded_inventories(draw):
     return Inventory(workloads, {}, {"a": Namespace("a", labels=draw(labels))})
 
 
-def inventories():
-    return varied_inventories() | crowded_inventories()
-
-
 @st.composite
-def varied_inventories(draw):
+def inventories(draw):
     workloads, found = [], {(kind, name): {} for kind in (JOB, POD) for name in NAMESPACES}
     for number in range(draw(st.integers(4, 10))):
         namespace, name, is_group = draw(st.sampled_from(NAMESPACES)), f"w{number}", draw(rarely)
@@ -85,6 +81,8 @@ def varied_inventories(draw):
     namespaces = {name: Namespace(name, annotations=draw(annotations), labels=draw(labels)) for name in NAMESPACES}
     return Inventory(workloads, {key: Listing(each, whole=True) for key, each in found.items()}, namespaces)
 
+
+any_inventories = inventories() | crowded_inventories()
 
 # Each is an index into a list that goes from the shortest retention to the longest.
 lengths = st.tuples(*(st.integers(0, 3) for _ in range(6)))
@@ -144,7 +142,7 @@ def test_losing_evidence_never_adds_a_delete(inventory, policy, data):
 
 
 @many
-@given(inventories(), lengths, lengths, shapes)
+@given(any_inventories, lengths, lengths, shapes)
 def test_lengthening_retention_adds_no_delete_that_a_tenant_did_not_ask_for(inventory, one, other, shape):
     longer = tuple(map(max, one, other))
     before, after = (make_plan(inventory, policy_of(each, shape), NOW) for each in (one, longer))
@@ -174,7 +172,7 @@ def without_annotations(inventory):
 
 
 @many
-@given(inventories(), policies, st.sampled_from([0, 60, 100_000, NEVER]), st.data())
+@given(any_inventories, policies, st.sampled_from([0, 60, 100_000, NEVER]), st.data())
 def test_asking_to_keep_or_for_longer_never_gets_less_than_the_policy_gives(inventory, policy, most, data):
     plain, policy = without_annotations(inventory), replace(policy, annotations=AnnotationBounds(0, most))
     longest = max(
@@ -188,7 +186,7 @@ def test_asking_to_keep_or_for_longer_never_gets_less_than_the_policy_gives(inve
 
 
 @many
-@given(inventories(), policies, st.sampled_from([0, 60, 100_000]))
+@given(any_inventories, policies, st.sampled_from([0, 60, 100_000]))
 def test_max_bounds_what_pinning_everything_gets_beyond_the_policy(inventory, policy, most):
     plain, policy = without_annotations(inventory), replace(policy, annotations=AnnotationBounds(0, most))
     pins = {
@@ -211,7 +209,7 @@ def with_hold(policy, match):
 
 
 @many
-@given(inventories(), policies, matches, matches)
+@given(any_inventories, policies, matches, matches)
 def test_adding_a_hold_never_adds_a_delete(inventory, policy, one, another):
     held = with_hold(policy, one)
     assert deleted(inventory, with_hold(held, another)) <= deleted(inventory, held) <= deleted(inventory, policy)
@@ -251,7 +249,7 @@ def test_the_order_of_input_does_not_matter(inventory, policy, data):
 
 
 @many
-@given(inventories(), policies)
+@given(any_inventories, policies)
 def test_a_second_sweep_at_the_same_moment_deletes_nothing(inventory, policy):
     gone = deleted(inventory, policy)
     assert not deleted(replace(inventory, workloads=[w for w in inventory.workloads if w.uid not in gone]), policy)
@@ -262,7 +260,7 @@ def test_the_generated_clusters_reach_every_kind_of_delete():
     reached = set()
 
     @many
-    @given(inventories(), policies)
+    @given(any_inventories, policies)
     def collect(inventory, policy):
         reached.update(each.reason for each in make_plan(inventory, policy, NOW).verdicts)
 

@@ -19,7 +19,7 @@ from kueue_gc.core.owner_rules import lookup
 _MOST_ERRORS = 10
 _INSTEAD_OF_BLANK = {
     **dict.fromkeys(("namespaces", "localQueues", "clusterQueues", "ownerKinds"), "[] for all"),
-    "selector": '"" for all',
+    **dict.fromkeys(("selector", "namespaceSelector"), '"" for all'),
     "match": "{} for all",
     "keepLast": "null to clear it",
     **dict.fromkeys(("afterFinished", "afterFailed"), "null to inherit it"),
