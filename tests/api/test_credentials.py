@@ -1,13 +1,16 @@
 """Which cluster and which identity a kubeconfig gives. Nothing here makes a request."""
 
+import ast
 import os
+import time
 
 import pytest
 
-from kueue_gc.api.credentials import Credentials
+from kueue_gc.api.credentials import TOKEN_FILE_AGE, Credentials
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.core.errors import ConfigError
 from tests.lab.kubeconfigs import kubeconfig
+from tests.tools.guards.table import SOURCE
 
 
 def test_of_several_kubeconfigs_the_first_names_the_context_as_for_kubectl(tmp_path, monkeypatch):
@@ -30,7 +33,7 @@ def test_a_running_process_never_follows_its_kubeconfig_to_another_cluster(tmp_p
 def test_a_token_file_may_end_in_a_line_break_and_impersonation_is_kept(tmp_path):
     (tmp_path / "token").write_text("abc\n")
     credentials = Credentials(kubeconfig(tmp_path, "one", 1, {"tokenFile": "token", "as": "viewer"}))
-    assert credentials.current()[1] == {"Authorization": "Bearer abc", "Impersonate-User": "viewer"}
+    assert dict(credentials.current()[1]) == {"Authorization": "Bearer abc", "Impersonate-User": "viewer"}
 
 
 @pytest.mark.parametrize("text", ["users: [{token: s3cr3t", "s3cr3t", "contexts: s3cr3t"])
@@ -39,3 +42,31 @@ def test_a_broken_kubeconfig_is_named_and_not_quoted(tmp_path, text):
     with pytest.raises(ConfigError, match="broken") as caught:
         Credentials(tmp_path / "broken")
     assert "s3cr3t" not in str(caught.value)
+
+
+def test_a_token_file_is_read_again_each_minute_and_a_gap_in_it_keeps_the_last_token(tmp_path, monkeypatch):
+    file, now = tmp_path / "token", time.time()
+    monkeypatch.setattr(time, "time", lambda: now)
+    file.write_text("first")
+    credentials = Credentials(kubeconfig(tmp_path, "one", 1, {"tokenFile": "token"}))
+    endpoint, seen = credentials.current()[0], []
+    for text, seconds in (("second", 1), ("second", TOKEN_FILE_AGE), ("", TOKEN_FILE_AGE), ("third", TOKEN_FILE_AGE)):
+        file.write_text(text)
+        now += seconds
+        seen.append(dict(credentials.current()[1])["Authorization"])
+    assert seen == ["Bearer first", "Bearer second", "Bearer second", "Bearer third"]
+    assert credentials.current()[0] is endpoint  # and with it the open connections
+
+
+def test_no_private_name_of_the_kubernetes_library_is_relied_on():
+    """So a new release of it can break only what test_like_kubectl.py tries."""
+    users = {}
+    for path in SOURCE.rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        imports = [each for each in nodes if isinstance(each, ast.Import | ast.ImportFrom)]
+        imports = [each for each in imports if ast.unparse(each).split()[1].split(".")[0] == "kubernetes"]
+        if names := {alias.asname or alias.name for each in imports for alias in each.names}:
+            bases = {ast.unparse(base) for each in nodes if isinstance(each, ast.ClassDef) for base in each.bases}
+            used = names | {each.attr for each in nodes if isinstance(each, ast.Attribute)}
+            users[path.relative_to(SOURCE).as_posix()] = (bases & names) | {name for name in used if name[0] == "_"}
+    assert users == {"api/kubeconfig.py": set(), "api/plugin.py": set()}

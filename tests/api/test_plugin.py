@@ -4,8 +4,8 @@ import itertools
 import os
 import subprocess
 import sys
+import time
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +14,7 @@ import yaml
 from kueue_gc.api import plugin as plugins
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ClusterError
+from tests.api.authorities import Certificate
 from tests.lab.kubeconfigs import kubeconfig
 from tests.lab.plugin import API_VERSION, Plugin
 from tests.lab.waiting import wait_for
@@ -60,7 +61,7 @@ def test_a_plugin_that_hangs_is_ended_and_the_next_request_logs_in_afresh(tmp_pa
         os.kill(hung["pid"], 0)
     assert credentials.login_wait >= 3
     plugin.resume()
-    assert credentials.current()[1] == {"Authorization": "Bearer abc"}
+    assert dict(credentials.current()[1]) == {"Authorization": "Bearer abc"}
 
 
 EXIT_DURING_A_LOGIN = """
@@ -80,7 +81,8 @@ def test_a_plugin_is_ended_when_the_process_exits(tmp_path):
 
 
 def test_renewals_add_up_to_the_pause_and_nothing_else_does(tmp_path, monkeypatch):
-    monkeypatch.setattr("kueue_gc.api.credentials.time", SimpleNamespace(monotonic=itertools.count().__next__))
+    clock = SimpleNamespace(monotonic=itertools.count().__next__, time=time.time)
+    monkeypatch.setattr("kueue_gc.api.credentials.time", clock)
     credentials = Credentials(kubeconfig(tmp_path, "one", 1, Plugin(tmp_path, token="abc").user))
     for renewals in range(3):
         for _ in range(100):
@@ -96,7 +98,7 @@ def test_a_token_that_comes_already_expired_is_held_for_the_margin_and_then_rene
     monkeypatch.setattr(plugins, "_MARGIN", timedelta(seconds=margin))
     plugin = Plugin(tmp_path, token="abc", expirationTimestamp="2020-01-01T00:00:00Z")
     credentials = Credentials(kubeconfig(tmp_path, "one", 1, plugin.user))
-    assert [credentials.current()[1] for _ in range(3)] == [{"Authorization": "Bearer abc"}] * 3
+    assert [dict(credentials.current()[1]) for _ in range(3)] == [{"Authorization": "Bearer abc"}] * 3
     assert len(plugin.runs) == runs
 
 
@@ -118,11 +120,27 @@ def test_a_token_is_renewed_shortly_before_it_expires_but_never_at_once(expires,
     assert plugins.Login("abc", expiration_timestamp=expires).renew_at(now) == (seconds and now + timedelta(0, seconds))
 
 
-def test_a_plugin_may_give_a_certificate(tmp_path):
-    plugin = Plugin(tmp_path, clientCertificateData="the certificate", clientKeyData="the key")
-    pool, headers = Credentials(kubeconfig(tmp_path, "one", 1, plugin.user)).current()
-    held = [Path(pool.connection_pool_kw[name]).read_text() for name in ("cert_file", "key_file")]
-    assert (held, headers) == (["the certificate", "the key"], {})
+def test_a_plugins_certificate_is_renewed_when_it_expires_and_new_connections_show_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(plugins, "_MARGIN", timedelta(0))
+
+    def hand_out(name):
+        held = Certificate(tmp_path, name)
+        pair = {"clientCertificateData": held.pem, "clientKeyData": held.key_pem}
+        return Plugin(tmp_path, **pair, expirationTimestamp="2020-01-01T00:00:00Z")
+
+    credentials = Credentials(kubeconfig(tmp_path, "one", 1, hand_out("first").user))
+    first, headers = credentials.current()
+    assert (credentials.current()[0], headers) == (first, ())
+    hand_out("second")
+    assert credentials.current()[0] is not first
+
+
+@pytest.mark.parametrize(("mode", "told"), [("Never", False), ("IfAvailable", True), ("Always", True)])
+def test_at_a_terminal_a_plugin_may_ask_unless_its_mode_forbids_it(tmp_path, monkeypatch, mode, told):
+    monkeypatch.setattr(os, "isatty", lambda _: True)
+    plugin = Plugin(tmp_path, token="abc")
+    Credentials(kubeconfig(tmp_path, "one", 1, {"exec": plugin.user["exec"] | {"interactiveMode": mode}}))
+    assert plugin.runs[0]["spec"]["interactive"] is told
 
 
 @pytest.mark.parametrize("asks", [True, False])

@@ -1,31 +1,33 @@
 """Requests to the API server: raw bytes, a deadline on each, and no retry that the caller did not ask for."""
 
 import random
+import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 from urllib.parse import urlencode
 
 import msgspec
-import urllib3
-from urllib3.exceptions import ConnectTimeoutError, HTTPError, InvalidHeader, ReadTimeoutError, SSLError
 
 from kueue_gc.api.clock import ServerClock
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError, TooLargeError, UnreachableError
 from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.resources import Target
-from kueue_gc.web.transport import USER_AGENT, chunks_until
+from kueue_gc.web.dial import NotSentError
+from kueue_gc.web.tls import tls_failure
+from kueue_gc.web.transport import FAILURES, Response
 
 T = TypeVar("T")
 
 ATTEMPTS = 4
 _FIRST_BACKOFF = 0.25
 LONGEST_RETRY_AFTER = 60.0  # asked to wait longer, give up rather than come back early
-_HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": USER_AGENT}
+_PLAIN = {"Accept": "application/json"}
+_COMPRESSED = _PLAIN | {"Accept-Encoding": "gzip"}
 
 
 @dataclass(frozen=True)
@@ -106,50 +108,44 @@ class Client:
     @contextmanager
     def open(self, request: Request, timeout: float) -> Iterator[Iterator[bytes]]:
         """The body of a successful answer, as it arrives."""
-        pool, identity = self.credentials.current()
-        url = self.credentials.server + request.target.path + (f"?{urlencode(request.query)}" if request.query else "")
+        endpoint, identity = self.credentials.current()
+        path = self.credentials.path_prefix + request.target.path
+        if request.query:
+            path += f"?{urlencode(request.query)}"
+        usual = _COMPRESSED if self.credentials.compression else _PLAIN
+        headers = (*{**usual, **request.headers}.items(), *identity)
+
+        def last_check() -> None:
+            self._check_running()
+            request.last_check()
+
+        self._check_running()
+        try:
+            with endpoint.request(request.method, path, headers, request.body, timeout, last_check) as response:
+                if not 200 <= response.status < 300:
+                    raise self._refusal(request, response, b"".join(response.chunks()))
+                self.clock.observe(response.headers.get("Date"))
+                yield response.chunks()
+        except FAILURES as error:
+            raise self._failure(request, error, timeout) from None
+
+    def _check_running(self) -> None:
         if self.stop.is_set():
             raise StoppedError("stopping")
-        request.last_check()
-        deadline = time.monotonic() + timeout
-        response = None
-        try:
-            response = pool.urlopen(
-                request.method,
-                url,
-                body=request.body,
-                headers={**_HEADERS, **request.headers, **identity},
-                timeout=urllib3.Timeout(total=timeout),
-                retries=False,  # the default would send a DELETE again, with no fresh look at the owner
-                redirect=False,
-                preload_content=False,
-            )
-            if not 200 <= response.status < 300:
-                raise self._refusal(request, response, b"".join(chunks_until(deadline, response)))
-            self.clock.observe(response.headers.get("Date"))
-            yield chunks_until(deadline, response)
-        except (HTTPError, OSError) as error:
-            raise self._failure(request, error, timeout) from None
-        finally:
-            if response is not None:
-                if not response.closed:
-                    response.close()  # with a body half read, the connection cannot be used again
-                response.release_conn()
 
     def _failure(self, request: Request, error: Exception, timeout: float) -> ApiError:
         server = self.credentials.server
-        if isinstance(error, ConnectTimeoutError):  # which covers a refusal and an unknown host
-            cause = getattr(error.__cause__, "strerror", None) or "timed out"
+        if isinstance(error, NotSentError):
             return UnreachableError(
-                f"cannot reach the API server {server}: {cause}; check the kubeconfig's context and the network"
+                f"cannot reach the API server {server}: {error}; check the kubeconfig's context and the network"
             )
-        if isinstance(error, ReadTimeoutError | TimeoutError):
+        if isinstance(error, TimeoutError):
             return ApiError(f"cannot {request}: no full answer from {server} in {timeout:g}s (api.timeout)")
-        if isinstance(error, SSLError):
-            return ApiError(f"cannot {request}: TLS with {server} failed: {error}")
+        if isinstance(error, ssl.SSLError):
+            return ApiError(f"cannot {request}: the connection to {server} broke: {tls_failure(error)}")
         return ApiError(f"cannot {request}: the connection to {server} broke ({type(error).__name__})")
 
-    def _refusal(self, request: Request, response: urllib3.BaseHTTPResponse, body: bytes) -> ApiError:
+    def _refusal(self, request: Request, response: Response, body: bytes) -> ApiError:
         server, code = self.credentials.server, response.status
         try:
             status = msgspec.json.decode(body, type=ApiStatus)
@@ -157,15 +153,12 @@ class Client:
             status = ApiStatus()
         if status.kind != "Status":
             status = ApiStatus()
-        retry_after = None
-        with suppress(InvalidHeader):
-            retry_after = urllib3.Retry().get_retry_after(response)
         error = ApiError(
             f"cannot {request}: {server} answered {code}: {status.message[:500] or response.reason}",
             code,
             status.message,
             status.details.name if status.details else None,
-            retry_after,
+            response.retry_after,
         )
         if code == 401:
             self.credentials.expire()

@@ -1,187 +1,137 @@
-"""Finds credentials as kubectl does, then in-cluster, and builds the connection pool for them."""
+"""Finds credentials as kubectl does, then in-cluster, and keeps them fresh."""
 
-import os
+import math
 import threading
 import time
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
-
-import urllib3
-import yaml
-from kubernetes.client import Configuration
-from kubernetes.client.rest import RESTClientObject
-from kubernetes.config.config_exception import ConfigException
-from kubernetes.config.exec_provider import ExecProvider
-from kubernetes.config.incluster_config import InClusterConfigLoader
-from kubernetes.config.kube_config import (
-    EXPIRY_SKEW_PREVENTION_DELAY,
-    FileOrData,
-    KubeConfigLoader,
-    KubeConfigMerger,
-    _is_expired,
-)
+from typing import NamedTuple
 
 from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.kubeconfig import Profile, find_kubeconfigs, pem_file, read_kubeconfigs, read_pod
+from kueue_gc.api.oidc import id_token
 from kueue_gc.api.plugin import log_in
 from kueue_gc.core.errors import ConfigError
+from kueue_gc.web.dial import basic_auth
+from kueue_gc.web.tls import tls_context
+from kueue_gc.web.transport import Endpoint, Headers
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_POOL_SIZE = 128  # connections are opened on demand; this only bounds how many are kept
+TOKEN_FILE_AGE = 60.0  # seconds after which it is read again, since it is rotated in place
+
+
+class _Proof(NamedTuple):
+    """Of who we are."""
+
+    authorization: str = ""
+    certificate: tuple[str, str] | None = None
+    renew_at: float = math.inf
 
 
 class Credentials:
     """`server`, `context` and `namespace` are fixed at the start, so a running process never changes cluster."""
 
     def __init__(self, kubeconfig: Path | None = None, context: str | None = None) -> None:
-        self._files = _kubeconfig_files(kubeconfig)
+        self._files = find_kubeconfigs(kubeconfig)
         if context and not self._files:
             raise ConfigError(f"--context {context} needs a kubeconfig; pass --kubeconfig or set KUBECONFIG")
-        self.context = context
-        self.namespace = "default"
+        self._profile = profile = self._read(context)
+        self.server, self.context, self.namespace = profile.url, profile.context, profile.namespace
+        self.path_prefix = profile.path_prefix
+        self.compression = not profile.cluster.disable_compression
         self.login_wait = 0.0  # the seconds for which renewals have kept every request waiting, in all
         self._lock = threading.Lock()
-        self._impersonate: dict[str, str] = {}
-        self._loader: _Loader | None = None
-        self._configuration = self._load()
-        self._pool = self._connect()
         self._expired = False
-        self.server: str = self._configuration.host
+        self._proof = _prove(profile)
+        self._endpoint = _endpoint(profile, self._proof)
+        self._headers = _headers(profile, self._proof)
 
     def expire(self) -> None:
         """After a 401: the token may have been rotated on disk, or the plugin may have a new one."""
         self._expired = True
 
-    def current(self) -> tuple[urllib3.PoolManager, dict[str, str]]:
-        """The pool, and the headers that say who we are."""
+    def current(self) -> tuple[Endpoint, Headers]:
+        """Where to send a request, and the headers that say who we are."""
         with self._lock:
-            try:
-                if self._expired or (self._loader and self._loader.is_due()):
+            if self._expired or time.time() >= self._proof.renew_at:
+                started = time.monotonic()
+                try:
                     self._renew()
-                token = self._configuration.get_api_key_with_prefix("BearerToken")
-            except (ConfigError, ConfigException, OSError) as error:
-                raise ClusterError(f"cannot refresh the credentials: {error}") from None
-            if not token:
-                return self._pool, self._impersonate
-            token = token.strip()
-            if not (token.isascii() and token.isprintable()):
-                # Sent on, it would come back quoted in an exception.
-                raise ClusterError("the token holds a line break or another odd character; check its file")
-            return self._pool, {"Authorization": token, **self._impersonate}
+                except (ConfigError, OSError) as error:
+                    raise ClusterError(f"cannot refresh the credentials: {error}") from None
+                finally:
+                    self.login_wait += time.monotonic() - started
+            return self._endpoint, self._headers
 
     def _renew(self) -> None:
-        started = time.monotonic()
-        try:
-            # While expired, the loader may be that of a reload which was refused for naming another server.
-            if self._loader and not self._expired:
-                self._loader.renew(self._configuration)
-            else:
-                self._reload()
-        finally:
-            self.login_wait += time.monotonic() - started
-
-    def _reload(self) -> None:
-        configuration = self._load()
-        if configuration.host != self.server:
+        """The kubeconfig is read again only after trouble. Nothing changes unless all of it works."""
+        afresh, self._expired = self._expired, True
+        profile = self._read(self.context) if afresh else self._profile
+        if profile.url != self.server:
             raise ClusterError(f"the kubeconfig now names another server than {self.server}; restart to use it")
-        self._configuration, self._expired = configuration, False
-        self._pool = self._connect()
+        proof = _prove(profile, "" if afresh else self._proof.authorization)
+        if afresh or proof.certificate != self._proof.certificate:
+            old, self._endpoint = self._endpoint, _endpoint(profile, proof)
+            old.close()
+        self._profile, self._proof, self._headers, self._expired = profile, proof, _headers(profile, proof), False
 
-    def _connect(self) -> urllib3.PoolManager:
-        self._configuration.connection_pool_maxsize = _POOL_SIZE
-        pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
-        return pool
-
-    def _load(self) -> Any:
-        configuration = Configuration()
-        if self._files:
-            self._load_kubeconfig(configuration)
-        else:
-            self._load_in_cluster(configuration)
-        return configuration
-
-    def _load_kubeconfig(self, configuration: Any) -> None:
-        where = os.pathsep.join(map(str, self._files))
-        try:
-            merger = KubeConfigMerger(where)
-            # kubectl takes the first file's current context. The library takes the last one's, which
-            # would aim deletes at another cluster than the one that the operator is looking at.
-            current = (each.get("current-context") for each in merger.config_files.values())
-            self.context = self.context or next(filter(None, current), None)
-            names = [each["name"] for each in merger.config.value["contexts"]]
-            if self.context not in names:
-                problem = f"has no context {self.context!r}" if self.context else "has no current context"
-                raise ConfigError(f"{where} {problem}; pass --context, one of: {', '.join(names) or 'none'}")
-            loader = _Loader(merger.config, self.context, config_base_path=None)
-            loader.load_and_set(configuration)
-            self._loader, self._impersonate = loader, loader.impersonation()
-            self.namespace = loader.current_context["context"].get("namespace") or "default"
-        except (ConfigException, OSError) as error:
-            raise ConfigError(f"{where}: cannot use this kubeconfig: {error}") from None
-        except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
-            # Their text may quote the file, and with it a token.
-            raise ConfigError(f"{where}: not a valid kubeconfig; check it with `kubectl config view`") from None
-
-    def _load_in_cluster(self, configuration: Any) -> None:
-        if not os.environ.get("KUBERNETES_SERVICE_HOST"):
-            raise ClusterError(
-                "no cluster: there is no kubeconfig, and this is not a pod; pass --kubeconfig or set KUBECONFIG"
-            )
-        try:
-            loader = InClusterConfigLoader(str(SERVICE_ACCOUNT / "token"), str(SERVICE_ACCOUNT / "ca.crt"))
-            loader.load_and_set(configuration)
-        except (ConfigException, OSError) as error:
-            raise ClusterError(
-                f"no in-cluster credentials in {SERVICE_ACCOUNT}: {error} Is automountServiceAccountToken off?"
-            ) from None
-        if (namespace := SERVICE_ACCOUNT / "namespace").is_file():
-            self.namespace = namespace.read_text().strip()
+    def _read(self, context: str | None) -> Profile:
+        return read_kubeconfigs(self._files, context) if self._files else read_pod(SERVICE_ACCOUNT)
 
 
-def _kubeconfig_files(named: Path | None) -> list[Path]:
-    if named:
-        if not named.exists():
-            raise ConfigError(f"--kubeconfig {named}: no such file")
-        return [named]
-    listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    paths = (Path(os.path.expanduser(each)) for each in listed.split(os.pathsep) if each)  # noqa: PTH111
-    return [path for path in paths if os.path.isfile(path) and path.stat().st_size]  # noqa: PTH113
+def _prove(profile: Profile, previous: str = "") -> _Proof:
+    """In kubectl's order. `previous` is the authorization that has worked so far."""
+    user, certificate = profile.user, profile.certificate
+    if profile.server.scheme == "http" and (profile.proxy or not profile.server.is_loopback):
+        return _Proof()  # no secret leaves this machine in the clear
+    if user.token_file:
+        authorization = _from_file(user.token_file, previous or _bearer(user.token))
+        return _Proof(authorization, certificate, time.time() + TOKEN_FILE_AGE)
+    if user.token:
+        return _Proof(_bearer(user.token), certificate)
+    if user.username:
+        return _Proof(basic_auth(user.username, user.password), certificate)
+    if user.auth_provider and profile.user_file:
+        token, renew_at = id_token(profile.user_file, profile.user_name)
+        return _Proof(_bearer(token), certificate, renew_at)
+    if user.exec and not certificate:
+        login = log_in(user.exec, profile)
+        if login.client_certificate_data and login.client_key_data:
+            certificate = pem_file(login.client_certificate_data), pem_file(login.client_key_data)
+        due = login.renew_at(datetime.now(UTC))
+        return _Proof(_bearer(login.token or ""), certificate, due.timestamp() if due else math.inf)
+    return _Proof(basic_auth(*profile.server.login) if profile.server.login else "", certificate)
 
 
-class _Loader(KubeConfigLoader):  # type: ignore[misc]
-    def impersonation(self) -> dict[str, str]:
-        """The library ignores `as`, and would act with more rights than kubectl does in that context."""
-        user = self._user.value if self._user else {}
-        if user.get("as-groups") or user.get("as-uid") or user.get("as-user-extra"):
-            raise ConfigException("as-groups, as-uid and as-user-extra are not supported; use another user")
-        return {"Impersonate-User": user["as"]} if user.get("as") else {}
+def _from_file(path: str, otherwise: str) -> str:
+    try:
+        authorization, problem = _bearer(Path(path).read_text("ascii", "replace")), "it is empty"
+    except OSError as error:
+        authorization, problem = "", str(error.strerror)
+    if not (authorization or otherwise):
+        raise ConfigError(f"cannot use the token file {path}: {problem}")
+    return authorization or otherwise
 
-    def is_due(self) -> bool:
-        return "token" in self.__dict__ and "expiry" in self.__dict__ and bool(_is_expired(self.expiry))
 
-    def renew(self, configuration: Any) -> None:
-        self._load_authentication()
-        self._set_config(configuration)
+def _bearer(token: str) -> str:
+    token = token.strip()
+    if not (token.isascii() and token.isprintable()):
+        raise ClusterError("the token holds a line break or another odd character; check its file")
+    return token and f"Bearer {token}"
 
-    def _set_config(self, configuration: Any) -> None:
-        """Without the library's hook, which would renew unseen, and scans the environment for every request."""
-        super()._set_config(configuration)
-        configuration.refresh_api_key_hook = None
 
-    def _load_from_exec_plugin(self) -> bool:
-        """The library only logs a plugin's failure, and carries on as nobody."""
-        if "exec" not in self._user:
-            return False
-        login = log_in(ExecProvider(self._user["exec"], self._get_base_path(self._cluster.path), self._cluster))
-        if login.token:
-            self.token = f"Bearer {login.token}"
-        else:
-            self.cert_file, self.key_file = (
-                FileOrData({"pem": pem}, None, "pem", base64_file_content=False).as_file()
-                for pem in (login.client_certificate_data, login.client_key_data)
-            )
-        if renew_at := login.renew_at(datetime.now(UTC)):
-            self.expiry = renew_at + EXPIRY_SKEW_PREVENTION_DELAY  # which the library takes off again
-        else:
-            self.__dict__.pop("expiry", None)
-        return True
+def _headers(profile: Profile, proof: _Proof) -> Headers:
+    authorization = [("Authorization", proof.authorization)] if proof.authorization else []
+    return (*authorization, *profile.user.impersonation())
+
+
+def _endpoint(profile: Profile, proof: _Proof) -> Endpoint:
+    problem = "the cluster's certificate-authority holds no certificate in PEM"
+    try:
+        tls = tls_context(profile.ca_file, not profile.cluster.insecure_skip_tls_verify)
+        if proof.certificate:
+            problem = "the client's certificate and key are not a matching pair in PEM, without a passphrase"
+            tls.load_cert_chain(*proof.certificate, password="")  # or OpenSSL would ask for one at the terminal
+    except OSError:
+        raise ConfigError(f"cannot connect to {profile.url}: {problem}") from None
+    return Endpoint(profile.server, tls, profile.proxy, profile.cluster.tls_server_name)

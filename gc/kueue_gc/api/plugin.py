@@ -3,16 +3,21 @@
 import atexit
 import json
 import os
+import shutil
 import subprocess
+from base64 import b64encode
 from contextlib import suppress
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from kubernetes.config.dateutil import parse_rfc3339
-from kubernetes.config.exec_provider import ExecProvider
+from msgspec.structs import replace
 
 from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.kubeconfig import Profile
+from kueue_gc.api.kubeconfig_entries import ExecEntry
 from kueue_gc.api.wire import Wire
 
 UNATTENDED_TIMEOUT = 180.0  # seconds; enough for a login in a browser
@@ -44,9 +49,9 @@ class _Answer(Wire):
     status: Login
 
 
-def log_in(plugin: ExecProvider) -> Login:
+def log_in(plugin: ExecEntry, profile: Profile) -> Login:
     try:
-        answer = msgspec.json.decode(_run(plugin), type=_Answer)
+        answer = msgspec.json.decode(_run(plugin, profile), type=_Answer)
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise _failure(plugin, "what it printed is no ExecCredential") from None  # not quoted, as it may hold a token
     if answer.api_version != plugin.api_version:
@@ -57,22 +62,26 @@ def log_in(plugin: ExecProvider) -> Login:
     return login
 
 
-def _run(plugin: ExecProvider) -> bytes:
+def _run(plugin: ExecEntry, profile: Profile) -> bytes:
     # By number, because a progress display puts streams of its own in place.
     watched = os.isatty(1) or os.isatty(2)
-    interactive = watched and os.isatty(0)
+    interactive = os.isatty(0) and {"Always": True, "IfAvailable": watched, "Never": False}[plugin.interactive_mode]
+    if plugin.interactive_mode == "Always" and not interactive:
+        raise _failure(plugin, "its interactiveMode is Always, and stdin is no terminal", "run this at a terminal")
+    variables = {each.name: each.value or "" for each in plugin.env}
     try:
         # In our process group, so that it keeps the terminal, and a signal to the group ends it too.
         child = subprocess.Popen(
-            plugin.args,
-            cwd=plugin.cwd,
-            env={**plugin.env, "KUBERNETES_EXEC_INFO": _question(plugin, interactive)},
-            shell=plugin.shell,
+            [shutil.which(plugin.command) or plugin.command, *plugin.args],  # our PATH comes before its own
+            env={**os.environ, **variables, "KUBERNETES_EXEC_INFO": _question(plugin, profile, interactive)},
+            stdin=None if interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=None if watched else subprocess.PIPE,
         )
-    except OSError as error:
-        raise _failure(plugin, str(error.strerror), "install it, or correct the kubeconfig") from None
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or "its arguments or variables are not valid"
+        fix = " ".join(plugin.install_hint.split()) or "install it, or correct the kubeconfig"
+        raise _failure(plugin, cause, fix) from None
     atexit.register(child.terminate)  # this may be a daemon thread, which never reaches its `finally`
     try:
         stdout, stderr = child.communicate(timeout=None if interactive else UNATTENDED_TIMEOUT)
@@ -91,13 +100,15 @@ def _run(plugin: ExecProvider) -> bytes:
     return stdout
 
 
-def _question(plugin: ExecProvider, interactive: bool) -> str:
+def _question(plugin: ExecEntry, profile: Profile, interactive: bool) -> str:
     spec: dict[str, Any] = {"interactive": interactive}
-    if plugin.cluster:
-        spec["cluster"] = cluster = dict(plugin.cluster.value)
-        for each in cluster.get("extensions") or ():
-            if each["name"] == _EXTENSION:
-                cluster["config"] = each["extension"]
+    if plugin.provide_cluster_info:
+        entry = profile.cluster
+        # The CA comes as data, even where the kubeconfig names a file.
+        authority = b64encode(Path(profile.ca_file).read_bytes()).decode() if profile.ca_file else ""
+        told = replace(entry, certificate_authority="", certificate_authority_data=authority, extensions=())
+        config = next((each.extension for each in entry.extensions if each.name == _EXTENSION), None)
+        spec["cluster"] = msgspec.to_builtins(told) | {"config": config}
     return json.dumps({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}, default=str)
 
 
@@ -106,5 +117,5 @@ def _said(stderr: bytes | None) -> str:
     return f": {words[-500:]}" if words else ""
 
 
-def _failure(plugin: ExecProvider, cause: str, fix: str = "log in again") -> ClusterError:
-    return ClusterError(f"the credential plugin {plugin.args[0]} failed: {cause}; {fix}")
+def _failure(plugin: ExecEntry, cause: str, fix: str = "log in again") -> ClusterError:
+    return ClusterError(f"the credential plugin {plugin.command} failed: {cause}; {fix}")

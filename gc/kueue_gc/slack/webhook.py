@@ -5,12 +5,8 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
-
-import urllib3
-from urllib3.exceptions import InvalidHeader
 
 from kueue_gc.config.audit import Webhook
 from kueue_gc.web.request import WebError, read_secret_url, request
@@ -85,8 +81,7 @@ class Slack:
             with request(url, _TIMEOUT, {"Content-Type": "application/json"}, body, proxy=proxy) as (response, chunks):
                 if 200 <= response.status < 300:
                     return
-                with suppress(InvalidHeader):
-                    self._pause(urllib3.Retry().get_retry_after(response) or 0)
+                self._pause(response.retry_after or 0)
                 answer = next(chunks, b"").strip()
         except WebError as error:
             raise SlackError(str(error), passing=True) from None

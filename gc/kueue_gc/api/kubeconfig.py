@@ -1,0 +1,186 @@
+"""What a kubeconfig, or a pod, says about a server and a user. Reading it runs no plugin and makes no request.
+
+The Kubernetes library merges the files, loads certificates and reads a pod's surroundings, through its public names
+only. Where it would choose otherwise than kubectl, the choice is made here first.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+from kubernetes.client import Configuration
+from kubernetes.config.config_exception import ConfigException
+from kubernetes.config.incluster_config import InClusterConfigLoader
+from kubernetes.config.kube_config import FileOrData, KubeConfigLoader, KubeConfigMerger
+
+from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.kubeconfig_entries import ClusterEntry, ContextEntry, UserEntry
+from kueue_gc.core.errors import ConfigError
+from kueue_gc.web.addresses import Address, proxy_from_environment
+
+E = TypeVar("E")
+
+_PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One context, with every path made absolute and every certificate in a file."""
+
+    server: Address
+    proxy: Address | None
+    cluster: ClusterEntry = field(repr=False)
+    user: UserEntry = field(repr=False)
+    ca_file: str | None
+    certificate: tuple[str, str] | None = None  # the files of a client's certificate and of its key
+    namespace: str = "default"
+    context: str | None = None
+    user_name: str = ""
+    user_file: Path | None = None  # the kubeconfig that has the user
+
+    @property
+    def url(self) -> str:
+        return f"{self.server.scheme}://{self.server.authority}{self.path_prefix}"
+
+    @property
+    def path_prefix(self) -> str:
+        return self.server.path.partition("?")[0].rstrip("/")
+
+
+def find_kubeconfigs(named: Path | None) -> list[Path]:
+    if named:
+        if not named.exists():
+            raise ConfigError(f"--kubeconfig {named}: no such file")
+        return [named.absolute()]
+    listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
+    paths = (Path(os.path.expanduser(each)) for each in listed.split(os.pathsep) if each)  # noqa: PTH111
+    return [path.absolute() for path in paths if os.path.isfile(path) and path.stat().st_size]  # noqa: PTH113
+
+
+def read_kubeconfigs(files: Sequence[Path], context: str | None) -> Profile:
+    where = os.pathsep.join(map(str, files))
+    try:
+        merger = _merged(files)
+        # kubectl takes the first file's current context. The library takes the last one's, which
+        # would aim deletes at another cluster than the one that the operator is looking at.
+        current = (each.get("current-context") for each in merger.config_files.values())
+        context = context or next(filter(None, current), None)
+        names = [each.value["name"] for each in merger.config.value["contexts"]] if merger.config_files else []
+        if not context or context not in names:
+            problem = f"has no context {context!r}" if context else "has no current context"
+            raise ConfigError(f"{where} {problem}; pass --context, one of: {', '.join(names) or 'none'}")
+        return _profile(merger, context)
+    except (ConfigException, msgspec.ValidationError, OSError) as error:
+        raise ConfigError(f"{where}: cannot use this kubeconfig: {error}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{where}: a kubeconfig that is not in UTF-8 is not supported; save it as UTF-8") from None
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, RecursionError):
+        # Their text may quote the file, and with it a token.
+        raise ConfigError(f"{where}: not a valid kubeconfig; check it with `kubectl config view`") from None
+
+
+def read_pod(service_account: Path) -> Profile:
+    if not os.environ.get("KUBERNETES_SERVICE_HOST"):
+        raise ClusterError(
+            "no cluster: there is no kubeconfig, and this is not a pod; pass --kubeconfig or set KUBECONFIG"
+        )
+    token, namespace, found = service_account / "token", service_account / "namespace", Configuration()
+    try:
+        InClusterConfigLoader(str(token), str(service_account / "ca.crt")).load_and_set(found)
+    except (ConfigException, OSError) as error:
+        raise ClusterError(
+            f"no in-cluster credentials in {service_account}: {error} Is automountServiceAccountToken off?"
+        ) from None
+    cluster, user = ClusterEntry(found.host), UserEntry(token_file=str(token))
+    try:
+        server, proxy = _addresses(cluster)
+    except ConfigException as error:
+        raise ConfigError(f"cannot use this pod's environment: {error}") from None
+    name = namespace.read_text().strip() if namespace.is_file() else "default"
+    return Profile(server, proxy, cluster, user, found.ssl_ca_cert, namespace=name)
+
+
+def pem_file(pem: str) -> str:
+    """A private file with this text, which goes when the process ends."""
+    path: str = FileOrData({"pem": pem}, None, "pem", base64_file_content=False).as_file()
+    return path
+
+
+def _merged(files: Sequence[Path]) -> Any:
+    merger = KubeConfigMerger("")
+    for path in files:
+        with suppress(ConfigException):  # it holds nothing but comments
+            merger.load_config(str(path))
+    for config in merger.config_files.values():
+        for section in ("clusters", "contexts", "users"):
+            for name, count in Counter(each["name"] for each in config.get(section) or ()).items():
+                if count > 1:
+                    raise ConfigException(f"{count} of its {section} are called {name!r}")
+    return merger
+
+
+def _profile(merger: Any, name: str) -> Profile:
+    context = _entry(merger, "context", name, ContextEntry)[0]
+    cluster, cluster_file = _entry(merger, "cluster", context.cluster, ClusterEntry)
+    user, user_file = _entry(merger, "user", context.user, UserEntry)
+    if not (cluster_file and cluster.server):
+        raise ConfigException(f"the context {name!r} names no cluster that has a server")
+    if problem := cluster.problem() or user.problem():
+        raise ConfigException(problem)
+    server, proxy = _addresses(cluster)
+    found = _certificates(server, cluster, user)
+    certificate = (found.cert_file, found.key_file) if found.cert_file else None
+    namespace = context.namespace or "default"
+    return Profile(
+        server, proxy, cluster, user, found.ssl_ca_cert, certificate, namespace, name, context.user, user_file
+    )
+
+
+def _entry(merger: Any, kind: str, name: str, shape: type[E]) -> tuple[E, Path | None]:
+    """With the file that it is in. The library's own look-ups quote the entry in their errors, token and all."""
+    node = next((each for each in merger.config.value[f"{kind}s"] if each.value["name"] == name), None)
+    if node is None:
+        return shape(), None
+    file, entry = Path(node.path), _without_blanks(node.value.get(kind) or {})
+    entry |= {key: str(file.parent / entry[key]) for key in _PATHS if key in entry}
+    if os.sep in entry.get("exec", {}).get("command", ""):  # a bare name is looked for in PATH
+        entry["exec"]["command"] = str(file.parent / entry["exec"]["command"])
+    return msgspec.convert(entry, shape), file
+
+
+def _without_blanks(entry: dict[str, Any]) -> dict[str, Any]:
+    """To Go, a null or an empty string is a key that was left out."""
+    kept = ((key, value) for key, value in entry.items() if value not in (None, ""))
+    return {key: _without_blanks(value) if isinstance(value, dict) else value for key, value in kept}
+
+
+def _addresses(cluster: ClusterEntry) -> tuple[Address, Address | None]:
+    what = "the server "
+    try:
+        server = Address.parse(cluster.server)
+        if server.scheme not in ("http", "https"):
+            raise ValueError(f"has the scheme {server.scheme}, which is not supported")
+        what = "proxy-url " if cluster.proxy_url else ""
+        return server, Address.parse(cluster.proxy_url) if cluster.proxy_url else proxy_from_environment(server)
+    except ValueError as error:
+        raise ConfigException(f"{what}{error}") from None
+
+
+def _certificates(server: Address, cluster: ClusterEntry, user: UserEntry) -> Any:
+    """The library is shown no way to log in: it would wait for ever, and throw a rotated token away."""
+    ours = {key: value for key, value in msgspec.to_builtins(user).items() if key.startswith("client-")}
+    theirs = msgspec.to_builtins(cluster) | {"server": f"{server.scheme}://{server.authority}"}
+    config = {
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        "clusters": [{"name": "it", "cluster": theirs}],
+        "users": [{"name": "it", "user": ours}],
+    }
+    found = Configuration()
+    KubeConfigLoader(config, "it").load_and_set(found)
+    return found

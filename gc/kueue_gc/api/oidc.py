@@ -1,0 +1,166 @@
+"""A kubeconfig's `oidc` auth-provider.
+
+Most issuers take a refresh token only once, and give a new one. So the kubeconfig is the only place where tokens are
+kept: it is read before each refresh, in case kubectl came first, and written after it, or kubectl would be locked out.
+"""
+
+import os
+import time
+from base64 import b64decode, urlsafe_b64decode
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote_plus, urlencode
+
+import msgspec
+import yaml
+
+from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.kubeconfig import pem_file
+from kueue_gc.web.addresses import Address, proxy_from_environment
+from kueue_gc.web.dial import basic_auth
+from kueue_gc.web.request import WebError, request
+
+_TIMEOUT = 30.0  # seconds, for each request
+_MARGIN = 10.0  # seconds before a token's end at which it is replaced
+_LOCK_WAIT = 3.0  # seconds
+
+
+class _Claims(msgspec.Struct):
+    exp: float
+
+
+class _Issuer(msgspec.Struct):
+    token_endpoint: str
+
+
+class _Tokens(msgspec.Struct):
+    id_token: str
+    refresh_token: str | None = None
+
+
+def id_token(kubeconfig: Path, user: str) -> tuple[str, float]:
+    """A token that has not expired, and when to ask again."""
+    try:
+        config = _values(_config_node(yaml.compose(kubeconfig.read_bytes()), user))
+        token = config.get("id-token", "")
+        if _expiry(token) - _MARGIN <= time.time():
+            token = _refresh_and_save(kubeconfig, user, config)
+    except OSError as error:
+        raise _failure(f"cannot update {error.filename or kubeconfig}: {error.strerror}", "let it be written") from None
+    except (yaml.YAMLError, LookupError):
+        raise _failure(f"{kubeconfig} has no auth-provider config written out under {user!r}") from None
+    # Never at once, or a clock that runs ahead would cause a refresh for every request.
+    return token, max(_expiry(token) - _MARGIN, time.time() + _MARGIN)
+
+
+def _expiry(token: str) -> float:
+    try:
+        return msgspec.json.decode(urlsafe_b64decode(token.split(".")[1] + "=="), type=_Claims).exp
+    except (IndexError, ValueError, msgspec.DecodeError):
+        return 0
+
+
+def _refresh_and_save(kubeconfig: Path, user: str, config: Mapping[str, str]) -> str:
+    for key in ("refresh-token", "idp-issuer-url", "client-id"):
+        if not config.get(key):
+            raise _failure(f"the id-token has expired, and there is no {key}")
+    with _locked(kubeconfig), kubeconfig.open("r+b"):
+        pass  # a refresh token is spent only if the next one can be saved
+    try:
+        tokens = _refresh(config)
+    except WebError as error:
+        raise _failure(f"{config['idp-issuer-url']} gave no token: {error}") from None
+    with _locked(kubeconfig):
+        renewed = {"id-token": tokens.id_token, "refresh-token": tokens.refresh_token or config["refresh-token"]}
+        _save(kubeconfig, user, renewed)
+    return tokens.id_token
+
+
+def _refresh(config: Mapping[str, str]) -> _Tokens:
+    """Raises WebError. Without a CA the system's are trusted, where the Kubernetes library would check nothing."""
+    client, secret = config["client-id"], config.get("client-secret", "")
+    form = {"grant_type": "refresh_token", "refresh_token": config["refresh-token"]}
+    try:
+        ca_data = b64decode(config.get("idp-certificate-authority-data", "")).decode()
+        ca_file = pem_file(ca_data) if ca_data else config.get("idp-certificate-authority")
+        status, body = _ask(f"{config['idp-issuer-url'].rstrip('/')}/.well-known/openid-configuration", ca_file)
+        if status == 200:
+            url = msgspec.json.decode(body, type=_Issuer).token_endpoint
+            status, body = _ask(url, ca_file, form, Authorization=basic_auth(quote_plus(client), quote_plus(secret)))
+            if 400 <= status < 500:  # some issuers want the client in the form
+                form |= {"client_id": client} | ({"client_secret": secret} if secret else {})
+                status, body = _ask(url, ca_file, form)
+        if status != 200:
+            raise WebError(f"it answered {status}")
+        return msgspec.json.decode(body, type=_Tokens)
+    except msgspec.DecodeError:
+        raise WebError("its answer is not what an OIDC issuer sends") from None
+    except ValueError:
+        raise WebError("its address, its idp-certificate-authority-data or the proxy is not valid") from None
+
+
+def _ask(url: str, ca_file: str | None, form: Mapping[str, str] | None = None, **headers: str) -> tuple[int, bytes]:
+    body, proxy = urlencode(form).encode() if form else None, proxy_from_environment(Address.parse(url))
+    headers |= {"Content-Type": "application/x-www-form-urlencoded"} if form else {}
+    with request(url, _TIMEOUT, headers, body, ca_file, proxy) as (response, chunks):
+        return response.status, b"".join(chunks)
+
+
+def _save(kubeconfig: Path, user: str, tokens: Mapping[str, str]) -> None:
+    """Edits YAML's nodes, not its values: Python would drop quotes that Go needs, as around "y" or "1e3"."""
+    with kubeconfig.open("r+b") as file:  # in place, as kubectl does, which keeps its links, owner and mode
+        root: Any = yaml.compose(file.read())
+        config = _config_node(root, user)
+        config.value = [pair for pair in config.value if pair[0].value not in tokens]
+        config.value += [(_text_node(key), _text_node(value)) for key, value in tokens.items()]
+        text = yaml.serialize(root, width=1 << 30, allow_unicode=True).encode()
+        file.write(b"\n" * (len(text) - file.tell()))  # first, so that a full disk leaves the old text whole
+        file.flush()
+        file.seek(0)
+        file.write(text)
+        file.truncate()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _locked(kubeconfig: Path) -> Iterator[None]:
+    """With the lock file that kubectl uses."""
+    lock, deadline = Path(f"{kubeconfig}.lock"), time.monotonic() + _LOCK_WAIT
+    while True:
+        try:
+            lock.touch(exist_ok=False)
+            break
+        except FileExistsError:
+            if time.monotonic() > deadline:
+                raise _failure(f"{lock} exists", "remove it if no kubectl is running") from None
+            time.sleep(0.05)
+    try:
+        yield
+    finally:
+        lock.unlink(missing_ok=True)
+
+
+def _config_node(root: Any, user: str) -> yaml.Node:
+    """Raises LookupError."""
+    node: yaml.Node = {_values(each).get("name"): each for each in _children(root)["users"].value}[user]
+    for key in ("user", "auth-provider", "config"):
+        node = _children(node)[key]
+    return node
+
+
+def _children(node: yaml.Node) -> dict[str, yaml.Node]:
+    return {key.value: value for key, value in node.value} if isinstance(node, yaml.MappingNode) else {}
+
+
+def _values(node: yaml.Node) -> dict[str, str]:
+    return {key: each.value for key, each in _children(node).items() if each.tag.endswith(":str")}
+
+
+def _text_node(text: str) -> yaml.Node:
+    return yaml.ScalarNode("tag:yaml.org,2002:str", text, style='"')
+
+
+def _failure(cause: str, fix: str = "log in again") -> ClusterError:
+    return ClusterError(f"the OIDC login failed: {cause}; {fix}")

@@ -1,0 +1,95 @@
+"""Where a server or a proxy is, and which proxy the environment names for a server."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from urllib.parse import unquote
+
+from urllib3.util import parse_url
+
+_DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+
+
+@dataclass(frozen=True)
+class Address:
+    scheme: str
+    host: str  # in lower case, and without the brackets of an IPv6 address
+    port: int
+    path: str = field(default="", repr=False)  # with the query; a webhook's is a secret
+    login: tuple[str, str] | None = field(default=None, repr=False)
+
+    @classmethod
+    def parse(cls, url: str) -> "Address":
+        """Raises a ValueError that does not quote the URL, which may hold a password."""
+        try:
+            parts = parse_url(url if "://" in url else f"http://{url}")
+        except ValueError:
+            raise ValueError("is not a valid URL") from None
+        if not (parts.scheme and parts.host):
+            raise ValueError("names no host")
+        if parts.scheme not in _DEFAULT_PORTS:
+            raise ValueError(f"has the scheme {parts.scheme}, which is not supported")
+        user, _, password = (parts.auth or "").partition(":")
+        login = (unquote(user), unquote(password)) if parts.auth else None
+        port = parts.port or _DEFAULT_PORTS[parts.scheme]
+        return cls(parts.scheme, parts.host.strip("[]"), port, parts.request_uri, login)
+
+    @property
+    def host_and_port(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def authority(self) -> str:
+        """As a Host header has it."""
+        return self.host_and_port.removesuffix(f":{_DEFAULT_PORTS[self.scheme]}")
+
+    @property
+    def is_loopback(self) -> bool:
+        ip = _ip(self.host)
+        return ip.is_loopback if ip else self.host == "localhost"
+
+
+def proxy_from_environment(server: Address, environment: Mapping[str, str] = os.environ) -> Address | None:
+    """As Go chooses it, and so kubectl. Python's own rules differ in most details. Raises ValueError."""
+
+    def variable(name: str) -> str:
+        return environment.get(name.upper()) or environment.get(name, "")
+
+    name = f"{server.scheme}_proxy"
+    exempt = (_exempts(entry.strip().lower(), server) for entry in variable("no_proxy").split(","))
+    if not variable(name) or server.is_loopback or any(exempt):
+        return None
+    try:
+        return Address.parse(variable(name))
+    except ValueError as error:
+        raise ValueError(f"{name.upper()} {error}") from None
+
+
+def _exempts(entry: str, server: Address) -> bool:
+    """One entry of NO_PROXY: `*`, a range, or an address or a domain with or without a port."""
+    ip = _ip(server.host)
+    if entry == "*":
+        return True
+    if "/" in entry:
+        with suppress(ValueError):
+            return ip is not None and ip in ip_network(entry, strict=False)
+    if with_port := re.fullmatch(r"(\[.*\]|[^:]*):([^:]*)", entry):
+        if with_port[2] not in ("", str(server.port)):
+            return False
+        entry = with_port[1].strip("[]")
+    if ip or not entry:
+        return ip is not None and ip == _ip(entry)
+    if entry.startswith((".", "*.")):  # only what is below that domain
+        return server.host.endswith(entry.removeprefix("*"))
+    return f".{server.host}".endswith(f".{entry}")
+
+
+def _ip(text: str) -> IPv4Address | IPv6Address | None:
+    try:
+        ip = ip_address(text)
+    except ValueError:
+        return None
+    return getattr(ip, "ipv4_mapped", None) or ip

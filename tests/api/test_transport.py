@@ -1,0 +1,221 @@
+"""One write for each request, one deadline for all of it, and connections that are used again only when clean."""
+
+import gzip
+import ssl
+import time
+from contextlib import closing
+from http.client import HTTPException
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kueue_gc.api.client import Client, Request
+from kueue_gc.api.credentials import Credentials
+from kueue_gc.api.errors import ApiError, StoppedError
+from kueue_gc.api.resources import Target
+from kueue_gc.web import transport
+from kueue_gc.web.addresses import Address
+from kueue_gc.web.request import WebError, request
+from tests.api.authorities import Certificate
+from tests.api.stand_ins import StandIn, read_request
+from tests.lab.kubeconfigs import kubeconfig
+from tests.lab.waiting import wait_for
+
+THING = Target("/thing", "a thing")
+OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"
+HANG_UP = b""
+
+
+class Scripted(StandIn):
+    """Gives these answers in turn, and then OK. `seen` has the number of the connection for each request."""
+
+    def __init__(self, *answers, certificate=None, then_closes=False):
+        super().__init__(certificate)
+        self._answers, self._then_closes = list(answers), then_closes
+        self.seen, self.connections, self.closed = [], 0, 0
+
+    def serve(self, client):
+        number = self.connections = self.connections + 1
+        while read_request(client):
+            self.seen.append(number)
+            answer = self._answers.pop(0) if self._answers else OK
+            client.sendall(answer)
+            if self._then_closes or not answer:
+                break
+        client.close()
+        self.closed += 1
+
+
+class Trickling(StandIn):
+    """Sends `first`, and then a byte well within any timeout. `gave_all` shows that the client never gave up."""
+
+    def __init__(self, first, certificate=None):
+        super().__init__(certificate)
+        self._first, self.gave_all = first, False
+
+    def serve(self, client):
+        client.recv(1 << 16)
+        client.sendall(self._first)
+        for _ in range(250):
+            time.sleep(0.02)
+            client.sendall(b"0")
+        self.gave_all = True
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    return Certificate(tmp_path_factory.mktemp("certificate"), "server", hosts=["127.0.0.1"])
+
+
+def client_of(folder, server, timeout=60, **cluster):
+    path = kubeconfig(folder, "one", 1)
+    config = yaml.safe_load(path.read_text())
+    config["clusters"][0]["cluster"] = {"server": server, **cluster}
+    path.write_text(yaml.safe_dump(config))
+    return Client(Credentials(path), timeout).without_retries()
+
+
+HEADERS = b"HTTP/1.1 200 OK\r\nX-Slow: "
+TRICKLES = {
+    "the status line": b"HTTP/1.1 200 ",
+    "the headers": HEADERS,
+    "the body": b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n",
+    "a chunk's size": b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n",
+    "a gzip header": b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n\x1f\x8b\x08\x08" + bytes(6),
+    "a refusal": b"HTTP/1.1 503 No\r\nContent-Length: 9999\r\n\r\n",
+}
+
+
+@pytest.mark.parametrize("part", TRICKLES)
+def test_a_server_that_trickles_does_not_outlast_the_timeout(tmp_path, certificate, part):
+    with Trickling(TRICKLES[part], certificate) as server:
+        client = client_of(tmp_path, server.url, 0.1, **{"certificate-authority": certificate.file})
+        with pytest.raises(ApiError, match=r"no full answer|timed out"):
+            client.get(THING, dict)
+        assert not server.gave_all
+
+
+@pytest.mark.parametrize(
+    ("scheme", "first"),
+    [("http", HEADERS), ("socks5", b"\5\0\5\0\0\3\xff"), ("https", b"\x16\3\3\x10\0")],
+    ids=["a tunnel", "SOCKS", "a TLS handshake"],
+)
+def test_nor_does_a_proxy_and_then_nothing_was_sent(tmp_path, scheme, first):
+    with Trickling(first) as proxy:
+        address = f"127.0.0.1:{proxy.port}"
+        client = client_of(tmp_path, f"https://{address}", 0.1, **{"proxy-url": f"{scheme}://{address}"})
+        with pytest.raises(ApiError, match=r"the proxy .* timed out") as failure:
+            client.get(THING, dict)
+        assert (proxy.gave_all, failure.value.may_have_applied) == (False, False)
+
+
+@pytest.mark.parametrize("body", [None, b"{}"], ids=["a scrape", "a post to Slack"])
+def test_nor_does_any_other_server(body):
+    with Trickling(HEADERS) as server:
+        with pytest.raises(WebError, match=r"no full answer|timed out"), request(server.url, 0.1, {}, body):
+            pass
+        assert not server.gave_all
+
+
+def test_a_delete_whose_connection_breaks_is_not_sent_again(tmp_path):
+    with Scripted(OK, HANG_UP) as server:
+        client = client_of(tmp_path, server.url)
+        client.get(THING, dict)
+        with pytest.raises(ApiError, match="broke") as failure:
+            client.send(Request("delete", THING, method="DELETE", body=b"{}"), dict)
+    assert (server.seen, failure.value.may_have_applied) == ([1, 1], True)
+
+
+def test_a_redirect_is_not_followed(tmp_path):
+    with Scripted(b"HTTP/1.1 307 Go\r\nLocation: /other\r\nContent-Length: 0\r\n\r\n") as server:
+        with pytest.raises(ApiError, match="answered 307"):
+            client_of(tmp_path, server.url).get(THING, dict)
+        assert server.seen == [1]
+
+
+def test_the_last_check_comes_after_connecting_and_can_stop_the_request(tmp_path):
+    def refuse():
+        wait_for(lambda: server.connections, "the connection", 10)
+        raise StoppedError("no")
+
+    with Scripted() as server:
+        client = client_of(tmp_path, server.url)
+        with pytest.raises(StoppedError):
+            client.send(Request("delete", THING, method="DELETE", last_check=refuse), dict)
+        client.get(THING, dict)
+    assert len(server.seen) == 1
+
+
+@pytest.mark.parametrize(
+    ("first", "seen"),
+    [
+        (OK, [1, 1]),
+        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n", [1, 1]),
+        (b"HTTP/1.1 404 No\r\nContent-Length: 2\r\n\r\n{}", [1, 1]),
+        (b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}", [1, 2]),
+        (b"HTTP/1.1 103 Early Hints\r\n\r\n", [1, 2]),
+    ],
+    ids=["whole", "chunked", "a refusal", "closing", "not the last word"],
+)
+def test_a_connection_is_used_again_after_a_whole_answer(first, seen):
+    with Scripted(first) as server, endpoint_of(server) as endpoint:
+        fetch(endpoint)
+        assert (fetch(endpoint), server.seen) == (b"{}", seen)
+
+
+def test_one_request_never_gets_what_is_left_of_anothers_answer():
+    with Scripted(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nhalf") as server, endpoint_of(server) as endpoint:
+        with endpoint.request("GET", "/", (), None, 60) as response:
+            assert next(response.chunks()) == b"half"
+        assert (fetch(endpoint), server.seen) == (b"{}", [1, 2])
+
+
+def test_a_connection_that_the_server_closed_or_that_sat_idle_costs_no_request(monkeypatch):
+    with Scripted(then_closes=True) as server, endpoint_of(server) as endpoint:
+        fetch(endpoint)
+        wait_for(lambda: server.closed, "the server to close it")
+        assert (fetch(endpoint), server.seen) == (b"{}", [1, 2])
+    monkeypatch.setattr(transport, "LONGEST_IDLE", -1)
+    with Scripted() as server, endpoint_of(server) as endpoint:
+        assert (fetch(endpoint), fetch(endpoint), server.seen) == (b"{}", b"{}", [1, 2])
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n{}",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n",
+        b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n" + gzip.compress(b"{}")[:-4],
+        b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n{}",
+        b"SSH-2.0-OpenSSH\r\n",
+    ],
+    ids=["short", "no last chunk", "short gzip", "no gzip", "no HTTP"],
+)
+def test_an_answer_that_is_not_whole_is_an_error_even_if_it_is_json(tmp_path, answer):
+    with Scripted(answer, then_closes=True) as server, pytest.raises(ApiError, match="broke"):
+        client_of(tmp_path, server.url).get(THING, dict)
+
+
+def test_a_header_cannot_begin_another():
+    with Scripted() as server, endpoint_of(server) as endpoint, pytest.raises(HTTPException):
+        fetch(endpoint, [("Impersonate-User", "jo\r\nImpersonate-Group: system:masters")])
+    assert server.seen == []
+
+
+@given(st.lists(st.sampled_from([0, 1, 1 << 18, (1 << 18) + 1]), max_size=3), st.sampled_from([1, 7, 1 << 20]))
+def test_gzip_is_unpacked_whole_in_bounded_pieces_however_it_arrives(sizes, step):
+    packed = b"".join(gzip.compress(b"x" * size, 1) for size in sizes)
+    pieces = list(transport._unzipped(packed[at : at + step] for at in range(0, len(packed), step)))
+    assert b"".join(pieces) == b"x" * sum(sizes)
+    assert all(0 < len(piece) <= 1 << 18 for piece in pieces)
+
+
+def endpoint_of(server):
+    return closing(transport.Endpoint(Address.parse(server.url), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)))
+
+
+def fetch(endpoint, headers=()):
+    with endpoint.request("GET", "/", headers, None, 60) as response:
+        return b"".join(response.chunks())
