@@ -190,7 +190,7 @@ def test_a_misspelt_kind_is_refused_rather_than_passed_over(read, kind, typed):
 def test_a_workload_that_cannot_be_read_is_kept_with_a_warning_that_says_why(read):
     reasons, (warning,) = read(json.dumps(without("uid", where=lambda each: each["metadata"]["name"] == "group")))
     assert reasons["group"] == "unreadable"
-    assert "team-a/group: Object missing required field `uid`" in warning
+    assert "team-a/group cannot be read, so what depends on it is kept: Object missing required field `uid`" in warning
 
 
 def test_a_namespace_written_by_hand_protects(read):
@@ -240,9 +240,9 @@ REFUSED = {
     "half a character": (lambda: THING % r'"\ud800"', "half of a character"),
     "bzip2": (lambda: bz2.compress(b"{}"), "only gzip is read, so unpack any other archive"),
     "damaged gzip": (lambda: gzip.compress(CAPTURE.encode())[:-8] + bytes(8), "damaged gzip"),
-    "nested JSON": (lambda: THING % ("[" * 600 + "]" * 600), "500 levels"),
-    "endlessly nested JSON": (lambda: THING % ("[" * 1_000_000), "500 levels"),
-    "endlessly nested YAML": (lambda: "a: " + "[" * 1_000_000, "500 levels"),
+    "endlessly nested JSON": (lambda: THING % ("[" * 1_000_000), "10,000 levels"),
+    "endlessly nested YAML": (lambda: "a: " + "[" * 1_000_000, "over 1,000 levels"),
+    "endlessly nested YAML in blocks": (lambda: "- " * 20_000, "10,000 levels"),
     "an alias bomb": (lambda: LAUGHS, "aliases expanded"),
     "an alias bomb spread over items": (
         lambda: f"- &a {THING % ('x' * 100_000)}\n" + "- *a\n" * 10_000,

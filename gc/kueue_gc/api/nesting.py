@@ -14,7 +14,8 @@ T = TypeVar("T")
 
 TOO_DEEP = "it is nested too deeply to be read"
 _DEEPEST = 200
-_MARK = f'"{secrets.token_hex(16)}"'.encode()  # which no object can imitate
+CUT_OUT = secrets.token_hex(16)  # the mark, which no object can imitate
+_MARK = f'"{CUT_OUT}"'.encode()
 _STRING_OR_BRACKET = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]')
 
 

@@ -8,15 +8,17 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
 import msgspec
 
+from kueue_gc.api.nesting import cut_deep_values
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.owner_rules import lookup
-from kueue_gc.dump.from_json import json_documents
-from kueue_gc.dump.from_yaml import YamlReader
+from kueue_gc.dump.from_json import JsonReader
+from kueue_gc.dump.from_yaml import LibyamlDepthError, YamlReader
 from kueue_gc.dump.text import CUT_SHORT, MAX_DEPTH, TOO_DEEP, Document, DumpError, DumpText
 
 STDIN = "-"
@@ -58,8 +60,19 @@ class Dump:
     def _read(self, name: str, source: io.BufferedIOBase) -> Iterator[msgspec.Raw]:
         status = os.fstat(source.fileno())
         size = status.st_size if stat.S_ISREG(status.st_mode) else None
-        file = _File(DumpText(source, lambda count: self.on_read(name, count, size)))
-        yield from file.objects()
+
+        def text() -> DumpText:
+            return DumpText(source, lambda count: self.on_read(name, count, size))
+
+        start, file = 0 if size is None else source.tell(), _File(text())
+        try:
+            yield from file.objects()
+        except LibyamlDepthError:
+            if size is None:
+                raise
+            source.seek(start)
+            given, file = file.count, _File(text())
+            yield from islice(file.objects(yaml_in_python=True), given, None)
         if file.open_ended:
             self.open_ended.append(name)
 
@@ -73,12 +86,12 @@ def _stdin() -> io.BufferedIOBase:
 class _File:
     def __init__(self, text: DumpText) -> None:
         self._text = text
-        self._count = 0
+        self.count = 0
         self._always_present: dict[str, set[str]] = {}  # by kind, which of spec and status each object has had
         self._last_lacks: str | None = None
         self.open_ended = False
 
-    def objects(self) -> Iterator[msgspec.Raw]:
+    def objects(self, yaml_in_python: bool = False) -> Iterator[msgspec.Raw]:
         text = self._text
         text.ahead = _WARNINGS.sub(lambda lines: "\n" * lines[0].count("\n"), text.ahead, count=1)
         if _TABLE.match(text.ahead):
@@ -88,7 +101,8 @@ class _File:
         if _NO_BREAK_SPACE.search(text.ahead):
             raise DumpError("is laid out with no-break spaces, as a copy from a web page can be; use plain spaces")
         document = None
-        for document in json_documents(text) if _JSON.match(text.ahead) else YamlReader(text).documents():
+        reader = JsonReader(text) if _JSON.match(text.ahead) else YamlReader(text, yaml_in_python)
+        for document in reader.documents():
             yield from self._document(document)
             self.open_ended = not (document.is_list and document.closed)
         if document is None:
@@ -114,14 +128,14 @@ class _File:
 
     def _item(self, item: Any, head: dict[str, Any]) -> Iterator[msgspec.Raw]:
         if not isinstance(item, dict):
-            raise DumpError(f"has something other than a Kubernetes object as its item {self._count + 1:,}")
+            raise DumpError(f"has something other than a Kubernetes object as its item {self.count + 1:,}")
         if isinstance(item.get("items"), list):
             yield from self._document(Document(item, iter(item.pop("items")), is_list=True, closed=True))
         else:
             yield self._object(item if item.get("kind") else item | _item_type(head))
 
     def _object(self, content: dict[str, Any]) -> msgspec.Raw:
-        self._count += 1
+        self.count += 1
         kind = content.get("kind")
         if kind == "Status" and "code" in content:
             raise DumpError(f"holds an error from the API server: {str(content.get('message'))[:200]}")
@@ -129,7 +143,7 @@ class _File:
             raise DumpError("is the API server's table for people, which lacks the owners and conditions")
         for path in ("kind", "apiVersion", "metadata.name"):
             if not (isinstance(value := lookup(content, path), str) and value):
-                raise DumpError(f"{CUT_SHORT}, or is not Kubernetes objects: object {self._count:,} has no {path}")
+                raise DumpError(f"{CUT_SHORT}, or is not Kubernetes objects: object {self.count:,} has no {path}")
         # YAML that is cut at the end of a line is still YAML. Only the shape of its last object can tell.
         present = {path for path in ("metadata.uid", "spec", "status") if lookup(content, path) is not None}
         if kind == "Workload":
@@ -159,7 +173,7 @@ def _check_list(document: Document) -> None:
 def _encode(content: dict[str, Any]) -> msgspec.Raw:
     raw = _to_json(content)
     if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _depth(content) > MAX_DEPTH:
-        raise DumpError(TOO_DEEP)
+        raw = cut_deep_values(raw)  # YAML aliases can add up to this
     return msgspec.Raw(raw)
 
 

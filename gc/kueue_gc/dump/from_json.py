@@ -7,57 +7,60 @@ from typing import Any
 
 import ijson
 
-from kueue_gc.dump.text import CHUNK, CUT_SHORT, Document, DumpError, DumpText
+from kueue_gc.dump.text import CHUNK, CUT_SHORT, MAX_DEPTH, Document, DumpError, DumpText
 
-Events = Iterator[tuple[str, Any]]
-
+_STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _HALF_A_CHARACTER = "holds an escape that is half of a character"
 _MARK = re.compile(r"\ufeff(?=\s*(?:[{\[]|\Z))")  # files that were joined end to end may each bring one
 _FIRST_HALF_ALONE = re.compile(r"\\(?<!\\\\)u[dD][89abAB]\w\w[^\\]")  # ijson would read it as a question mark
 
 
-def json_documents(text: DumpText) -> Iterator[Document]:
-    events = chain.from_iterable(_parse(text))
-    for event, _ in events:
-        if event not in ("start_map", "start_array"):
-            raise DumpError("is not valid JSON: something other than an object follows an object")
-        document = Document(is_list=event == "start_array", closed=True)
-        document.items = _items(events) if document.is_list else _members(events, document)
-        yield document
+class JsonReader:
+    def __init__(self, text: DumpText) -> None:
+        self._text = text
+        self._events = chain.from_iterable(_parse(text))
 
+    def documents(self) -> Iterator[Document]:
+        for event, _ in self._events:
+            if event not in ("start_map", "start_array"):
+                raise DumpError("is not valid JSON: something other than an object follows an object")
+            document = Document(is_list=event == "start_array", closed=True)
+            document.items = self._items() if document.is_list else self._members(document)
+            yield document
 
-def _members(events: Events, document: Document) -> Iterator[Any]:
-    while (key := next(events)[1]) is not None:
-        event, value = next(events)
-        document.is_list |= key == "items"
-        if key == "items" and event == "start_array":
-            yield from _items(events)
-        else:
-            document.head[key] = _value(events, event, value)
+    def _members(self, document: Document) -> Iterator[Any]:
+        while (key := next(self._events)[1]) is not None:
+            event, value = next(self._events)
+            document.is_list |= key == "items"
+            if key == "items" and event == "start_array":
+                yield from self._items()
+            else:
+                document.head[key] = self._value(event, value, 1)
 
-
-def _items(events: Events) -> Iterator[Any]:
-    for event, value in events:
-        if event == "end_array":
-            return
-        yield _value(events, event, value)
-
-
-def _value(events: Events, event: str, value: Any) -> Any:
-    if event == "start_map":
-        value = {}
-        for _, key in events:
-            if key is None:
-                break
-            event, inner = next(events)
-            value[key] = _value(events, event, None) if inner is None else inner
-    elif event == "start_array":
-        value = []
-        for event, inner in events:
+    def _items(self) -> Iterator[Any]:
+        for event, value in self._events:
             if event == "end_array":
-                break
-            value.append(_value(events, event, inner))
-    return value
+                return
+            yield self._value(event, value, 0)
+
+    def _value(self, event: str, value: Any, depth: int) -> Any:
+        events = self._events
+        if depth >= MAX_DEPTH and event in _STEPS:
+            return self._text.cut_out(_STEPS.get(event, 0) for event, _ in events)
+        if event == "start_map":
+            value = {}
+            for _, key in events:
+                if key is None:
+                    break
+                event, inner = next(events)
+                value[key] = self._value(event, None, depth + 1) if inner is None else inner
+        elif event == "start_array":
+            value = []
+            for event, inner in events:
+                if event == "end_array":
+                    break
+                value.append(self._value(event, inner, depth + 1))
+        return value
 
 
 def _parse(text: DumpText) -> Iterator[list[tuple[str, Any]]]:

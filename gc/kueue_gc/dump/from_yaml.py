@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from kueue_gc.dump.text import CUT_SHORT, MAX_DEPTH, MAX_OBJECT_BYTES, TOO_DEEP, Document, DumpError, DumpText
+from kueue_gc.dump.text import CUT_SHORT, MAX_DEPTH, MAX_OBJECT_BYTES, Document, DumpError, DumpText
 
 MAX_ALIASING = 200  # how many times its own size a file's aliases may stand for
 
@@ -27,10 +27,14 @@ _TEXT_KEYS = frozenset({"labels", "annotations", "name", "namespace", "uid", "re
 _ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 
 
+class LibyamlDepthError(DumpError):
+    """The quick parser stops at 1,000 levels. The one in Python has no limit, and is far slower."""
+
+
 class YamlReader:
-    def __init__(self, text: DumpText) -> None:
+    def __init__(self, text: DumpText, in_python: bool = False) -> None:
         self._text = text
-        self._get_event = _Parser(text).get_event
+        self._get_event = (yaml.SafeLoader if in_python else _Parser)(text).get_event
         self._anchors: dict[str, tuple[Any, int]] = {}  # the value and its weight
         self._weight = self._aliased = 0  # of the object being read; of all aliases so far
         self._next_key: str | None = None
@@ -89,7 +93,10 @@ class YamlReader:
         elif isinstance(event, yaml.AliasEvent):
             return self._alias(event)
         elif depth >= MAX_DEPTH:
-            raise DumpError(TOO_DEEP)
+            events = iter(self._next, None)
+            value = self._text.cut_out(
+                isinstance(each, yaml.CollectionStartEvent) - isinstance(each, _ENDS) for each in events
+            )
         elif isinstance(event, yaml.SequenceStartEvent):
             value = []
             while not isinstance(inner := self._next(), _ENDS):
@@ -125,8 +132,11 @@ class YamlReader:
             # Not str(error), which quotes the line, and a dump may hold secrets.
             mark = error.problem_mark
             line = mark.line + 1 if mark else 1
-            if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may meet its own limit first
-                raise DumpError(TOO_DEEP) from None
+            if "nesting depth" in str(error.problem):
+                kind = LibyamlDepthError if "block" in str(error.context) else DumpError  # kubectl writes blocks
+                raise kind(
+                    "nests YAML over 1,000 levels deep, which is read only in block style and from a file"
+                ) from None
             if "end of stream" in str(error.problem) or (mark and mark.index >= self._text.count):
                 raise DumpError(f"{CUT_SHORT}: its YAML stops at line {line:,}") from None
             raise DumpError(f"is not valid YAML at line {line:,}: {error.problem}") from None

@@ -9,13 +9,14 @@ from functools import cache, lru_cache
 
 import msgspec
 
+from kueue_gc.api.nesting import TOO_DEEP, was_cut
 from kueue_gc.api.wire import Wire
 from kueue_gc.cluster.decode_owner import OwnerDecoder, decode_namespace
-from kueue_gc.cluster.decode_workload import WorkloadDecoder
+from kueue_gc.cluster.decode_workload import WorkloadDecoder, unreadable_workload
 from kueue_gc.cluster.metadata import kind_of
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.evidence import is_orphan, may_account_for_pods, resolve_owners
-from kueue_gc.core.inventory import Inventory, Listing
+from kueue_gc.core.inventory import Inventory, Listing, unreadable_warnings
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import NAMESPACE, POD, UNRECOGNISED, WORKLOAD, Kind, Namespace, Owner, Workload
 from kueue_gc.dump.files import SAVE_COMMAND, Dump
@@ -65,18 +66,18 @@ class _Collection:
             # Passing over it as some other kind would lose a Workload, or make an orphan.
             raise ConfigError(f"{name} in the dump has the kind {str(kind)!r}, which should be {meant}; correct it")
         if kind == WORKLOAD:
-            workload = self._decode_workload(raw)
+            workload = unreadable_workload(raw, TOO_DEEP) if was_cut(raw) else self._decode_workload(raw)
             self._workloads[workload.uid] = workload
         elif kind == NAMESPACE:
             self._namespaces[name] = _namespace(name, raw)
         else:
             try:
-                owner = self._owner_decoder(kind)(raw)
+                owner = _owner(self._owner_decoder(kind), raw)
                 if kind == POD and not owner.namespace:
                     raise msgspec.ValidationError("it has no namespace")
                 self._owners[kind][owner.uid] = owner
             except msgspec.ValidationError as error:
-                # It could be anyone's owner, so nothing of its kind can be called gone.
+                # Not even its UID is known. It could be anyone's owner, so nothing of its kind can be called gone.
                 self._damaged.setdefault(kind, f"{kind} {name} in the dump cannot be read ({error})")
 
     def inventory(self, open_ended: Sequence[str]) -> Inventory:
@@ -89,9 +90,6 @@ class _Collection:
                 wanted[kind].add(workload.namespace)
 
         warnings = [] if self._workloads else [f"the dump has no Workloads; save one with: {SAVE_COMMAND}"]
-        if odd := [each for each in workloads if each.unreadable]:
-            first = f"{odd[0].key}: {odd[0].unreadable}"
-            warnings.append(f"{len(odd):,} Workload(s) in the dump cannot be read, and are kept; the first is {first}")
         owners: dict[tuple[Kind, str], Listing] = {}
         kept = "so Workloads that depend on one are kept, and not taken for orphans"
         for kind, names in sorted(wanted.items()):
@@ -110,6 +108,7 @@ class _Collection:
             lost += ["what a namespaceSelector would decide is kept"] * self._policy.selects_namespaces
             warnings.append(f"the dump has no Namespace for {_some(unseen)}, so {', and '.join(lost)}")
         inventory = Inventory(workloads, owners, self._namespaces | {name: Namespace(name) for name in unseen})
+        warnings += unreadable_warnings(inventory)
         if open_ended and (orphans := sum(is_orphan(resolve_owners(each, inventory)) for each in workloads)):
             warnings.append(
                 f"nothing marks the end of {_some(set(open_ended))}, so a cut would not show; {orphans:,} "
@@ -129,13 +128,23 @@ def _evidence_for(workload: Workload) -> Iterator[Kind]:
         yield POD
 
 
-def _namespace(name: str, raw: msgspec.Raw) -> Namespace:
-    content = msgspec.json.decode(raw)
-    content["metadata"].setdefault("uid", name)  # it is found by name, so one that was trimmed still protects
+def _owner(decoder: OwnerDecoder, raw: msgspec.Raw) -> Owner:
     try:
+        return decoder.unreadable(raw, TOO_DEEP) if was_cut(raw) else decoder(raw)
+    except msgspec.ValidationError as error:
+        return decoder.unreadable(raw, str(error))
+
+
+def _namespace(name: str, raw: msgspec.Raw) -> Namespace:
+    """It is found by name, so one that was trimmed of its UID still protects."""
+    if was_cut(raw):
+        return Namespace(name, name, unreadable=TOO_DEEP)
+    try:
+        content = msgspec.json.decode(raw)
+        content["metadata"].setdefault("uid", name)
         return decode_namespace(msgspec.Raw(msgspec.json.encode(content)))
     except msgspec.ValidationError as error:
-        return Namespace(name, unreadable=str(error))
+        return Namespace(name, name, unreadable=str(error))
 
 
 def _some(names: set[str]) -> str:

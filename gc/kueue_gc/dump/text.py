@@ -7,16 +7,20 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
+
+from kueue_gc.api.nesting import CUT_OUT
 
 MAX_BYTES = 32 << 30  # of one file, unpacked
 MAX_OBJECT_BYTES = 32 << 20  # an API server stores none over 1.5 MiB
-MAX_DEPTH = 500
+MAX_DEPTH = 500  # what lies deeper is cut out, which makes that one object unreadable
+MAX_CUT_DEPTH = 10_000  # of what is cut out; an API server accepts no more in all
 MAX_PACKING = 500  # dumps shrink 20 to 100 times, and gzip bombs 1,000
 
 CHUNK = 1 << 18
 CUT_SHORT = "is cut short"
-TOO_DEEP = f"is over the limit of {MAX_DEPTH} levels of nesting"
+TOO_DEEP = f"is over the limit of {MAX_CUT_DEPTH:,} levels of nesting"
 
 _GZIP = b"\x1f\x8b"
 
@@ -82,6 +86,16 @@ class DumpText:
 
     def end_object(self) -> None:
         self._object_start = self.count
+
+    def cut_out(self, steps: Iterator[int]) -> str:
+        """Passes over the rest of a value, given 1 for each level that opens and -1 for each that closes."""
+        for depth in accumulate(steps, initial=1):
+            if depth > MAX_CUT_DEPTH:
+                raise DumpError(TOO_DEEP)
+            if not depth:
+                break
+            self.end_object()  # none of it is held, and its indentation alone can pass the limit on size
+        return CUT_OUT
 
 
 @contextmanager
