@@ -1,16 +1,21 @@
 """Serves /metrics, /healthz and /readyz."""
 
+import io
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler
 from wsgiref.types import StartResponse, WSGIEnvironment
 
+import structlog
 from prometheus_client import CollectorRegistry, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from kueue_gc.config.values import split_address
+
+log = structlog.get_logger()
 
 Probe = Callable[[], str | None]  # what is wrong, or None
 
@@ -20,6 +25,10 @@ class _Handler(WSGIRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         """Probes and scrapes would drown the log."""
+
+    def get_stderr(self) -> io.StringIO:
+        """wsgiref would write a traceback among the logs when a client stops reading."""
+        return io.StringIO()
 
 
 class _Server(ThreadingWSGIServer):
@@ -33,7 +42,8 @@ class _Server(ThreadingWSGIServer):
         self.setup_environ()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A client that hangs up is no concern of ours."""
+        if not isinstance(sys.exception(), ConnectionError | TimeoutError):  # a client that hangs up, or stalls
+            log.exception("http_request_failed")
 
 
 def serve(address: str, registry: CollectorRegistry, healthy: Probe, ready: Probe) -> ThreadingWSGIServer:
@@ -51,7 +61,14 @@ def serve(address: str, registry: CollectorRegistry, healthy: Probe, ready: Prob
         respond(status, [("Content-Type", "text/plain; charset=utf-8")])
         return [f"{text}\n".encode()]
 
+    def answer(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
+        try:
+            return route(request, respond)
+        except Exception:
+            log.exception("http_request_failed", path=request["PATH_INFO"])
+            raise  # for wsgiref to answer 500
+
     server = _Server(split_address(address), _Handler)
-    server.set_app(route)
+    server.set_app(answer)
     threading.Thread(target=server.serve_forever, name="http", daemon=True).start()
     return server
