@@ -78,7 +78,15 @@ def test_variables_hold_null_at_any_level_and_rules_as_json():
 
 
 def test_the_variables_that_kubernetes_adds_for_a_service_are_ignored():
-    names = ["PORT", "PORT_8080_TCP_ADDR", "SERVICE_HOST", "SERVICE_PORT_METRICS", "METRICS_PORT", "CONFIG"]
+    names = [
+        "PORT",
+        "PORT_8080_TCP_ADDR",
+        "SERVICE_HOST",
+        "SERVICE_PORT_METRICS",
+        "METRICS_PORT",
+        "A__B_PORT",
+        "CONFIG",
+    ]
     assert settings_of("", {f"KUEUE_GC_{name}": "tcp://x" for name in names}) == settings_of("")
 
 
@@ -186,6 +194,10 @@ def test_a_bad_file_is_refused_with_the_place_and_the_remedy(content, message):
     [
         ("KUEUE_GC_SCOPE_NAMESPACES", "a", "did you mean KUEUE_GC_SCOPE__NAMESPACES?"),
         ("KUEUE_GC_SCOPE__SELECTOR", "", "is empty"),
+        ("KUEUE_GC_METRICS__PORT", "9090", "unknown setting; did you mean KUEUE_GC_METRICS__ADDRESS?"),
+        ("KUEUE_GC_METRICS__PORT", "tcp://:9090", "did you mean KUEUE_GC_METRICS__ADDRESS?"),
+        ("KUEUE_GC_METRICS_PORT", "9090", "did you mean KUEUE_GC_METRICS__ADDRESS?"),
+        ("KUEUE_GC_METRICS__SERVICE_HOST", "::", "unknown setting"),
         ("KUEUE_GC_SCOPE__NAMESPACES", "[a, b]", "KUEUE_GC_SCOPE__NAMESPACES: not a JSON list"),
         ("KUEUE_GC_OWNER_KINDS", '[{"kind": "A", "kind": "B"}]', "a key is repeated"),
         ("KUEUE_GC_RETENTION__AFTER_FINISHED", "5", "KUEUE_GC_RETENTION__AFTER_FINISHED: retention.afterFinished: '5'"),

@@ -18,8 +18,9 @@ from kueue_gc.core.errors import ConfigError
 PREFIX = "KUEUE_GC_"
 CONFIG_VARIABLE = f"{PREFIX}CONFIG"
 
-# Kubernetes gives each pod variables like these for a Service whose name starts with kueue-gc.
-_SERVICE_LINK = re.compile(r".*_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_[0-9]+_\w+)?)")
+# Kubernetes gives each pod variables like these for a Service whose name starts with kueue-gc. A name cannot end in a
+# dash, so none has two underscores before its suffix, and the one that ends in PORT holds an address.
+_SERVICE_LINK = re.compile(r"\w*[^_]_((SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_[0-9]+_\w+)=.*|PORT=(tcp|udp|sctp)://.*)")
 
 
 def _keys(section: type[Section], above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
@@ -61,10 +62,11 @@ class Environment(EnvSettingsSource):
 
 
 def _is_setting(name: str, text: str) -> bool:
-    if not name.startswith(PREFIX) or name == CONFIG_VARIABLE or _SERVICE_LINK.fullmatch(name):
+    if not name.startswith(PREFIX) or name == CONFIG_VARIABLE or _SERVICE_LINK.fullmatch(f"{name}={text}"):
         return False
     if name not in VARIABLES:
         close = get_close_matches(name, [*VARIABLES, CONFIG_VARIABLE], n=1, cutoff=0.75)
+        close = [f"{PREFIX}METRICS__ADDRESS"] if name.endswith("_PORT") else close
         raise ConfigError(f"{name}: unknown setting; " + (f"did you mean {close[0]}?" if close else "unset it"))
     if not text.strip():
         # An unset shell variable expands to this, and an empty selector or list selects everything.
