@@ -33,6 +33,7 @@ UNUSED_AFTER = 3600.0  # nobody has asked for this long, so the memory is given 
 _CAUGHT_UP = 100  # a one-second watch with fewer events than this was not cut short by its time
 _CATCH_UP_ROUNDS = 30
 
+OnChange = Callable[[object, object], None]  # a watched record as it was, or None, and as it is now
 StartThread = Callable[[Callable[[], None]], None]
 
 
@@ -44,10 +45,15 @@ class Watches:
     """A Source. It never answers from a copy that it has reason to doubt: it catches up first, or raises."""
 
     def __init__(
-        self, lists: Lists, clock: Callable[[], float] = time.monotonic, start_thread: StartThread = _start_thread
+        self,
+        lists: Lists,
+        clock: Callable[[], float] = time.monotonic,
+        start_thread: StartThread = _start_thread,
+        on_change: OnChange = lambda before, after: None,
     ) -> None:
         self._lists, self._clock, self._start_thread = lists, clock, start_thread
         self._lock = threading.Lock()
+        self._on_change = on_change
         self._caches: dict[Query[Any], WatchCache[Any]] = {}
         self._closed = False
 
@@ -79,12 +85,17 @@ class Watches:
             if cache is None or cache.query.decode != query.decode:
                 if cache:
                     cache.close()
-                cache = self._caches[query] = WatchCache(self._lists, query, self._clock, self._start_thread)
+                cache = self._caches[query] = WatchCache(
+                    self._lists, query, self._clock, self._start_thread, self._on_change
+                )
             return cache
 
 
 class WatchCache(Generic[R]):
-    def __init__(self, lists: Lists, query: Query[R], clock: Callable[[], float], start_thread: StartThread) -> None:
+    def __init__(
+        self, lists: Lists, query: Query[R], clock: Callable[[], float], start_thread: StartThread, on_change: OnChange
+    ) -> None:
+        self._on_change = on_change
         self.query = query
         self.needs_list = True
         self._lists, self._clock, self._start_thread = lists, clock, start_thread
@@ -234,6 +245,7 @@ class WatchCache(Generic[R]):
                 self._records, self._shared = dict(self._records), False
             if record is not None:
                 listener.saw(self.query, event.raw)
+                self._on_change(self._records.get(record.uid), record)
                 self._records[record.uid] = record
             elif event.type == "DELETED":
                 listener.deleted(self.query, event.raw)

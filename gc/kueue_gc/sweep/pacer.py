@@ -5,12 +5,14 @@ import threading
 from kueue_gc.config.settings import PacingSettings
 from kueue_gc.sweep import rate
 from kueue_gc.sweep.clock import Clock
+from kueue_gc.sweep.kueue_strain import KueueStrain
 
 
 class Pacer:
     """Outlives a sweep, so that frequent small sweeps do not each start from a crawl."""
 
-    def __init__(self, settings: PacingSettings, clock: Clock) -> None:
+    def __init__(self, settings: PacingSettings, clock: Clock, kueue: KueueStrain | None = None) -> None:
+        self._kueue = kueue or KueueStrain(clock.monotonic)
         self.settings, self._clock = settings, clock
         self._lock = threading.Lock()
         self._queue = threading.Lock()  # held while waiting, so that a change of rate applies to the next turn
@@ -19,7 +21,9 @@ class Pacer:
 
     @property
     def per_second(self) -> float:
-        return self._rate.per_second if self.settings.adaptive else self.settings.max_per_second
+        if not self.settings.adaptive:
+            return self.settings.max_per_second
+        return min(self._rate.per_second, self._kueue.ceiling(self.settings.max_per_sweep))
 
     @property
     def is_held(self) -> bool:
@@ -40,6 +44,7 @@ class Pacer:
         return False
 
     def answered(self, latency: float) -> None:
+        self._kueue.deleted()
         with self._lock:
             self._rate = rate.answered(self._rate, latency, self._clock.monotonic())
 
