@@ -1,0 +1,130 @@
+"""Real sweeps through the real gate and brakes, to a client that only notes what it is sent."""
+
+import threading
+from datetime import UTC, datetime
+from types import SimpleNamespace
+from unittest.mock import Mock, patch
+
+import msgspec
+import pytest
+from hypothesis import example, given
+from hypothesis import settings as examples
+from hypothesis import strategies as st
+
+from kueue_gc.api.errors import ApiError
+from kueue_gc.api.resources import Resource
+from kueue_gc.sweep import collector as collectors
+from kueue_gc.sweep.brakes.assembly import BrakeAssembly, BrakeFlags
+from kueue_gc.sweep.brakes.breaker import BreakerState, judge, policy_hash
+from kueue_gc.sweep.brakes.notes import BREAKER, KEEPS_HISTORY, PAUSE, Pause
+from kueue_gc.sweep.clock import Clock
+from tests.core.planning import NOW, ago, plan_of, settings_of
+from tests.lab.objects import finished_job, namespace
+
+WORKLOADS = Resource("kueue.x-k8s.io", "v1beta2", "workloads")
+OBJECTS = [namespace("a"), *(finished_job("a", f"job-{days}", ago(f"{days}d1m")) for days in range(6))]
+for number, (_, each) in enumerate(OBJECTS[1:], start=1):
+    each["metadata"]["resourceVersion"] = str(number)
+PLANS = {days: plan_of(OBJECTS, {"retention": {"afterFinished": f"{days}d"}}) for days in (0, 3, 9)}
+PAUSED = PAUSE.written({}, Pause("p", "someone", datetime.now(UTC)))
+ARMED = {"dryRun": False, "pacing": {"concurrency": 1, "adaptive": False, "maxPerSecond": 1e6}}
+
+
+def tripped(**config):
+    settings = settings_of({"brakes": {"maxDue": 0}, **config})
+    return BREAKER.written({}, judge(BreakerState(), PLANS[0], policy_hash(settings), settings.brakes))
+
+
+class Stage:
+    """Each re-check takes `seconds`. `leases` has what the daemon's Lease is after so many deletes."""
+
+    def __init__(self, leases, seconds):
+        self.deleted, self.now, self._leases, self._seconds = [], NOW.timestamp(), leases, seconds
+        self.stop = threading.Event()
+        self.credentials = SimpleNamespace(login_wait=0, namespace="default")
+        self.clock = SimpleNamespace(now=lambda: self.now)
+
+    def get(self, target, shape):
+        lease = self._leases[min(len(self.deleted), len(self._leases) - 1)]
+        if isinstance(lease, int):
+            raise ApiError(f"it answered {lease}", lease, about="kueue-gc")
+        return {"kind": "Lease", "metadata": {"annotations": lease}}
+
+    def send(self, request, shape):
+        request.last_check()
+        self.deleted.append(request.target.path)
+        return msgspec.convert({"kind": "Status"}, shape)
+
+    def recheck(self, *_):
+        self.now += self._seconds
+
+
+def sweep(brakes=None, leases=(404,), seconds=2, days=0, config=None, **flags):
+    stage, settings = Stage(leases, seconds), settings_of({**ARMED, "brakes": brakes or {}, **(config or {})})
+    with (
+        patch("kueue_gc.sweep.brakes.assembly.Clock", lambda now: Clock(now, now)),
+        patch.object(collectors, "FreshEvidence", Mock()),
+        patch.object(collectors.Remover, "_check_again", stage.recheck),
+    ):
+        assembly = BrakeAssembly(stage, settings, BrakeFlags(**flags), is_daemon=False)
+        cluster = SimpleNamespace(client=stage, discovery=SimpleNamespace(forget=lambda: None))
+        collector = collectors.Collector(cluster, settings, brakes=assembly.brakes(stage, settings))
+        live = collectors.LivePlan(PLANS[days], WORKLOADS)
+        swept = collector.sweep(live, threading.Event(), lambda: True, lambda *_: None)
+    assert swept.result.counts["deferred"] == len(live.plan.due()) - len(stage.deleted)
+    return stage.deleted, swept.held_back and swept.held_back.cause, swept.failure
+
+
+def window(seconds, schedule="0 10 * * *"):
+    return {"windows": [{"schedule": schedule, "duration": f"{seconds}s"}]}
+
+
+KEEPS = KEEPS_HISTORY.written({}, True)
+CASES = {
+    "no lease": ({}, 6, None),
+    "a forbidden lease": ({"leases": [403]}, 6, None),
+    "a lease that fails": ({"leases": [500]}, 0, "lease-unreadable"),
+    "a lease that fails in mid-sweep": ({"leases": [{}, {}, 500]}, 2, "lease-unreadable"),
+    "a lease that was read too long ago": ({"leases": [{}], "seconds": 6}, 0, "lease-unreadable"),
+    "a pause": ({"leases": [PAUSED]}, 0, "paused"),
+    "a pause in mid-sweep": ({"leases": [{}, {}, PAUSED]}, 2, "paused"),
+    "a pause with approve": ({"leases": [PAUSED], "approve": True}, 0, "paused"),
+    "a pause with nothing due": ({"leases": [PAUSED], "days": 9}, 0, None),
+    "the daemons trip": ({"leases": [tripped()]}, 0, "tripped"),
+    "the daemons trip approved": ({"leases": [tripped()], "approve": True}, 6, None),
+    "another policys trip approved": ({"leases": [tripped(orphans={"after": "1m"})], "approve": True}, 0, "tripped"),
+    "its own trip": ({"brakes": {"maxDue": 5}}, 0, "tripped"),
+    "its own trip approved": ({"brakes": {"maxDue": 5}, "approve": True}, 6, None),
+    "the daemons history": ({"leases": [KEEPS]}, 0, "history-unavailable"),
+    "the daemons history waived": ({"leases": [KEEPS], "without_history": True}, 6, None),
+    "history of its own": ({"leases": [KEEPS], "config": {"history": {"url": "history.db"}}}, 6, None),
+    "a shut window": ({"brakes": window(60, "0 11 * * *")}, 0, "outside-window"),
+    "a window that closes during a recheck": ({"brakes": window(5)}, 2, "outside-window"),
+    "several at once": ({"brakes": {"maxDue": 0, **window(1, "0 11 * * *")}, "leases": [PAUSED]}, 0, "paused"),
+}
+
+
+@pytest.mark.parametrize(("scene", "deletes", "cause"), CASES.values(), ids=[name.replace(" ", "-") for name in CASES])
+def test_a_sweep_without_election_obeys(scene, deletes, cause):
+    deleted, held_back, failure = sweep(**scene)
+    assert (len(deleted), held_back) == (deletes, cause)
+    assert bool(failure) == (cause in ("lease-unreadable", "history-unavailable"))
+
+
+ADDITIONS = {
+    "window": st.integers(1, 15),
+    "maxDue": st.integers(0, 7),
+    "lease": st.tuples(st.integers(0, 6), st.sampled_from([PAUSED, KEEPS, tripped(), 500, {PAUSE.key: "?"}])),
+}
+
+
+@examples(max_examples=50)
+@given(st.fixed_dictionaries({}, optional=ADDITIONS), st.sampled_from(list(ADDITIONS)), st.sampled_from([0, 3]))
+@example({"window": 5}, "window", 0)
+def test_adding_a_brake_never_adds_a_delete(chosen, added, days):
+    def deleted(brakes):
+        config = (window(brakes["window"]) if "window" in brakes else {}) | {"maxDue": brakes.get("maxDue")}
+        after, lease = brakes.get("lease", (0, {}))
+        return set(sweep(config, [{}] * after + [lease], days=days)[0])
+
+    assert deleted(chosen) <= deleted({name: value for name, value in chosen.items() if name != added})

@@ -1,0 +1,196 @@
+"""Replicas that speak through a Lease in memory, by a clock that is moved by hand."""
+
+import threading
+from datetime import UTC, datetime
+
+import pytest
+from structlog.testing import capture_logs
+
+from kueue_gc.api.errors import ApiError
+from kueue_gc.cluster.lease import Elector
+from kueue_gc.sweep.brakes.brake import Brakes, HeldBackError
+from kueue_gc.sweep.brakes.breaker_brake import BreakerBrake, BreakerMemory
+from kueue_gc.sweep.brakes.notes import APPROVAL, BREAKER, PAUSE, RESUME, STATUS, Pause, Resume
+from kueue_gc.sweep.brakes.own_lease import OwnLease, PauseBrake
+from tests.cluster.leases import MemoryLease
+from tests.core.planning import settings_of
+from tests.sweep.brakes.plans import NOW, approval_of, plan
+from tests.sweep.simulation import DELETED, JumpingTime
+
+MOMENT = datetime.fromtimestamp(NOW, UTC)
+A_PAUSE = Pause("p1", "someone", MOMENT, "checking")
+WORKLOAD = plan(1).verdicts[0].workload
+ARMED = {"dryRun": False, "brakes": {"maxDue": 10}, "leaderElection": {"enabled": True}}
+
+
+class Replica:
+    def __init__(self, scene, **config):
+        settings, self.memory = settings_of(ARMED | config), BreakerMemory()
+        own = OwnLease(self.memory, scene.time.clock, is_daemon=True)
+        self.brakes = Brakes([own, PauseBrake(own), BreakerBrake(self.memory, settings)])
+        own.follow(settings, self.brakes.holding)
+        self.elector = Elector(scene.lease, 15, own, scene.time.clock.monotonic)
+        self.look = self.elector.campaign
+        self.look()
+
+    @property
+    def causes(self):
+        return [each.cause for each in self.brakes.holding()]
+
+    def judge(self, due):
+        held_back = self.brakes.before_sweep(plan(due), threading.Event())
+        return held_back and held_back.cause
+
+
+class Scene:
+    def __init__(self):
+        self.time, self.lease = JumpingTime(NOW), MemoryLease()
+        self.leader, self.standby = Replica(self), Replica(self)
+
+    def write(self, note, value):
+        self.lease.annotate(note.written(self.lease.annotations, value))
+
+    def look(self):
+        self.leader.look()
+        self.standby.look()
+
+    def fail_over(self):
+        self.standby.look()
+        self.time.now += 15
+        assert self.standby.look()
+
+    def trip_and_approve(self, count):
+        assert self.leader.judge(count) == "tripped"
+        self.look()
+        self.write(APPROVAL, approval_of(BREAKER.read(self.lease.annotations).trip))
+        self.look()
+
+
+@pytest.fixture
+def scene():
+    return Scene()
+
+
+def test_a_pause_is_confirmed_only_once_the_write_in_flight_is_over(scene):
+    scene.leader.brakes.before_write(WORKLOAD)
+    scene.write(PAUSE, A_PAUSE)
+    scene.look()
+    assert STATUS.read(scene.lease.annotations).confirmed_pause is None
+
+    scene.leader.brakes.after_write(WORKLOAD)
+    scene.look()
+    assert STATUS.read(scene.lease.annotations).confirmed_pause == "p1"
+
+
+def test_a_pause_shuts_the_gate_until_its_time_runs_out_and_both_are_logged_once(scene):
+    scene.write(PAUSE, Pause("p1", "someone", MOMENT, "checking", datetime.fromtimestamp(NOW + 3, UTC)))
+    with capture_logs() as logs:
+        scene.leader.look()
+        scene.leader.look()
+        with pytest.raises(HeldBackError, match="paused"):
+            scene.leader.brakes.before_write(WORKLOAD)
+        scene.time.now += 3
+        scene.leader.brakes.before_write(WORKLOAD)
+        scene.leader.look()
+    assert [(each["event"], each["by"], each["reason"]) for each in logs] == [
+        ("paused", "someone", "checking"),
+        ("resumed", None, "its time ran out"),
+    ]
+
+
+@pytest.mark.parametrize("first", ["leader", "standby", "newcomer"])
+def test_a_pause_is_put_back_on_a_lease_that_was_deleted_whoever_looks_first(scene, first):
+    scene.write(PAUSE, A_PAUSE)
+    scene.look()
+    scene.lease.stored = None
+    if first == "newcomer":
+        Replica(scene)
+        assert PAUSE.key not in scene.lease.annotations
+    (scene.leader if first == "leader" else scene.standby).look()
+    assert PAUSE.read(scene.lease.annotations) == A_PAUSE
+
+
+def test_a_standby_that_missed_a_new_lease_does_not_undo_a_resume(scene):
+    scene.write(PAUSE, A_PAUSE)
+    scene.look()
+    scene.lease.stored = None
+    scene.leader.look()
+    scene.write(PAUSE, None)
+    scene.write(RESUME, Resume("someone", MOMENT))
+    scene.look()
+    assert PAUSE.key not in scene.lease.annotations
+    assert scene.leader.causes == scene.standby.causes == []
+
+
+def test_a_lease_that_is_unread_for_five_seconds_holds_although_the_lead_has_not_run_out(scene):
+    scene.lease.failure = ApiError("it answered 500", 500)
+    scene.time.now += 5.1
+    with pytest.raises(ApiError):
+        scene.leader.look()
+    assert scene.leader.elector.is_leader()
+    with pytest.raises(HeldBackError, match="lease-unreadable") as refusal:
+        scene.leader.brakes.before_write(WORKLOAD)
+    assert "it answered 500" in refusal.value.held_back.detail
+
+
+@pytest.mark.parametrize("note", [PAUSE, APPROVAL, BREAKER], ids=lambda note: note.key)
+@pytest.mark.parametrize("text", ["", "true", '{"trip": 1}', "[" * 5000], ids=["empty", "true", "odd", "deep"])
+def test_an_annotation_that_cannot_be_read_holds_until_it_is_removed(scene, note, text):
+    scene.lease.annotate({note.key: text})
+    scene.look()
+    assert scene.lease.annotations[note.key] == text
+    assert scene.leader.judge(1) == "lease-unreadable"
+    assert note.key in scene.leader.brakes.holding()[0].detail
+
+    scene.write(note, None)
+    scene.look()
+    assert scene.leader.judge(1) is None
+
+
+def test_a_trip_outlasts_its_removal_by_hand_and_a_failover(scene):
+    scene.leader.judge(50)
+    scene.look()
+    scene.write(BREAKER, None)
+    scene.look()
+    scene.fail_over()
+    assert scene.standby.causes == ["tripped"]
+
+
+def test_what_was_deleted_is_taken_off_the_approval_and_stays_so_after_a_failover(scene):
+    scene.trip_and_approve(50)
+    assert scene.leader.judge(50) is None
+    for verdict in plan(20).verdicts:
+        scene.leader.brakes.after_removal(verdict, DELETED)
+    assert scene.leader.judge(50) is None, "its watch has yet to show that twenty are gone"
+    scene.look()
+    scene.fail_over()
+    assert scene.standby.judge(50) == "tripped", "twenty others were unpinned"
+
+
+def test_an_approval_does_not_open_the_gate_for_a_plan_that_it_was_not_weighed_against(scene):
+    scene.leader.judge(50)
+    scene.look()
+    shown = BREAKER.read(scene.lease.annotations).trip
+    scene.leader.judge(500)
+    scene.write(APPROVAL, approval_of(shown))
+    scene.look()
+    with pytest.raises(HeldBackError, match="tripped"):
+        scene.leader.brakes.before_write(WORKLOAD)
+    assert scene.leader.judge(500) == "tripped"
+
+
+def test_a_leader_with_another_policy_voids_an_approval_without_a_sweep(scene):
+    scene.trip_and_approve(50)
+    scene.leader.elector.resign()
+    Replica(scene, orphans={"after": "1m"}).elector.resign()
+    assert scene.standby.look()
+    assert scene.standby.judge(50) == "tripped"
+
+
+def test_a_dry_run_says_that_it_would_trip_and_publishes_no_trip(scene):
+    scene.leader.elector.resign()
+    dry = Replica(scene, dryRun=True)
+    assert dry.judge(50) == "tripped"
+    dry.look()
+    assert BREAKER.key not in scene.lease.annotations
+    assert "would trip" in STATUS.read(scene.lease.annotations).holding[0].detail
