@@ -238,6 +238,26 @@ rules:
   - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kueue-gc-on-call
+  namespace: kueue-gc
+  labels:
+    app.kubernetes.io/instance: kueue-gc
+    app.kubernetes.io/name: kueue-gc
+    app.kubernetes.io/version: 0.2.0
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - kueue-gc
+  verbs:
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: kueue-gc-lease

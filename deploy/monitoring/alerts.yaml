@@ -33,13 +33,32 @@ groups:
     expr: sum by (cluster) (max by (cluster, reason) (max_over_time(kueue_gc_workloads{job="kueue-gc",action="delete"}[10m])))
       > 1000 and sum by (cluster) (max by (cluster, reason) (max_over_time(kueue_gc_workloads{job="kueue-gc",action="delete"}[10m])))
       > sum by (cluster) (max by (cluster, reason) (max_over_time(kueue_gc_workloads{job="kueue-gc",action="delete"}[10m]
-      offset 30m))) and min by (cluster) (min_over_time(kueue_gc_dry_run{job="kueue-gc"}[10m])) == 0
+      offset 30m))) and min by (cluster) (min_over_time(kueue_gc_dry_run{job="kueue-gc"}[10m])) == 0 unless max
+      by (cluster) (max_over_time(kueue_gc_held_back{job="kueue-gc",cause=~"paused|tripped|outside-window"}[10m]))
+      == 1
     for: 1h
     labels:
       severity: warning
     annotations:
       summary: '{{ $value | printf "%.0f" }} Workloads are due, and they come faster than kueue-gc deletes them.'
       runbook_url: docs/runbook.md#kueuegcbackloggrowing
+  - alert: KueueGcBreakerTripped
+    expr: max by (cluster) (max_over_time(kueue_gc_held_back{job="kueue-gc",cause=~"tripped"}[2m])) == 1 and min
+      by (cluster) (min_over_time(kueue_gc_dry_run{job="kueue-gc"}[10m])) == 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: The breaker has tripped, so kueue-gc deletes nothing until the policy is taken back or approved.
+      runbook_url: docs/runbook.md#kueuegcbreakertripped
+  - alert: KueueGcPauseForgotten
+    expr: max by (cluster) (max_over_time(kueue_gc_held_back{job="kueue-gc",cause=~"paused"}[10m])) == 1
+    for: 21600s
+    labels:
+      severity: warning
+    annotations:
+      summary: kueue-gc has been paused for a long time, and finished Workloads pile up.
+      runbook_url: docs/runbook.md#kueuegcpauseforgotten
   - alert: KueueGcDryRunLeftOn
     expr: sum by (cluster) (max by (cluster, reason) (max_over_time(kueue_gc_workloads{job="kueue-gc",action="delete"}[10m])))
       > 1000 and min by (cluster) (min_over_time(kueue_gc_dry_run{job="kueue-gc"}[10m])) == 1

@@ -29,6 +29,7 @@ FAILED = 'deletes_total{outcome="failed"}'
 REFUSED = 'config_reloads_total{result="error"}'
 UNSENT = 'notifications_total{result="error"}'
 SENT = 'notifications_total{result="success"}'
+PAUSED, TRIPPED, SHUT = (f'held_back{{cause="{each}"}}' for each in ("paused", "tripped", "outside-window"))
 STANDBY = 'leader{instance="standby"}'
 BREACHES = {check: f'audit_breach{{cluster_queue="gpu",check="{check}"}}' for check in Check}
 FINDINGS = {kind: f'audit_findings{{kind="{kind}"}}' for kind in FindingKind if has_own_alert(kind)}
@@ -36,7 +37,16 @@ FINDINGS = {kind: f'audit_findings{{kind="{kind}"}}' for kind in FindingKind if 
 # In promtool's notation, with a sample each minute: "5+2x100" starts at 5 and adds 2 a hundred times.
 # An x with no number goes on to the end of the case.
 ZERO, ONE, NOW = "0x", "1x", "0+60x"
-HEALTHY = {"leader{}": ONE, STANDBY: ZERO, SWEPT: NOW, AUDITED: NOW, DUE: "20x"}
+HEALTHY = {
+    "leader{}": ONE,
+    STANDBY: ZERO,
+    SWEPT: NOW,
+    AUDITED: NOW,
+    DUE: "20x",
+    PAUSED: ZERO,
+    TRIPPED: ZERO,
+    SHUT: ZERO,
+}
 HEALTHY |= dict.fromkeys(("dry_run{}", FAILED, REFUSED, UNSENT, SENT, *BREACHES.values(), *FINDINGS.values()), ZERO)
 
 
@@ -58,6 +68,12 @@ CASES = {
     "a large backlog grows": ({DUE: "5000+10x200"}, "2h", "BacklogGrowing"),
     "a large backlog shrinks": ({DUE: "5000-10x200"}, "2h", None),
     "a small backlog grows": ({DUE: "0+1x200"}, "2h", None),
+    "a backlog grows in a pause": ({DUE: "5000+10x200", PAUSED: ONE}, "2h", None),
+    "a backlog grows between windows": ({DUE: "5000+10x200", SHUT: ONE}, "2h", None),
+    "a backlog grows behind the breaker": ({DUE: "5000+10x200", TRIPPED: ONE}, "2h", "BreakerTripped"),
+    "a slip was taken back at once": ({TRIPPED: "0 1 1 0x"}, "7m", None),
+    "a dry run would trip": ({"dry_run{}": ONE, TRIPPED: ONE}, "30m", None),
+    "a pause is old, and restarted once": ({PAUSED: "1x1297 stale _x4 1x"}, "25h", "PauseForgotten"),
     "a dry run is new": ({"dry_run{}": ONE, DUE: "5000+1x"}, "2h", None),
     "a dry run is old, and restarted once": (
         {"dry_run{}": "1x597 stale _x4 1x", DUE: "5000x597 stale _x4 5000x"},

@@ -28,7 +28,9 @@ def test_the_runbook_stops_it_through_a_helm_upgrade_shows_why_and_resumes(lab, 
         refused = follow(pause)
         assert (refused.status, "-on-call" in refused.stderr) == (1, True)
         role = f"{NAME}.{home}-on-call"
-        quietly("kubectl", "-n", home, "create", "rolebinding", "on-call", "--role", role, "--user", person.name, lab=lab)
+        quietly(
+            "kubectl", "-n", home, "create", "rolebinding", "on-call", "--role", role, "--user", person.name, lab=lab
+        )
         wait_for(lambda: follow(pause).status == 0, "the binding to take effect")
         assert daemon.terminate() == 0
 

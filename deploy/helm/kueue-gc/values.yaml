@@ -76,6 +76,8 @@ prometheusRule:
   # How old the last success may be. Keep each well above its schedule's period.
   maxSweepAgeSeconds: 3600
   maxAuditAgeSeconds: 3600
+  # A pause that lasts longer than this is taken to be forgotten.
+  maxPauseSeconds: 21600
   # Fewer due Workloads than this are no backlog.
   backlog: 1000
   # Added to every alert, for routing.

@@ -8,6 +8,7 @@
 {{- /* A new leader, or one failed sweep, leaves a gap in a gauge, which would restart an alert's clock. */}}
 {{- $due := printf `sum by (%s) (max by (%s, reason) (max_over_time(kueue_gc_workloads{%s,action="delete"}[10m]%%s)))` $cluster $cluster $ours }}
 {{- $dry := printf `min by (%s) (min_over_time(kueue_gc_dry_run{%s}[10m]))` $cluster $ours }}
+{{- $held := printf `max by (%s) (max_over_time(kueue_gc_held_back{%s,cause=~"%%s"}[%%s])) == 1` $cluster $ours }}
 
 {{- /* It starts from the leader, because a task that never succeeded has no timestamp to be old. */}}
 {{- define "kueue-gc.stale" -}}
@@ -44,10 +45,24 @@ sweep:
       {{ printf $due "" }} > {{ int $values.backlog }}
       and {{ printf $due "" }} > {{ printf $due " offset 30m" }}
       and {{ $dry }} == 0
+      unless {{ printf $held "paused|tripped|outside-window" "10m" }}
     for: 1h
     severity: warning
     summary: >-
       {{ $value }} Workloads are due, and they come faster than kueue-gc deletes them.
+  - alert: KueueGcBreakerTripped
+    expr: >-
+      {{ printf $held "tripped" "2m" }}
+      and {{ $dry }} == 0
+    for: 5m
+    severity: warning
+    summary: The breaker has tripped, so kueue-gc deletes nothing until the policy is taken back or approved.
+  - alert: KueueGcPauseForgotten
+    expr: >-
+      {{ printf $held "paused" "10m" }}
+    for: {{ int ($values.maxPauseSeconds | default 21600) }}s
+    severity: warning
+    summary: kueue-gc has been paused for a long time, and finished Workloads pile up.
   - alert: KueueGcDryRunLeftOn
     expr: >-
       {{ printf $due "" }} > {{ int $values.backlog }}

@@ -86,6 +86,16 @@ rules:
     verbs: [get, update]
 ---
 {{ include "kueue-gc.binding" $role }}
+{{- /* For pause, resume, approve and status. Whom to bind it to is the operator's choice. */}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "kueue-gc.metadata" (dict "root" . "name" (print $name "-on-call") "namespace" $config.leaderElection.namespace) }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote $config.leaderElection.name }}]
+    verbs: [get, update]
 {{- end }}
 {{- end }}
 
