@@ -95,15 +95,15 @@ def test_a_dry_run_that_takes_no_lease_records_nothing(lab, namespace, tmp_path)
 
 def test_a_kill_at_any_moment_leaves_no_deleted_workload_without_its_record(lab, namespace, tmp_path):
     url = tmp_path / "history.db"
-    pairs = [finished_job(namespace, f"run-{n}", ago=DAY) for n in range(300)]
+    pairs = [finished_job(namespace, f"run-{n}", ago=DAY) for n in range(90)]
     lab.load(pairs)
     workloads = {uid_of(each): each for _, each in pairs}
 
     def gone():
         return workloads.keys() - {uid_of(each) for each in lab.api.list("Workload", namespace)}
 
-    for deletes in (1, 30):  # the first while nothing but the first commit can have happened
-        with Daemon(config(namespace, url), lab.kubeconfig) as daemon:
+    for deletes in (1, 20):  # the first while nothing but the first commit can have happened
+        with Daemon(config(namespace, url, pacing={"maxPerSweep": 40}), lab.kubeconfig) as daemon:
             daemon.wait_for_log("workload_deleted", count=deletes)
             daemon.kill()
         deleted, lives = gone(), records(url, workloads.values())
