@@ -291,7 +291,10 @@ def test_the_word_and_labels_of_an_owner_that_is_deleted_at_once_count_whichever
     for step in (owner_goes, workload_goes) if owner_first else (workload_goes, owner_goes):
         step()
 
-    assert (process.life(workload).outcome, process.life(workload).labels) == (LifeOutcome.SUCCEEDED, {"team": "vision"})
+    assert (process.life(workload).outcome, process.life(workload).labels) == (
+        LifeOutcome.SUCCEEDED,
+        {"team": "vision"},
+    )
 
 
 def test_a_namespace_is_recorded_from_when_the_selector_takes_it_in(start):

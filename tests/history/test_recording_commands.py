@@ -84,6 +84,14 @@ def test_once_deletes_nothing_without_its_store(lab, namespace, tmp_path):
     assert len(lab.api.names("Workload", namespace)) == 1
 
 
+def test_the_daemon_deletes_nothing_without_its_store_and_starts_once_there_is_one(lab, namespace, tmp_path):
+    lab.load(finished_job(namespace, "due", ago=DAY))
+    with Daemon(config(namespace, tmp_path / "later" / "history.db", schedule="1s"), lab.kubeconfig) as daemon:
+        assert daemon.wait_for_log("sweep_finished")["outcomes"] == {"deferred": 1}
+        (tmp_path / "later").mkdir()
+        daemon.wait_for_log("workload_deleted")
+
+
 def test_a_dry_run_that_takes_no_lease_records_nothing(lab, namespace, tmp_path):
     lab.load(finished_job(namespace, "due", ago=DAY))
     election = {"enabled": True, "namespace": namespace}

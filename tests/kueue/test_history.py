@@ -18,8 +18,6 @@ from tests.lab.objects import KUEUE
 from tests.lab.product import Daemon, run
 from tests.lab.waiting import wait_for
 
-pytestmark = pytest.mark.timeout(600)
-
 URGENT = {"apiVersion": objects.KUEUE_API, "kind": "WorkloadPriorityClass", "metadata": {"name": "history"}, "value": 9}
 PREEMPTING = {"quota": states.ONE_CPU, "preemption": {"withinClusterQueue": "LowerPriority"}}
 CASES = {}
@@ -140,7 +138,9 @@ def elastic(kueue, namespace):
     let_run()
     for pod in pods:
         kueue.set_phase(pod, "Succeeded")
-    (second,) = (kueue.wait_condition(each, "Finished") for each in kueue.workloads_of(job) if name(each) != name(first))
+    (second,) = (
+        kueue.wait_condition(each, "Finished") for each in kueue.workloads_of(job) if name(each) != name(first)
+    )
     return since(first, "Admitted"), since(second, "Admitted"), since(second, "Finished")
 
 
@@ -190,7 +190,9 @@ def scene(kueue, tmp_path_factory):
         assert result.status == 0, result.stderr
         return result.json
 
-    records = sorted(ask("history", "--limit", "100")["workloads"], key=lambda each: (each["owner"], each["created_at"]))
+    records = sorted(
+        ask("history", "--limit", "100")["workloads"], key=lambda each: (each["owner"], each["created_at"])
+    )
     hours = {row["key"]["namespace"]: row["hours"]["cpu"] for row in ask("usage")["rows"]}
     return {
         key: SimpleNamespace(
@@ -217,9 +219,19 @@ def test_a_job_that_was_preempted_twice(scene):
     ran = sum(end - start for start, end in found.seen)
 
     assert spans(victim) == found.seen
-    assert [each["preempted_by"] for each in victim["runs"]] == [*(f"{p['namespace']}/{p['name']}" for p in preemptors), None]
-    assert (victim["outcome"], victim["evictions"], victim["labels"]) == ("succeeded", {"Preempted": 2}, {"team": "vision"})
-    assert (victim["run_seconds"], victim["wait_seconds"]) == (ran, found.seen[-1][1] - moment(victim["created_at"]) - ran)
+    assert [each["preempted_by"] for each in victim["runs"]] == [
+        *(f"{p['namespace']}/{p['name']}" for p in preemptors),
+        None,
+    ]
+    assert (victim["outcome"], victim["evictions"], victim["labels"]) == (
+        "succeeded",
+        {"Preempted": 2},
+        {"team": "vision"},
+    )
+    assert (victim["run_seconds"], victim["wait_seconds"]) == (
+        ran,
+        found.seen[-1][1] - moment(victim["created_at"]) - ran,
+    )
     assert (victim["removed_by"], victim["reason"]) == ("kueue-gc", "expired")
     assert found.deleted["Job/train"]["run_seconds"] == pytest.approx(ran, abs=2)  # Kueue rounds each of its two runs
 

@@ -306,4 +306,28 @@ GUARDS = (
         "tests/sweep/test_faults.py",
         "once and lasting_fault and 404",
     ),
+    Guard(
+        "no-record-no-delete",
+        "sweep/brakes/history.py",
+        " and version == workload.resource_version",
+        "",
+        "tests/history/test_recorder.py",
+        "the_gate_refuses",
+    ),
+    Guard(
+        "history-brake-in-once",
+        "app/once.py",
+        "[recording.brake, *brakes]",
+        "brakes",
+        "tests/history/test_recording_commands.py",
+        "once_deletes_nothing_without_its_store",
+    ),
+    Guard(
+        "history-brake-in-daemon",
+        "daemon/recording.py",
+        "return [HistoryBrake(self._recorder)]",
+        "return []",
+        "tests/history/test_recording_commands.py",
+        "daemon_deletes_nothing_without_its_store",
+    ),
 )
