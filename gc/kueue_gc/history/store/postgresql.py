@@ -21,6 +21,12 @@ from kueue_gc.history.store.tables import metadata
 
 _DEFAULTS = {"connect_timeout": 5, "application_name": "kueue-gc", "client_encoding": "utf8"}
 _MIGRATION_LOCK = int.from_bytes(b"kueue-gc")  # any number that other programs are unlikely to pick
+# A writer that is cut off must not leave its locks to the next leader.
+_START_WRITING = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
+# The planner cannot know that Workloads end soon after they start, so it would read and hash every record for a month's.
+_START_READING = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; " + "; ".join(
+    f"SET LOCAL {setting} = off" for setting in ("enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit")
+)
 _MAY_WRITE = """
 SELECT NOT pg_is_in_recovery() AND coalesce(
   has_table_privilege(to_regclass('workloads'), 'INSERT'), has_schema_privilege(current_schema(), 'CREATE'), false)
@@ -60,10 +66,7 @@ class PostgresqlBackend:
     @contextmanager
     def transaction(self, connection: Connection, writing: bool, limit: float | None) -> Iterator[None]:
         with self._hanging_up_after(limit, connection), connection.begin():
-            if writing:  # a writer that is cut off must not leave its locks to the next leader
-                start = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
-            else:
-                start = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL jit = off"
+            start = _START_WRITING if writing else _START_READING
             connection.exec_driver_sql(f"{start}; SET LOCAL lock_timeout = '{LOCK_WAIT}s'")
             yield
 

@@ -20,6 +20,7 @@ from kueue_gc.history.lives.life import Amount, Life, Run, Shrink
 from kueue_gc.history.query import RecordQuery
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.rows import read_lives
+from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import prunings, recordings, runs, workloads
 
 _FAR_FUTURE = 1e18
@@ -126,8 +127,8 @@ def _decoder(shape: Any) -> Callable[[str], Any]:
 def _narrowed(query: RecordQuery) -> Iterator[ColumnElement[bool]]:
     if query.name:
         yield (workloads.c.name == query.name) | (workloads.c.owner_name == query.name)
-    if query.clusters:  # as an expression, or SQLite would search by the index of removals and sort every record
-        yield workloads.c.cluster.concat("").in_(query.clusters)
+    if query.clusters:
+        yield Unindexed(workloads.c.cluster).in_(query.clusters)
     if query.namespaces and not any(map(is_glob, query.namespaces)):
         yield workloads.c.namespace.in_(query.namespaces)
     if query.outcomes:
@@ -136,14 +137,14 @@ def _narrowed(query: RecordQuery) -> Iterator[ColumnElement[bool]]:
 
 def _runs_to_count(query: RecordQuery) -> Select[Any]:
     life, copy, copy_run = workloads.alias("life"), workloads.alias("worker"), runs.alias("worker_run")
-    began = select(life.c.id).where(life.c.created_at + 0 < (math.inf if query.until is None else query.until))
+    began = select(life.c.id).where(Unindexed(life.c.created_at) < (math.inf if query.until is None else query.until))
     in_period = union_all(began.where(life.c.ended_at >= (query.since or 0)), began.where(life.c.ended_at.is_(None)))
     recorded_by_its_worker = exists().where(
         copy.c.name == workloads.c.name,
         copy.c.namespace == workloads.c.namespace,
         copy.c.worker_copy,
         copy.c.cluster != workloads.c.cluster,
-        copy.c.created_at + 0 <= func.coalesce(workloads.c.ended_at, _FAR_FUTURE),
+        Unindexed(copy.c.created_at) <= func.coalesce(workloads.c.ended_at, _FAR_FUTURE),
         func.coalesce(copy.c.ended_at, _FAR_FUTURE) >= workloads.c.created_at,
         copy_run.c.workload_id == copy.c.id,
     )

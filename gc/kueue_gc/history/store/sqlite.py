@@ -5,9 +5,12 @@ import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import Connection, NullPool, Table, create_engine
+from sqlalchemy import Connection, FunctionElement, NullPool, Table, create_engine
 from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.dml import Insert
 
 from kueue_gc.history.store.backend import LOCK_WAIT, NoStoreYet, StoreError
@@ -22,6 +25,17 @@ _PROBLEMS = {
     sqlite3.SQLITE_READONLY: _NOT_WRITABLE,
     sqlite3.SQLITE_CANTOPEN: "cannot be opened; check the permissions of the file and its folder",
 }
+
+
+class Unindexed(FunctionElement[Any]):
+    """A column that SQLite must not search by. It has no statistics, and would pick an index that matches every row."""
+
+    inherit_cache = True
+
+
+@compiles(Unindexed)
+def _compile_unindexed(element: Unindexed, compiler: SQLCompiler, **options: Any) -> str:
+    return ("+" if compiler.dialect.name == "sqlite" else "") + compiler.process(element.clauses, **options)
 
 
 class SqliteBackend:
@@ -40,7 +54,9 @@ class SqliteBackend:
         uri = f"{self._path.as_uri()}?mode={'rwc' if writing else 'ro'}"
 
         def open_file() -> sqlite3.Connection:
-            return sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT, isolation_level=None, check_same_thread=False)
+            file = sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT, isolation_level=None, check_same_thread=False)
+            file.execute("PRAGMA temp_store = MEMORY")  # the pod has no folder for temporary files
+            return file
 
         connection = create_engine("sqlite://", creator=open_file, poolclass=NullPool).connect()
         self._inode = self._path.stat().st_ino

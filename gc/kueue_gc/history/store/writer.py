@@ -13,6 +13,7 @@ from kueue_gc.history.lives.ledger import Present
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.rows import read_lives, run_rows, workload_row
+from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import deleting, prunings, recordings, runs, workloads
 
 T = TypeVar("T")
@@ -54,11 +55,10 @@ class StoreLedger:
         return found
 
     def load_named(self, namespace: str, name: str) -> list[Life]:
-        # The cluster is compared here, or SQLite might search by that index and read every record.
         query = select(workloads).where(workloads.c.name == name, workloads.c.namespace == namespace)
+        query = query.where(Unindexed(workloads.c.cluster) == self._cluster)
         with self._database.transaction() as connection:
-            rows = connection.execute(query).mappings()
-            return read_lives(connection, [row for row in rows if row["cluster"] == self._cluster])
+            return read_lives(connection, connection.execute(query).mappings().all())
 
     def save(self, lives: Collection[Life]) -> None:
         with self._database.transaction(writing=True) as connection:

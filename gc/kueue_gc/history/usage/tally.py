@@ -68,6 +68,8 @@ class Tally:
         places += [LABEL + label for label in self._labels]
         self._places = [places.index(key) for key in by]
         self._lives = 0
+        self._last_asked: object = None
+        self._last_row = UsageRow()
         self.rows: dict[Key, UsageRow] = defaultdict(UsageRow)
 
     def add(self, cluster: str, life: Life, now: float) -> None:
@@ -119,10 +121,12 @@ class Tally:
         return (self._row(cluster, life, run, None, day),)
 
     def _row(self, cluster: str, life: Life, run: Run, flavor: str | None, day: str) -> UsageRow:
-        values = [cluster or None, life.namespace, life.local_queue, run.cluster_queue, flavor, day, day[:7]]
-        values += map(life.labels.get, self._labels)
-        row = self.rows[tuple(map(values.__getitem__, self._places))]
-        if row.latest_life != self._lives:
-            row.latest_life = self._lives
-            row.workloads += 1
-        return row
+        asked = (self._lives, run.cluster_queue, flavor if self._by_flavor else None, day)
+        if asked != self._last_asked:  # most lives fall in one row
+            values = [cluster or None, life.namespace, life.local_queue, run.cluster_queue, flavor, day, day[:7]]
+            values += map(life.labels.get, self._labels)
+            self._last_asked, self._last_row = asked, self.rows[tuple(map(values.__getitem__, self._places))]
+            if self._last_row.latest_life != self._lives:
+                self._last_row.latest_life = self._lives
+                self._last_row.workloads += 1
+        return self._last_row
