@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from kueue_gc.app.cli import cli
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.lives.life import Amount, LifeOutcome, RemovedBy, Shrink
+from kueue_gc.history.timeline import steps
 from tests.history.stores import GIB, GPU, at, connect, fill, gpus, life, ran
 from tests.lab.product import run
 
@@ -47,7 +48,7 @@ def store(request, tmp_path_factory):
 def ask(url, *args, **env):
     """In this process, which is quicker. What `main` would turn into a line is raised."""
     env = {"KUEUE_GC_HISTORY__URL": url, "KUEUE_GC_CONFIG": None, **env}
-    with patch("kueue_gc.console.logs.configure_logs"):  # which would outlast the test
+    with patch("kueue_gc.app.history_options.gc"):  # which would outlast the test
         result = CliRunner().invoke(cli, args, env=env, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
@@ -73,6 +74,44 @@ def test_a_timeline_tells_the_whole_story(store):
         "2026-03-02 06:00:00 deleted by kueue-gc: expired",
     ]
     assert lines(ask(store, "history", "waits", "-n", "speech"))[-1] == "2026-03-04 00:00:00 waiting for 8h so far"
+
+
+@pytest.mark.parametrize(
+    ("one", "story"),
+    [
+        (life("a/b", ran(1, None)), ["admitted", "running for 9h so far"]),
+        (
+            life("a/b", ran(1, 2, ended_by=None, estimated=True),
+                 outcome=LifeOutcome.WAITING, ended_at=None, removed_at=None),
+            ["admitted", "stopped after running about 1h: nobody saw why", "waiting for 8h so far"],
+        ),
+        (
+            life("a/b", ran(1, 2, ended_by="PodsReadyTimeout"),
+                 outcome=LifeOutcome.CANCELLED, ended_at=at(5), removed_by=RemovedBy.OTHER),
+            ["admitted", "evicted after running 1h: PodsReadyTimeout", "cancelled after waiting 3h", "deleted not by"],
+        ),
+        (
+            life("a/b", ran(1, 2, unseen=True, estimated=True), ran(2, 4, ended_by=None, estimated=True),
+                 outcome=LifeOutcome.UNKNOWN),
+            ["ran unseen for 1h by Kueue's count", "admitted to gpu", "last seen how it ended is not known", "deleted"],
+        ),
+    ],
+)  # fmt: skip
+def test_a_timeline_says_what_is_not_known(one, story):
+    told = [f"{step.what} {step.detail}" for step in steps(one, at(10))][1:]
+    assert [line[: len(start)] for line, start in zip(told, story, strict=True)] == story
+
+
+def test_explain_turns_to_this_clusters_history_for_a_workload_that_is_gone(store, lab):
+    def explain(*args, cluster="prod"):
+        config = {"clusterName": cluster, "history": {"url": store}}
+        return run("explain", "vision/train", *args, config=config, kubeconfig=lab.kubeconfig)
+
+    record = explain("-o", "json").json
+    assert (record["gone"], record["removed_by"], record["reason"]) == (True, "kueue-gc", "expired")
+    assert lines(explain().stdout)[-1] == "2026-03-02 06:00:00 deleted by kueue-gc: expired"
+    elsewhere = explain(cluster="other")
+    assert (elsewhere.status, "there is no Workload vision/train" in elsewhere.stderr) == (1, True)
 
 
 def test_a_record_in_json_has_the_published_fields(store):

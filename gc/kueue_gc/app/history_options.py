@@ -1,5 +1,7 @@
 """The flags that `history` and `usage` share, and the query that they amount to."""
 
+import atexit
+import gc
 import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -34,9 +36,15 @@ def filter_options(command: Command) -> Command:
     return command
 
 
+def collect_garbage_rarely() -> None:
+    """Searching the libraries' objects for cycles, as they load and at exit, takes a seventh of a short command."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
 def reader_settings(options: Options) -> "Settings":
     """A reader sees every cluster of a store, so it need not name one as a writer must."""
-    return options.settings({"clusterName": "any"})
+    return options.load({"clusterName": "any"})
 
 
 def parse_query(options: Options, flags: Mapping[str, Any], now: float, zone: "ZoneInfo") -> "RecordQuery":

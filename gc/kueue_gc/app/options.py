@@ -45,12 +45,17 @@ class Options:
     namespaces: tuple[str, ...] = ()
 
     def settings(self, flags: Mapping[str, Any] | None = None) -> "Settings":
-        from kueue_gc.config.load import load_settings
         from kueue_gc.console.logs import configure_logs
 
-        settings = load_settings(self.config, os.environ, flags)
+        settings = self.load(flags)
         configure_logs(settings.log)
         return settings
+
+    def load(self, flags: Mapping[str, Any] | None = None) -> "Settings":
+        """For a command that logs nothing, and need not wait for the logging library to load."""
+        from kueue_gc.config.load import load_settings
+
+        return load_settings(self.config, os.environ, flags)
 
     def connect(self, settings: "Settings", on_page: "OnPage | None" = None) -> "Cluster":
         from kueue_gc.cluster.connection import connect

@@ -23,17 +23,17 @@ def check_store_url(url: str) -> None:
         raise ValueError("needs a file's path or a postgresql:// URL, on one line")
     if not is_postgresql(url):
         # Also what only looks like a URL or a connection string, which would become a file named after its password.
-        if re.match(r"[a-zA-Z][-+\w]*:|\w+=", url) or "://" in url:
+        if re.match(r"[-+\w]*:|\w+=", url) or "://" in url:
             raise ValueError("is neither a postgresql:// URL nor a file's path, such as /var/lib/kueue-gc/history.db")
         return
     try:
         parts = urlsplit(url)
-        good = parts.netloc.count("@") <= 1 and "@" not in parts.path + parts.fragment
-        good = good and all("=" in part or "@" not in part for part in parts.query.split("&"))
+        # An unescaped @ / ? or # in a password would move part of it to where a message may quote it.
+        good = parts.netloc.count("@") == url.count("@") <= 1
     except ValueError:
         good = False
     if not good:
-        raise ValueError("is not like postgresql://USER:PASSWORD@HOST/DATABASE; percent-encode @ / ? # in a password")
+        raise ValueError("is not like postgresql://USER:PASSWORD@HOST/DATABASE; percent-encode any other @ / ? or #")
 
 
 def _checked(url: SecretStr) -> SecretStr:

@@ -17,6 +17,7 @@ from kueue_gc.core.records import JOB, UNRECOGNISED, WORKLOAD, Kind
 from kueue_gc.doctor import dependency_checks as dependency_checks
 from kueue_gc.doctor import matching
 from kueue_gc.doctor.clock import check_clock
+from kueue_gc.doctor.history import check_history
 from kueue_gc.doctor.permissions import check_permissions, needs
 from kueue_gc.doctor.result import CheckResult, Grade, skipped
 
@@ -38,7 +39,12 @@ class _Version(msgspec.Struct, rename="camel"):
 
 def checkup(connect: Callable[[], Cluster], settings: Settings, policy: Policy, daemon: bool) -> list[CheckResult]:
     results = list(_check_cluster(connect, settings, policy, daemon))
-    return [*results, dependency_checks.check_metrics(settings), dependency_checks.check_slack(settings)]
+    return [
+        *results,
+        check_history(settings),
+        dependency_checks.check_metrics(settings),
+        dependency_checks.check_slack(settings),
+    ]
 
 
 def _check_cluster(

@@ -51,12 +51,16 @@ def steps(life: Life, now: float) -> Iterator[Step]:
     asked = amounts_text(Amount(resource, None, amount) for resource, amount in life.requests.items())
     yield Step(life.created_at, "created", f"{queue}, asking for {asked}" if life.requests else queue)
     waiting_since: float | None = life.created_at
+    until, running = life.known_until(now), False
     for run in life.runs:
-        yield from _run_steps(run, waiting_since)
+        running = run is life.runs[-1] and _lasted_to_the_end(run, life)
+        yield from _admission_steps(run, waiting_since)
+        if not (running or run.unseen):
+            yield _stop_step(run)
         waiting_since = None if run.unseen else run.ended_at
-    last, until = life.runs[-1] if life.runs else None, life.known_until(now)
-    running = last is not None and (last.ended_at is None or not (last.unseen or is_eviction(last.ended_by)))
-    since = last.admitted_at if last and running else waiting_since or until
+    since = (
+        life.runs[-1].admitted_at if running else (life.runs[-1].ended_at or until) if life.runs else life.created_at
+    )
     took = length_text(max(0, until - since))
     if life.outcome in (LifeOutcome.WAITING, LifeOutcome.RUNNING) and life.ended_at is None:
         yield Step(until, life.outcome.value, _with(f"for {took} so far", life.message))
@@ -71,7 +75,13 @@ def steps(life: Life, now: float) -> Iterator[Step]:
         yield Step(life.removed_at, "deleted", _with("by kueue-gc", life.reason) if ours else "not by kueue-gc")
 
 
-def _run_steps(run: Run, waiting_since: float | None) -> Iterator[Step]:
+def _lasted_to_the_end(run: Run, life: Life) -> bool:
+    if run.ended_at is None:
+        return True
+    return life.ended_at is not None and run.ended_at >= life.ended_at and not (run.unseen or is_eviction(run.ended_by))
+
+
+def _admission_steps(run: Run, waiting_since: float | None) -> Iterator[Step]:
     if run.unseen:
         took = length_text(run.seconds(run.admitted_at))
         yield Step(run.admitted_at, "ran unseen", f"for {took} by Kueue's count; when, and on what, is estimated")
@@ -83,13 +93,17 @@ def _run_steps(run: Run, waiting_since: float | None) -> Iterator[Step]:
     for shrink in run.shrinks:
         if run.ended_at is None or shrink.at < run.ended_at:
             yield Step(shrink.at, "shrank", f"to {amounts_text(shrink.usage)}")
-    if run.ended_at is not None and is_eviction(run.ended_by):
-        took = f"after running {length_text(run.seconds(run.ended_at))}"
-        if run.ended_by != "Preempted":
-            yield Step(run.ended_at, "evicted", f"{took}: {run.ended_by}")
-        else:
-            by = run.preempted_by or (run.preemptor_uid and f"the Workload with UID {run.preemptor_uid}")
-            yield Step(run.ended_at, "preempted", f"{took}, by {by}" if by else took)
+
+
+def _stop_step(run: Run) -> Step:
+    at = run.ended_at or run.admitted_at
+    took = f"after running {'about ' * run.estimated}{length_text(run.seconds(at))}"
+    if run.ended_by == "Preempted":
+        by = run.preempted_by or (run.preemptor_uid and f"the Workload with UID {run.preemptor_uid}")
+        return Step(at, "preempted", f"{took}, by {by}" if by else took)
+    return Step(
+        at, "evicted" if is_eviction(run.ended_by) else "stopped", _with(took, run.ended_by or "nobody saw why")
+    )
 
 
 def _with(text: str, more: str | None) -> str:

@@ -15,7 +15,7 @@ from kueue_gc.core.errors import ConfigError
 def explain(options: Options, workload: str, output: str, at: float | None, dumps: tuple[str, ...]) -> None:
     """Show why a job waits, and why its Workload goes or stays. Never writes.
 
-    NAME is the Workload's, or its owner's.
+    NAME is the Workload's, or its owner's. With history on, it also answers for a Workload that is gone.
 
     \b
     Examples:
@@ -23,7 +23,7 @@ def explain(options: Options, workload: str, output: str, at: float | None, dump
       kueue-gc explain job-train-1f3c2 -n team-a --at +7d
       kueue-gc explain team-a/job-train-1f3c2 --from-file dump.json
     """
-    from kueue_gc.app.explaining import read_explanation
+    from kueue_gc.app.explaining import NoSuchWorkloadError, read_explanation
     from kueue_gc.report.explain import write_explanation
 
     namespace, _, name = workload.rpartition("/")
@@ -32,7 +32,16 @@ def explain(options: Options, workload: str, output: str, at: float | None, dump
     if not (namespace and name) or "/" in namespace:
         raise ConfigError(f"{workload!r} does not name a Workload; write NAMESPACE/NAME")
 
-    entry = read_explanation(options, options.settings(), namespace, name, at, dumps)
+    settings = options.settings()
+    try:
+        entry = read_explanation(options, settings, namespace, name, at, dumps)
+    except NoSuchWorkloadError:
+        if settings.history.enabled and not dumps:
+            from kueue_gc.app.remembering import explain_from_history
+
+            if explain_from_history(settings, namespace, name, output):
+                return
+        raise
     if output == "json":
         click.echo(json.dumps(entry, indent=2))
     else:

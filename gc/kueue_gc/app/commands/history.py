@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from kueue_gc.app.history_options import filter_options, parse_query, reader_settings
+from kueue_gc.app.history_options import collect_garbage_rarely, filter_options, parse_query, reader_settings
 from kueue_gc.app.options import Options, common_options, output_option
 from kueue_gc.core.errors import ConfigError, OperationError
 
@@ -29,6 +29,7 @@ def history(options: Options, job: str | None, output: str, limit: int | None, *
     from itertools import chain
     from zoneinfo import ZoneInfo
 
+    collect_garbage_rarely()
     settings, now = reader_settings(options), time.time()
     zone = ZoneInfo(settings.time_zone)
     query = parse_query(options, filters, now, zone)

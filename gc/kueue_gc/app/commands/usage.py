@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from kueue_gc.app.history_options import filter_options, parse_query, reader_settings
+from kueue_gc.app.history_options import collect_garbage_rarely, filter_options, parse_query, reader_settings
 from kueue_gc.app.options import Options, common_options, output_option
 
 _DEFAULT_PERIOD = 30 * 86400
@@ -36,6 +36,7 @@ def usage(options: Options, output: str, by: tuple[str, ...], resource: str | No
 
     from kueue_gc.history.usage.keys import parse_keys
 
+    collect_garbage_rarely()
     settings, now = reader_settings(options), time.time()
     zone, keys = ZoneInfo(settings.time_zone), parse_keys(by)
     query = parse_query(options, filters, now, zone)

@@ -23,7 +23,7 @@ _DEFAULTS = {"connect_timeout": 5, "application_name": "kueue-gc", "client_encod
 _MIGRATION_LOCK = int.from_bytes(b"kueue-gc")  # any number that other programs are unlikely to pick
 # A writer that is cut off must not leave its locks to the next leader.
 _START_WRITING = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
-# The planner cannot know that Workloads end soon after they start, so it would read and hash every record for a month's.
+# The planner cannot know that Workloads end soon after they start, and would read all records for one month.
 _START_READING = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; " + "; ".join(
     f"SET LOCAL {setting} = off" for setting in ("enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit")
 )

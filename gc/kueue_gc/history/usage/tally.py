@@ -79,10 +79,10 @@ class Tally:
         for run in life.runs:
             self._add_hours(cluster, life, run, known_until)
             for row in self._rows_at(cluster, life, run, run.admitted_at):
-                # The place of an unseen run is a guess, and so is the wait on each side of it.
+                # A wait is a guess if it began with an estimated run's end, or ended with an unseen one's start.
                 if waiting_since is not None and not run.unseen:
                     row.waits.append(max(0.0, run.admitted_at - waiting_since))
-            waiting_since = None if run.unseen else run.ended_at
+            waiting_since = None if run.estimated else run.ended_at
         if life.evictions or len(life.runs) > 1 or is_eviction(life.runs[0].ended_by):
             self._add_evictions(cluster, life)
 

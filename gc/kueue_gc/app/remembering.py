@@ -1,0 +1,36 @@
+"""What `explain` says of a Workload that is gone."""
+
+import json
+import time
+from zoneinfo import ZoneInfo
+
+import click
+
+from kueue_gc.config.settings import Settings
+from kueue_gc.console.terminal import open_console, say
+from kueue_gc.core.errors import OperationError
+from kueue_gc.history.entries import SCHEMA, entry
+from kueue_gc.history.output import show_timelines
+from kueue_gc.history.query import RecordQuery
+from kueue_gc.history.store.backend import NoStoreYet
+from kueue_gc.history.store.reader import read_store
+
+
+def explain_from_history(settings: Settings, namespace: str, name: str, output: str) -> bool:
+    """Shows the newest record of that name in this cluster. False if there is none."""
+    query = RecordQuery(name=name, namespaces=(namespace,), clusters=(settings.cluster_name or "",))
+    try:
+        with read_store(settings.history, time.time()) as reader:
+            record = next(reader.newest(query), None)
+    except NoStoreYet:
+        return False
+    except OperationError as error:
+        raise OperationError(f"there is no Workload {namespace}/{name}, and no answer from {error}") from None
+    if record is None:
+        return False
+    if output == "json":
+        click.echo(json.dumps({"schema": SCHEMA, "gone": True, **entry(*record)}, indent=2))
+    else:
+        say(open_console(), "This Workload is gone. This is its record in history.", "dim")
+        show_timelines([record], ZoneInfo(settings.time_zone))
+    return True

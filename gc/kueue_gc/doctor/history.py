@@ -1,0 +1,43 @@
+"""The check of the history store. It creates and writes nothing."""
+
+import time
+from contextlib import closing
+
+from kueue_gc.config.settings import Settings
+from kueue_gc.core.durations import format_age
+from kueue_gc.core.errors import ConfigError, OperationError
+from kueue_gc.doctor.result import CheckResult, Grade
+
+_CHECK = "history"
+
+
+def check_history(settings: Settings) -> CheckResult:
+    if not settings.history.enabled:
+        return CheckResult(
+            _CHECK, Grade.SKIPPED, "history.url is not set, so a deleted Workload leaves only a log line"
+        )
+    try:
+        return CheckResult(_CHECK, Grade.OK, _describe_store(settings))
+    except (ConfigError, OperationError) as error:
+        fix = "Repair the store, or correct history.url. Until it can be written, nothing is deleted."
+        return CheckResult(_CHECK, Grade.PROBLEM, str(error), fix)
+
+
+def _describe_store(settings: Settings) -> str:
+    from kueue_gc.history.store.backend import NoStoreYet
+    from kueue_gc.history.store.database import Database
+    from kueue_gc.history.store.writer import StoreLedger, check_cluster_name
+
+    check_cluster_name(settings)
+    with closing(Database(settings.history.read_url, writer=False)) as database:
+        try:
+            until = StoreLedger(database, settings.cluster_name).recorded_until()
+        except NoStoreYet:
+            state = "`kueue-gc run` will create the store"
+        else:
+            recorded = (
+                "has not been recorded yet" if until is None else f"was recorded {format_age(time.time() - until)} ago"
+            )
+            state = f"this cluster {recorded}"
+        database.check_writable()
+        return f"{database.backend.name} can be written; {state}"
