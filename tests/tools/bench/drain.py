@@ -1,10 +1,14 @@
 """How fast a backlog drains on real Kueue, and what that does to the admission of new Jobs."""
 
+import os
+import ssl
 import time
+from contextlib import closing
+from http.client import HTTPSConnection
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from tests.lab.api import Api, ref
+from tests.lab.api import ref
 from tests.lab.kueue import kueue_lab
 from tests.lab.process import memory
 from tests.lab.product import run
@@ -38,28 +42,59 @@ def _load_jobs(lab, count):
     return workloads
 
 
-def throttle(figures):
-    """full throttle on 5,000 Workloads with Kueue stopped, against bare DELETEs"""
+def _bare_deletes(lab, workloads):
+    """The ceiling: no read, no body and no log, with one kept-alive connection for each worker."""
+    paths = iter([lab.api.path(*ref(each)) for each in workloads])
+    tls, headers = ssl.create_default_context(cafile=lab.ca_file), {"Authorization": f"Bearer {lab.token}"}
+
+    def work(_):
+        with closing(HTTPSConnection("127.0.0.1", lab.port, context=tls)) as connection:
+            for path in paths:
+                connection.request("DELETE", path, headers=headers)
+                response = connection.getresponse()
+                assert response.status == 200, response.read()
+                response.read()
+
+    with ThreadPoolExecutor(WORKERS) as pool:
+        list(pool.map(work, range(WORKERS)))
+
+
+def _cpu_of_children(action):
+    before = os.times()
+    action()
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
+
+
+def throttle(figures, count=1200):
+    """full throttle with Kueue stopped, against bare DELETEs; three pairs of drains for each run"""
     with _kueue_lab() as kueue:
         lab = kueue.lab
         kueue.stop()
-        workloads = _load_jobs(lab, 5000)
-        api = Api(lab.url, lab.ca_file, lab.token)
-
-        def bare():
-            with ThreadPoolExecutor(WORKERS) as pool:
-                list(pool.map(lambda each: api.delete(*ref(each)), workloads))
-
-        def rate(drain):
-            lab.load(workloads)
-            with Deletions(lab, len(workloads)) as deletions:
-                drain()
-            return deletions.per_second
-
-        rates = [(rate(bare), rate(lambda: _full_throttle(lab, len(workloads)))) for _ in figures.runs]
-    baseline = figures.show(f"bare DELETEs, {WORKERS} workers", [each[0] for each in rates], "/s")
-    ours = figures.show(f"kueue-gc, {WORKERS} workers", [each[1] for each in rates], "/s")
-    figures.target("our share of the bare rate", ours / baseline, at_least=0.75)
+        workloads = _load_jobs(lab, count)
+        lab.load(workloads)
+        planning = _cpu_of_children(lambda: run("run", "--once", "-o", "json", kubeconfig=lab.kubeconfig))
+        _bare_deletes(lab, workloads)  # to warm the API server up
+        rates, cpu, servers_cpu = {"bare": [], "ours": []}, [], {"bare": [], "ours": []}
+        drains = {
+            "bare": lambda: _bare_deletes(lab, workloads),
+            "ours": lambda: cpu.append(_cpu_of_children(lambda: _full_throttle(lab, count))),
+        }
+        for pair in range(3 * len(figures.runs)):
+            # They take turns to go first, so that a machine that drifts favours neither.
+            for who in sorted(drains, reverse=bool(pair % 2)):
+                lab.load(workloads)
+                with Deletions(lab, count, lambda: lab.pids) as deletions:
+                    drains[who]()
+                rates[who].append(deletions.per_second)
+                servers_cpu[who].append(sum(deletions.cpu_ms_each[name] for name in ("kube-apiserver", "etcd")))
+    figures.show(f"bare DELETEs, {WORKERS} workers, {count:,} Workloads", rates["bare"], "/s")
+    figures.show(f"kueue-gc, {WORKERS} workers", rates["ours"], "/s")
+    for who, each in servers_cpu.items():
+        figures.show(f"CPU of the API server and etcd for each delete: {who}", each, "ms", 1)
+    figures.show("our CPU for each delete, beyond a dry run's", [1000 * (s - planning) / count for s in cpu], "ms", 2)
+    shares = [ours / bare for ours, bare in zip(rates["ours"], rates["bare"], strict=True)]
+    figures.target("our share of the bare rate", figures.show("ours over bare, by pair", shares, "", 2), at_least=0.8)
 
 
 def against_kueues_retention(figures):
