@@ -8,8 +8,6 @@ from http.client import HTTPException
 
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
 
 from kueue_gc.api.client import Client, Request
 from kueue_gc.api.credentials import Credentials
@@ -155,9 +153,11 @@ def test_the_last_check_comes_after_connecting_and_can_stop_the_request(tmp_path
         (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n", [1, 1]),
         (b"HTTP/1.1 404 No\r\nContent-Length: 2\r\n\r\n{}", [1, 1]),
         (b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}", [1, 2]),
-        (b"HTTP/1.1 103 Early Hints\r\n\r\n", [1, 2]),
+        (b"HTTP/1.0 200 OK\r\nContent-Length: 2\r\n\r\n{}", [1, 2]),
+        (b"HTTP/1.1 204 No Content\r\n\r\n", [1, 1]),
+        (b"HTTP/1.1 103 Early Hints\r\n\r\n" + OK, [1, 1]),
     ],
-    ids=["whole", "chunked", "a refusal", "closing", "not the last word"],
+    ids=["whole", "chunked", "a refusal", "closing", "HTTP/1.0", "no body", "after a hint"],
 )
 def test_a_connection_is_used_again_after_a_whole_answer(first, seen):
     with Scripted(first) as server, endpoint_of(server) as endpoint:
@@ -202,14 +202,6 @@ def test_a_header_cannot_begin_another():
     with Scripted() as server, endpoint_of(server) as endpoint, pytest.raises(HTTPException):
         fetch(endpoint, [("Impersonate-User", "jo\r\nImpersonate-Group: system:masters")])
     assert server.seen == []
-
-
-@given(st.lists(st.sampled_from([0, 1, 1 << 18, (1 << 18) + 1]), max_size=3), st.sampled_from([1, 7, 1 << 20]))
-def test_gzip_is_unpacked_whole_in_bounded_pieces_however_it_arrives(sizes, step):
-    packed = b"".join(gzip.compress(b"x" * size, 1) for size in sizes)
-    pieces = list(transport._unzipped(packed[at : at + step] for at in range(0, len(packed), step)))
-    assert b"".join(pieces) == b"x" * sum(sizes)
-    assert all(0 < len(piece) <= 1 << 18 for piece in pieces)
 
 
 def endpoint_of(server):

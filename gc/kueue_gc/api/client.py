@@ -18,8 +18,9 @@ from kueue_gc.api.errors import ApiError, ClusterError, StoppedError, TooLargeEr
 from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.resources import Target
 from kueue_gc.web.dial import NotSentError
+from kueue_gc.web.response import Response
 from kueue_gc.web.tls import tls_failure
-from kueue_gc.web.transport import FAILURES, Response
+from kueue_gc.web.transport import FAILURES
 
 T = TypeVar("T")
 
@@ -124,7 +125,7 @@ class Client:
             with endpoint.request(request.method, path, headers, request.body, timeout, last_check) as response:
                 if not 200 <= response.status < 300:
                     raise self._refusal(request, response, b"".join(response.chunks()))
-                self.clock.observe(response.headers.get("Date"))
+                self.clock.observe(response.headers.get("date"))
                 yield response.chunks()
         except FAILURES as error:
             raise self._failure(request, error, timeout) from None

@@ -1,6 +1,7 @@
 """Where objects of a kind are on the API server."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import quote
 
 
@@ -24,6 +25,7 @@ class Resource:
         return Target(path, " ".join(filter(None, (str(self), name, namespace and f"in namespace {namespace}"))))
 
 
+@lru_cache(maxsize=256)  # each request has the same few steps, and one name
 def _escape(step: str) -> str:
     return quote(step, safe="") if step.strip(".") else step.replace(".", "%252E")
 

@@ -8,7 +8,7 @@ import socket
 import ssl
 import time
 from base64 import b64encode
-from http.client import HTTPException, HTTPResponse
+from http.client import HTTPException
 from typing import Any, cast
 
 import socks
@@ -16,7 +16,10 @@ from urllib3.util import wait_for_read
 from urllib3.util.ssltransport import SSLTransport
 
 from kueue_gc.web.addresses import Address
+from kueue_gc.web.response import Response
 from kueue_gc.web.tls import tls_failure
+
+_TLS_RECORD = 1 << 14  # bytes
 
 
 class NotSentError(OSError):
@@ -47,9 +50,6 @@ class _Reader(io.RawIOBase):
     def __init__(self, stream: _TimedSocket | SSLTransport) -> None:
         self._stream = stream
 
-    def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(self)
-
     def readable(self) -> bool:
         return True
 
@@ -71,13 +71,11 @@ class Channel:
         else:
             self._socket.raw = context.wrap_socket(self._socket.armed(), server_hostname=name)
 
-    def exchange(self, method: str, message: bytes, deadline: float) -> HTTPResponse:
+    def exchange(self, message: bytes, deadline: float) -> Response:
         """Sends a request, and reads its answer up to the body."""
         self._socket.deadline = deadline
         self._stream.sendall(message)
-        answer = HTTPResponse(_Reader(self._stream), method=method)  # type: ignore[arg-type]
-        answer.begin()
-        return answer
+        return Response(io.BufferedReader(_Reader(self._stream), _TLS_RECORD))
 
     @property
     def was_dropped(self) -> bool:
@@ -135,7 +133,7 @@ def _connect_to(found: tuple[Any, ...], timeout: float) -> socket.socket:
 def _tunnel(channel: Channel, server: Address, proxy: Address, deadline: float) -> None:
     login = f"Proxy-Authorization: {basic_auth(*proxy.login)}\r\n" if proxy.login else ""
     message = f"CONNECT {server.host_and_port} HTTP/1.1\r\nHost: {server.host_and_port}\r\n{login}\r\n"
-    status = channel.exchange("CONNECT", message.encode(), deadline).status
+    status = channel.exchange(message.encode(), deadline).status
     if status != 200:
         raise NotSentError(f"it answered {status}" + (", and wants a valid user and password" if status == 407 else ""))
 

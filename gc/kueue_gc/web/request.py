@@ -8,8 +8,9 @@ from pathlib import Path
 from kueue_gc.config.values import check_url
 from kueue_gc.web.addresses import Address
 from kueue_gc.web.dial import NotSentError
+from kueue_gc.web.response import Response
 from kueue_gc.web.tls import tls_context, tls_failure
-from kueue_gc.web.transport import FAILURES, Endpoint, Response
+from kueue_gc.web.transport import FAILURES, Endpoint
 
 
 class WebError(Exception):

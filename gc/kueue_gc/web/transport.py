@@ -4,8 +4,7 @@ A request is written once. Nothing here retries or follows a redirect: a DELETE 
 at its owner, and a redirect would take a token to whoever the answer names. One deadline covers connecting, the
 headers and the body.
 
-urllib3's pools are not used, because they cannot bound the headers or run a check between connecting and sending, and
-they took half of a delete's CPU time.
+urllib3's pools are not used, because they cannot bound the headers or run a check between connecting and sending.
 """
 
 import ssl
@@ -15,45 +14,17 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from http.client import HTTPException, HTTPResponse, IncompleteRead
-
-from urllib3.exceptions import InvalidHeader
-from urllib3.util import Retry
+from http.client import HTTPException
 
 from kueue_gc import __version__
 from kueue_gc.web.addresses import Address
 from kueue_gc.web.dial import Channel, basic_auth, dial
+from kueue_gc.web.response import Response
 
 Headers = Iterable[tuple[str, str]]  # a name may come more than once
 
 FAILURES = (OSError, HTTPException, zlib.error)  # all that a request can end in
 LONGEST_IDLE = 90.0  # seconds; a load balancer may forget a connection without a word
-_CHUNK = 1 << 18
-
-
-class Response:
-    def __init__(self, answer: HTTPResponse) -> None:
-        self._answer = answer
-        self.status, self.reason, self.headers = answer.status, answer.reason, answer.headers
-        self.frees_connection = False
-
-    @property
-    def retry_after(self) -> float | None:
-        try:
-            return Retry().parse_retry_after(self.headers.get("Retry-After", ""))
-        except (InvalidHeader, ValueError, OverflowError):
-            return None
-
-    def chunks(self) -> Iterator[bytes]:
-        """The body, as it arrives. One that was cut short raises."""
-        return _unzipped(self._as_sent()) if self.headers.get("Content-Encoding") == "gzip" else self._as_sent()
-
-    def _as_sent(self) -> Iterator[bytes]:
-        while chunk := self._answer.read1(_CHUNK):
-            yield chunk
-        if self._answer.length:
-            raise IncompleteRead(b"", self._answer.length)
-        self.frees_connection = not self._answer.will_close and self.status >= 200
 
 
 class Endpoint:
@@ -90,7 +61,7 @@ class Endpoint:
         response = None
         try:
             last_check()
-            response = Response(channel.exchange(method, message, deadline))
+            response = channel.exchange(message, deadline)
             yield response
         finally:
             if response and response.frees_connection:
@@ -131,20 +102,3 @@ class Endpoint:
                 channel.close()
             else:
                 self._idle.append((time.monotonic(), channel))
-
-
-def _unzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """In pieces of a bounded size. The gzip module would wait for a full buffer, and so hold back a watch's events."""
-    member = None
-    for chunk in chunks:
-        pending: bytes | None = chunk
-        while pending is not None:
-            if member is None or member.eof:
-                member = zlib.decompressobj(zlib.MAX_WBITS | 16)
-            piece = member.decompress(pending, _CHUNK)
-            rest = member.unused_data if member.eof else member.unconsumed_tail
-            pending = rest if rest or (len(piece) == _CHUNK and not member.eof) else None
-            if piece:
-                yield piece
-    if member and not member.eof:
-        raise IncompleteRead(b"")

@@ -3,9 +3,9 @@
 import os
 import ssl
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPSConnection
-from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 from tests.lab.api import ref
