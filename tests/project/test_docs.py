@@ -52,7 +52,8 @@ def test_the_metrics_are_listed_with_their_types_and_labels():
 
 def test_the_log_events_exist():
     source = "".join(path.read_text() for path in (ROOT / "gc").rglob("*.py"))
-    assert [row[0] for row in table("metrics.md", "Logs") if row[0].replace("`", '"') not in source] == []
+    events = [event for row in table("metrics.md", "Logs") for event in row[0].split(", ")]
+    assert [event for event in events if event.replace("`", '"') not in source] == []
 
 
 def examples():

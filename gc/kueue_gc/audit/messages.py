@@ -11,13 +11,12 @@ from kueue_gc.audit.rules.causes import WaitCause
 from kueue_gc.audit.rules.findings import Finding, FindingKind, by_kind
 from kueue_gc.audit.rules.queue_checks import Check
 from kueue_gc.audit.text import causes, counted, evidence, figure, headline, mean_wait, threshold
-from kueue_gc.console.text import printable
 from kueue_gc.core.durations import format_time
+from kueue_gc.slack.text import LONGEST_LINE, as_code
 
 LONGEST_MESSAGE = 4000  # Slack's advice; it splits or cuts a longer one
 _LONGEST_SECTION = 3400
 _LONGEST_NAME = 260
-_LONGEST_LINE = 700
 _MOST_QUEUES = 20  # in one audit that is sent whole
 _LABELS = {Check.PENDING: "Pending Workloads", Check.WAIT: "Longest wait", Check.QUOTA: "Quota reserved"}
 _TITLES = {
@@ -96,7 +95,7 @@ def _summary(title: str, names: Sequence[str], troubled: Sequence[QueueAudit]) -
     for check in Check:
         if breached := [queue for queue in troubled if check in queue.breaches]:
             worst = max(breached, key=lambda queue: queue.figures.values[check] or 0)
-            limit, name = threshold(worst, check), _code(worst.name, _LONGEST_NAME)
+            limit, name = threshold(worst, check), as_code(worst.name, _LONGEST_NAME)
             lines.append(f"• {_LABELS[check]}: up to *{figure(worst, check)}* (threshold {limit}) in {name}")
     waiting = sum((Counter(queue.waiting_by_cause or {}) for queue in troubled), Counter())
     if waiting:
@@ -110,15 +109,15 @@ def _counts(waiting: Counter[WaitCause]) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    codes = [_code(name, _LONGEST_NAME) for name in names]
-    shown = sum(length <= _LONGEST_LINE for length in accumulate(len(code) + 2 for code in codes))
+    codes = [as_code(name, _LONGEST_NAME) for name in names]
+    shown = sum(length <= LONGEST_LINE for length in accumulate(len(code) + 2 for code in codes))
     rest = f", and {len(names) - shown:,} more, which `kueue-gc audit` lists" if shown < len(names) else ""
     return ", ".join(codes[:shown]) + rest
 
 
 def audit_messages(audit: Audit, cluster: str | None) -> list[str]:
     """A whole audit, whatever its status. The queues in trouble come first, and are summed up if they are many."""
-    sections = ["\n".join([f"*{headline(audit)}*", *(_code(error) for error in audit.errors[:WORST_FEW])])]
+    sections = ["\n".join([f"*{headline(audit)}*", *(as_code(error) for error in audit.errors[:WORST_FEW])])]
     if loose := audit.loose_findings:
         sections.append(_section([f"*{AuditStatus.ALERT}* {_subject(None)}"], loose))
     footer = _footer(audit, cluster)
@@ -150,11 +149,11 @@ def _packed(sections: Sequence[str], footer: str) -> Iterator[tuple[str, range]]
 
 
 def _footer(audit: Audit, cluster: str | None) -> str:
-    return f"kueue-gc{f' on {_code(cluster, _LONGEST_NAME)}' if cluster else ''} at {format_time(audit.at)}"
+    return f"kueue-gc{f' on {as_code(cluster, _LONGEST_NAME)}' if cluster else ''} at {format_time(audit.at)}"
 
 
 def _subject(name: str | None) -> str:
-    return f"ClusterQueue {_code(name, _LONGEST_NAME)}" if name else "Kueue"
+    return f"ClusterQueue {as_code(name, _LONGEST_NAME)}" if name else "Kueue"
 
 
 def _figures(queue: QueueAudit) -> Iterator[str]:
@@ -163,7 +162,7 @@ def _figures(queue: QueueAudit) -> Iterator[str]:
         value = f"*{figure(queue, check)}*" if breached else figure(queue, check)
         behind = evidence(queue, check) if breached else None
         line = f"• {label}: {value} (threshold {threshold(queue, check)})"
-        yield f"{line} {_code(behind, _LONGEST_NAME)}" if behind else line
+        yield f"{line} {as_code(behind, _LONGEST_NAME)}" if behind else line
     if waiting := causes(queue):
         yield f"• Waiting: {waiting}"
     if mean := mean_wait(queue):
@@ -184,21 +183,12 @@ def _section(head: list[str], findings: Sequence[Finding]) -> str:
             shown = group[:examples]
             by_cause = Counter(each.cause for each in group if each.cause)
             lines.append(f"*{kind}* ({len(group):,})" + (f": {_counts(by_cause)}" if by_cause else ""))
-            lines += (f"• {_code(f'{each.object}: {each.detail}')}" for each in shown)
+            lines += (f"• {as_code(f'{each.object}: {each.detail}')}" for each in shown)
             if len(shown) < len(group):
                 lines.append(f"• {len(group) - len(shown):,} more, which `kueue-gc audit --all` lists")
             # Whole or not at all: a command that was cut short could name another object.
             if shown and "`" not in shown[0].advice:
-                lines.append(f"Next step{' for the first' if len(group) > 1 else ''}: {_code(shown[0].advice, None)}")
+                lines.append(f"Next step{' for the first' if len(group) > 1 else ''}: {as_code(shown[0].advice, None)}")
         if len(text := "\n".join(lines)) <= _LONGEST_SECTION:
             break
     return text
-
-
-def _code(text: str, longest: int | None = _LONGEST_LINE) -> str:
-    """Slack has no escape for a backtick, so it becomes a quote. It takes only these three entities."""
-    text = printable(text).replace("`", "'").replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    if longest and len(text) > longest:
-        text = text[:longest]
-        text = (text.rpartition("&")[0] if text.rfind("&") > text.rfind(";") else text) + "…"
-    return f"`{text}`"

@@ -2,15 +2,18 @@
 
 import threading
 from datetime import UTC, datetime
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from structlog.testing import capture_logs
 
 from kueue_gc.api.errors import ApiError
 from kueue_gc.cluster.lease import Elector
+from kueue_gc.sweep.brakes import assembly as assemblies
 from kueue_gc.sweep.brakes.brake import Brakes, HeldBackError
 from kueue_gc.sweep.brakes.breaker_brake import BreakerBrake, BreakerMemory
-from kueue_gc.sweep.brakes.notes import APPROVAL, BREAKER, PAUSE, RESUME, STATUS, Pause, Resume
+from kueue_gc.sweep.brakes.notes import APPROVAL, BREAKER, KEEPS_HISTORY, PAUSE, RESUME, STATUS, Pause, Resume
 from kueue_gc.sweep.brakes.own_lease import OwnLease, PauseBrake
 from tests.cluster.leases import MemoryLease
 from tests.core.planning import settings_of
@@ -194,3 +197,31 @@ def test_a_dry_run_says_that_it_would_trip_and_publishes_no_trip(scene):
     dry.look()
     assert BREAKER.key not in scene.lease.annotations
     assert "would trip" in STATUS.read(scene.lease.annotations).holding[0].detail
+
+
+@pytest.mark.parametrize(
+    ("is_daemon", "brakes", "clears"), [(True, {}, True), (False, {"maxDue": 99}, True), (False, {}, False)]
+)
+def test_a_single_sweep_without_a_breaker_does_not_clear_the_trip_of_a_daemon_that_is_down(
+    scene, is_daemon, brakes, clears
+):
+    scene.leader.judge(50)
+    scene.leader.elector.resign()
+    settings = settings_of(ARMED | {"brakes": brakes})
+    client = SimpleNamespace(clock=scene.time.clock, credentials=SimpleNamespace(namespace="kueue-gc"))
+    with patch.object(assemblies, "elector_for", lambda _, __, annotator: Elector(scene.lease, 15, annotator)):
+        assembly = assemblies.BrakeAssembly(client, settings, assemblies.BrakeFlags(), is_daemon)
+    successor = Brakes(assembly.brakes(client, settings))
+    assembly.follow(settings, successor.holding)
+    assert assembly.elector.campaign()
+    assert (successor.before_sweep(plan(50), threading.Event()) is None) is clears
+
+
+def test_the_lease_says_whether_the_daemon_that_leads_keeps_history(scene):
+    scene.leader.elector.resign()
+    recording = Replica(scene, history={"url": "history.db"})
+    scene.standby.look()
+    assert KEEPS_HISTORY.read(scene.lease.annotations)
+    recording.elector.resign()
+    assert scene.standby.look()
+    assert not KEEPS_HISTORY.read(scene.lease.annotations)
