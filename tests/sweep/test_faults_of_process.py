@@ -1,16 +1,21 @@
 """The collector, or the API server, is stopped or killed in the middle of a sweep."""
 
 import json
+import re
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import urllib3
 
 from tests.lab import product
 from tests.lab.api import ref
 from tests.lab.objects import job, workload
+from tests.lab.process import free_port, spawn
+from tests.lab.waiting import wait_for
 from tests.sweep.sweeping import DAY, exists, load_due, load_held, name_of, settings, sweep
 
 
@@ -106,3 +111,25 @@ def test_a_log_on_a_full_disk_stops_the_deletes_and_the_report_says_what_went(la
     gone = [name_of(each) for each in due if not exists(lab, each)]
     assert (result.returncode, len(gone)) == (1, 1)
     assert [each["name"] for each in json.loads(result.stdout)["workloads"] if each["outcome"] == "deleted"] == gone
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_daemon_whose_log_is_on_a_full_disk_deletes_nothing_and_counts_its_sweeps_as_errors(lab, namespace, tmp_path):
+    due = load_due(lab, namespace, 3)
+    address = f"127.0.0.1:{free_port()}"
+    (tmp_path / "config.yaml").write_text(json.dumps(settings(namespace, schedule="1s", metrics={"address": address})))
+    command = [product.COMMAND, "run", "--config", "config.yaml", "--kubeconfig", lab.kubeconfig]
+
+    def failed_twice():
+        with suppress(urllib3.exceptions.HTTPError):
+            text = urllib3.request("GET", f"http://{address}/metrics", retries=False).data.decode()
+            return re.search(r'sweeps_total{result="error"} ([2-9]|\d\d)', text)
+
+    with Path("/dev/full").open("w") as full:
+        child = spawn(command, cwd=tmp_path, env=product.environment(tmp_path), stderr=full)
+    try:
+        wait_for(failed_twice, "two sweeps that failed")
+    finally:
+        child.kill()
+        child.wait()
+    assert all(exists(lab, each) for each in due)

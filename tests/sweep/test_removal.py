@@ -17,7 +17,7 @@ def remove(errors=(), clock_set_back=0):
     plan = plan_of(finished_job("a", "x", ago("24h1m")))
     time, errors, steps = JumpingTime(plan.at - clock_set_back), list(errors), []
 
-    def read(_):
+    def read(*_):
         steps.append(("read", time.now - plan.at))
         return plan.inventory
 
