@@ -102,7 +102,7 @@ def _plan_and_sweep(
     done = itertools.count()
 
     def advance(*_: object) -> None:
-        progress.show("Deleting", next(done), total)
+        progress.show("Deleting", min(next(done), total), total)  # refusals do not count toward the cap
 
     if not settings.dry_run:
         advance()

@@ -43,6 +43,7 @@ class FreshEvidence:
         holds_by_label = any(hold.match.namespace_selector.terms for hold in policy.holds)
         self._namespace_max_age = 0.0 if holds_by_label else NAMESPACE_MAX_AGE
         self._namespaces: dict[str, tuple[float, Namespace | None]] = {}
+        self._namespaces_lock = threading.Lock()
         self._names: dict[tuple[Kind, str], Mapping[str, str]] = {}
         self._names_lock = threading.Lock()
 
@@ -69,7 +70,9 @@ class FreshEvidence:
             return {}
         now, known = self._monotonic(), self._namespaces.get(name)
         if known is None or now - known[0] >= max_age:
-            known = self._namespaces[name] = (now, get_record(self._client, NAMESPACE_QUERY, name))
+            read = (now, get_record(self._client, NAMESPACE_QUERY, name))
+            with self._namespaces_lock:  # another worker may have asked later, and been answered sooner
+                known = self._namespaces[name] = max(read, self._namespaces.get(name, read), key=lambda each: each[0])
         return {name: known[1]} if known[1] else {}
 
     def _owners(self, kind: Kind, workload: Workload, known: Mapping[str, Owner] | None = None) -> Listing:
