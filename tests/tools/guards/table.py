@@ -299,6 +299,22 @@ GUARDS = (
         "asks_the_servers_clock",
     ),
     Guard(
+        "check-before-sending",
+        "web/transport.py",
+        "            last_check()\n",
+        "",
+        "tests/api/test_transport.py",
+        "last_check",
+    ),
+    Guard(
+        "only-its-own-answer",
+        "web/transport.py",
+        "if response and response.frees_connection:",
+        "if response:",
+        "tests/api/test_transport.py",
+        "what_is_left",
+    ),
+    Guard(
         "404-of-that-object",
         "api/errors.py",
         "self.status == 404 and self.about == name",
