@@ -20,6 +20,7 @@ from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.versions import KueueDiscovery
 from kueue_gc.daemon.health import Probes
 from kueue_gc.daemon.metrics import Metrics
+from kueue_gc.sweep.kueue_strain import KueueStrain
 
 log = structlog.get_logger()
 
@@ -43,6 +44,7 @@ class Connection:
         self, credentials: Credentials, timeout: float, stop: threading.Event, metrics: Metrics, probes: Probes
     ) -> None:
         self._metrics, self._probes = metrics, probes
+        self.kueue_strain = KueueStrain(time.monotonic)
         self.client = Client(credentials, timeout, stop, self._count)  # for the Lease, and other routine requests
         self.listener = Relay()
         self._open()
@@ -72,7 +74,7 @@ class Connection:
 
     def _open(self) -> None:
         sweeps_client = replace(self.client, on_request=self._count_as_progress)
-        self._watches = Watches(Lists(sweeps_client, listener=self.listener))
+        self._watches = Watches(Lists(sweeps_client, listener=self.listener), on_change=self.kueue_strain.changed)
         discovery = KueueDiscovery(sweeps_client)
         self.for_sweeps = Cluster(sweeps_client, discovery, self._watches)
         self.for_audits = Cluster(self.client, discovery.using(self.client), self._watches)

@@ -101,7 +101,9 @@ class Daemon:
         settings = self._config.settings
         self._connection.set_timeout(settings.api.timeout)
         self._probes.longest_wait = settings.pacing.cooldown + settings.api.timeout
-        collector = Collector(self._connection.for_sweeps, settings, self._namespaces, self._brakes())
+        collector = Collector(
+            self._connection.for_sweeps, settings, self._namespaces, self._brakes(), self._connection.kueue_strain
+        )
         self._recording.configure(settings, collector.policy)
         self._collector = collector
         self._braking.follow(self._collector)

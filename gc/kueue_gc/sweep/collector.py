@@ -18,6 +18,7 @@ from kueue_gc.core.plan import Plan, make_plan
 from kueue_gc.sweep.brakes.brake import Brake, Brakes, HeldBackError
 from kueue_gc.sweep.brakes.causes import HeldBack, first_of
 from kueue_gc.sweep.clock import Clock
+from kueue_gc.sweep.kueue_strain import KueueStrain
 from kueue_gc.sweep.outcome import RemovalResult, SweepResult
 from kueue_gc.sweep.pacer import Pacer
 from kueue_gc.sweep.removal import Remover
@@ -48,13 +49,18 @@ class Swept(NamedTuple):
 
 class Collector:
     def __init__(
-        self, cluster: Cluster, settings: Settings, namespaces: tuple[str, ...] = (), brakes: Sequence[Brake] = ()
+        self,
+        cluster: Cluster,
+        settings: Settings,
+        namespaces: tuple[str, ...] = (),
+        brakes: Sequence[Brake] = (),
+        kueue_strain: KueueStrain | None = None,
     ) -> None:
         self.brakes = Brakes(brakes)
         self.cluster, self.settings = cluster, settings
         self.policy = to_policy(settings, namespaces)
         self.clock = Clock(now=cluster.client.clock.now)
-        self.pacer = Pacer(settings.pacing, self.clock)
+        self.pacer = Pacer(settings.pacing, self.clock, kueue_strain)
         self._failed: set[str] = set()
 
     def plan(self) -> LivePlan:
