@@ -68,6 +68,14 @@ groups:
     annotations:
       summary: '{{ $value | printf "%.0f" }} Workloads are due, but kueue-gc is in a dry run.'
       runbook_url: docs/runbook.md#kueuegcdryrunlefton
+  - alert: KueueGcHistoryBehind
+    expr: max by (cluster, job) (max_over_time(kueue_gc_history_lag_seconds{job="kueue-gc"}[3m])) > 60
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: kueue-gc cannot record history, so jobs may go unrecorded, and deletes wait.
+      runbook_url: docs/runbook.md#kueuegchistorybehind
   - alert: KueueGcConfigRefused
     expr: sum by (cluster, job) (increase(kueue_gc_config_reloads_total{job="kueue-gc",result="error"}[1h])) > 0
     labels:

@@ -63,6 +63,9 @@ class Pod:
 
 
 def _files(lab, namespace, volume):
+    if "persistentVolumeClaim" in volume:
+        lab.api.get("PersistentVolumeClaim", namespace, volume["persistentVolumeClaim"]["claimName"])
+        return {}
     if "configMap" in volume:
         return lab.api.get("ConfigMap", namespace, volume["configMap"]["name"])["data"]
     data = lab.api.get("Secret", namespace, volume["secret"]["secretName"])["data"]

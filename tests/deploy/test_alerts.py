@@ -30,6 +30,7 @@ REFUSED = 'config_reloads_total{result="error"}'
 UNSENT = 'notifications_total{result="error"}'
 SENT = 'notifications_total{result="success"}'
 PAUSED, TRIPPED, SHUT = (f'held_back{{cause="{each}"}}' for each in ("paused", "tripped", "outside-window"))
+LAG = "history_lag_seconds{}"
 STANDBY = 'leader{instance="standby"}'
 BREACHES = {check: f'audit_breach{{cluster_queue="gpu",check="{check}"}}' for check in Check}
 FINDINGS = {kind: f'audit_findings{{kind="{kind}"}}' for kind in FindingKind if has_own_alert(kind)}
@@ -47,7 +48,9 @@ HEALTHY = {
     TRIPPED: ZERO,
     SHUT: ZERO,
 }
-HEALTHY |= dict.fromkeys(("dry_run{}", FAILED, REFUSED, UNSENT, SENT, *BREACHES.values(), *FINDINGS.values()), ZERO)
+HEALTHY |= dict.fromkeys(
+    ("dry_run{}", LAG, FAILED, REFUSED, UNSENT, SENT, *BREACHES.values(), *FINDINGS.values()), ZERO
+)
 
 
 # How the series differ from healthy ones (None: absent), the time to look, and the only alert that fires then.
@@ -81,6 +84,8 @@ CASES = {
         "DryRunLeftOn",
     ),
     "a dry run is old, with little to collect": ({"dry_run{}": ONE}, "25h", None),
+    "history stays behind": ({LAG: "0+60x30"}, "10m", "HistoryBehind"),
+    "history was behind for two minutes": ({LAG: "0 60 120 0x20"}, "8m", None),
     "a config was refused": ({REFUSED: "0 0 1x200"}, "5m", "ConfigRefused"),
     "a config was refused long ago": ({REFUSED: "0 0 1x200"}, "2h", None),
     "no post gets through": ({UNSENT: "0+1x60"}, "45m", "SlackFailing"),

@@ -37,6 +37,23 @@ slack:
   existingSecret: ""
   key: webhook-url
 
+# A record of every Workload, which outlives its delete (docs/history.md). Choose one of the two stores.
+history:
+  # SQLite on a volume, for one replica. Uninstalling keeps the claim.
+  persistence:
+    enabled: false
+    # A million records take about 1Gi.
+    size: 5Gi
+    # Empty means the cluster's default. It must be block storage, not NFS or the like.
+    storageClass: ""
+    accessMode: ReadWriteOnce
+    annotations: {}
+    # A claim of yours, in place of the chart's.
+    existingClaim: ""
+  # PostgreSQL: a Secret of yours, in the release's namespace, that holds its URL. Needs config.clusterName.
+  existingSecret: ""
+  key: url
+
 serviceAccount:
   create: true
   # Empty means the release's full name.
@@ -98,7 +115,7 @@ networkPolicy:
   enabled: false
   # The peers that may reach the metrics port. Empty means any. No other port is open.
   from: []
-  # Egress rules. Empty leaves egress open; a list must allow the API server, and DNS and Slack if you use them.
+  # Egress rules. Empty leaves egress open; a list must allow the API server, and DNS, Slack and PostgreSQL if you use them.
   egress: []
 
 podDisruptionBudget:

@@ -71,6 +71,13 @@ sweep:
     severity: info
     summary: >-
       {{ $value }} Workloads are due, but kueue-gc is in a dry run.
+  - alert: KueueGcHistoryBehind
+    # Over a window, because a restart sets the lag back to nothing.
+    expr: >-
+      max by ({{ $cluster }}, job) (max_over_time(kueue_gc_history_lag_seconds{ {{- $ours }}}[3m])) > 60
+    for: 5m
+    severity: warning
+    summary: kueue-gc cannot record history, so jobs may go unrecorded, and deletes wait.
   - alert: KueueGcConfigRefused
     expr: >-
       sum by ({{ $cluster }}, job) (increase(kueue_gc_config_reloads_total{ {{- $ours }},result="error"}[1h])) > 0

@@ -30,6 +30,8 @@ text, and each key that they depend on is written out, so they cannot disagree w
 {{- $_ := set $config "slack" (set $slack "webhookUrlFile" "/var/run/kueue-gc/slack/webhook-url") }}
 {{- end }}
 
+{{- include "kueue-gc.setHistory" (list . $config) }}
+
 {{- $secure := $config.audit.metricsUrl | default "" | lower | hasPrefix "https:" }}
 {{- if and .Values.kueueMetricsReader.enabled $secure (not $config.audit.metricsTokenFile) }}
 {{- $_ := set $config.audit "metricsTokenFile" "/var/run/secrets/kubernetes.io/serviceaccount/token" }}

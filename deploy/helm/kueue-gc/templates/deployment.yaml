@@ -9,6 +9,13 @@
 {{- end }}
 {{- $restartOn := .Values.restartOnConfigChange | default false | ternary $config (pick $config "dryRun" "metrics" "leaderElection") }}
 {{- $checksum := dict "checksum/config" (toJson $restartOn | sha256sum) }}
+{{- $history := include "kueue-gc.history" . | fromYaml }}
+{{- $onFile := include "kueue-gc.historyFile" $config }}
+{{- $security := deepCopy (.Values.podSecurityContext | default dict) }}
+{{- if and $onFile $security.runAsGroup }}
+{{- /* A new volume belongs to root. */}}
+{{- $_ := merge $security (dict "fsGroup" $security.runAsGroup "fsGroupChangePolicy" "OnRootMismatch") }}
+{{- end }}
 {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
 {{- with .Values.image.digest }}
 {{- $image = printf "%s@%s" $.Values.image.repository . }}
@@ -19,11 +26,16 @@ kind: Deployment
 spec:
   replicas: {{ .Values.replicaCount }}
   strategy:
+    {{- if $onFile }}
+    {{- /* A new pod could not attach the volume while the old one has it. */}}
+    type: Recreate
+    {{- else }}
     {{- /* Without a Lease, the old pod is told to stop before the new one is made. */}}
     type: RollingUpdate
     rollingUpdate:
       maxSurge: {{ $config.leaderElection.enabled | ternary 1 0 }}
       maxUnavailable: {{ $config.leaderElection.enabled | ternary 0 1 }}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "kueue-gc.selectorLabels" . | nindent 6 }}
@@ -39,7 +51,7 @@ spec:
       {{- /* A Service named kueue-gc would inject variables that look like settings. */}}
       enableServiceLinks: false
       securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+        {{- toYaml $security | nindent 8 }}
       {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
       {{- with get $.Values $key }}
       {{- dict $key . | toYaml | nindent 6 }}
@@ -76,6 +88,14 @@ spec:
               mountPath: /var/run/kueue-gc/slack
               readOnly: true
             {{- end }}
+            {{- if $history.persistence.enabled }}
+            - name: history
+              mountPath: /var/lib/kueue-gc
+            {{- else if $history.existingSecret }}
+            - name: history
+              mountPath: /var/run/kueue-gc/history
+              readOnly: true
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -90,6 +110,18 @@ spec:
             items:
               - key: {{ quote $.Values.slack.key }}
                 path: webhook-url
+        {{- end }}
+        {{- if $history.persistence.enabled }}
+        - name: history
+          persistentVolumeClaim:
+            claimName: {{ include "kueue-gc.historyClaim" . | quote }}
+        {{- else if $history.existingSecret }}
+        - name: history
+          secret:
+            secretName: {{ quote $history.existingSecret }}
+            items:
+              - key: {{ quote $history.key }}
+                path: url
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
