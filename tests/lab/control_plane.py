@@ -24,7 +24,7 @@ from tests.lab.storage import Storage
 from tests.lab.tools import tool
 from tests.lab.waiting import wait_for
 
-CONTROLLERS = ("garbagecollector", "job", "cronjob", "namespace", "statefulset")
+CONTROLLERS = ("garbagecollector", "job", "cronjob", "namespace", "statefulset", "ttl-after-finished")
 PRODUCT_USER = "kueue-gc"
 _ADMIN_USER = "lab-admin"
 _RBAC = "rbac.authorization.k8s.io"

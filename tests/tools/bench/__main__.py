@@ -5,7 +5,7 @@ import os
 import sys
 import time
 
-from tests.tools.bench import drain, shapes, size, steady, store
+from tests.tools.bench import drain, recording, shapes, size, steady, store
 from tests.tools.bench.figures import Figures
 
 BENCHMARKS = {
@@ -17,6 +17,8 @@ BENCHMARKS = {
     "size": size.up_to_50k,
     "replayed": size.replayed_250k,
     "steady": steady.steady,
+    "history-drain": recording.drain,
+    "history-memory": recording.at_rest,
     "store": store.at_a_million,
 }
 

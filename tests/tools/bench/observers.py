@@ -24,7 +24,7 @@ def cpu_seconds(pid=None):
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
-def _watch(lab, kind, namespace=None, accept="application/json"):
+def watch(lab, kind, namespace=None, accept="application/json"):
     """Each line of a watch from now on."""
     path = lab.api.path(kind, namespace)
     version = lab.api.request("GET", path, limit=1)["metadata"]["resourceVersion"]
@@ -43,7 +43,7 @@ class Deletions:
     def __init__(self, lab, count, programs=dict):
         self._times, self._count = [], count
         self._programs, self._cpu = programs, []  # a function that gives pids by name; their CPU at each end
-        self._lines = _watch(lab, "Workload", accept="application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+        self._lines = watch(lab, "Workload", accept="application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
 
     def __enter__(self):
         threading.Thread(target=self._follow, daemon=True).start()
@@ -90,7 +90,7 @@ class Admissions:
     def probing(self, when):
         """Gives a list that fills with seconds, for the Jobs that are submitted while `when()` holds."""
         latencies, done = [], threading.Event()
-        lines = _watch(self._kueue.lab, "Job", self._namespace)
+        lines = watch(self._kueue.lab, "Job", self._namespace)
 
         def probe():
             while not done.wait(0.25):

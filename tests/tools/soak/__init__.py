@@ -3,4 +3,5 @@
 lives   what happens to each Job, and the record that is kept of it
 chaos   the daemon behind the fault proxy
 judge   the counts, from that record and the API server's audit log; it never asks the product
+hours   the judge's own sum of quota held, and what history makes of the same Jobs
 """

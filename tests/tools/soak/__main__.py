@@ -7,13 +7,16 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from datetime import UTC, datetime
 
 from tests.lab.api import Api
 from tests.lab.control_plane import PRODUCT_USER
 from tests.lab.kueue import kueue_lab
+from tests.lab.objects import timestamp
+from tests.lab.postgres import Postgres
 from tests.lab.proxy import Proxy
 from tests.lab.tools import Unavailable
-from tests.tools.soak import judge
+from tests.tools.soak import hours, judge
 from tests.tools.soak.chaos import Chaos
 from tests.tools.soak.lives import FATES, Life, poll
 
@@ -99,7 +102,25 @@ def soak(kueue, chaos, options):
     return records
 
 
-def report(kueue, chaos, records, options):
+def judge_history(chaos, meter, deleted):
+    """Its problems. It prints the hours."""
+    until = int(time.time())
+    chaos.stop()
+    history = chaos.ask("history", "--limit", str(10 * len(meter.runs) + 1))["workloads"]
+    rows = chaos.ask("usage", "--by", "cluster", "--until", timestamp(datetime.fromtimestamp(until, UTC)))["rows"]
+    recorded, estimated = (sum(row[field].get("cpu", 0) for row in rows) for field in ("hours", "estimated_hours"))
+    measured = meter.cpu_hours(until)
+    print(
+        f"CPU-hours: {measured:.4f} by the judge, {recorded:.4f} in history ({recorded / measured - 1:+.2%}),", end=" "
+    )
+    print(f"{estimated / (recorded or 1):.2%} of them estimated; {len(history)} records of {len(meter.runs)} Workloads")
+    return {
+        "not one record": hours.without_one_record(deleted, history),
+        "hours off": hours.hours_that_differ(measured, recorded),
+    }
+
+
+def report(kueue, chaos, meter, records, options):
     """Prints the counts, and gives whether the soak passed."""
     jobs, pods, workloads = (kueue.api.list(kind) for kind in ("Job", "Pod", "Workload"))
     deleted, wrong = judge.writes(records, kueue.lab.audit.requests(user=PRODUCT_USER))
@@ -108,6 +129,7 @@ def report(kueue, chaos, records, options):
         "wrongly deleted": wrong,
         "Jobs disturbed": judge.disturbed(records, jobs, pods, workloads),
         "left behind": judge.left_behind(records, workloads),
+        **judge_history(chaos, meter, deleted),
     }
     for what, lines in problems.items():
         for line in lines[:_SHOWN]:
@@ -129,9 +151,11 @@ def main():
         with (
             kueue_lab() as kueue,
             Proxy(kueue.lab) as proxy,
-            Chaos(proxy, options.seed, dry_run=options.sabotage == "no-deletes") as chaos,
+            Postgres() as postgres,
+            Chaos(proxy, postgres, options.seed, dry_run=options.sabotage == "no-deletes") as chaos,
         ):
-            return 0 if report(kueue, chaos, soak(kueue, chaos, options), options) else 1
+            meter = hours.Meter().follow(kueue.lab)
+            return 0 if report(kueue, chaos, meter, soak(kueue, chaos, options), options) else 1
     except Unavailable as reason:
         return f"the soak cannot run here: {reason}"
     except KeyboardInterrupt:

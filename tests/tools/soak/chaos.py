@@ -7,10 +7,11 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 
-from tests.lab.product import Daemon
+from tests.lab.product import Daemon, run
 from tests.lab.proxy import Proxy
 
 CONFIG = {
+    "clusterName": "soak",
     "schedule": "1s",
     "retention": {"afterFinished": "0s"},
     "orphans": {"after": "0s"},
@@ -36,15 +37,17 @@ _ON_WATCHES = {
 # With only the Jobs' watch at fault, the daemon sees new Workloads without their owners: orphans, it would seem.
 _WATCHES = ("", "/jobs$", "/workloads$")
 _KILL = "kill -9"
-FAULTS = (*_ON_REQUESTS, *_ON_WATCHES, _KILL)
+_STORE_AWAY, _KILL_IN_OUTAGE = "store away", "kill -9 while the store is away"
+FAULTS = (*_ON_REQUESTS, *_ON_WATCHES, _KILL, _STORE_AWAY, _KILL_IN_OUTAGE)
 
 
 class Chaos:
     """`suffered` counts the faults that struck something. `crashes` holds the logs of daemons that ended unasked."""
 
-    def __init__(self, proxy, seed, dry_run=False):
+    def __init__(self, proxy, postgres, seed, dry_run=False):
         self._proxy, self._chance = proxy, random.Random(f"faults {seed}")
-        self._config = CONFIG | {"dryRun": dry_run}
+        self._postgres = postgres
+        self._config = CONFIG | {"dryRun": dry_run, "history": {"url": postgres.database()}}
         self._stack = ExitStack()
         self.suffered, self.crashes = Counter(dict.fromkeys(FAULTS, 0)), []
 
@@ -69,6 +72,15 @@ class Chaos:
             self.crashes.append(f"status {self._daemon.status}: {self._daemon.stderr[-2000:]}")
             self._start()
 
+    def stop(self):
+        """Ends the daemon as Kubernetes would, so that what it has seen is in the store."""
+        if status := self._daemon.terminate():
+            self.crashes.append(f"status {status} after SIGTERM: {self._daemon.stderr[-2000:]}")
+
+    def ask(self, *args):
+        """The JSON of a command that reads the store."""
+        return run(*args, "-o", "json", config=self._config).json
+
     def _strike(self, fault, seconds, stop):
         chance, proxy = self._chance, self._proxy
         if fault in _ON_REQUESTS:
@@ -78,8 +90,15 @@ class Chaos:
         elif fault in _ON_WATCHES:
             self.suffered[fault] += _ON_WATCHES[fault](proxy, chance.choice(_WATCHES))
             stop.wait(seconds)
-        else:
+        elif fault == _KILL:
             self._kill(seconds)
+        else:
+            self._postgres.stop()
+            stop.wait(seconds)
+            if fault == _KILL_IN_OUTAGE and self._daemon.kill() == -signal.SIGKILL:
+                self._start()
+            self._postgres.start()
+            self.suffered[fault] += 1
 
     def _kill(self, seconds):
         """Between a delete and its answer, if one comes in time."""

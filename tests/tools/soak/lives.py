@@ -95,7 +95,7 @@ class Life:
         self._remove("Background")
         self._wait_no_pods()
 
-    def from_job_uid_label(self):
+    def cut_loose(self):
         self._remove("Orphan")
 
     def make_again(self):

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.lab.audit_log import Seen
-from tests.lab.objects import KUEUE
-from tests.tools.soak import judge
+from tests.lab.objects import KUEUE, status_condition
+from tests.tools.soak import hours, judge
 
 JOB = {"metadata": {"uid": "job", "generation": 2}}
 
@@ -61,3 +61,19 @@ def test_a_job_is_disturbed_if_it_is_not_as_the_soak_left_it(kept, job, pod, wor
 )
 def test_only_garbage_that_is_still_there_is_left_behind(free_at, workloads, count):
     assert len(judge.left_behind([record(free_at)], map(part, workloads))) == count
+
+
+@pytest.mark.parametrize(("removed_by", "wrong"), [([], 1), (["kueue-gc"], 0), (["other"], 1), (["kueue-gc"] * 2, 1)])
+def test_a_deleted_workload_needs_exactly_one_record_that_says_who_deleted_it(removed_by, wrong):
+    history = [{"namespace": "a", "name": "job-train", "removed_by": each} for each in removed_by]
+    assert len(hours.without_one_record({("a", "job-train")}, history)) == wrong
+
+
+def test_the_meter_sums_runs_that_ended_and_those_that_last():
+    meter, midnight = hours.Meter(), 1767225600
+    for uid, admitted, hour in (("a", True, 0), ("a", False, 2), ("a", True, 3), ("b", True, 9)):
+        status = {"conditions": [status_condition("Admitted", admitted, at=f"2026-01-01T0{hour}:00:00Z")]}
+        meter.see({"type": "MODIFIED", "object": {"metadata": {"uid": uid}, "status": status}}, now=None)
+
+    assert meter.cpu_hours(midnight + 10 * 3600) == 2 + 7 + 1
+    assert [len(hours.hours_that_differ(10, recorded)) for recorded in (9.8, 9.95, 10.05, 10.2)] == [1, 0, 0, 1]

@@ -1,0 +1,64 @@
+"""The judge's own account of who held quota when, from a watch that meets no faults, and history held against it."""
+
+import json
+import threading
+import time
+from collections import Counter
+from datetime import datetime
+
+from tests.tools.bench.observers import watch
+
+TOLERANCE = 0.01
+
+
+def _seconds(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+class Meter:
+    """Every Workload of the soak holds one CPU while it is admitted."""
+
+    def __init__(self):
+        self.runs = {}  # the end of each, or None, by UID and start
+
+    def follow(self, lab):
+        def read(lines):
+            for line in lines:
+                self.see(json.loads(line), time.time())
+
+        threading.Thread(target=read, args=(watch(lab, "Workload"),), daemon=True).start()
+        return self
+
+    def see(self, event, now):
+        metadata, status = event["object"]["metadata"], event["object"].get("status", {})
+        times = {(c["type"], c["status"]): _seconds(c["lastTransitionTime"]) for c in status.get("conditions", [])}
+        runs = self.runs.setdefault(metadata["uid"], {})
+        if start := times.get(("Admitted", "True")):
+            runs.setdefault(start, None)
+        ends = [times.get(("Admitted", "False")), times.get(("Finished", "True"))]
+        ends += [_seconds(metadata["deletionTimestamp"])] if "deletionTimestamp" in metadata else []
+        ends += [int(now)] if event["type"] == "DELETED" else []
+        for start, end in runs.items():
+            runs[start] = end or min(filter(None, ends), default=None)
+
+    def cpu_hours(self, until):
+        runs = [run for each in list(self.runs.values()) for run in list(each.items())]
+        return sum(max(0, min(end or until, until) - start) for start, end in runs) / 3600
+
+
+def without_one_record(deleted, history):
+    """`deleted` has namespaces and names, and `history` is the list that `kueue-gc history` gives."""
+    counts = Counter((each["namespace"], each["name"]) for each in history)
+    ours = {(each["namespace"], each["name"]) for each in history if each["removed_by"] == "kueue-gc"}
+    return [
+        f"{'/'.join(key)}: {counts[key]} records"
+        + ("" if key in ours else ", none of which says that kueue-gc deleted it")
+        for key in sorted(deleted)
+        if counts[key] != 1 or key not in ours
+    ]
+
+
+def hours_that_differ(measured, recorded):
+    if abs(recorded - measured) <= TOLERANCE * measured:
+        return []
+    return [f"history has {recorded:.4f} CPU-hours, and the judge {measured:.4f}"]
