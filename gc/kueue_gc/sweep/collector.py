@@ -16,7 +16,7 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.core.decision import Action, Verdict
 from kueue_gc.core.plan import Plan, make_plan
 from kueue_gc.sweep.brakes.brake import Brake, Brakes, HeldBackError
-from kueue_gc.sweep.brakes.causes import HeldBack, first_of
+from kueue_gc.sweep.brakes.causes import Cause, HeldBack, first_of
 from kueue_gc.sweep.clock import Clock
 from kueue_gc.sweep.kueue_strain import KueueStrain
 from kueue_gc.sweep.outcome import RemovalResult, SweepResult
@@ -43,8 +43,11 @@ class Swept(NamedTuple):
 
     @property
     def failure(self) -> str | None:
-        fault = self.held_back.detail if self.held_back and self.held_back.cause.is_fault else None
-        return fault or failure_of(self.plan, self.result)
+        held_back = self.held_back
+        # A dry run records history, and so can fail at that. It has no need of the Lease.
+        if held_back and held_back.cause.is_fault and (self.result or held_back.cause is Cause.HISTORY_UNAVAILABLE):
+            return held_back.detail
+        return failure_of(self.plan, self.result)
 
 
 class Collector:

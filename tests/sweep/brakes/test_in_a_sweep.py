@@ -71,7 +71,7 @@ def sweep(brakes=None, leases=(404,), seconds=2, days=0, config=None, **flags):
         collector = collectors.Collector(cluster, settings, brakes=assembly.brakes(stage, settings))
         live = collectors.LivePlan(PLANS[days], WORKLOADS)
         swept = collector.sweep(live, threading.Event(), lambda: True, lambda *_: None)
-    assert swept.result.counts["deferred"] == len(live.plan.due()) - len(stage.deleted)
+    assert settings.dry_run or swept.result.counts["deferred"] == len(live.plan.due()) - len(stage.deleted)
     return stage.deleted, swept.held_back and swept.held_back.cause, swept.failure
 
 
@@ -109,6 +109,11 @@ def test_a_sweep_without_election_obeys(scene, deletes, cause):
     deleted, held_back, failure = sweep(**scene)
     assert (len(deleted), held_back) == (deletes, cause)
     assert bool(failure) == (cause in ("lease-unreadable", "history-unavailable"))
+
+
+@pytest.mark.parametrize(("lease", "cause"), [(500, "lease-unreadable"), (KEEPS, None)], ids=["unreadable", "history"])
+def test_a_dry_run_does_not_fail_for_the_daemons_lease(lease, cause):
+    assert sweep(leases=[lease], config={"dryRun": True}) == ([], cause, None)
 
 
 ADDITIONS = {

@@ -164,10 +164,16 @@ def test_what_was_deleted_is_taken_off_the_approval_and_stays_so_after_a_failove
     assert scene.leader.judge(50) is None
     for verdict in plan(20).verdicts:
         scene.leader.brakes.after_removal(verdict, DELETED)
-    assert scene.leader.judge(50) is None, "its watch has yet to show that twenty are gone"
     scene.look()
     scene.fail_over()
     assert scene.standby.judge(50) == "tripped", "twenty others were unpinned"
+
+
+def test_what_was_deleted_is_not_counted_while_a_watch_still_shows_it(scene):
+    scene.trip_and_approve(50)
+    for verdict in plan(20).verdicts:
+        scene.leader.brakes.after_removal(verdict, DELETED)
+    assert scene.leader.judge(50) is None
 
 
 def test_an_approval_does_not_open_the_gate_for_a_plan_that_it_was_not_weighed_against(scene):
