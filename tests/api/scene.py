@@ -37,6 +37,7 @@ class Scene(ExitStack):
         self._user, self._env = {"token": lab.token}, {"KUBECONFIG": self.path}
         self._write = lambda config: self.path.write_text(yaml.safe_dump(config))
         self.proxy = self.issuer = None
+        self._kubectl = tool("kubectl")  # now, while HOME still leads to the lab's cache
 
     def cluster(self, **fields):
         """Underscores stand for dashes, and ... removes a key."""
@@ -122,7 +123,7 @@ class Scene(ExitStack):
 
     def kubectl(self):
         """Who it is, or None; and what it complained of."""
-        command = [tool("kubectl"), "auth", "whoami", "-o", "json"]
+        command = [self._kubectl, "auth", "whoami", "-o", "json"]
         done = subprocess.run(command, env=self.environment, cwd=self.cwd, input="", capture_output=True, text=True)
         return None if done.returncode else _who(json.loads(done.stdout)), done.stderr
 

@@ -106,8 +106,8 @@ def _prove(profile: Profile, previous: str = "") -> _Proof:
 def _from_file(path: str, otherwise: str) -> str:
     try:
         authorization, problem = _bearer(Path(path).read_text("ascii", "replace")), "it is empty"
-    except OSError as error:
-        authorization, problem = "", str(error.strerror)
+    except (OSError, ValueError) as error:
+        authorization, problem = "", getattr(error, "strerror", "it is not a path")
     if not (authorization or otherwise):
         raise ConfigError(f"cannot use the token file {path}: {problem}")
     return authorization or otherwise
