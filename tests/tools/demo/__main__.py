@@ -1,4 +1,5 @@
 import sys
+import tempfile
 import textwrap
 
 import yaml
@@ -7,6 +8,7 @@ from tests.lab.api import ref
 from tests.lab.control_plane import Lab
 from tests.lab.product import Daemon, run
 from tests.lab.tools import Unavailable
+from tests.tools.demo import preemption
 from tests.tools.demo.cluster import POLICY, populate
 
 COUNTERS = ("workloads_deleted_total", "reclaimed_bytes_total", "finalizers_released_total")
@@ -17,8 +19,8 @@ def step(title, text=""):
     print(f"\n{heading}\n{textwrap.indent(text, '   ')}".rstrip(), flush=True)
 
 
-def show(lab, title, *args, status=0):
-    result = run(*args, config=POLICY, kubeconfig=lab.kubeconfig)
+def show(lab, policy, title, *args, status=0):
+    result = run(*args, config=policy, kubeconfig=lab.kubeconfig)
     step(title, f"$ kueue-gc {' '.join(args)}\n{result.stdout}")
     if result.status != status:
         sys.exit(f"It ended with status {result.status}:\n{result.stderr}")
@@ -28,16 +30,33 @@ def versions(lab, kind):
     return {ref(each): each["metadata"]["resourceVersion"] for each in lab.api.list(kind)}
 
 
-def demo(lab):
+def watch_a_preemption(lab, policy):
+    def recorded():
+        found = run("history", f"research/{preemption.NAME}", "-o", "json", config=policy)
+        return found.status == 0 and found.json["workloads"][0]["outcome"] == "succeeded"
+
+    step("The daemon, in a dry run, records a job that is preempted and resumes", "$ kueue-gc run")
+    with Daemon(yaml.safe_load(policy), lab.kubeconfig) as daemon:
+        daemon.wait_for_log("sweep_finished", timeout=300)
+        preemption.play(lab)
+        daemon.wait_for(recorded, "the job's record")
+        daemon.terminate()
+    print("   This control plane has no Kueue, so the demo played its part, with the dates of two days ago.")
+
+
+def demo(lab, policy):
     _, namespace, name = ref(populate(lab))
     jobs, workloads = versions(lab, "Job"), versions(lab, "Workload")
-    step(f"It holds {len(workloads)} Workloads and {len(jobs)} Jobs. This is the policy", POLICY)
-    show(lab, "The dry run", "report")
-    show(lab, "One that stays, although it is Finished", "explain", f"{namespace}/{name}")
-    show(lab, "The audit of the queues", "audit", status=3)
+    step(f"It holds {len(workloads)} Workloads and {len(jobs)} Jobs. This is the policy", policy)
+    show(lab, policy, "The dry run", "report")
+    show(lab, policy, "One that stays, although it is Finished", "explain", f"{namespace}/{name}")
+    show(lab, policy, "The audit of the queues", "audit", status=3)
+
+    watch_a_preemption(lab, policy)
+    jobs, workloads = versions(lab, "Job"), versions(lab, "Workload")
 
     step("The daemon, armed", "$ kueue-gc run --no-dry-run")
-    with Daemon(yaml.safe_load(POLICY), lab.kubeconfig, args=["--no-dry-run"]) as daemon:
+    with Daemon(yaml.safe_load(policy), lab.kubeconfig, args=["--no-dry-run"]) as daemon:
         sweep = daemon.wait_for_log("sweep_finished", timeout=300)
         print(f"   {sweep['due']} were due, and the sweep took {sweep['seconds']:.1f} s. Each leaves a record:")
         print("   " + next(line for line in daemon.stderr.splitlines() if "workload_deleted" in line))
@@ -59,11 +78,14 @@ def demo(lab):
     if (gone, counted, unchanged, written) != (sweep["due"], gone, len(jobs), {"workloads"}):
         sys.exit("That is not as it should be.")
 
+    show(lab, policy, "A Workload that it deleted is not forgotten", "history", f"research/{preemption.NAME}")
+    show(lab, policy, "Nor are the hours of all the others", "usage", "--since", "7d")
+
 
 step("Starting a throwaway etcd and kube-apiserver on 127.0.0.1 (the first time, they are installed)")
 try:
-    with Lab() as lab:
-        demo(lab)
+    with Lab() as lab, tempfile.TemporaryDirectory(prefix="kueue-gc-demo-") as folder:
+        demo(lab, POLICY.format(store=f"{folder}/history.db"))
 except Unavailable as reason:
     sys.exit(f"The demo cannot run: {reason}")
 except KeyboardInterrupt:

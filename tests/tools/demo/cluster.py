@@ -11,12 +11,14 @@ ON_GPUS = {"queue": "gpus", "requests": GPU}
 
 POLICY = """\
 clusterName: demo
+history:
+  url: {store}
 retention:
   afterFinished: 24h
   afterFailed: 7d
   rules:
     - name: cron-history
-      match: {namespaces: [etl]}
+      match: {{namespaces: [etl]}}
       afterFinished: 1h
       keepLast: 3
       groupBy: cronJob
@@ -37,7 +39,11 @@ def _history():
     age = random.Random(1).uniform
     for n in range(120):
         when = age(HOUR, 20 * DAY)
-        yield finished_job("research", f"finetune-{n}", when, failed=n % 6 == 0, cluster_queue="gpu", **ON_GPUS)
+        admitted, failed = when + (1 + n % 5) * HOUR, n % 6 == 0
+        times = {"created": admitted + n % 7 * 300, "finished": when}
+        owner = job("research", f"finetune-{n}", "failed" if failed else "succeeded", **times, **ON_GPUS)
+        reason = "Failed" if failed else "Succeeded"
+        yield owner, workload(owner, admitted=admitted, reason=reason, cluster_queue="gpu", **times, **ON_GPUS)
     for n in range(3):
         pinned = {"kueue-gc/keep": "true"}
         yield finished_job("research", f"paper-{n}", 40 * DAY, annotations=pinned, cluster_queue="gpu", **ON_GPUS)
