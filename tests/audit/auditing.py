@@ -23,12 +23,13 @@ _POLICY = to_policy(Settings())
 
 
 def audit_of(*objects, settings=None, at=None, **snapshot):
-    """`settings` is the config's audit section. More keywords replace parts of the survey."""
+    """`settings` is the config's audit section. More keywords replace parts of the snapshot."""
 
     def decoded(kind, decode):
         return [decode(msgspec.Raw(msgspec.json.encode(each))) for each in objects if each["kind"] == kind]
 
-    workloads = [each for each in decoded("Workload", WorkloadDecoder.under(_POLICY)) if each.finished_at is None]
+    every = decoded("Workload", WorkloadDecoder.under(_POLICY))
+    workloads = [each for each in every if each.finished_at is None]
     kinds = {JOB, POD} | {
         kind_of(each["apiVersion"], each["kind"]) for each in objects if "kueue" not in each["apiVersion"]
     }
@@ -42,6 +43,7 @@ def audit_of(*objects, settings=None, at=None, **snapshot):
         "cluster_queues": {each.name: each for each in decoded("ClusterQueue", decode_cluster_queue)},
         "local_queues": {(each.namespace, each.name): each for each in decoded("LocalQueue", decode_local_queue)},
         "unfinished": workloads,
+        "finished": [each for each in every if each.finished_at is not None],
         "owners": Inventory(workloads, owners),
         "checks": decoded("AdmissionCheck", decode_admission_check),
         "kueue_leads_until": math.inf,

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from kueue_gc.audit.auditor import Auditor
+from kueue_gc.cluster.connection import connect
+from kueue_gc.config.settings import Settings
 from tests.lab import queues
 from tests.lab.api import ref
 from tests.lab.control_plane import Lab, allow
@@ -129,3 +132,35 @@ def test_notify_fails_plainly_without_a_webhook_and_when_slack_refuses(lab):
     assert "no_service" in result.stderr
     assert "NOMINAL" in result.stdout
     assert "s3cr3t" not in result.stdout + result.stderr
+
+
+def test_a_lease_that_is_not_found_is_a_warning_that_names_the_key(lab):
+    result = audit(lab.kubeconfig, CALM | {"kueueNamespace": "elsewhere"})
+    (warning,) = result.json["warnings"]
+    assert (result.status, "not found in elsewhere" in warning, "audit.kueueNamespace" in warning) == (0, True, True)
+
+
+def test_a_later_time_ages_the_waits_but_not_kueues_lease(lab, namespace):
+    lease = queues.kueue_lease(0)
+    lease["metadata"]["namespace"] = namespace
+    lab.load(lease, queues.local_queue(namespace), workload(namespace=namespace, name="w", pending=True, queue="mian"))
+    config = {"audit": CALM | {"kueueNamespace": namespace}}
+    result = run("audit", "-o", "json", "--at", "+1h", config=config, kubeconfig=lab.kubeconfig)
+    assert kinds(result) == [("local-queue-missing", f"{namespace}/w")]
+
+
+def test_a_status_that_catches_up_within_moments_is_no_mismatch(lab, monkeypatch):
+    lab.load(queues.cluster_queue(name, admitted=1) for name in ("lags", "stays"))
+    cluster = connect(lab.kubeconfig, None, 30)
+
+    def catch_up(seconds):
+        lab.api.patch_status("ClusterQueue", None, "lags", {"admittedWorkloads": 0})
+
+    monkeypatch.setattr(cluster.client.stop, "wait", catch_up)
+    try:
+        settings = Settings.model_validate({"audit": {"clusterQueues": ["lags", "stays"], "stuckAfter": "0s"}})
+        found = Auditor().audit(cluster, settings, time.time() + 5).findings
+    finally:
+        for name in ("lags", "stays"):
+            lab.api.delete("ClusterQueue", None, name)
+    assert [each.object for each in found if each.kind == "quota-mismatch"] == ["stays"]

@@ -6,16 +6,18 @@ import time
 import pytest
 
 from kueue_gc.audit.rules.findings import FindingKind
-from kueue_gc.audit.rules.queues import ProvisioningApi
+from kueue_gc.audit.rules.queues import MULTIKUEUE_CONTROLLER, ProvisioningApi
+from kueue_gc.core.inventory import Inventory, Listing
+from kueue_gc.core.records import JOB, POD
 from tests.audit.auditing import NAMESPACE, audit_of
-from tests.lab.objects import custom, job, pod_group, status_condition, workload
+from tests.lab.objects import KUEUE, custom, job, pod, pod_group, pod_of, status_condition, timestamp, workload
 from tests.lab.queues import PROVISIONING, admission_check, cluster_queue, evicted_by_check, local_queue, with_check
 
 LONG, SHORT = 3600, 5
 
 
 def made(**options):
-    return workload(namespace=NAMESPACE, name="w", **{"created": 2 * LONG, **options})
+    return workload(namespace=NAMESPACE, **{"name": "w", "created": 2 * LONG, **options})
 
 
 def owned(state, ended, **options):
@@ -41,7 +43,102 @@ def stuck(ago=LONG, state="Pending", **options):
     return evicted_by_check(NAMESPACE, "w", ago, state, **options)
 
 
+def orphan(*phases, created=LONG, **options):
+    gone = job(NAMESPACE, "gone", "running")
+    return [workload(gone, created=created, **options), *(pod_of(gone, phase) for phase in phases)]
+
+
+def admitted(owner, ago=LONG, **options):
+    return [owner, workload(owner, created=2 * LONG, admitted=ago, **options)]
+
+
+def suspended(**options):
+    return admitted(job(NAMESPACE, "train", "suspended"), **options)
+
+
+def delegated():
+    owner, its_workload = suspended()
+    return [owner, with_check(its_workload, "Ready"), admission_check("capacity", MULTIKUEUE_CONTROLLER)]
+
+
+def gated(gate):
+    built = pod(NAMESPACE, "shell", "Pending")
+    built["spec"]["schedulingGates"] = [{"name": gate}]
+    return admitted(built)
+
+
+def ray_job(status):
+    return admitted(custom("ray.io/v1", "RayJob", NAMESPACE, "r", status={"jobDeploymentStatus": status}))
+
+
+def kubeflow_job(suspend):
+    return admitted(custom("kubeflow.org/v1", "TFJob", NAMESPACE, "t", spec={"runPolicy": {"suspend": suspend}}))
+
+
+def checked(state="Pending", ago=LONG, reserved=LONG, controller="example.com/check"):
+    built = made(admitted=reserved, conditions=[status_condition("Admitted", False)])
+    return [with_check(built, state, at=ago), admission_check("capacity", controller)]
+
+
+def old_queue(deleted=None, **options):
+    built = cluster_queue("general", **options)
+    built["metadata"]["creationTimestamp"] = built["status"]["conditions"][0]["lastTransitionTime"] = timestamp(LONG)
+    built["metadata"]["deletionTimestamp"] = deleted and timestamp(deleted)
+    return built
+
+
+def counts_one():
+    return old_queue(admitted=1, reserved={"cpu": 1})
+
+
 CASES = {
+    "too large for long": (lambda: [made(pending=True, count=11)], "never-admissible"),
+    "too large just now": (lambda: [made(pending=True, count=11, created=SHORT)], None),
+    "as large as its queue": (lambda: [made(pending=True, count=10)], None),
+    "too large for a stopped queue": (lambda: [made(pending=True, count=11), old_queue(stopPolicy="Hold")], None),
+    "a check is long silent": (checked, "check-stalled"),
+    "a check has just been asked again": (lambda: checked(ago=SHORT), None),
+    "a check that has only just had the quota to start": (lambda: checked(reserved=SHORT), None),
+    "a check has answered": (lambda: checked("Ready"), None),
+    "nodes are being provisioned": (lambda: checked(controller=PROVISIONING), None),
+    "it waits in a MultiKueue worker's queue": (lambda: checked(controller=MULTIKUEUE_CONTROLLER), None),
+    "admitted long ago and suspended": (suspended, "admitted-not-started"),
+    "admitted just now and suspended": (lambda: suspended(ago=SHORT), None),
+    "suspended for an eviction": (lambda: suspended(conditions=[status_condition("Evicted", at=SHORT)]), None),
+    "suspended and waiting": (lambda: suspended(pending=True), None),
+    "suspended on a MultiKueue manager": (delegated, None),
+    "a suspended Kubeflow job": (lambda: kubeflow_job(True), "admitted-not-started"),
+    "a running Kubeflow job": (lambda: kubeflow_job(False), None),
+    "a pod behind Kueue's gate": (lambda: gated(f"{KUEUE}/admission"), "admitted-not-started"),
+    "a pod behind another gate": (lambda: gated("example.com/gate"), None),
+    "a RayJob that was refused": (lambda: ray_job("ValidationFailed"), "admitted-not-started"),
+    "a RayJob that is starting": (lambda: ray_job("Initializing"), None),
+    "a queue deleted long ago": (lambda: [old_queue(LONG, active=False), made()], "queue-terminating"),
+    "a queue deleted just now": (lambda: [old_queue(SHORT, active=False), made()], None),
+    "an admission that nothing holds": (lambda: [counts_one()], "quota-mismatch"),
+    "more quota than its holder was given": (
+        lambda: [old_queue(admitted=1, reserved={"cpu": 2}), made()],
+        "quota-mismatch",
+    ),
+    "a mismatch beside an old wait": (lambda: [counts_one(), made(pending=True)], "quota-mismatch"),
+    "an admission that is held": (lambda: [counts_one(), made()], None),
+    "less quota than was given, as pods have ended": (lambda: [counts_one(), made(count=3)], None),
+    "an admission that has just finished": (lambda: [counts_one(), made(finished=SHORT)], None),
+    "an admission that was just evicted": (lambda: [counts_one(), stuck(SHORT)], None),
+    "an admission that may be a new Workload's": (lambda: [counts_one(), made(pending=True, created=SHORT)], None),
+    "an admission that may be an unreadable Workload's": (lambda: [counts_one(), made() | {"spec": 7}], None),
+    "a mismatch in a queue that is new": (lambda: [cluster_queue("general", admitted=1)], None),
+    "an orphan whose pod has ended": (lambda: orphan("Succeeded"), "quota-leak"),
+    "an orphan that was evicted": (lambda: orphan(conditions=[status_condition("Evicted", at=LONG)]), "quota-leak"),
+    "an orphan whose pod runs": (lambda: orphan("Running"), None),
+    "an orphan that has just changed": (lambda: orphan(created=SHORT), None),
+    "an orphan without quota": (lambda: orphan(pending=True), None),
+    "long with no queue name": (lambda: [made(pending=True, queue=None)], "local-queue-missing"),
+    "briefly with no queue name": (lambda: [made(pending=True, queue=None, created=SHORT)], None),
+    "requeued behind the head of a strict queue": (
+        lambda: [stuck(), made(pending=True, name="head"), old_queue(queueingStrategy="StrictFIFO")],
+        None,
+    ),
     "requeued long ago with a pending check": (lambda: [stuck()], "stuck-eviction"),
     "requeued long ago with a check in Retry": (lambda: [stuck(state="Retry")], "stuck-eviction"),
     "requeued and exactly fitting": (lambda: [stuck(requests={"cpu": "10"})], "stuck-eviction"),
@@ -139,6 +236,17 @@ def test_local_queues_that_cannot_be_read_are_not_taken_for_missing():
     audit = audit_of(cluster_queue("general"), made(pending=True), local_queues=None)
     assert (audit.findings, audit.queues[0].figures.wait) == ((), None)
     assert FindingKind.LOCAL_QUEUE_MISSING in audit.unchecked
+
+
+def test_an_orphan_whose_pods_cannot_be_read_is_no_leak():
+    owners = {(JOB, NAMESPACE): Listing(whole=True), (POD, NAMESPACE): Listing(problem="forbidden")}
+    audit = audit_of(cluster_queue("general"), *orphan(), owners=Inventory((), owners))
+    assert (audit.findings, FindingKind.QUOTA_LEAK in audit.unchecked) == ((), True)
+
+
+def test_a_status_that_is_frozen_or_still_moving_is_no_mismatch():
+    assert [each.kind for each in findings(counts_one(), kueue_leads_until=0)] == ["kueue-down"]
+    assert findings(counts_one(), unsettled={"general"}) == ()
 
 
 def test_the_worst_of_a_kind_comes_first():

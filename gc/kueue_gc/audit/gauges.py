@@ -4,7 +4,7 @@ from collections import Counter
 
 from prometheus_client import CollectorRegistry
 
-from kueue_gc.audit.rules.audit import Audit, causes_by_queue
+from kueue_gc.audit.rules.audit import Audit
 from kueue_gc.audit.rules.findings import FindingKind
 from kueue_gc.audit.rules.queue_checks import Check
 from kueue_gc.console.gauges import ReplaceableGauge
@@ -49,10 +49,11 @@ class AuditGauges:
             gauge.replace(figures[check])
         self._breach.replace(breach)
         self._threshold.replace(threshold)
-        causes = causes_by_queue((audit and audit.waiting) or ())
-        self._waiting.replace(
-            {(name or "", cause.value): count for name, own in causes.items() for cause, count in own.items()}
-        )
+        existing = {queue.name for queue in (audit.queues if audit else ()) if queue.exists}
+        waiting: Counter[tuple[str, ...]] = Counter()
+        for each in (audit and audit.waiting) or ():
+            waiting[each.cluster_queue if each.cluster_queue in existing else "", each.cause.value] += 1
+        self._waiting.replace(waiting)
         counts = Counter(finding.kind for finding in audit.findings) if audit else Counter()
         known = [kind for kind in FindingKind if audit and (counts[kind] or kind not in audit.unchecked)]
         self._findings.replace({(kind.value,): counts[kind] for kind in known})

@@ -20,7 +20,7 @@ from kueue_gc.core.records import KUEUE_GROUP, WORKLOAD, Workload
 
 T = TypeVar("T")
 
-_NEED_OWNERS = "along with admitted-not-started and owner-terminating, quota-leak was skipped"
+_AS_WERE = "as were admitted-not-started and owner-terminating"
 _STATUS_LAG = 3.0  # Kueue writes a queue's status about a second after a Workload has gone
 
 
@@ -47,11 +47,15 @@ def read_snapshot(cluster: Cluster, policy: Policy, kueue_namespace: str, stuck_
     local_queues = attempt(lambda: queues.read_local_queues(cluster), errors, "waits are not known: ")
     owners = None
     if unfinished is not None:
-        owners = attempt(lambda: _owners(cluster, policy, unfinished), warnings, f"{_NEED_OWNERS}: ")
+        owners = attempt(
+            lambda: _owners(cluster, policy, unfinished), warnings, f"quota-leak was skipped, {_AS_WERE}: "
+        )
     problems = {kind: each.problem for (kind, _), each in (owners.owners if owners else {}).items() if each.problem}
-    warnings += (f"{_NEED_OWNERS} for owners of kind {kind}: {why}" for kind, why in sorted(problems.items()))
+    warnings += (
+        f"quota-leak was skipped for owners of kind {kind}, {_AS_WERE}: {why}" for kind, why in sorted(problems.items())
+    )
 
-    skipped = "check-stalled, provisioning-api-missing and check-inactive were skipped: "
+    skipped = "provisioning-api-missing and check-inactive were skipped, as was check-stalled: "
     checks = attempt(lambda: queues.read_admission_checks(cluster), warnings, skipped)
     provisioning = None
     if any(check.controller == PROVISIONING_CONTROLLER for check in checks or ()):

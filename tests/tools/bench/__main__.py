@@ -5,7 +5,7 @@ import os
 import sys
 import time
 
-from tests.tools.bench import drain, recording, shapes, size, steady, store
+from tests.tools.bench import drain, recording, shapes, size, steady, store, waiting
 from tests.tools.bench.figures import Figures
 
 BENCHMARKS = {
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "steady": steady.steady,
     "history-drain": recording.drain,
     "history-memory": recording.at_rest,
+    "waiting": waiting.many_waiting,
     "store": store.at_a_million,
 }
 

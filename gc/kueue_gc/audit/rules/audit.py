@@ -87,7 +87,7 @@ def make_audit(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Audi
     # One that can never be admitted would hide every real wait. Until it is a finding, nothing else tells of it.
     hopeless = {each.object for each in findings if each.kind is FindingKind.NEVER_ADMISSIBLE}
     waits = longest_waits((each for each in waiting if each.workload.key not in hopeless), snapshot, now)
-    causes = causes_by_queue(waiting)
+    causes = _causes_by_queue(waiting)
     blind, existing = snapshot.cluster_queues is None, snapshot.cluster_queues or {}
     names = {name for name in existing if admits(policy.cluster_queues, name)}
     names |= {name for name in policy.cluster_queues if not is_glob(name)}
@@ -111,7 +111,7 @@ def make_audit(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Audi
     return Audit(now, tuple(queues), findings, frozenset(_unchecked(snapshot)), blind, tuple(errors), warnings, listed)
 
 
-def causes_by_queue(waiting: Iterable[Waiting]) -> Mapping[str | None, Mapping[WaitCause, int]]:
+def _causes_by_queue(waiting: Iterable[Waiting]) -> Mapping[str | None, Mapping[WaitCause, int]]:
     """The commonest first."""
     counts: defaultdict[str | None, Counter[WaitCause]] = defaultdict(Counter)
     for each in waiting:
