@@ -14,6 +14,7 @@ from tests.deploy.chart import CHART, NAME, ROOT, documents, quietly, render
 from tests.deploy.pod import Pod
 from tests.deploy.test_chart import as_the_daemon_reads, writes
 from tests.deploy.test_install import EVERYTHING, OLD, wait_until_it_may
+from tests.lab.api import ref
 from tests.lab.objects import finished_job
 
 OLD_DEFAULTS = ROOT / "tests" / "data" / "chart-0.1.0-values.yaml"
@@ -21,6 +22,8 @@ OLD_CONFIG = yaml.safe_load((ROOT / "tests" / "data" / "config-0.1.0.yaml").read
 INSTALLS = {
     "defaults": {},
     "every extra, armed": EVERYTHING | {"config": {"dryRun": False}},
+    "then with a volume": {"history": {"persistence": {"enabled": True}}},
+    "then with PostgreSQL": {"history": {"existingSecret": "database"}, "config": {"clusterName": "prod"}},
     "roles alone": {"config": {"dryRun": False, "scope": {"namespaces": ["a"]}, "audit": {"enabled": False}}},
 }
 
@@ -47,7 +50,7 @@ def test_every_key_of_the_old_example_config_keeps_its_value_and_arms_nothing():
     assert writes(objects) == writes(render())
 
 
-def test_an_armed_release_is_upgraded_with_its_values_reused_and_collects(
+def test_an_armed_release_is_upgraded_with_its_values_reused_collects_and_rolls_back(
     lab, home, namespace, with_old_defaults, tmp_path
 ):
     config = {"dryRun": False, "scope": {"namespaces": [namespace]}, "retention": {"afterFinished": "3d"}}
@@ -63,3 +66,16 @@ def test_an_armed_release_is_upgraded_with_its_values_reused_and_collects(
     assert pod.container["image"] == f"kueue-gc:{__version__}"
     assert pod.exec("run", "--once").status == 0
     assert lab.api.names("Workload", namespace) == {kept[1]["metadata"]["name"]}
+
+    # History changes how pods are replaced, and brings a claim that a rollback must leave alone.
+    quietly(
+        "helm", "upgrade", NAME, CHART, *release, "--reuse-values", "--set=history.persistence.enabled=true", lab=lab
+    )
+    (claim,) = lab.api.list("PersistentVolumeClaim", home)
+    quietly("helm", "rollback", NAME, "1", *release, lab=lab)
+    assert "history" not in lab.api.get("ConfigMap", home, NAME)["data"]["config.yaml"]
+    assert "deletionTimestamp" not in lab.api.get(*ref(claim))["metadata"]
+    quietly(
+        "helm", "upgrade", NAME, CHART, *release, "--reuse-values", "--set=history.persistence.enabled=true", lab=lab
+    )
+    assert lab.api.get(*ref(claim))["metadata"]["uid"] == claim["metadata"]["uid"]
