@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test test-fast test-versions lint soak bench guards image-test manifests dist venv lock
+.PHONY: demo test test-fast test-lowest test-newest test-versions lint soak bench guards image-test manifests dist venv lock
 
 demo: $(READY)  ## Watch it collect on a throwaway control plane
 	$(BIN)/python -m tests.tools.demo
@@ -13,6 +13,12 @@ test: $(READY)  ## Run every test; ARGS goes to pytest
 
 test-fast: $(READY)  ## Only the tests that need no cluster
 	$(BIN)/python -m pytest --fast -q -rfE $(ARGS)
+
+test-lowest: $(READY)  ## test-fast with the oldest dependencies that pyproject.toml allows
+	$(BIN)/python -m tests.tools.environments lowest $(ARGS)
+
+test-newest: $(READY)  ## test-fast on Python 3.13
+	$(BIN)/python -m tests.tools.environments newest $(ARGS)
 
 test-versions: $(READY)  ## Real Kueue at three versions, and the JobSet operator; not part of CI
 	$(BIN)/python -m tests.tools.versions $(ARGS)

@@ -37,6 +37,7 @@ PACKAGES = {
     "postgres": "postgresql==17.10",
     "pg_dump": "postgresql==17.10",
     "psql": "postgresql==17.10",
+    "python3.13": "python=3.13",
     "go": "go-nocgo==1.26.3",
 }
 
@@ -71,7 +72,7 @@ def tool(name):
         return installed(f"promtool-{PROMETHEUS_MODULE.partition('@')[2]}", _build_promtool) / name
     spec = PACKAGES[name]
     within = _CACHE_FOR_ALL_USERS if spec == PACKAGES["postgres"] and os.geteuid() == 0 else None
-    folder = installed(spec.replace("==", "-"), lambda folder: _install_package(spec, folder), within)
+    folder = installed(re.sub("=+", "-", spec), lambda folder: _install_package(spec, folder), within)
     return folder / "bin" / name
 
 
