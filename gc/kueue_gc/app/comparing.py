@@ -1,13 +1,18 @@
 """`report --compare`: two configs, one moment, and the same evidence."""
 
 import os
+import sys
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
+from kueue_gc.app.exit_status import ExitStatus
 from kueue_gc.app.options import Options
 from kueue_gc.app.planning import read_inventories, report_of
 from kueue_gc.config.environment import VARIABLES
 from kueue_gc.config.settings import Settings
+from kueue_gc.config.source import ConfigSource
+from kueue_gc.console.text import complain
+from kueue_gc.core.errors import OperationError
 from kueue_gc.core.plan import make_plan
 from kueue_gc.core.policy import Policy
 from kueue_gc.report.changes import reading_for
@@ -21,7 +26,7 @@ def read_comparison(
     options: Options,
     settings: Settings,
     policies: Sequence[Policy],
-    other: Path,
+    other: ConfigSource,
     at: float | None,
     dumps: Sequence[str],
     only: Filter,
@@ -43,3 +48,18 @@ def read_comparison(
         only,
         notes,
     )
+
+
+def fail_if_newly_deleted(comparison: Comparison, most: int, arms: bool) -> None:
+    """Filters choose what is shown, and hide nothing from this. `arms`: only the other config has dryRun off."""
+    summary = replace(comparison, filter=Filter()).summary
+    if arms:
+        due = summary["after"]["delete"]
+        complain(f"warning: {comparison.after_name} also turns dryRun off, so all {due:,} that are due would go")
+    if (count := summary["newly_deleted"]) > most:
+        complain(f"{count:,} Workload(s) would be newly deleted, which is more than {most:,} (--fail-if-newly-deleted)")
+        sys.exit(ExitStatus.ALERT)
+    if comparison.before.plan.inventory.forbidden or comparison.after.plan.inventory.forbidden:
+        raise OperationError(
+            "the count may be too low, since this account may not read all the evidence; grant what the warnings name"
+        )

@@ -17,11 +17,12 @@ if TYPE_CHECKING:
     from kueue_gc.api.lists import OnPage
     from kueue_gc.cluster.connection import Cluster
     from kueue_gc.config.settings import Settings
+    from kueue_gc.config.source import ConfigSource
 
 Command = Callable[..., None]
 
 
-class _Named(click.ParamType[str]):
+class _Named(click.ParamType):  # type: ignore[type-arg]  # click 8.2 takes no type argument
     """An unset shell variable gives an empty flag, which must not fall back to "all" or "the default"."""
 
     name = "text"
@@ -39,7 +40,7 @@ class FileName(_Named):
 
 @dataclass(frozen=True)
 class Options:
-    config: Path | None = None
+    config: "ConfigSource | None" = None
     kubeconfig: Path | None = None
     context: str | None = None
     namespaces: tuple[str, ...] = ()
@@ -66,7 +67,13 @@ class Options:
 def common_options(command: Command) -> Command:
     """Gives the command an `Options` as its first argument."""
 
-    @click.option("--config", type=FileName(), envvar="KUEUE_GC_CONFIG", metavar="FILE", help="The config file.")
+    @click.option(
+        "--config",
+        type=FileName(),
+        envvar="KUEUE_GC_CONFIG",
+        metavar="CONFIG",
+        help="The config: FILE, helm:FILE or configmap:NAMESPACE/NAME.",
+    )
     @click.option("--kubeconfig", type=FileName(), metavar="FILE", help="As for kubectl.")
     @click.option("--context", type=_Named(), metavar="NAME", help="As for kubectl.")
     @click.option("-n", "--namespace", multiple=True, metavar="NAME", help="Narrow the scope to this. Can be repeated.")
@@ -78,6 +85,7 @@ def common_options(command: Command) -> Command:
         namespace: tuple[str, ...],
         **rest: Any,
     ) -> None:
+        from kueue_gc.app.config_names import config_source
         from kueue_gc.config.values import check_namespace_pattern
 
         if config is None and os.environ.get("KUEUE_GC_CONFIG") == "":  # click takes an empty one for unset
@@ -87,8 +95,8 @@ def common_options(command: Command) -> Command:
                 check_namespace_pattern(name)
             except ValueError as error:
                 raise ConfigError(f"--namespace: {error}") from None
-        paths = (Path(each).expanduser() if each else None for each in (config, kubeconfig))
-        command(Options(next(paths), next(paths), context, namespace), **rest)
+        path = Path(kubeconfig).expanduser() if kubeconfig else None
+        command(Options(config_source(config, path, context) if config else None, path, context, namespace), **rest)
 
     return with_options
 

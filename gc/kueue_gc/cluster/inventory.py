@@ -46,6 +46,7 @@ class _Gathering:
     queries: Queries
     warnings: dict[str, None] = field(default_factory=dict)
     degraded: bool = False
+    forbidden: bool = False
 
     def run(self) -> tuple[Inventory, Resource]:
         # Workloads first. An owner is older than its Workload, so a later list cannot be too early for it.
@@ -73,7 +74,7 @@ class _Gathering:
             if not partial.listing(POD, name).whole:
                 owners[POD, name] = self._every_pod(name, partial.listing(POD, name))
 
-        inventory = Inventory(workloads, owners, namespaces, degraded=self.degraded)
+        inventory = Inventory(workloads, owners, namespaces, degraded=self.degraded, forbidden=self.forbidden)
         return replace(inventory, warnings=(*unreadable_warnings(inventory), *self.warnings)), resource
 
     @property
@@ -173,5 +174,6 @@ class _Gathering:
         if error.is_not_found:
             self.cluster.discovery.forget()  # the kind may have moved to another version
         self.degraded |= not error.is_refusal
+        self.forbidden |= error.is_forbidden
         self.warnings[f"Workloads that depend on {what} are kept: {error}"] = None
         return str(error)

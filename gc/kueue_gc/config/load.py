@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import ValidationError
@@ -11,8 +10,9 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 
 from kueue_gc.config.environment import VARIABLES, Environment
 from kueue_gc.config.settings import Settings
+from kueue_gc.config.source import ConfigSource
 from kueue_gc.config.values import Section, section_type
-from kueue_gc.config.yaml_file import ConfigFile, Location, key_name, parse_config, read_bytes
+from kueue_gc.config.yaml_file import ConfigFile, Location, key_name
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.owner_rules import lookup
 
@@ -39,9 +39,9 @@ _EXPECTED = {
 
 
 def load_settings(
-    path: Path | None, environment: Mapping[str, str], flags: Mapping[str, Any] | None = None
+    source: ConfigSource | None, environment: Mapping[str, str], flags: Mapping[str, Any] | None = None
 ) -> Settings:
-    return resolve_settings(parse_config(path, read_bytes(path)) if path else None, environment, flags)
+    return resolve_settings(source.parse(source.read()) if source else None, environment, flags)
 
 
 def resolve_settings(

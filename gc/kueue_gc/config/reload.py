@@ -1,10 +1,11 @@
-"""Notices that the config file has changed and then held still."""
+"""Notices that the config file has changed and then held still, and says which keys differ."""
 
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 from kueue_gc.config.settings import Settings
-from kueue_gc.config.yaml_file import ConfigFile, parse_config, read_bytes
+from kueue_gc.config.source import ConfigSource
+from kueue_gc.config.values import Section
+from kueue_gc.config.yaml_file import ConfigFile
 from kueue_gc.core.errors import ConfigError
 
 # A file that is half written can be valid and lack the very rule that protects something.
@@ -14,23 +15,23 @@ STILL_FOR = 2.0
 class WatchedConfig:
     """Compares content, not times or inodes: a mounted ConfigMap changes by a swap of links above the file."""
 
-    def __init__(self, path: Path, resolve: Callable[[ConfigFile], Settings]) -> None:
-        self._path, self._resolve = path, resolve
-        content = read_bytes(path)
-        file = parse_config(path, content)
+    def __init__(self, source: ConfigSource, resolve: Callable[[ConfigFile], Settings]) -> None:
+        self._source, self._resolve = source, resolve
+        content = source.read()
+        file = source.parse(content)
         self.settings = resolve(file)
         self._empty = not file.values
         self._handled: bytes | str = content  # the content, or why there is none
         self._seen: bytes | str = content
         self._seen_at = 0.0
-        self._is_pipe = not path.is_file()  # as from <(...), which can be read only once
+        self._followed = source.can_be_followed
 
     def poll(self, now: float) -> Settings | None:
         """New settings, once for each change. Raises ConfigError, also once, for a change that is refused."""
-        if self._is_pipe:
+        if not self._followed:
             return None
         try:
-            content: bytes | str = read_bytes(self._path)
+            content: bytes | str = self._source.read()
         except ConfigError as error:
             content = str(error)
         if content != self._seen:
@@ -40,8 +41,25 @@ class WatchedConfig:
         self._handled = content
         if isinstance(content, str):
             raise ConfigError(content)
-        file = parse_config(self._path, content)
+        file = self._source.parse(content)
         if not file.values and not self._empty:
-            raise ConfigError(f"{self._path}: has become empty; restart to run on the defaults")
+            raise ConfigError(f"{self._source}: has become empty; restart to run on the defaults")
         self.settings, self._empty = self._resolve(file), not file.values
         return self.settings
+
+
+def changed_keys(before: Section, after: Section, above: str = "") -> Iterator[str]:
+    """Their names alone, since a value may be a secret. A list is one key."""
+    for name, field in type(after).model_fields.items():
+        old, new = getattr(before, name), getattr(after, name)
+        if isinstance(old, Section) and isinstance(new, Section):
+            yield from changed_keys(old, new, f"{above}{field.alias}.")
+        elif _as_written(old) != _as_written(new):
+            yield f"{above}{field.alias}"
+
+
+def _as_written(value: object) -> object:
+    """In a rule, a count that is left out is inherited and a null one is cleared, although both read as None."""
+    if isinstance(value, tuple):
+        return [each.model_dump(exclude_unset=True) if isinstance(each, Section) else each for each in value]
+    return value

@@ -49,6 +49,7 @@ class Inventory:
     namespaces: Mapping[str, Namespace] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     degraded: bool = False  # the API server failed to give some evidence, as opposed to refusing it
+    forbidden: bool = False  # this account may not read some evidence, which another may
 
     def listing(self, kind: Kind, namespace: str) -> Listing:
         return self.owners.get((kind, namespace), _NOT_READ)

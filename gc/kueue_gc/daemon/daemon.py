@@ -11,7 +11,9 @@ import structlog
 from kueue_gc import __version__
 from kueue_gc.audit import outage
 from kueue_gc.config.schedule import Cron, parse_schedule
+from kueue_gc.config.source import ConfigSource
 from kueue_gc.core.errors import OperationError
+from kueue_gc.core.policy import Policy
 from kueue_gc.daemon import sweeping
 from kueue_gc.daemon.auditing import Auditing
 from kueue_gc.daemon.braking import Braking
@@ -20,6 +22,7 @@ from kueue_gc.daemon.health import Probes
 from kueue_gc.daemon.leadership import Leadership
 from kueue_gc.daemon.metrics import Metrics
 from kueue_gc.daemon.recording import Recording, check_history
+from kueue_gc.daemon.reload_effect import ReloadEffect
 from kueue_gc.daemon.reloading import Reloader
 from kueue_gc.daemon.schedule import Task, Timetable
 from kueue_gc.daemon.server import serve
@@ -35,7 +38,11 @@ _TICK = 0.25
 
 class Daemon:
     def __init__(
-        self, config: Path | None, flags: Mapping[str, Any], namespaces: tuple[str, ...], brake_flags: BrakeFlags
+        self,
+        config: ConfigSource | None,
+        flags: Mapping[str, Any],
+        namespaces: tuple[str, ...],
+        brake_flags: BrakeFlags,
     ) -> None:
         self._namespaces = namespaces
         self._metrics = Metrics()
@@ -53,6 +60,9 @@ class Daemon:
         self._outage_checks = Task("outage check", self._check_for_outage)
         self._braking = Braking(brake_flags, self._metrics, self._leadership.is_leader)
         self._tasks = [self._sweeps, self._braking.posts, self._audits, self._outage_checks, self._auditing.posts]
+        self._reload_effect = ReloadEffect()
+        self._reload_counts = Task("reload count", self._count_reload)
+        self._tasks.append(self._reload_counts)
         self._probes = Probes(self._tasks)
 
     def connect(self, kubeconfig: Path | None, context: str | None) -> None:
@@ -97,7 +107,7 @@ class Daemon:
                 self._sweeps.trigger()
         self._shut_down()
 
-    def _apply_settings(self) -> None:
+    def _apply_settings(self, before: Policy | None = None) -> None:
         settings = self._config.settings
         self._connection.set_timeout(settings.api.timeout)
         self._probes.longest_wait = settings.pacing.cooldown + settings.api.timeout
@@ -105,6 +115,8 @@ class Daemon:
             self._connection.for_sweeps, settings, self._namespaces, self._brakes(), self._connection.kueue_strain
         )
         self._recording.configure(settings, collector.policy)
+        if before:
+            self._reload_effect.note(before, collector.policy)  # first, or a sweep could delete what is not yet counted
         self._collector = collector
         self._braking.follow(self._collector)
         self._metrics.rate.set_function(lambda: self._collector.pacer.per_second)
@@ -119,7 +131,7 @@ class Daemon:
         return [*self._recording.brakes(settings), *self._braking.assembly.brakes(self._connection.client, settings)]
 
     def _reload(self) -> None:
-        self._apply_settings()
+        self._apply_settings(before=self._collector.policy)
         # A cron line may be a maintenance window, so a reload starts no sweep but for one that it cuts short,
         # or that the breaker held back.
         cut_short = self._sweeps.running_since is not None
@@ -132,14 +144,19 @@ class Daemon:
             self._sweeps.trigger()
         self._audits.trigger()
         self._config.applied()
+        self._reload_counts.trigger()
+
+    def _count_reload(self, stop: threading.Event) -> None:
+        self._reload_effect.report(self._connection.for_sweeps, self._leadership.is_leader())
 
     def _trigger_all(self) -> None:
         self._sweeps.trigger()
         self._audits.trigger()
 
     def _sweep(self, stop: threading.Event) -> None:
-        is_leader = self._leadership.is_leader
-        if is_leader() and (summary := sweeping.sweep(self._collector, self._metrics, stop, is_leader)):
+        is_leader, collector = self._leadership.is_leader, self._collector
+        self._count_reload(stop)
+        if is_leader() and (summary := sweeping.sweep(collector, self._metrics, stop, is_leader)):
             self._braking.after_sweep(summary)
         if not self._leadership.is_leader():
             self._metrics.show_plan(None)

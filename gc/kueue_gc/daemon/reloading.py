@@ -3,13 +3,13 @@
 import os
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import structlog
 
 from kueue_gc.config.load import load_settings, resolve_settings
-from kueue_gc.config.reload import WatchedConfig
+from kueue_gc.config.reload import WatchedConfig, changed_keys
+from kueue_gc.config.source import ConfigSource
 from kueue_gc.console.logs import configure_logs
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.daemon.metrics import Metrics
@@ -20,10 +20,11 @@ _NEED_RESTART = ("metrics", "leader_election")
 
 
 class Reloader:
-    def __init__(self, path: Path | None, flags: Mapping[str, Any], metrics: Metrics) -> None:
+    def __init__(self, source: ConfigSource | None, flags: Mapping[str, Any], metrics: Metrics) -> None:
         self._metrics = metrics
-        self._file = WatchedConfig(path, lambda file: resolve_settings(file, os.environ, flags)) if path else None
+        self._file = WatchedConfig(source, lambda file: resolve_settings(file, os.environ, flags)) if source else None
         self.settings = self._file.settings if self._file else load_settings(None, os.environ, flags)
+        self._previous = self.settings
         configure_logs(self.settings.log)
 
     def poll(self) -> bool:
@@ -40,9 +41,11 @@ class Reloader:
         if any(getattr(settings, name) != value for name, value in fixed.items()):
             log.warning("restart_needed", note="changes to metrics and leaderElection apply after a restart")
         configure_logs(settings.log)
-        self.settings = settings.model_copy(update=fixed)
+        self._previous, self.settings = self.settings, settings.model_copy(update=fixed)
         return True
 
     def applied(self) -> None:
-        log.info("config_reloaded", dry_run=self.settings.dry_run)
+        log.info(
+            "config_reloaded", dry_run=self.settings.dry_run, changed=list(changed_keys(self._previous, self.settings))
+        )
         self._metrics.reloads.labels("success").inc()

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import click
 
 from kueue_gc.app.options import FileName, Options, at_option, common_options, dump_option, output_option
@@ -17,7 +15,14 @@ def _complete(context: click.Context, parameter: click.Parameter, typed: str) ->
 @at_option
 @dump_option
 @click.option(
-    "--compare", type=FileName(), metavar="FILE", help="Show what this other config would newly delete or spare."
+    "--compare", type=FileName(), metavar="CONFIG", help="Show what this other config would newly delete or spare."
+)
+@click.option(
+    "--fail-if-newly-deleted",
+    "most",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="With --compare, exit 3 if that is more than N.",
 )
 @click.option("--action", "actions", multiple=True, shell_complete=_complete, help="Show only delete, or only keep.")
 @click.option("--reason", "reasons", multiple=True, shell_complete=_complete, help="Show only these, such as orphaned.")
@@ -29,6 +34,7 @@ def report(
     at: float | None,
     dumps: tuple[str, ...],
     compare: str | None,
+    most: int | None,
     actions: tuple[str, ...],
     reasons: tuple[str, ...],
     rules: tuple[str, ...],
@@ -43,26 +49,33 @@ def report(
       kueue-gc report --at +7d --action delete -o csv > next-week.csv
       kueue-gc report --reason orphaned,owner-unknown --all
       kueue-gc report --config config.yaml --compare stricter.yaml
+      kueue-gc report --config configmap:kueue-gc/kueue-gc \\
+        --compare helm:values.yaml --fail-if-newly-deleted 100
       kubectl get workloads,jobs,pods,namespaces -A -o json > dump.json
       kueue-gc report --from-file dump.json
     """
     import os
 
-    from kueue_gc.app.comparing import read_comparison
+    from kueue_gc.app.comparing import fail_if_newly_deleted, read_comparison
+    from kueue_gc.app.config_names import config_source
     from kueue_gc.app.planning import fail_if_degraded, read_report_with_brakes
     from kueue_gc.config.load import load_settings
     from kueue_gc.config.policy import to_policy
     from kueue_gc.report.filters import parse_filter
     from kueue_gc.report.output import write
 
+    if most is not None and not compare:
+        raise click.UsageError("--fail-if-newly-deleted needs --compare")
     settings = options.settings()
-    other = Path(compare).expanduser() if compare else None
+    other = config_source(compare, options.kubeconfig, options.context) if compare else None
     configs = [settings, load_settings(other, os.environ)] if other else [settings]
     policies = [to_policy(each, options.namespaces) for each in configs]
     only = parse_filter(actions, reasons, rules, policies)
     if other:
         comparison = read_comparison(options, settings, policies, other, at, dumps, only)
         write(comparison, output, every_row)
+        if most is not None:
+            fail_if_newly_deleted(comparison, most, arms=settings.dry_run and not configs[1].dry_run)
         fail_if_degraded(comparison.before.plan)
         fail_if_degraded(comparison.after.plan)
     else:

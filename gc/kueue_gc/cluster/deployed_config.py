@@ -1,0 +1,55 @@
+"""The config that is deployed in a cluster, read from its ConfigMap."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from kueue_gc.api.client import Client
+from kueue_gc.api.errors import ApiError
+from kueue_gc.api.resources import Resource
+from kueue_gc.api.wire import Wire
+from kueue_gc.config.source import ConfigSource
+from kueue_gc.config.yaml_file import ConfigFile
+from kueue_gc.core.errors import ConfigError
+
+_CONFIG_MAPS = Resource("", "v1", "configmaps")
+_KEY = "config.yaml"  # the chart's
+
+
+class _ConfigMap(Wire):
+    data: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class DeployedConfig(ConfigSource):
+    """Its `path` is only its name in messages."""
+
+    namespace: str
+    name: str
+    connect: Callable[[], Client]
+
+    @property
+    def can_be_followed(self) -> bool:
+        return False
+
+    def read(self) -> bytes:
+        client = self.connect()
+        try:
+            files = client.get(_CONFIG_MAPS.at(self.namespace, self.name), _ConfigMap).data or {}
+        except ApiError as error:
+            if error.says_gone(self.name) or error.says_gone(self.namespace):
+                raise ConfigError(
+                    f"{self}: {client.credentials.server} has no such ConfigMap; "
+                    f"see: kubectl get configmaps -n {self.namespace}"
+                ) from None
+            raise
+        if _KEY not in files and len(files) != 1:
+            raise ConfigError(f"{self}: needs the key {_KEY}, or only one key; it has {', '.join(files) or 'none'}")
+        return files.get(_KEY, next(iter(files.values()))).encode()
+
+    def parse(self, content: bytes) -> ConfigFile:
+        """To the daemon, a Lease without a namespace is in its pod's. From elsewhere it must be the same Lease."""
+        file = super().parse(content)
+        election = file.values.get("leaderElection")
+        if isinstance(election, dict) and election.get("namespace") is None:
+            election["namespace"] = self.namespace
+        return file
