@@ -13,6 +13,7 @@ from kueue_gc.cluster.queries import NAMESPACE_QUERY, Queries
 from kueue_gc.config.load import load_settings
 from kueue_gc.config.policy import to_policy
 from kueue_gc.core.decision import Reason
+from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.records import JOB
 from kueue_gc.history.lives.life import LifeOutcome, RemovedBy
 from kueue_gc.history.recording.keeper import WatchKeeper
@@ -110,6 +111,18 @@ def job_of(workload, state="succeeded", **options):
     job = objects.job("ml", "job", state, **options)
     job["metadata"]["uid"] = workload.job_uid
     return job
+
+
+def keeper_of(process, *workloads):
+    """A keeper whose reads list these once it has asked for that, and the list of its requests."""
+    asked = []
+
+    def read():
+        if asked:
+            process.lists(*workloads)
+        return Inventory([])
+
+    return WatchKeeper(process.recorder, read, lambda: asked.append("list again")), asked
 
 
 def test_a_list_with_nothing_new_writes_nothing_even_after_a_restart(start):
@@ -221,9 +234,9 @@ def test_a_short_outage_of_the_store_loses_nothing(start):
 
 
 def test_in_a_long_outage_the_backlog_stays_bounded_and_a_list_makes_up_for_it_once_the_store_is_back(start):
-    process, asked = start(capacity=2), []
+    process = start(capacity=2)
     workload = Simulated().admit(1).evict(10).admit(5).finish(20)
-    keeper = WatchKeeper(process.recorder, lambda: asked and process.lists(workload), lambda: asked.append(True))
+    keeper, asked = keeper_of(process, workload)
     brake = HistoryBrake(lambda: process.recorder)
     process.lists()
     process.break_store()
@@ -273,6 +286,17 @@ def test_watches_that_keep_breaking_are_mended_ever_more_slowly(start):
     assert reads == [0, 1, 3, 7, 15, 31, 63, 123, 183]
 
 
+def test_owners_that_could_not_be_read_are_tried_again_until_they_can(start):
+    process, answers = start(), [Inventory([], degraded=True), Inventory([]), Inventory([])]
+    process.lists()
+
+    keeper = WatchKeeper(process.recorder, lambda: answers.pop(0), lambda: None)
+    for second in range(30):
+        keeper.step(lambda: second)  # noqa: B023
+
+    assert len(answers) == 1
+
+
 @pytest.mark.parametrize("owner_first", [True, False])
 def test_the_word_and_labels_of_an_owner_that_is_deleted_at_once_count_whichever_watch_is_faster(start, owner_first):
     workload, process = Simulated().admit(), start(labels=["team"])
@@ -304,8 +328,7 @@ def test_a_namespace_is_recorded_from_when_the_selector_takes_it_in(start):
     assert process.life(workload) is None
 
     process.intake.saw(NAMESPACE_QUERY, raw(objects.namespace("ml", labels={"tier": "batch"})))
-    asked = []
-    WatchKeeper(process.recorder, lambda: asked and process.lists(workload), lambda: asked.append(True)).step(lambda: 0)
+    keeper_of(process, workload)[0].step(lambda: 0)
 
     assert process.life(workload).outcome is LifeOutcome.RUNNING
 

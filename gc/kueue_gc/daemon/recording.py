@@ -91,7 +91,7 @@ class Recording:
         hooks = RecorderHooks(self._is_leader, metrics.history_records.inc, metrics.history_errors.inc)
         recorder = Recorder(lambda: open_ledger(settings), settings, self._policy, connection.client, hooks, True)
         cluster = replace(connection.for_audits, gone_pods=set())
-        keeper = WatchKeeper(recorder, lambda: gather(cluster, self._policy), connection.list_again)
+        keeper = WatchKeeper(recorder, lambda: gather(cluster, self._policy)[0], connection.list_again)
         self._running = _Running(recorder, keeper)
         connection.listener.target = recorder.intake
         recorder.start()

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import structlog
 
 from kueue_gc.api.errors import ClusterError
+from kueue_gc.core.inventory import Inventory
 from kueue_gc.history.recording.recorder import Recorder
 
 log = structlog.get_logger()
@@ -22,7 +23,7 @@ class WatchKeeper:
     """A read of the inventory starts each watch that is missing, and mends each that is broken."""
 
     def __init__(
-        self, recorder: Recorder, read_inventory: Callable[[], object], list_again: Callable[[], None]
+        self, recorder: Recorder, read_inventory: Callable[[], Inventory], list_again: Callable[[], None]
     ) -> None:
         self._recorder, self._read_inventory, self._list_again = recorder, read_inventory, list_again
         self._closed = threading.Event()
@@ -50,7 +51,7 @@ class WatchKeeper:
         rested = clock() - self._read_at
         if not ((troubled and rested >= self._pause) or intake.needs_owners.is_set() or rested >= _READ_EVERY):
             return
-        for each in (*calls, intake.needs_owners):
+        for each in (*calls, intake.needs_owners, intake.broke):
             each.clear()
         if wants_list:
             self._list_again()
@@ -58,11 +59,12 @@ class WatchKeeper:
             again_soon = rested < 2 * self._pause + 1
             self._pause = min(max(1.0, 2 * self._pause), _LONGEST_PAUSE) if again_soon else 1.0
         try:
-            self._read_inventory()
+            if self._read_inventory().degraded:
+                intake.broke.set()
         except ClusterError as error:  # the next sweep reports it
             log.debug("watch_interrupted", error=str(error))
+            intake.broke.set()
             self._pause = min(self._pause, _LONGEST_PAUSE if error.is_refusal else _LONGEST_PAUSE_UNANSWERED)
         except Exception:
             log.exception("unexpected_error", task="keeper")
-        intake.broke.clear()  # the read itself gives up on a watch before it lists
         self._read_at = clock()
