@@ -17,7 +17,7 @@ from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.records import JOB
 from kueue_gc.history.lives.life import LifeOutcome, RemovedBy
 from kueue_gc.history.recording.keeper import WatchKeeper
-from kueue_gc.history.recording.news import Backlog
+from kueue_gc.history.recording.news import Backlog, DeleteAccepted
 from kueue_gc.history.recording.recorder import Recorder, RecorderHooks
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.writer import StoreLedger
@@ -426,6 +426,14 @@ def test_what_was_read_back_before_the_store_failed_no_longer_counts(start):
     process.recorder.commit()
     with pytest.raises(HeldBackError):
         pass_gate(brakes, judged[1])
+
+
+def test_a_delete_that_is_not_yet_committed_stays_in_the_note_when_the_next_are_added(start):
+    process = start()
+    process.intake.put(DeleteAccepted("done", "expired", START, gone=True))
+    process.recorder.before_deleting({"next": "orphaned"})
+
+    assert process.store.deleting() == {"done": "expired", "next": "orphaned"}
 
 
 @pytest.mark.parametrize(("killed", "removed_by"), [(True, RemovedBy.KUEUE_GC), (False, RemovedBy.OTHER)])

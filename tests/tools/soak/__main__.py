@@ -114,6 +114,7 @@ def judge_history(chaos, meter, deleted):
         f"CPU-hours: {measured:.4f} by the judge, {recorded:.4f} in history ({recorded / measured - 1:+.2%}),", end=" "
     )
     print(f"{estimated / (recorded or 1):.2%} of them estimated; {len(history)} records of {len(meter.runs)} Workloads")
+    print("off by:", hours.where_they_differ(meter, history, until))
     return {
         "not one record": hours.without_one_record(deleted, history),
         "hours off": hours.hours_that_differ(measured, recorded),

@@ -41,9 +41,11 @@ class Meter:
         for start, end in runs.items():
             runs[start] = end or min(filter(None, ends), default=None)
 
+    def seconds(self, uid, until):
+        return sum(max(0, min(end or until, until) - start) for start, end in list(self.runs[uid].items()))
+
     def cpu_hours(self, until):
-        runs = [run for each in list(self.runs.values()) for run in list(each.items())]
-        return sum(max(0, min(end or until, until) - start) for start, end in runs) / 3600
+        return sum(self.seconds(uid, until) for uid in list(self.runs)) / 3600
 
 
 def without_one_record(deleted, history):
@@ -56,6 +58,18 @@ def without_one_record(deleted, history):
         for key in sorted(deleted)
         if counts[key] != 1 or key not in ours
     ]
+
+
+def where_they_differ(meter, history, until):
+    """The seconds by which history is off, summed over the Workloads that have ended or have no record."""
+    records, missing = {each["uid"]: each for each in history}, Counter()
+    for uid in list(meter.runs):
+        if uid not in records:
+            missing["with no record"] += meter.seconds(uid, until)
+        elif records[uid]["ended_at"]:
+            kind = "estimated" if any(run["estimated"] for run in records[uid]["runs"]) else "measured"
+            missing[kind] += abs(meter.seconds(uid, until) - records[uid]["run_seconds"])
+    return ", ".join(f"{missing[kind]:.0f} s {kind}" for kind in ("measured", "estimated", "with no record"))
 
 
 def hours_that_differ(measured, recorded):

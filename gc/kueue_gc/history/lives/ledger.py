@@ -24,6 +24,9 @@ class Ledger(Protocol):
     def load(self, uids: Collection[str]) -> Mapping[str, Life]:
         """By UID, each equal to what was saved. Those without a record are left out."""
 
+    def versions(self, uids: Collection[str]) -> Mapping[str, tuple[str, bool]]:
+        """Of the same records, only the resource version and whether the Workload is gone. It is far cheaper."""
+
     def load_named(self, namespace: str, name: str) -> Sequence[Life]:
         """The records of Workloads that had this name."""
 

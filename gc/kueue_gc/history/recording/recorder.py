@@ -24,10 +24,9 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.core.policy import Policy
 from kueue_gc.history.lives.ledger import Ledger
-from kueue_gc.history.lives.life import Life
 from kueue_gc.history.recording.intake import Intake
 from kueue_gc.history.recording.namespaces import NamespaceLabels
-from kueue_gc.history.recording.news import Backlog
+from kueue_gc.history.recording.news import Backlog, DeleteAccepted
 from kueue_gc.history.recording.scribe import BATCH, Scribe
 
 log = structlog.get_logger()
@@ -89,8 +88,8 @@ class Recorder:
         behind = self.intake.healthy_since is None or self.failure
         return time.monotonic() - self._in_step_at if behind else self._backlog.age
 
-    def commit(self, deleting: Mapping[str, str] | None = None) -> None:
-        """Writes the backlog, and then perhaps the note of what is about to be deleted. See `failure` afterwards."""
+    def commit(self, end_deleting: bool = False) -> None:
+        """Writes the backlog, and then perhaps clears the note of what was to be deleted. See `failure` afterwards."""
         with suppress(OperationError), self._using_store() as (ledger, scribe):
             # Asked first, so that it claims no more than what is then written.
             period, started, left = self._period(), time.monotonic(), len(self._backlog)
@@ -102,17 +101,20 @@ class Recorder:
             if period and self._is_worth_noting(period):
                 ledger.note_recording(*period)
                 self._noted = period
-            if deleting is not None and self.intake.listed_at is not None:  # a list may still need the last note
-                ledger.note_deleting(deleting)
+            if end_deleting and self.intake.listed_at is not None:  # a list may still need the last note
+                ledger.note_deleting({})
             elif self.failure:
                 ledger.prune(-math.inf)  # a write that changes nothing, to see whether it is back
             self._in_step_at = started if period else self._in_step_at
             self._recovered()
 
-    def read_back(self, uids: list[str]) -> Mapping[str, Life]:
-        """From the store itself; nothing if that fails."""
+    def before_deleting(self, reasons: Mapping[str, str]) -> Mapping[str, tuple[str, bool]]:
+        """Notes that these are about to go, and why. Gives what `Ledger.versions` does, or nothing if that fails."""
         with suppress(OperationError), self._using_store() as (ledger, _):
-            return ledger.load(uids)
+            waiting = self._backlog.oldest(len(self._backlog))
+            done = {news.uid: news.reason for news in waiting if isinstance(news, DeleteAccepted)}
+            ledger.note_deleting({**done, **reasons})
+            return ledger.versions(reasons)
         return {}
 
     def prune(self) -> bool:

@@ -54,6 +54,15 @@ class StoreLedger:
                 found.update((life.uid, life) for life in read_lives(connection, rows))
         return found
 
+    def versions(self, uids: Collection[str]) -> dict[str, tuple[str, bool]]:
+        query = select(*workloads.c["uid", "resource_version", "removed_at"])
+        with self._database.transaction() as connection:
+            return {
+                uid: (version, removed_at is not None)
+                for some in _in_steps(list(uids))
+                for uid, version, removed_at in connection.execute(query.where(workloads.c.uid.in_(some)))
+            }
+
     def load_named(self, namespace: str, name: str) -> list[Life]:
         query = select(workloads).where(workloads.c.name == name, workloads.c.namespace == namespace)
         query = query.where(Unindexed(workloads.c.cluster) == self._cluster)

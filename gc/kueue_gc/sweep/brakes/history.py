@@ -40,7 +40,7 @@ class HistoryBrake(Brake):
             self._upcoming = {verdict.workload.uid: verdict for verdict in plan.due()}
             self._read_back, self._recorded = {}, {}
             if recorder := self._recorder():
-                recorder.commit(deleting={})
+                recorder.commit(end_deleting=True)
 
     def before_recheck(self, workload: Workload, stop: threading.Event) -> HeldBack | None:
         with self._lock:
@@ -58,9 +58,10 @@ class HistoryBrake(Brake):
     def _read_ahead(self, recorder: Recorder, first: str) -> None:
         uids = list(dict.fromkeys((first, *islice(self._upcoming, _AHEAD))))
         self._read_back |= {uid: self._upcoming.pop(uid) for uid in uids}
-        recorder.commit(deleting={uid: verdict.reason.value for uid, verdict in self._read_back.copy().items()})
-        for life in recorder.read_back(uids).values():
-            self._recorded[life.uid] = (life.resource_version, life.removed_at is not None)
+        reasons = {uid: verdict.reason.value for uid, verdict in self._read_back.copy().items()}
+        # Those under way keep what was read for them, as their own deletes may have moved their versions on.
+        found = recorder.before_deleting(reasons)
+        self._recorded |= {uid: found[uid] for uid in uids if uid in found}
 
     def before_write(self, workload: Workload) -> HeldBack | None:
         recorder = self._recorder()
@@ -83,4 +84,4 @@ class HistoryBrake(Brake):
             left_in_note = self._source is not None
             self._upcoming, self._read_back, self._recorded, self._source = {}, {}, {}, None
             if left_in_note and (recorder := self._recorder()) and not recorder.failure:
-                recorder.commit(deleting={})
+                recorder.commit(end_deleting=True)
