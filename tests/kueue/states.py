@@ -13,6 +13,7 @@ from tests.kueue.effects import JOB_CHANGED, POD_REPLACED, QUOTA_MOVED, WORKLOAD
 from tests.lab import objects
 from tests.lab.api import condition, ref
 from tests.lab.objects import KUEUE
+from tests.lab.tools import KUEUE_MINOR
 from tests.lab.waiting import wait_for
 
 RESTART = {POD_REPLACED, JOB_CHANGED, WORKLOAD_RECREATED, QUOTA_MOVED}
@@ -276,11 +277,14 @@ def _start_stateful_set(kueue, namespace):
     return stateful_set, _run_pods(kueue, kueue.wait_pods(stateful_set), "Running")
 
 
-@state(set())
+@state(set() if KUEUE_MINOR > 14 else None)
 def stateful_set_at_zero(kueue, namespace):
     stateful_set, workload = _start_stateful_set(kueue, namespace)
     kueue.api.patch(*ref(stateful_set), {"spec": {"replicas": 0}})
     wait_no_pods(kueue, stateful_set)
+    if KUEUE_MINOR <= 14:  # only the pods own it now, so Kubernetes removes it with them
+        wait_for(lambda: not kueue.api.find("Workload", namespace, workload), "the Workload to go")
+        return {}
     return {workload: "active"}
 
 
@@ -291,11 +295,13 @@ def stateful_set_cut_loose(kueue, namespace):
     return {workload: "active"}
 
 
-@state()
+@state(None if KUEUE_MINOR >= 18 else {QUOTA_MOVED})
 def orphan_with_live_pods(kueue, namespace):
-    # Kueue has given its quota away already, so the Workload stands for nothing any more.
     job, workload = start_job(kueue, namespace)
     delete_leaving_orphans(kueue, job)
+    if KUEUE_MINOR < 18:  # it goes on holding their quota
+        return {name(workload): "pods-running"}
+    # Kueue has given its quota away already, so the Workload stands for nothing any more.
     assert condition(kueue.wait_condition(workload, "Finished"), "Finished")["reason"] == "OwnerNotFound"
     assert [pod["status"]["phase"] for pod in kueue.pods_of(job)] == ["Running"]
     return {name(workload): "orphaned"}
