@@ -141,6 +141,8 @@ TABLE = {
     "an orphan whose pods are unread": (7, orphan(), "pods-running", {}, ["Pod"]),
     "cut loose from another kind": (7, other_kind("ray.io/v1", "RayJob", False, job_uid_only=True), "pods-running"),
     "a cycling orphan with a pod": (7, cycling(70, "Running"), "pods-running"),
+    "a cycling orphan with a pod, between two admissions": (7, cycling(70, "Running", pending=True), "pods-running"),
+    "a cycling orphan, between two admissions": (8, cycling(70, pending=True), "orphaned"),
     "a cycling orphan": (8, cycling(2), "orphaned"),
     "a cycling orphan of an older Kueue": (8, cycling(2, field="requeueState"), "orphaned"),
     "an orphan": (8, orphan(), "orphaned"),

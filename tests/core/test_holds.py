@@ -25,6 +25,12 @@ def orphan(**options):
     return workload(job("a", "x", labels=LEGAL), created=OLD, **options)
 
 
+def evicted(**status):
+    """An orphan with no admission, and so with no ClusterQueue."""
+    built = orphan(pending=True)
+    return built | {"status": built["status"] | status}
+
+
 def group(*labels, gone=0):
     """It failed for good, so it can go although some of its pods have."""
     unretriable = {f"{KUEUE}/retriable-in-group": "false"}
@@ -63,7 +69,13 @@ def test_a_hold_beats(state, before, retention, without_it):
 
 HELD, MIGHT = "protected: held by rule legal", "protected: held by rule legal, which might match: "
 LOST = MIGHT + "the labels of an owner that is gone are not known"
+BY_QUEUE, ERASED = {"clusterQueues": ["gpu"]}, MIGHT + "an eviction erased its ClusterQueue"
 DOUBTS = {
+    "it ran, and was evicted": (evicted(accumulatedPastExecutionTimeSeconds=60), BY_QUEUE, [], ERASED),
+    "it was evicted before it ran": (evicted(requeueState={"count": 1}), BY_QUEUE, [], ERASED),
+    "it was evicted, but another part rules it out": (evicted(requeueState={"count": 1}), BY_QUEUE | {"localQueues": ["gpu"]}, [], "orphaned"),
+    "it was never admitted": (evicted(), BY_QUEUE, [], "orphaned"),
+    "another queue admitted it": (orphan(finished=OLD), BY_QUEUE, [], "orphaned"),
     "its Namespace is missing from the dump": (finished_job("a", "x", OLD), BY_NAMESPACE, [], MIGHT + "the dump lacks its Namespace"),
     "its Namespace is unread": (finished_job("a", "x", OLD), BY_NAMESPACE, ["Namespace"], MIGHT + "its Namespace cannot be read: forbidden"),
     "its Namespace is unread, but another part rules it out": (finished_job("a", "x", OLD), BY_NAMESPACE | {"localQueues": ["gpu"]}, ["Namespace"], "expired"),

@@ -1,5 +1,7 @@
 """Pod groups that have had their turns share the lists of their namespace's pods."""
 
+import threading
+
 from kueue_gc.cluster.group_pods import SHARED_FOR, GroupPods
 from kueue_gc.core.records import Owner, PodFacts, State, Workload
 from tests.lab import product
@@ -66,3 +68,17 @@ def test_a_shared_list_is_not_used_once_it_is_stale():
     assert len(asked) == 4
     assert shared.of(gone).whole
     assert asked[4:] == [""]
+
+
+def test_a_list_that_hangs_holds_up_no_group_in_another_namespace():
+    slow, other = (Workload(name, "x", name, pod_group=True) for name in ("slow", "other"))
+    answered = threading.Event()
+
+    def list_pods(namespace, labels, fields):
+        if namespace == "slow" and labels:
+            threading.Thread(target=lambda: (shared.of(other), answered.set())).start()
+            assert answered.wait(10)
+        return {}
+
+    shared = GroupPods([slow, other], list_pods, lambda: 0.0)
+    assert shared.of(slow).whole

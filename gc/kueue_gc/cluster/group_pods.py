@@ -28,13 +28,13 @@ class GroupPods:
             if is_label_value(workload.name):
                 self._names.setdefault(workload.namespace, []).append(workload.name)
         self._list_pods, self._monotonic = list_pods, monotonic
-        self._lock = threading.Lock()
+        self._locks: dict[str, threading.Lock] = {}  # by namespace, so that a slow list holds up no other
         self._answers: dict[str, tuple[float, Listing]] = {}
 
     def of(self, workload: Workload) -> Listing:
         """A listing that has every live pod of its group, and every pod that is labelled as a member."""
         namespace = workload.namespace
-        with self._lock:
+        with self._locks.setdefault(namespace, threading.Lock()):
             answered_at, listing = self._answers.get(namespace, (0.0, None))
             if listing is None or self._monotonic() - answered_at > SHARED_FOR:
                 listing = self._list_by_label(namespace)

@@ -99,16 +99,20 @@ def quiet_since(workload: Workload) -> float:
 
     Kueue admits an unfinished orphan, waits in vain for its pods, evicts it, and so on for ever. That is no such sign.
     """
-    progress = workload.progress
-    if workload.finished_at is not None or not progress or progress.evictions < _REPEATED_EVICTIONS:
+    if not (workload.progress and _keeps_cycling(workload)):
         return workload.changed_at
-    changes = (each.since or 0 for each in progress.conditions if each.type not in _CHURNING_CONDITIONS)
+    changes = (each.since or 0 for each in workload.progress.conditions if each.type not in _CHURNING_CONDITIONS)
     return max([workload.created_at, *changes])
 
 
+def _keeps_cycling(workload: Workload) -> bool:
+    evictions = workload.progress.evictions if workload.progress else 0
+    return workload.finished_at is None and evictions >= _REPEATED_EVICTIONS
+
+
 def may_account_for_pods(workload: Workload) -> bool:
-    """Whether Kueue still counts quota for it, which deleting it would hand to another job."""
-    return workload.finished_at is None and workload.holds_quota
+    """Whether Kueue counts quota for it, or is about to again, which deleting it would hand to another job."""
+    return workload.finished_at is None and (workload.holds_quota or (workload.active and _keeps_cycling(workload)))
 
 
 def pods_may_run(workload: Workload, inventory: Inventory) -> str | None:

@@ -81,7 +81,8 @@ def detail(verdict: Verdict, facts: WorkloadFacts, policy: Policy, now: float) -
         case Reason.TERMINATING:
             return _terminating(facts, policy, now)
         case Reason.PODS_RUNNING:
-            return f"its owner is gone, but it holds quota and {facts.pods_may_run}"
+            quota = "holds quota" if workload.holds_quota else "may be admitted again"
+            return f"its owner is gone, but it {quota} and {facts.pods_may_run}"
         case Reason.ORPHANED | Reason.NOT_DUE if facts.orphan:
             return f"its owner is gone; quiet for {format_age(now - quiet_since(workload))}; {says}"
         case Reason.ORPHANED | Reason.NOT_DUE | Reason.EXPIRED:

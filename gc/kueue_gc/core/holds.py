@@ -1,6 +1,7 @@
 """Whether a hold keeps a Workload. Unlike other rules, a hold also applies where it only might match."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from msgspec import Struct
 
@@ -25,21 +26,34 @@ def find_hold(
     in_doubt = None
     for hold in holds:
         selects_namespace, selector = namespace.matches(hold.match.namespace_selector), hold.match.selector
-        if selects_namespace is False or not hold.match.fits_apart_from_labels(workload):
+        queue_is_lost = bool(hold.match.cluster_queues) and _has_lost_its_queue(workload, owners)
+        match = replace(hold.match, cluster_queues=()) if queue_is_lost else hold.match
+        if selects_namespace is False or not match.fits_apart_from_labels(workload):
             continue
         # One pod of a group is enough, although the others' labels may hide its own.
         each_owners = ({**each.labels, **workload.labels} for owner in owners for each in owner.objects)
         if selector.matches(labels) or any(map(selector.matches, each_owners)):
-            if selects_namespace:
+            if selects_namespace and not queue_is_lost:
                 return AppliedHold(hold.rule)
-            in_doubt = in_doubt or AppliedHold(hold.rule, namespace.why_labels_are_unknown)
+            doubt = "an eviction erased its ClusterQueue" if queue_is_lost else namespace.why_labels_are_unknown
+            in_doubt = in_doubt or AppliedHold(hold.rule, doubt)
         elif _has_lost_an_owner(workload, owners) and selector.could_match(workload.labels):
             in_doubt = in_doubt or AppliedHold(hold.rule, "the labels of an owner that is gone are not known")
     return in_doubt
 
 
+def _have_ended(owners: tuple[OwnerStatus, ...]) -> bool:
+    """Otherwise the Workload is kept in any case, for a reason that says more than a doubt."""
+    return all(owner.state.done or owner.state is State.GONE for owner in owners)
+
+
+def _has_lost_its_queue(workload: Workload, owners: tuple[OwnerStatus, ...]) -> bool:
+    was_evicted = bool(workload.past_run_seconds or (workload.progress and workload.progress.evictions))
+    return workload.cluster_queue is None and was_evicted and _have_ended(owners)
+
+
 def _has_lost_an_owner(workload: Workload, owners: tuple[OwnerStatus, ...]) -> bool:
-    if not all(owner.state.done or owner.state is State.GONE for owner in owners):
-        return False  # it is kept in any case, for a reason that says more
+    if not _have_ended(owners):
+        return False
     found = {each.uid for owner in owners for each in owner.objects}
     return any(ref.uid not in found for ref in workload.owners) or (workload.pod_group and not found)

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kueue_gc.api.client import ATTEMPTS, LONGEST_RETRY_AFTER, retry_delay
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError
@@ -26,6 +27,11 @@ _LONGEST_GATHERING = 1.0  # seconds for which turns are collected
 _BY_RETENTION = {Reason.EXPIRED, Reason.OVER_LIMIT}
 
 
+class _SharedTurn(NamedTuple):
+    pods: GroupPods
+    gate: Gate  # from before the first list, since a login may hold that up while another Workload asks for it
+
+
 @dataclass
 class Remover:
     evidence: FreshEvidence
@@ -36,7 +42,7 @@ class Remover:
     clock: Clock
     brakes: Brakes = field(default_factory=Brakes)
     _webhook_hangs: bool = False
-    _had_turn: dict[str, GroupPods] = field(default_factory=dict)  # by UID
+    _had_turn: dict[str, _SharedTurn] = field(default_factory=dict)  # by UID
 
     def take_turns_together(self, workloads: Sequence[Workload]) -> int:
         """Waits for the turns of the first few, so that their groups can share lists. Gives their number."""
@@ -49,7 +55,8 @@ class Remover:
             if not self.pacer.wait_for_turn(self.stop):
                 return 0
             taken.append(workload)
-        shared = self.evidence.group_pods(each for each in taken if each.pod_group)
+        pods = self.evidence.group_pods(each for each in taken if each.pod_group)
+        shared = _SharedTurn(pods, self.gate.for_evidence_read_from_now())
         self._had_turn |= {workload.uid: shared for workload in taken}
         return len(taken)
 
@@ -60,9 +67,9 @@ class Remover:
         if self.pacer.is_held:
             shared = None
         while shared or self.pacer.wait_for_turn(self.stop):
-            group_pods, shared = shared, None  # a retry takes a new turn, and so needs new lists
+            turn, shared = shared, None  # a retry takes a new turn, and so needs new lists
             try:
-                return self._attempt(attempts, group_pods)
+                return self._attempt(attempts, turn)
             except SupersededError as error:
                 return attempts.vanished() if error.gone else CHANGED
             except StaleEvidenceError as error:
@@ -82,7 +89,7 @@ class Remover:
                 return RemovalResult(Outcome.FAILED, str(error), error=error)
         return DEFERRED
 
-    def _attempt(self, attempts: Attempts, group_pods: GroupPods | None = None) -> RemovalResult:
+    def _attempt(self, attempts: Attempts, shared: _SharedTurn | None = None) -> RemovalResult:
         workload = attempts.planned.workload
         current = None
         if workload.terminating_since is not None or attempts.wrote:
@@ -92,7 +99,7 @@ class Remover:
                 return result
 
         self.brakes.before_recheck(workload, self.stop)
-        gate = self.gate.for_evidence_read_from_now()
+        group_pods, gate = shared or (None, self.gate.for_evidence_read_from_now())
         if refusal := self._check_again(attempts.planned, group_pods):
             return RemovalResult(Outcome.CHANGED, refusal)
         if self.stop.is_set():

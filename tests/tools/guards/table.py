@@ -16,6 +16,8 @@ _BRAKED_SWEEP = "tests/sweep/brakes/test_in_a_sweep.py"
 _BREAKER = "tests/sweep/brakes/test_breaker.py"
 _OWN_LEASE = "tests/sweep/brakes/test_own_lease.py"
 _RACES = "tests/sweep/test_races.py"
+_REMOVAL = "tests/sweep/test_removal.py"
+_WATCH = "tests/api/test_watch_logic.py"
 
 
 class Guard(NamedTuple):
@@ -85,13 +87,51 @@ GUARDS = (
     Guard(
         "one-eviction-is-no-churn",
         "core/evidence.py",
-        " or progress.evictions < _REPEATED_EVICTIONS",
-        "",
+        "evictions >= _REPEATED_EVICTIONS",
+        "True",
         _DECISION,
         "evicted",
     ),
     Guard(
         "undated-orphan", "core/facts.py", "if orphan and not quiet_since(workload):", "if False:", _DECISION, "trimmed"
+    ),
+    Guard(
+        "cycling-with-pods",
+        "core/evidence.py",
+        "workload.active and _keeps_cycling(workload)",
+        "False",
+        _DECISION,
+        "cycling",
+    ),
+    Guard("restore-by-version", "api/watch.py", " and int(theirs) >= int(ours)", "", _WATCH, "behind_our_version"),
+    Guard("restore-by-absence", "api/watch.py", "if error.is_transient and not opened", "if False", _WATCH, "was_away"),
+    Guard(
+        "unreadable-owner",
+        "cluster/decode_owner.py",
+        "State.UNKNOWN, pod=pod, unreadable=why",
+        "State.GONE, pod=pod",
+        "tests/cluster/test_unreadable_owner.py",
+        "neither_gone",
+    ),
+    Guard(
+        "shared-list-goes-stale",
+        "cluster/group_pods.py",
+        " or self._monotonic() - answered_at > SHARED_FOR",
+        "",
+        "tests/sweep/test_pod_groups.py",
+        "once_it_is_stale",
+    ),
+    Guard("retry-lists-anew", "sweep/removal.py", "turn, shared = shared, None", "turn = shared", _REMOVAL, "anew"),
+    Guard(
+        "shared-list-after-login",
+        "sweep/removal.py",
+        "shared or (None, self.gate",
+        "(shared and shared.pods, self.gate",
+        _REMOVAL,
+        "login_held_up",
+    ),
+    Guard(
+        "hold-lost-queue", "core/holds.py", "bool(hold.match.cluster_queues) and", "False and", _HOLDS, "certain_not"
     ),
     Guard("hold", "core/decision.py", "if facts.hold:", "if False:", _HOLDS, "beats"),
     Guard(
