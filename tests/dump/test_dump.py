@@ -241,7 +241,7 @@ REFUSED = {
     "bzip2": (lambda: bz2.compress(b"{}"), "only gzip is read, so unpack any other archive"),
     "damaged gzip": (lambda: gzip.compress(CAPTURE.encode())[:-8] + bytes(8), "damaged gzip"),
     "endlessly nested JSON": (lambda: THING % ("[" * 1_000_000), "10,000 levels"),
-    "endlessly nested YAML": (lambda: "a: " + "[" * 1_000_000, "over 1,000 levels"),
+    "endlessly nested YAML": (lambda: "a: " + "[" * 1_000_000, ",000 levels"),  # 1,000 or 10,000, by libyaml's version
     "endlessly nested YAML in blocks": (lambda: "- " * 20_000, "10,000 levels"),
     "an alias bomb": (lambda: LAUGHS, "aliases expanded"),
     "an alias bomb spread over items": (

@@ -94,6 +94,7 @@ def test_the_indentation_of_what_is_cut_out_does_not_count_towards_the_size_of_a
     assert plan(tmp_path / "dump")[0] == UNTOUCHED | {"odd": "owner-unknown"}
 
 
+@pytest.mark.skipif(yaml._yaml.get_version() < (0, 2, 6), reason="this libyaml reads any depth at once")
 def test_yaml_that_must_be_read_again_gives_each_object_once_and_is_refused_from_a_pipe(tmp_path):
     thing = "- {apiVersion: v1, kind: A, metadata: {name: %s}}\n"
     deep = "- apiVersion: v1\n  kind: A\n  metadata: {name: b}\n  spec:\n  " + "- " * 1200 + "x\n"
