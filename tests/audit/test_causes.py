@@ -80,12 +80,13 @@ def owned_by_a_job_that_is_being_deleted():
     return [owner, refused(beyond(), owners=[owner])]
 
 
-def a_group_that_loses_a_pod():
-    pods, group = pod_group(NAMESPACE, "w", ("Pending", "Pending"), pending=True)
+def a_group_that_loses_a_pod(*conditions):
+    pods, group = pod_group(NAMESPACE, "w", ("Pending", "Pending"), pending=True, conditions=conditions)
     pods[1]["metadata"]["deletionTimestamp"] = pods[1]["metadata"]["creationTimestamp"]
     return [*pods, group]
 
 
+REPLACING = "WaitingForReplacementPods"
 TWO = ("default", "other")
 POOL = {"cohortName": "pool"}
 FIFO = {"queueingStrategy": "StrictFIFO"}
@@ -198,6 +199,7 @@ CASES = {
     "a check said Retry": ([waits("retry", also=kept_out("AdmissionCheck"))], "backoff"),
     "its Job is being deleted": (owned_by_a_job_that_is_being_deleted(), "owner-terminating"),
     "a pod of its group is being deleted": (a_group_that_loses_a_pod(), "owner-terminating"),
+    "Kueue wants that pod replaced": (a_group_that_loses_a_pod(status_condition(REPLACING)), "owner-terminating"),
     "no such LocalQueue": ([waits(queue="mian")], "queue-missing"),
     "no such ClusterQueue": ([local_queue(NAMESPACE, "main", "gone"), waits()], "queue-missing"),
     "a stopped LocalQueue": ([local_queue(NAMESPACE, stopPolicy="Hold"), refused(beyond())], "queue-stopped"),
@@ -208,6 +210,7 @@ CASES = {
     "an inactive ClusterQueue": ([queue(active=False), waits()], "queue-inactive"),
     # Not waiting.
     "deactivated": ([workload(namespace=NAMESPACE, name="w", deactivated=True)], None),
+    "a pod must be replaced": ([waits(also=[status_condition(REPLACING)])], None),
     "on hold": ([waits("", "OnHold")], None),
     "gated": ([waits(annotations={f"{KUEUE}/admission-gated-by": "example.com/gate"})], None),
     "a variant of another": ([waits(owners=[waits(name="parent")])], None),

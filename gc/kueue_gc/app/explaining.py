@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from kueue_gc.app.options import Options
 from kueue_gc.app.planning import read_inventories, report_of
-from kueue_gc.audit.rules.waits import is_waiting
+from kueue_gc.audit.rules.waits import may_be_waiting
 from kueue_gc.audit.saved import SavedQueues
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
@@ -51,7 +51,7 @@ def read_explanation(
         names = ", ".join(each.name for each in others[:3]) + (" and more" if len(others) > 3 else "")
         report = replace(report, notes=(*report.notes, f"an owner named {name} also has the Workload(s) {names}"))
 
-    if not is_waiting(workload):
+    if not may_be_waiting(workload):
         return explanation(report, verdict, None)
     if dumps:
         snapshot = saved.for_one_wait(inventories[1])

@@ -67,7 +67,7 @@ class Waiting(Struct, frozen=True, gc=False):
     cluster_queue: str | None
     obstacle: Obstacle
     since: float | None  # None if it does not say when it was created
-    queued: bool  # False while Kueue keeps it out of the queue after an eviction, which is no wait for admission
+    queued: bool  # False while it is not yet requeued or lacks a pod, which is no wait for admission
 
     @property
     def cause(self) -> WaitCause:

@@ -40,14 +40,14 @@ def diagnose_waits(snapshot: QueueSnapshot) -> list[Waiting]:
     return list(_Diagnosis(snapshot).every_wait())
 
 
-def is_waiting(workload: Workload) -> bool:
+def may_be_waiting(workload: Workload) -> bool:
+    """As far as the Workload alone shows."""
     unreserved, kept_out = condition(workload, "QuotaReserved", "False"), condition(workload, "Requeued", "False")
     return not (
         not (workload.progress and workload.active)
         or workload.progress.gated
         or condition(workload, "Admitted")
         or (kept_out and kept_out.reason not in (*_KEPT_OUT, _BAD_REQUEST))
-        or condition(workload, "WaitingForReplacementPods")
         or (unreserved and unreserved.reason == "OnHold")
         or any(ref.kind == WORKLOAD for ref in workload.owners)  # a variant, whose parent is the one that waits
     )
@@ -75,8 +75,14 @@ class _Diagnosis:
 
     def every_wait(self) -> Iterator[Waiting]:
         by_queue: defaultdict[str | None, list[Workload]] = defaultdict(list)
-        for workload in filter(is_waiting, self._snapshot.unfinished or ()):
-            by_queue[self._snapshot.queue_name(workload)].append(workload)
+        for workload in filter(may_be_waiting, self._snapshot.unfinished or ()):
+            name = self._snapshot.queue_name(workload)
+            if not condition(workload, "WaitingForReplacementPods"):
+                by_queue[name].append(workload)
+            elif obstacle := self._owner_terminating(
+                workload
+            ):  # Kueue asks for a replacement as soon as a pod is deleted
+                yield Waiting(workload, name, obstacle, waiting_since(workload), queued=False)
         for name, workloads in by_queue.items():
             obstacles = self._in_queue(name or "", workloads)
             for workload in workloads:

@@ -1,0 +1,275 @@
+"""Jobs that are stuck on real Kueue in each way that the lab can stage, all in one scene."""
+
+import json
+import re
+from dataclasses import dataclass, field
+
+import pytest
+
+from tests.lab import objects
+from tests.lab.api import condition, ref
+from tests.lab.control_plane import allow
+from tests.lab.objects import KUEUE
+from tests.lab.product import run
+from tests.lab.waiting import wait_for
+
+GPU = "nvidia.com/gpu"
+QUOTA = {"cpu": 100, GPU: 4}
+OLD_API = objects.KUEUE_API.endswith("v1beta1")
+CAUSES = {
+    "waits": "quota",
+    "twin-0": "quota",
+    "twin-1": "quota",
+    "wants-it-back": "quota",
+    "fits-one-flavor": "quota",
+    "too-large": "too-large",
+    "head": "too-large",
+    "uncovered": "resource-not-covered",
+    "intolerant": "no-matching-flavor",
+    "shut-out": "namespace-not-selected",
+    "over-the-limit": "invalid",
+    "behind": "behind-head",
+    "awaits-check": "admission-check",
+    "urgent": "preempting",
+    "one-rack": "topology",
+    "loses-a-pod": "owner-terminating",
+    "typo": "queue-missing",
+    "on-hold": "queue-stopped",
+    "no-flavor": "queue-inactive",
+}
+
+
+@dataclass
+class Scene:
+    kueue: object
+    team: str  # a namespace. The names of the cluster's own objects begin with it.
+    neighbour: str
+    jobs: dict = field(default_factory=dict)
+    made: list = field(default_factory=list)
+
+    def create(self, kind, name, api=None, **fields):
+        """One of the cluster's own objects. Gives its full name."""
+        metadata = {"name": f"{self.team}-{name}"}
+        self.made.append(
+            self.kueue.api.create(
+                {"apiVersion": api or objects.KUEUE_API, "kind": kind, "metadata": metadata, **fields}
+            )
+        )
+        return metadata["name"]
+
+    def queue(self, name, flavors=None, namespace=None, active=True, **spec):
+        """`flavors` gives the GPUs of each. The LocalQueue is called `name`."""
+        groups = objects.cluster_queue(name, QUOTA)["spec"]["resourceGroups"]
+        if flavors:
+            groups[0]["flavors"] = [
+                {"name": flavor, "resources": [{"name": "cpu", "nominalQuota": 100}, {"name": GPU, "nominalQuota": n}]}
+                for flavor, n in flavors.items()
+            ]
+        full = self.create("ClusterQueue", name, spec={"namespaceSelector": {}, "resourceGroups": groups, **spec})
+        local = self.kueue.api.create(objects.local_queue(namespace or self.team, name, full))
+        return local if active else None
+
+    def submit(self, name, queue, gpus=1, namespace=None, **options):
+        options.setdefault("requests", {"cpu": "1", GPU: str(gpus)})
+        self.jobs[name] = self.kueue.submit_job(namespace or self.team, name, queue=queue, **options)
+        return self.jobs[name]
+
+    def key(self, job):
+        metadata = self.kueue.workload_of(self.jobs[job])["metadata"]
+        return f"{metadata['namespace']}/{metadata['name']}"
+
+    def audit(self, *args):
+        config = {"audit": {"clusterQueues": [f"{self.team}-*"], "stuckAfter": "0s"}}
+        return run("audit", "-o", "json", *args, config=config, kubeconfig=self.kueue.lab.kubeconfig).json
+
+    def causes_in(self, audit):
+        ours = (each for each in audit["waiting"] if each["object"].split("/")[0] in (self.team, self.neighbour))
+        return {re.sub(r"^Job/|^Pod/(.*)-\d$", r"\1", each["owner"]): each["cause"] for each in ours}
+
+
+def make_queues(scene):
+    api, cohort = scene.kueue.api, {"cohort" if OLD_API else "cohortName": scene.team}
+    api.apply(objects.resource_flavor())
+    small = scene.create("ResourceFlavor", "small")
+    spot = scene.create("ResourceFlavor", "spot", spec={"nodeTaints": [{"key": "spot", "effect": "NoSchedule"}]})
+    racks = scene.create("Topology", "racks", spec={"levels": [{"nodeLabel": "example.com/rack"}]})
+    racked = scene.create("ResourceFlavor", "racked", spec={"nodeLabels": {"pool": "racked"}, "topologyName": racks})
+    check = scene.create("AdmissionCheck", "budget", spec={"controllerName": "example.com/budget"})
+    api.patch_status("AdmissionCheck", None, check, {"conditions": [objects.status_condition("Active")]})
+    scene.create("WorkloadPriorityClass", "urgent", value=100)
+    limits = {"limits": [{"type": "Container", "max": {"cpu": "2"}}]}
+    metadata = {"namespace": scene.neighbour, "name": "small"}
+    api.create({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": limits})
+    queues = [
+        scene.queue("full"),
+        scene.queue("lender", **cohort),
+        scene.queue("borrower", namespace=scene.neighbour, **cohort),
+        scene.queue("mixed", {small: 2, "default": 8}),
+        scene.queue("fifo", queueingStrategy="StrictFIFO"),
+        scene.queue("spot", {spot: 4}),
+        scene.queue("racked", {racked: 4}),
+        scene.queue("closed", namespaceSelector={"matchLabels": {"team": "another"}}),
+        scene.queue("checked", admissionChecksStrategy={"admissionChecks": [{"name": check}]}),
+        scene.queue("ranked", preemption={"withinClusterQueue": "LowerPriority"}),
+        scene.queue("leaving"),
+        scene.queue("held", active=False, stopPolicy="Hold"),
+        scene.queue("broken", {"no-such-flavor": 4}, active=False),
+    ]
+    for each in filter(None, queues):
+        scene.kueue.wait_condition(each, "Active")
+
+
+def take_quota(scene):
+    running = [
+        scene.submit("holder", "full", 4),
+        scene.submit("borrows", "borrower", 6, scene.neighbour),
+        scene.submit("fills-the-large-flavor", "mixed", 8),
+        scene.submit("lingers", "leaving"),
+        # The test plays its controller, which is slow to stop its pod.
+        scene.submit("slow-to-stop", "ranked", 4, managedBy="example.com/slow"),
+    ]
+    for each in running:
+        scene.kueue.wait_admitted(each)
+    api, slow = scene.kueue.api, ref(scene.jobs["slow-to-stop"])
+    wait_for(lambda: not api.get(*slow)["spec"]["suspend"], "the slow Job to start")
+    api.patch_status(*slow, {"active": 1, "startTime": objects.timestamp(0)})
+    api.delete("ClusterQueue", None, f"{scene.team}-leaving")
+
+
+def get_stuck(scene):
+    kueue, api = scene.kueue, scene.kueue.api
+    kueue.workload_of(scene.submit("head", "fifo", 16))
+    for name in ("waits", "twin-0", "twin-1"):
+        scene.submit(name, "full", 2)
+    scene.submit("too-large", "full", 16)
+    scene.submit("uncovered", "full", requests={"cpu": "1", "example.com/fpga": "1"})
+    scene.submit("wants-it-back", "lender", 4)
+    scene.submit("over-the-limit", "borrower", namespace=scene.neighbour, requests={"cpu": "3"})
+    scene.submit("fits-one-flavor", "mixed", 4)
+    scene.submit("urgent", "ranked", 4, labels={f"{KUEUE}/priority-class": f"{scene.team}-urgent"})
+    template = {"metadata": {"annotations": {f"{KUEUE}/podset-required-topology": "example.com/rack"}}}
+    scene.submit("one-rack", "racked", template=template | {"spec": objects.pod_spec({"cpu": "1"})})
+    simple = {"intolerant": "spot", "shut-out": "closed", "awaits-check": "checked", "typo": "mian", "on-hold": "held"}
+    for name, queue in (simple | {"no-flavor": "broken"}).items():
+        scene.submit(name, queue)
+
+    # Times are whole seconds, so only once Kueue has tried the head is the next one sure to be behind it.
+    wait_for(lambda: "maximum capacity" in json.dumps(kueue.workload_of(scene.jobs["head"])["status"]), "a refusal")
+    scene.submit("behind", "fifo")
+
+    # A pod group, since Kueue 0.19 finishes the Workload of a Job as soon as that is being deleted.
+    _, doomed = kueue.submit_pod_group(scene.team, "loses-a-pod", queue="closed")
+    kueue.workload_of(doomed)
+    api.patch(*ref(doomed), {"metadata": {"finalizers": [f"{KUEUE}/managed", "example.com/slow"]}})
+    api.delete(*ref(doomed))
+
+
+@pytest.fixture(scope="module")
+def scene(kueue):
+    scene = Scene(kueue, kueue.lab.namespace(), kueue.lab.namespace())
+    try:
+        make_queues(scene)
+        take_quota(scene)
+        get_stuck(scene)
+        yield scene
+    finally:
+        for namespace in (scene.team, scene.neighbour):
+            kueue.lab.purge(namespace)
+        for each in reversed(scene.made):
+            if kueue.api.find(*ref(each)):
+                kueue.api.delete(*ref(each))
+
+
+@pytest.fixture(scope="module")
+def audit(scene):
+    """Once Kueue has had its say on every job. If it never does, the tests show what differs."""
+    seen = []
+
+    def settled():
+        seen.append(scene.audit())
+        return scene.causes_in(seen[-1]) == CAUSES or len(seen) > 10
+
+    wait_for(settled, "Kueue to try each job", 300)
+    return seen[-1]
+
+
+def test_each_cause_is_named(scene, audit):
+    assert scene.causes_in(audit) == CAUSES
+    (full,) = (each for each in audit["queues"] if each["cluster_queue"] == f"{scene.team}-full")
+    assert full["waiting_by_cause"] == {"quota": 3, "resource-not-covered": 1, "too-large": 1}
+
+
+def test_only_what_cannot_mend_itself_is_a_finding(scene, audit):
+    found = {(each["kind"], each["object"]): each for each in audit["findings"] if scene.team in str(each)}
+    hopeless = ("too-large", "head", "uncovered", "intolerant", "shut-out", "over-the-limit")
+    assert found.keys() == {
+        *(("never-admissible", scene.key(job)) for job in hopeless),
+        ("check-stalled", scene.key("awaits-check")),
+        ("eviction-holds-quota", scene.key("slow-to-stop")),
+        ("local-queue-missing", scene.key("typo")),
+        ("queue-inactive", f"{scene.team}-broken"),
+        ("queue-terminating", f"{scene.team}-leaving"),
+    }
+    assert "1 waits behind it" in found["never-admissible", scene.key("head")]["detail"]
+
+
+def explain(scene, job, kubeconfig):
+    result = run("explain", f"{scene.team}/{job}", "-o", "json", kubeconfig=kubeconfig)
+    assert (result.status, result.stderr) == (0, "")
+    return result.json["evidence"]["waiting"]
+
+
+@pytest.mark.usefixtures("audit")
+def test_explain_names_the_borrower_in_another_namespace(scene):
+    waiting = explain(scene, "wants-it-back", scene.kueue.lab.kubeconfig)
+    assert (waiting["cause"], waiting["not_seen"]) == ("quota", [])
+    assert [(each["object"], each["amount"]) for each in waiting["held_by"]] == [(scene.key("borrows"), "6")]
+
+
+@pytest.mark.usefixtures("audit")
+def test_a_tenant_gets_the_cause_and_is_told_what_could_not_be_seen(scene):
+    lab = scene.kueue.lab
+    tenant = lab.user([allow("get list", "workloads localqueues"), allow("get list", "jobs", "batch")], scene.team)
+    waiting = explain(scene, "twin-1", tenant.kubeconfig)
+    assert (waiting["cause"], [each["object"] for each in waiting["held_by"]]) == ("quota", [scene.key("holder")])
+    assert [f"ClusterQueue {scene.team}-full (forbidden)" in each for each in waiting["not_seen"]] == [True, False]
+
+    text = run("explain", f"{scene.team}/too-large", kubeconfig=tenant.kubeconfig).stdout
+    for words in ("(too-large): it asks for 16 nvidia.com/gpu", "at most 4", "Next step: ", "Could not see: "):
+        assert words in text
+
+    lab.grant(tenant, [allow("get", "clusterqueues")])
+    waiting = explain(scene, "behind", tenant.kubeconfig)
+    assert (waiting["cause"], waiting["behind"], len(waiting["not_seen"])) == ("behind-head", scene.key("head"), 1)
+
+
+@pytest.mark.usefixtures("audit")
+def test_a_dump_of_the_scene_gives_the_same_causes(scene, tmp_path):
+    api = scene.kueue.api
+    items = [each for kind in ("ClusterQueue", "AdmissionCheck", "Workload", "LocalQueue") for each in api.list(kind)]
+    items += [*api.list("Job"), *api.list("Pod")]
+    (tmp_path / "dump.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    assert scene.causes_in(scene.audit("--from-file", tmp_path / "dump.json")) == CAUSES
+
+
+def test_a_job_whose_pods_never_get_ready_backs_off_and_one_that_runs_too_long_is_stopped_by_kueue(kueue):
+    """Last, because a Kueue with this config evicts the scene's jobs too."""
+    namespace = kueue.tenant()
+    waits = {"timeout": "1s", "blockAdmission": False, "requeuingStrategy": {"backoffBaseSeconds": 3600}}
+    try:
+        overruns = kueue.submit_job(namespace, "overruns", labels={f"{KUEUE}/max-exec-time-seconds": "1"})
+        kueue.workload_of(overruns, "Evicted")
+        kueue.restart({"waitForPodsReady": waits | ({"enable": True} if OLD_API else {})})
+        job = kueue.submit_job(namespace, "unready")
+        kueue.workload_of(job, "Evicted")
+        wait_for(lambda: not condition(kueue.workload_of(job), "QuotaReserved"), "its quota to be freed")
+        unready, stopped = (
+            run("explain", f"{namespace}/{name}", "-o", "json", kubeconfig=kueue.lab.kubeconfig).json
+            for name in ("unready", "overruns")
+        )
+    finally:
+        kueue.lab.purge(namespace)
+        kueue.restart()
+    assert unready["evidence"]["waiting"]["cause"] == "backoff"
+    assert (stopped["reason"], stopped["evidence"]["waiting"]) == ("deactivated", None)
+    assert stopped["detail"].startswith("Kueue stopped it (MaximumExecutionTimeExceeded)")
