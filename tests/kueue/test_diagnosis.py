@@ -2,12 +2,13 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pytest
 
 from tests.lab import objects
-from tests.lab.api import condition, ref
+from tests.lab.api import ApiError, condition, ref
 from tests.lab.control_plane import allow
 from tests.lab.objects import KUEUE
 from tests.lab.product import run
@@ -176,7 +177,7 @@ def scene(kueue):
         for namespace in (scene.team, scene.neighbour):
             kueue.lab.purge(namespace)
         for each in reversed(scene.made):
-            if kueue.api.find(*ref(each)):
+            with suppress(ApiError):  # the queue that was being deleted may have gone
                 kueue.api.delete(*ref(each))
 
 
