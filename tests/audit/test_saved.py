@@ -16,6 +16,7 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.errors import ConfigError
 from tests.audit.auditing import audit_of
+from tests.lab.objects import status_condition, workload
 from tests.lab.product import run
 from tests.lab.queues import cluster_queue, local_queue
 
@@ -156,6 +157,20 @@ def test_a_workload_that_kueue_deactivated_is_kept_and_not_said_to_be_stopped_on
     assert entry["detail"].startswith("Kueue stopped it (RequeuingLimitExceeded)")
     assert "too many requeues" in entry["detail"]
     assert "Kueue stopped" not in explain(DATA / "cluster.json", "team-a/deactivated")["detail"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"annotations": {"kueue.x-k8s.io/admission-gated-by": "example.com/gate"}}, "admission-gated-by annotation"),
+        ({"conditions": [status_condition("QuotaReserved", False, "OnHold")]}, "on hold"),
+        ({"conditions": [status_condition("WaitingForReplacementPods")]}, "replacement pods"),
+    ],
+)
+def test_a_workload_that_is_not_asking_for_quota_is_not_said_to_wait_for_it(edited, options, words):
+    idle = workload(namespace="team-a", name="idle", pending=True, **options)
+    entry = explain(edited(case("deactivated-by-kueue"), more=[idle]), "team-a/idle")
+    assert (entry["evidence"]["waiting"], words in entry["detail"]) == (None, True)
 
 
 def test_a_lease_in_another_namespace_gives_the_key_to_set_and_then_the_outage(default_settings):

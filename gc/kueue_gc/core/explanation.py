@@ -91,7 +91,7 @@ def detail(verdict: Verdict, facts: WorkloadFacts, policy: Policy, now: float) -
             assert verdict.rank
             return f"{_ended(facts, now)}; {verdict.rank.newer} newer in {verdict.rank.group.key}; {says}"
         case Reason.ACTIVE:
-            return "not finished; " + ("holds quota" if workload.holds_quota else "has no quota")
+            return f"not finished; {_standing(workload)}"
         case Reason.DEACTIVATED:
             return f"{_deactivation(workload)}; deleting it could start the job again"
         case Reason.OWNER_UNKNOWN | Reason.OWNER_TERMINATING | Reason.OWNER_RUNNING:
@@ -103,6 +103,21 @@ def detail(verdict: Verdict, facts: WorkloadFacts, policy: Policy, now: float) -
             return "; ".join(f"Finished, but {owner.note}" for owner in facts.owners if owner.could_requeue)
         case _:
             assert_never(reason)
+
+
+def _standing(workload: Workload) -> str:
+    """Not every Workload without quota is asking for some."""
+    if workload.holds_quota:
+        return "holds quota"
+    progress = workload.progress or AdmissionProgress()
+    if progress.gated:
+        return "its admission-gated-by annotation keeps it out of the queue"
+    for each in progress.conditions:
+        if (each.type, each.reason) == ("QuotaReserved", "OnHold"):
+            return "Kueue has put it on hold"
+        if (each.type, each.status) == ("WaitingForReplacementPods", "True"):
+            return "its group waits for replacement pods"
+    return "has no quota"
 
 
 def _deactivation(workload: Workload) -> str:
