@@ -1,0 +1,71 @@
+"""Every release opens the stores of every earlier format whole. tests/tools/store_fixtures.py saves them."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from kueue_gc.config.history import is_postgresql
+from kueue_gc.history.store.tables import FORMAT
+from tests.history.stores import GPU, ledger, life, ran, sql
+from tests.history.test_commands import ask
+
+ROOT = Path(__file__).parents[2]
+STORES = ROOT / "tests" / "data" / "stores"
+USAGE = ("usage", "--since", "2026-03-01", "--until", "2026-12-26", "--by", "cluster,namespace,flavor", "-o", "json")
+
+
+@pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
+def expected(request, url):
+    """Puts the saved store at `url`, lets a writer migrate it, and gives what was in it when it was saved."""
+    folder = STORES / f"format-{request.param}"
+    if is_postgresql(url):
+        sql(url, (folder / "postgresql.sql").read_text(encoding="utf-8"))
+    else:
+        shutil.copyfile(folder / "sqlite.db", url)
+    with ledger(url) as store:
+        store.recorded_until()
+    return json.loads((folder / "expected.json").read_text())
+
+
+def as_much_as(then, now):
+    """Fields may have been added since."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {key: as_much_as(then[key], now[key]) for key in then.keys() & now.keys()}
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return list(map(as_much_as, then, now))
+    return now
+
+
+def test_a_saved_store_gives_the_same_records_and_figures_and_takes_new_ones(url, expected):
+    for cluster, lives in expected["lives"].items():
+        with ledger(url, cluster) as store:
+            loaded = store.load([each["uid"] for each in lives])
+        assert as_much_as(lives, json.loads(msgspec.json.encode([loaded[each["uid"]] for each in lives]))) == lives
+
+    def by_uid(document):
+        return {each["uid"]: each for each in document["workloads"]}
+
+    records = by_uid(expected["history"])
+    assert as_much_as(records, by_uid(json.loads(ask(url, "history", "-o", "json")))) == records
+    assert as_much_as(expected["usage"], json.loads(ask(url, *USAGE))) == expected["usage"]
+
+    new = life("a/new", ran(0, 1))
+    with ledger(url) as store:
+        assert store.deleting() == {"uid-vision-urgent": "expired"}
+        store.save([new])
+        assert store.load([new.uid]) == {new.uid: new}
+    assert sql(url, "SELECT count(*) FROM workloads") == [(len(records) + 1,)]
+
+
+def test_the_columns_and_the_query_in_the_manual_work_on_it(url, expected):
+    manual = (ROOT / "docs" / "history.md").read_text().split("## The tables")[1]
+    tables = re.findall(r"(?m)^\| `(\w+)`.*\| (`.*) \|$", manual)
+    assert len(tables) == 4
+    for table, columns in tables:
+        assert sql(url, f"SELECT {', '.join(re.findall('`(.*?)`', columns))} FROM {table}")
+    by_team = dict(sql(url, re.search(r"(?s)```sql\n(.*?)```", manual)[1]))
+    assert sum(by_team.values()) == pytest.approx(sum(row["hours"].get(GPU, 0) for row in expected["usage"]["rows"]))

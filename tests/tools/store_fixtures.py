@@ -1,0 +1,88 @@
+"""`python -m tests.tools.store_fixtures`: saves a small store of the current format, for each database.
+
+Run it once for each new format. What it saved earlier stands for stores in use, and is never made again.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+
+import msgspec
+
+from kueue_gc.core.durations import parse_time
+from kueue_gc.history.lives import fold
+from kueue_gc.history.lives.life import FoldState, LifeOutcome
+from kueue_gc.history.store.tables import FORMAT
+from tests.history.simulated import decode
+from tests.history.stores import START, at, fill, ledger, life, ran, sql
+from tests.history.test_commands import LIVES, ask
+from tests.history.test_formats import STORES, USAGE
+from tests.history.test_store import RICH
+from tests.lab.postgres import Postgres
+from tests.lab.tools import tool
+
+END = parse_time("2026-12-26T00:00:00Z")
+EVERY_FOLD_FIELD = FoldState(
+    admitted=True, unsure_amounts=True, earlier_evictions=1, eviction="Preempted", pods=2, past_seconds=3.0,
+    explained_seconds=3.0, finished_at=at(6), finished_as=LifeOutcome.SUCCEEDED, replaced_at=at(7), deleted_at=at(7),
+    gone_at=at(7), gone_unseen=True, vanished=True, deleted_for="expired", owner_outcome=LifeOutcome.SUCCEEDED,
+    owner_ended_at=at(6), label_sources={"team": 1},
+)  # fmt: skip
+
+
+def watched_on_real_kueue():
+    lives = {}
+    for line in (STORES.parent / "lives.jsonl").read_text().splitlines():
+        event = json.loads(line)
+        uid, seen_at = event["object"]["metadata"]["uid"], parse_time(event["seen_at"])
+        lives[uid] = fold.with_version(lives.get(uid), decode(event["object"]), seen_at, prompt=True)
+        if event["type"] == "DELETED":
+            lives[uid] = fold.removed(lives[uid], seen_at, prompt=True)
+    return list(lives.values())
+
+
+def save(url, clusters):
+    fill(url, [life("a/pruned", ran(-9, -8), created=-9)])
+    for cluster, lives in clusters.items():
+        fill(url, lives, cluster, recorded=[(START, at(48)), (at(50), at(50)), (END - 86400, END)])
+    with ledger(url) as store:
+        store.prune(START)
+        store.note_deleting({"uid-vision-urgent": "expired"})
+
+
+def main():
+    folder = STORES / f"format-{FORMAT}"
+    if folder.exists():
+        sys.exit(f"{folder} exists, and must stay as it is")
+    clusters = {
+        "prod": [
+            *LIVES,
+            life("a/left", ran(0, None), unwatched_since=at(1)),
+            life("a/variant", ran(0, 1), variant=True),
+        ],
+        "worker": [msgspec.structs.replace(RICH, uid="uid-rich", fold=EVERY_FOLD_FIELD)],
+        "lab": watched_on_real_kueue(),
+    }
+    with tempfile.TemporaryDirectory() as made, Postgres() as postgres:
+        file, url = f"{made}/history.db", postgres.database()
+        save(file, clusters)
+        save(url, clusters)
+        expected = {
+            "lives": {cluster: msgspec.to_builtins(lives) for cluster, lives in clusters.items()},
+            "history": json.loads(ask(url, "history", "-o", "json")),
+            "usage": json.loads(ask(url, *USAGE)),
+        }
+        dump = subprocess.check_output([tool("pg_dump"), "--no-owner", "--inserts", url], text=True)
+        sql(file, "PRAGMA wal_checkpoint(TRUNCATE)")
+        folder.mkdir(parents=True)
+        shutil.copyfile(file, folder / "sqlite.db")
+    # Without comments and psql's own commands, so that any client can run it.
+    statements = [line for line in dump.splitlines(keepends=True) if line.strip() and not line.startswith(("--", "\\"))]
+    (folder / "postgresql.sql").write_text("".join(statements), encoding="utf-8")
+    (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()
