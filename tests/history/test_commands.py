@@ -196,6 +196,10 @@ def test_usage_as_a_table_has_a_total_and_says_what_is_estimated_or_missing(stor
     ]
 
 
+def test_the_total_counts_a_workload_once_that_is_in_several_rows(store):
+    assert "total ~28.0 512 3 1 6m 1h" in lines(ask(store, "usage", *MARCH, "--by", "flavor"))
+
+
 def test_the_period_is_the_thirty_days_before_its_end_unless_given(store):
     usage = json.loads(ask(store, "usage", "--until", "2026-04-02", "--by", "clusterQueue", "-o", "json"))
     assert (usage["since"], [row["key"] for row in usage["rows"]]) == (

@@ -6,7 +6,7 @@ import uuid
 from msgspec.structs import replace
 
 from kueue_gc.config.history import is_postgresql
-from kueue_gc.history.lives.life import Amount, LifeOutcome, Shrink
+from kueue_gc.history.lives.life import Amount, FoldState, LifeOutcome, Shrink
 from kueue_gc.history.store.tables import runs, workloads
 from tests.history.stores import DAY, GIB, GPU, START, connect, fill, life, ran
 
@@ -50,6 +50,17 @@ def made_up(count, hours, seed=0, evicted=0.0):
             evictions={"Preempted": 1} if len(all_runs) > 1 else {},
             outcome=LifeOutcome.SUCCEEDED,
             message="Reached expected number of succeeded pods",
+            fold=FoldState(
+                admitted=True,
+                pods=size,
+                finished_at=all_runs[-1].ended_at,
+                finished_as=LifeOutcome.SUCCEEDED,
+                gone_at=all_runs[-1].ended_at + 3600,
+                deleted_for="expired",
+                owner_outcome=LifeOutcome.SUCCEEDED,
+                owner_ended_at=all_runs[-1].ended_at,
+                label_sources={"team": 2, "example.com/project": 1},
+            ),
         )
 
 

@@ -50,7 +50,7 @@ def usage(options: Options, output: str, by: tuple[str, ...], resource: str | No
     from kueue_gc.history.usage.page.render import page_groupings, write_usage_page
     from kueue_gc.history.usage.usage import read_usage
 
-    also = page_groupings(keys, since, until) if output == "html" else [()] if output == "table" else []
+    also = page_groupings(keys, since, until) if output == "html" else []
     with read_store(settings.history, now) as reader:
         result = read_usage(reader, query, keys, zone, also)
     if output == "html":

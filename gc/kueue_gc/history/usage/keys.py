@@ -9,6 +9,7 @@ from kueue_gc.core.selectors import is_label_key
 
 NAMED_KEYS = ("cluster", "namespace", "localQueue", "clusterQueue", "flavor", "day", "month")
 TIME_KEYS = ("day", "month")
+VARYING_KEYS = ("clusterQueue", "flavor", *TIME_KEYS)  # by which one Workload can be in several rows
 LABEL = "label:"
 
 

@@ -49,6 +49,18 @@ class UsageRow:
         return [ordered[math.ceil(len(ordered) * each / 100) - 1] if ordered else None for each in percents]
 
 
+def sum_of(rows: Iterable[UsageRow]) -> UsageRow:
+    """Of rows that share no Workload."""
+    total = UsageRow()
+    for row in rows:
+        total.workloads += row.workloads
+        total.waits += row.waits
+        for name in ("seconds", "estimated_seconds", "evictions"):
+            for key, amount in getattr(row, name).items():
+                getattr(total, name)[key] += amount
+    return total
+
+
 def _in_hours(seconds: dict[str, float]) -> dict[str, float]:
     return {
         resource: float(f"{amount / 3600 / (GIB if is_in_bytes(resource) else 1):.10g}")

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 from kueue_gc.core.durations import format_time
 from kueue_gc.history.query import RecordQuery
 from kueue_gc.history.store.reader import StoreReader
-from kueue_gc.history.usage.keys import LABEL
-from kueue_gc.history.usage.tally import Key, Tally, UsageRow
+from kueue_gc.history.usage.keys import LABEL, VARYING_KEYS
+from kueue_gc.history.usage.tally import Key, Tally, UsageRow, sum_of
 from kueue_gc.history.wording import resource_order
 
 SCHEMA = 1
@@ -21,16 +21,13 @@ class Usage:
     until: float
     zone: ZoneInfo
     by: tuple[str, ...]
-    groupings: Mapping[tuple[str, ...], Mapping[Key, UsageRow]]  # `by`, the total, and any others that were asked for
+    groupings: Mapping[tuple[str, ...], Mapping[Key, UsageRow]]  # `by`, and any others that were asked for
+    total: UsageRow
     warnings: list[str]
 
     @property
     def rows(self) -> list[tuple[Key, UsageRow]]:
         return sorted(self.groupings[self.by].items(), key=lambda row: [(each is None, each) for each in row[0]])
-
-    @property
-    def total(self) -> UsageRow:
-        return self.groupings[()].get((), UsageRow())
 
     @property
     def resources(self) -> list[str]:
@@ -59,7 +56,9 @@ def read_usage(
 ) -> Usage:
     assert query.since is not None
     assert query.until is not None
-    tallies = [Tally(keys, query.since, query.until, zone) for keys in dict.fromkeys((by, *also))]
+    wanted = [by, *also]
+    summable = next((keys for keys in wanted if set(keys).isdisjoint(VARYING_KEYS)), ())
+    tallies = [Tally(keys, query.since, query.until, zone) for keys in dict.fromkeys((*wanted, summable))]
     for record in reader.that_ran(query):
         for tally in tallies:
             tally.add(*record)
@@ -69,4 +68,5 @@ def read_usage(
         if key.startswith(LABEL) and rows and all(each[place] is None for each in rows):
             label = key.removeprefix(LABEL)
             warnings.append(f"No record has the label {label}. Only labels in history.labels are recorded.")
-    return Usage(query.since, query.until, zone, by, {each.by: dict(each.rows) for each in tallies}, warnings)
+    groupings = {each.by: dict(each.rows) for each in tallies}
+    return Usage(query.since, query.until, zone, by, groupings, sum_of(groupings[summable].values()), warnings)

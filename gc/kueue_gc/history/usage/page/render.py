@@ -19,7 +19,7 @@ _TITLES = {"localQueue": "LocalQueue", "clusterQueue": "ClusterQueue"}
 
 def page_groupings(by: Sequence[str], since: float, until: float) -> list[tuple[str, ...]]:
     """What the charts need, beside the rows that were asked for."""
-    return [(), (_group(by),), ("flavor",), (_unit(since, until), _group(by))]
+    return [(_group(by),), ("flavor",), (_unit(since, until), _group(by))]
 
 
 def _group(by: Sequence[str]) -> str:
