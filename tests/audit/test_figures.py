@@ -165,7 +165,7 @@ def test_workloads_that_wait_for_a_cluster_queue_that_does_not_exist_are_a_warni
 
 
 def test_the_manuals_gpu_settings_accept_a_full_gpu_queue_and_no_other():
-    (example,) = (text for text in re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.S) if "gpu-*" in text)
+    (example,) = (text for text in re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.S) if "overrides:" in text)
     queues = [cluster_queue(name, pending=200, reserved={"cpu": 10}) for name in ("cpu", "gpu-train")]
     assert document(*queues, settings=yaml.safe_load(example)["audit"])["degraded_cluster_queues"] == ["cpu"]
 
