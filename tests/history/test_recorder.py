@@ -88,7 +88,7 @@ class Process:
 def empty_store(tmp_path_factory):
     path = tmp_path_factory.mktemp("empty") / "history.db"
     with closing(StoreLedger(Database(lambda: str(path), writer=True), None)) as store:
-        store.present()
+        store.recorded_until()
     return path
 
 
@@ -319,6 +319,20 @@ def test_the_word_and_labels_of_an_owner_that_is_deleted_at_once_count_whichever
         LifeOutcome.SUCCEEDED,
         {"team": "vision"},
     )
+
+
+def test_a_label_that_a_finished_owner_is_given_later_is_recorded(start):
+    workload, process = Simulated().admit().finish(5), start(labels=["team"])
+    process.lists(objects.namespace("ml"), query=NAMESPACE_QUERY)
+    process.lists(workload)
+    process.lists(job_of(workload, "failed"), query=process.jobs)
+    process.lists(workload.touch())
+    assert process.life(workload).outcome is LifeOutcome.FAILED
+
+    process.intake.saw(process.jobs, raw(job_of(workload, "failed", labels={"team": "vision"})))
+    process.recorder.commit()
+
+    assert process.life(workload).labels == {"team": "vision"}
 
 
 def test_a_namespace_is_recorded_from_when_the_selector_takes_it_in(start):

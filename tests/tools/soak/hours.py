@@ -4,7 +4,10 @@ import json
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime
+
+import urllib3
 
 from tests.tools.bench.observers import watch
 
@@ -23,8 +26,9 @@ class Meter:
 
     def follow(self, lab):
         def read(lines):
-            for line in lines:
-                self.see(json.loads(line), time.time())
+            with suppress(urllib3.exceptions.ProtocolError):  # the lab has stopped
+                for line in lines:
+                    self.see(json.loads(line), time.time())
 
         threading.Thread(target=read, args=(watch(lab, "Workload"),), daemon=True).start()
         return self

@@ -34,7 +34,7 @@ class Ledger(Protocol):
         """Adds or replaces all of them or none. When it returns, they are on disk."""
 
     def present(self) -> Iterable[Present]:
-        """The records without `removed_at`."""
+        """The records without `removed_at`, a few at a time. Read to the end before using the store again."""
 
     def note_recording(self, since: float, until: float) -> None:
         """Everything was recorded in this period. Noting the same `since` again extends it. It may be a mere moment."""

@@ -14,7 +14,7 @@ from kueue_gc.api.lists import Query
 from kueue_gc.history.lives.version import OwnerReport, WorkloadVersion
 
 CAPACITY = 20_000  # about 20 MB
-_ROOM_FOR_LISTS = 2_000
+_ROOM_FOR_LISTS = 1_000
 _LONGEST_WAIT_FOR_ROOM = 5.0
 
 

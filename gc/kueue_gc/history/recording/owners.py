@@ -3,90 +3,96 @@
 from collections import deque
 from collections.abc import Set
 
-from msgspec import Struct
-
 from kueue_gc.core.records import POD
 from kueue_gc.history.lives.fold import with_owner, with_pod_group
-from kueue_gc.history.lives.life import Life
+from kueue_gc.history.lives.life import Life, LifeOutcome
 from kueue_gc.history.lives.version import OwnerReport, WorkloadVersion
 from kueue_gc.history.recording.news import Feed, OwnerSeen
 
 _LINGERING = 5_000  # deletes for which a late word from the other watch can still be matched
-
-
-class _Entry(Struct):
-    """There is one for each owner in scope, so it is kept small."""
-
-    workloads: tuple[str, ...] = ()
-    report: OwnerReport | None = None
-    feed: Feed | None = None  # that gave the report
+_DONE = (LifeOutcome.SUCCEEDED, LifeOutcome.FAILED)
 
 
 class OwnerIndex:
-    """Hearing the same again changes nothing, since a batch that the store refused is heard again."""
+    """Hearing the same again changes nothing, since a batch that the store refused is heard again.
+
+    Most owners are done and have one Workload, and this is all that history holds of them in memory. So an owner is
+    known by the hash of its UID, a lone Workload is not put in a tuple, and a last word is dropped once it is recorded.
+    """
 
     def __init__(self) -> None:
-        self._entries: dict[str, _Entry] = {}  # by the owner's UID
-        self._groups: dict[str, tuple[str, ...]] = {}  # the pods of each pod group, by its Workload's UID
-        self._deleted: deque[tuple[str, str | None]] = deque()  # an owner, or one of its Workloads
-        self.untold: dict[str, str] = {}  # Workloads whose owner has said something new, each with that owner
+        self._workloads: dict[int, str | tuple[str, ...]] = {}
+        self._reports: dict[int, OwnerSeen] = {}
+        self._groups: dict[str, tuple[int, ...]] = {}  # the pods of each pod group, by its Workload's UID
+        self._deleted: deque[tuple[int, str | None]] = deque()  # an owner, or one of its Workloads
+        self._last_words: set[int] = set()  # in the batch that is being written
+        self.untold: dict[str, int] = {}  # Workloads that may not know what their owner said, each with that owner
 
     def link(self, version: WorkloadVersion, deleted: bool) -> None:
         if not version.owners:
             return
-        owners: tuple[str, ...] = (version.owners[0].uid,)
+        owners: tuple[int, ...] = (hash(version.owners[0].uid),)
         if version.pod_group and version.owners[0].kind == POD:
-            owners = self._groups[version.uid] = tuple(ref.uid for ref in version.owners)
+            owners = self._groups[version.uid] = tuple(hash(ref.uid) for ref in version.owners)
         for owner in owners:
-            entry = self._entries.setdefault(owner, _Entry())
-            if version.uid not in entry.workloads:
-                entry.workloads += (version.uid,)
+            if version.uid not in (known := self._workloads_of(owner)):
+                self._workloads[owner] = (*known, version.uid) if known else version.uid
             if deleted:
                 self._deleted.append((owner, version.uid))
         self.untold[version.uid] = owners[0]
 
     def hear(self, news: OwnerSeen) -> None:
-        entry = self._entries.setdefault(news.uid, _Entry())
-        if entry.report != news.report:
-            self.untold |= dict.fromkeys(entry.workloads, news.uid)
-        entry.report, entry.feed = news.report, news.feed
+        owner = hash(news.uid)
+        if self._report(owner) != news.report:
+            self.untold |= dict.fromkeys(self._workloads_of(owner), owner)
+        self._reports[owner] = news
         if news.deleted:
-            self._deleted.append((news.uid, None))
+            self._deleted.append((owner, None))
 
     def tell(self, life: Life) -> Life:
         if life.uid not in self.untold:
             return life
         if life.uid in self._groups:
             return with_pod_group(life, [self._report(pod) for pod in self._groups[life.uid]])
-        report = self._report(self.untold[life.uid])
-        return with_owner(life, report) if report else life
-
-    def _report(self, owner: str) -> OwnerReport | None:
-        entry = self._entries.get(owner)
-        return entry.report if entry else None
+        owner = self.untold[life.uid]
+        if (report := self._report(owner)) is None:
+            return life
+        if report.outcome in _DONE and life.fold.finished_at is not None and self._workloads.get(owner) == life.uid:
+            self._last_words.add(owner)
+        return with_owner(life, report)
 
     def committed(self) -> None:
-        self.untold = {}
+        for owner in self._last_words:
+            self._forget(owner, None)
+        self.untold, self._last_words = {}, set()
         while len(self._deleted) > _LINGERING:
             self._forget(*self._deleted.popleft())
 
     def forget_unlisted(self, feed: Feed) -> None:
         """The owners that a new list lacks."""
-        for owner, entry in list(self._entries.items()):
-            if entry.feed and entry.feed is not feed and entry.feed.query == feed.query:
+        for owner, news in list(self._reports.items()):
+            if news.feed is not feed and news.feed.query == feed.query:
                 self._forget(owner, None)
 
     def forget_workloads(self, uids: Set[str]) -> None:
-        for owner, entry in list(self._entries.items()) if uids else ():
-            for uid in uids & set(entry.workloads):
+        for owner in list(self._workloads) if uids else ():
+            for uid in uids & set(self._workloads_of(owner)):
                 self._forget(owner, uid)
 
-    def _forget(self, owner: str, workload: str | None) -> None:
-        entry = self._entries.get(owner, _Entry())
-        if workload:
-            entry.workloads = tuple(each for each in entry.workloads if each != workload)
-            self._groups.pop(workload, None)
+    def _workloads_of(self, owner: int) -> tuple[str, ...]:
+        known = self._workloads.get(owner, ())
+        return (known,) if isinstance(known, str) else known
+
+    def _report(self, owner: int) -> OwnerReport | None:
+        return news.report if (news := self._reports.get(owner)) else None
+
+    def _forget(self, owner: int, workload: str | None) -> None:
+        """That Workload of the owner's, or else what the owner said."""
+        if workload is None:
+            self._reports.pop(owner, None)
+            return
+        self._groups.pop(workload, None)
+        if others := tuple(each for each in self._workloads_of(owner) if each != workload):
+            self._workloads[owner] = others
         else:
-            entry.report = entry.feed = None
-        if not entry.workloads and not entry.report:
-            self._entries.pop(owner, None)
+            self._workloads.pop(owner, None)

@@ -34,7 +34,7 @@ log = structlog.get_logger()
 _TICK = 0.05
 _COMMIT_EVERY = 0.5  # seconds
 _RETRY_EVERY = 1.0
-_NOTE_EVERY = 5.0
+_NOTE_EVERY = 2.0
 _PRUNE_EVERY = 60.0
 
 

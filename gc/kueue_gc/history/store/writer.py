@@ -80,11 +80,11 @@ class StoreLedger:
                 if rows := [row for life in some for row in run_rows(life, ids[life.uid])]:
                     connection.execute(insert(runs), rows)
 
-    def present(self) -> list[Present]:
+    def present(self) -> Iterator[Present]:
         query = select(*workloads.c["uid", "namespace", "resource_version"])
         query = query.where(self._own, workloads.c.removed_at.is_(None))
         with self._database.transaction() as connection:
-            return [Present(*row) for row in connection.execute(query)]
+            yield from (Present(*row) for row in connection.execute(query.execution_options(yield_per=_STEP)))
 
     def note_deleting(self, reasons: Mapping[str, str]) -> None:
         row = {"cluster": self._cluster, "reasons": msgspec.json.encode(dict(reasons)).decode()}
