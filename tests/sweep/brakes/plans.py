@@ -1,5 +1,6 @@
 """Plans of which only the due times matter."""
 
+from collections import Counter
 from datetime import UTC, datetime
 
 from kueue_gc.config.policy import to_policy
@@ -15,9 +16,15 @@ NOW = 1000.0
 
 
 def plan(due, kept=0, at=NOW, only=(), unread=()):
-    """`due` is a number of Workloads that have long been due, or their due times."""
-    times = [1.0] * due if isinstance(due, int) else due
-    verdicts = [Verdict(Workload("a", f"due-{n}", f"due-{n}"), Reason.EXPIRED, due_at=t) for n, t in enumerate(times)]
+    """`due` is a number of Workloads that have long been due, or such numbers by namespace, or due times."""
+    if isinstance(due, list):
+        found = [("a", time) for time in due]
+    else:
+        found = [(name, 1.0) for name in Counter(due if isinstance(due, dict) else {"a": due}).elements()]
+    verdicts = [
+        Verdict(Workload(name, f"due-{n}", f"due-{n}"), Reason.EXPIRED, due_at=time)
+        for n, (name, time) in enumerate(found)
+    ]
     verdicts += [Verdict(Workload("b", f"kept-{n}", f"kept-{n}"), Reason.NOT_DUE) for n in range(kept)]
     owners = {(Kind("", name), "a"): Listing(problem="forbidden") for name in unread if name != "Namespace"}
     namespaces = {"a": Namespace("a", unreadable="forbidden" if "Namespace" in unread else None)}

@@ -83,6 +83,39 @@ def test_an_approval_covers_what_was_due_and_only_shrinks(plans, unapproved):
     assert (trip and trip.unapproved) == unapproved
 
 
+SIX = dict.fromkeys("abcde", 30) | {"f": 20}  # a trip names five
+
+
+@pytest.mark.parametrize(
+    ("shown", "later", "unapproved"),
+    [
+        pytest.param(plan({"a": 50}), plan({"b": 50}), 50, id="one namespace is pinned and another unpinned"),
+        pytest.param(plan({"a": 50}), plan({"b": 50}, only=("b",)), 50, id="a narrow sweep of one that was unpinned"),
+        pytest.param(plan({"a": 50}), plan({"a": 50}, only=("a",)), None, id="a narrow sweep of what was shown"),
+        pytest.param(plan({"a": 50}, only=("a",)), plan({"b": 50}, only=("b",)), 50, id="two narrow sweeps"),
+        pytest.param(plan({"a": 50, "b": 1}), plan({"b": 50}), 49, id="more of one than were shown"),
+        pytest.param(plan(SIX), plan(SIX), None, id="more namespaces than a trip names"),
+        pytest.param(plan(SIX), plan({"f": 20}), None, id="only those are left that it did not name"),
+        pytest.param(plan(SIX), plan({"g": 20}, unread=["Job"]), 20, id="those may be hidden and these others"),
+        pytest.param(plan(SIX, only=("[a-f]",)), plan({"g": 20}), 20, id="the trip never looked there"),
+    ],
+)
+def test_an_approval_covers_no_more_of_a_namespace_than_was_shown(shown, later, unapproved):
+    tripped = after(shown)
+    trip = after(later, state=take_approval(tripped, approval_of(tripped.trip))).trip
+    assert (trip and trip.unapproved) == unapproved
+
+
+def test_a_trip_shows_other_namespaces_although_the_count_is_the_same():
+    assert after(plan({"a": 50}), plan({"b": 50})).trip.namespaces == {"b": 50}
+
+
+def test_a_trip_that_stays_for_want_of_evidence_says_so_for_as_long():
+    blind = after(plan(50), plan(0, unread=["Job"]))
+    assert "cannot read Job" in blind.trip.held_back("approve").detail
+    assert "Job" not in after(plan(50), state=blind).trip.held_back("approve").detail
+
+
 def test_another_policy_voids_an_approval_even_if_it_is_taken_back():
     tripped = after(plan(100))
     approval = approval_of(tripped.trip)

@@ -44,6 +44,9 @@ class Stage:
         self.credentials = SimpleNamespace(login_wait=0, namespace="default")
         self.clock = SimpleNamespace(now=lambda: self.now)
 
+    def without_retries(self):
+        return self
+
     def get(self, target, shape):
         lease = self._leases[min(len(self.deleted), len(self._leases) - 1)]
         if isinstance(lease, int):
@@ -88,6 +91,9 @@ CASES = {
     "a lease that was read too long ago": ({"leases": [{}], "seconds": 6}, 0, "lease-unreadable"),
     "a pause": ({"leases": [PAUSED]}, 0, "paused"),
     "a pause in mid-sweep": ({"leases": [{}, {}, PAUSED]}, 2, "paused"),
+    "a pause on a lease that is made in mid-sweep": ({"leases": [404, 404, PAUSED]}, 2, "paused"),
+    "no lease and a second look that fails": ({"leases": [404, 500]}, 6, None),
+    "no lease and slow rechecks": ({"seconds": 6}, 6, None),
     "a pause with approve": ({"leases": [PAUSED], "approve": True}, 0, "paused"),
     "a pause with nothing due": ({"leases": [PAUSED], "days": 9}, 0, None),
     "the daemons trip": ({"leases": [tripped()]}, 0, "tripped"),

@@ -125,6 +125,18 @@ def test_a_standby_that_missed_a_new_lease_does_not_undo_a_resume(scene):
     assert scene.leader.causes == scene.standby.causes == []
 
 
+def test_a_pause_is_put_back_although_the_new_lease_has_an_earlier_resume(scene):
+    scene.write(RESUME, Resume("someone", datetime.fromtimestamp(NOW - 3600, UTC)))
+    scene.look()
+    scene.write(RESUME, None)
+    scene.write(PAUSE, A_PAUSE)
+    scene.standby.look()
+    scene.lease.stored = None
+    scene.look()
+    scene.leader.look()
+    assert scene.leader.causes == ["paused"]
+
+
 def test_a_lease_that_is_unread_for_five_seconds_holds_although_the_lead_has_not_run_out(scene):
     scene.lease.failure = ApiError("it answered 500", 500)
     scene.time.now += 5.1

@@ -1,14 +1,14 @@
 """The breaker: whether a plan deletes more than anybody has agreed to. Pure.
 
 A trip describes one plan. An approval signs that description, and becomes an allowance: so many Workloads, of those
-that were due by the trip's moment, under that policy. The allowance only shrinks. Whatever is due beyond it is
-unapproved, and counts toward the limits.
+that were due by the trip's moment, where it showed them and under that policy. The allowance only shrinks. Whatever is
+due beyond it is unapproved, and counts toward the limits.
 """
 
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -17,8 +17,9 @@ from msgspec.structs import replace
 
 from kueue_gc.config.brakes import BrakeSettings
 from kueue_gc.config.settings import Settings
-from kueue_gc.core.decision import Action
+from kueue_gc.core.decision import Action, Verdict
 from kueue_gc.core.plan import Plan
+from kueue_gc.core.selectors import admits
 from kueue_gc.sweep.brakes.causes import Cause, HeldBack
 
 Moment = Annotated[datetime, Meta(tz=True)]
@@ -38,6 +39,7 @@ class Trip(Struct, frozen=True):
     namespaces: dict[str, int]
     only: tuple[str, ...] = ()  # --namespace
     gaps: tuple[str, ...] = ()  # the evidence that was missing already
+    kept_by: str | None = None  # what the latest plan lacks, without which it cannot clear
 
     @property
     def summary(self) -> str:
@@ -46,6 +48,8 @@ class Trip(Struct, frozen=True):
         return f"{self.count:,} of {self.in_scope:,} Workloads are due at once{beyond} ({largest})"
 
     def held_back(self, advice: str) -> HeldBack:
+        if self.kept_by:
+            advice = f"{advice}. It cannot clear by itself while {self.kept_by}"
         return HeldBack(Cause.TRIPPED, f"the breaker has tripped: {self.summary}; {advice}")
 
     @property
@@ -62,11 +66,21 @@ class Approval(Struct, frozen=True):
 
 class Allowance(Struct, frozen=True):
     approval: str  # its id. It stays when nothing is left, so that one approval is never taken twice.
-    policy: str
-    due_by: Moment
+    trip: Trip  # as it was signed
     left: Count
-    only: tuple[str, ...] = ()  # these two as in its trip
-    gaps: tuple[str, ...] = ()
+
+    def is_in_time(self, verdict: Verdict) -> bool:
+        return verdict.due_at is not None and verdict.due_at <= self.trip.at.timestamp()
+
+    def covered(self, due: Sequence[Verdict], sees_less: bool) -> int:
+        """How many of these it allows. No namespace gets the share that was shown for another."""
+        shown = self.trip.namespaces
+        counts = Counter(each.workload.namespace for each in due if self.is_in_time(each))
+        named = sum(min(counts[name], most) for name, most in shown.items())
+        others = sum(count for name, count in counts.items() if name not in shown and admits(self.trip.only, name))
+        # Those that the trip counted but did not name may be just the ones that this plan cannot see.
+        unnamed = 0 if sees_less else max(self.trip.count - sum(shown.values()), 0)
+        return min(self.left, named + min(others, unnamed))
 
 
 class BreakerState(Struct, frozen=True, omit_defaults=True):
@@ -89,15 +103,13 @@ def take_approval(state: BreakerState, approval: Approval | None) -> BreakerStat
     signed, trip = approval.trip, state.trip
     answered = trip and (trip.since, trip.policy) == (signed.since, signed.policy)
     # One that answers no standing trip is late, or is an old one whose allowance was lost.
-    allowance = Allowance(
-        approval.id, signed.policy, signed.at, signed.count if answered else 0, signed.only, signed.gaps
-    )
+    allowance = Allowance(approval.id, signed, signed.count if answered else 0)
     return replace(state, trip=None if answered else trip, allowance=allowance)
 
 
 def under_policy(state: BreakerState, policy: str) -> BreakerState:
     """Another policy voids the allowance for good."""
-    return leave_at_most(state, 0) if state.allowance and state.allowance.policy != policy else state
+    return leave_at_most(state, 0) if state.allowance and state.allowance.trip.policy != policy else state
 
 
 def leave_at_most(state: BreakerState, count: int) -> BreakerState:
@@ -112,27 +124,30 @@ def judge(
     """The state after a plan. `removed` has UIDs that are gone, although a watch may not have shown that yet."""
     state = under_policy(state, policy)
     due = [each for each in plan.verdicts if each.action is Action.DELETE and each.workload.uid not in removed]
-    gaps, only, approved = evidence_gaps(plan), plan.policy.scope.only, 0
+    approved = 0
     if allowance := state.allowance:
-        due_by = allowance.due_by.timestamp()
-        approved = min(allowance.left, sum(each.due_at is not None and each.due_at <= due_by for each in due))
-        if not sees_less_than(allowance, plan):
+        sees_less = what_it_lacks(plan, allowance.trip) is not None
+        approved = allowance.covered(due, sees_less)
+        if not sees_less:
             state = leave_at_most(state, approved)
 
     standing, unapproved = state.trip, len(due) - approved
-    sees_less = standing is not None and sees_less_than(standing, plan)
-    if not _is_too_many(unapproved, len(plan.verdicts), limits):
-        return state if sees_less else replace(state, trip=None)
-    if standing and standing.policy == policy and (sees_less or standing.count == len(due)):
-        return state
+    lack = what_it_lacks(plan, standing) if standing else None
+    is_too_many = _is_too_many(unapproved, len(plan.verdicts), limits)
+    if standing and lack and (standing.policy == policy or not is_too_many):
+        return replace(state, trip=replace(standing, kept_by=lack))
+    if not is_too_many:
+        return replace(state, trip=None)
+
     at = datetime.fromtimestamp(plan.at, UTC)
     largest = dict(Counter(each.workload.namespace for each in due).most_common(_LARGEST_NAMESPACES))
-    trip = Trip(
-        policy, at, at, len(due), unapproved, len(plan.verdicts), largest, only, tuple(sorted(gaps)[:_MOST_GAPS])
-    )
-    if standing:
-        trip = replace(trip, since=standing.since)
-        trip = replace(trip, only=standing.only, gaps=standing.gaps) if sees_less else trip
+    only, gaps = plan.policy.scope.only, tuple(sorted(evidence_gaps(plan))[:_MOST_GAPS])
+    if standing and lack:
+        only, gaps = standing.only, standing.gaps
+    since = standing.since if standing else at
+    trip = Trip(policy, since, at, len(due), unapproved, len(plan.verdicts), largest, only, gaps, lack)
+    if standing and replace(trip, at=standing.at, in_scope=standing.in_scope) == standing:
+        return state  # nothing new to publish
     return replace(state, trip=trip)
 
 
@@ -142,11 +157,12 @@ def _is_too_many(unapproved: int, in_scope: int, limits: BrakeSettings) -> bool:
     return limits.max_due_percent is None or unapproved * 100 > limits.max_due_percent * in_scope
 
 
-def sees_less_than(earlier: Trip | Allowance, plan: Plan) -> bool:
-    """Fewer are due in such a plan for want of evidence, which says nothing of the policy."""
-    narrowed = plan.policy.scope.only not in (earlier.only, ())
-    lost_evidence = any({gap, gap.partition(" in ")[0]}.isdisjoint(earlier.gaps) for gap in evidence_gaps(plan))
-    return narrowed or lost_evidence
+def what_it_lacks(plan: Plan, earlier: Trip) -> str | None:
+    """In words. Fewer are due in a plan that sees less than the trip's did, which says nothing of the policy."""
+    if plan.policy.scope.only not in (earlier.only, ()):
+        return "--namespace narrows the plan"
+    lost = [gap for gap in evidence_gaps(plan) if {gap, gap.partition(" in ")[0]}.isdisjoint(earlier.gaps)]
+    return f"it cannot read {min(lost)}" if lost else None
 
 
 def evidence_gaps(plan: Plan) -> set[str]:

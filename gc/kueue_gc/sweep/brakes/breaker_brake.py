@@ -10,7 +10,7 @@ from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Workload
 from kueue_gc.sweep.brakes.brake import Brake
-from kueue_gc.sweep.brakes.breaker import BreakerState, judge, leave_at_most, policy_hash, sees_less_than
+from kueue_gc.sweep.brakes.breaker import BreakerState, judge, leave_at_most, policy_hash
 from kueue_gc.sweep.brakes.causes import HeldBack
 from kueue_gc.sweep.brakes.notes import APPROVE_ADVICE
 from kueue_gc.sweep.outcome import Outcome, RemovalResult
@@ -57,8 +57,8 @@ class BreakerBrake(Brake):
             log.warning("breaker_tripped", due=after.count, namespaces=after.namespaces, policy=after.policy)
         elif before and not after:
             log.info("breaker_cleared", policy=self._policy)
-        elif after and sees_less_than(after, plan):
-            log.warning("breaker_stays_tripped", note="this plan lacks evidence or namespaces that the trip's had")
+        elif after and after.kept_by:
+            log.warning("breaker_stays_tripped", note=after.kept_by)
 
     def _judge(self, state: BreakerState, plan: Plan) -> BreakerState:
         judged = judge(state, plan, self._policy, self._settings.brakes, self._memory.removed)
@@ -81,6 +81,6 @@ class BreakerBrake(Brake):
 
 def _spend(state: BreakerState, verdict: Verdict) -> BreakerState:
     allowance = state.allowance
-    if allowance and verdict.due_at is not None and verdict.due_at <= allowance.due_by.timestamp():
+    if allowance and allowance.is_in_time(verdict):
         return leave_at_most(state, allowance.left - 1)
     return state

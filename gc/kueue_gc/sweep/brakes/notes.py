@@ -61,7 +61,7 @@ class Note(Generic[T]):
         try:
             return msgspec.json.decode(annotations[self.key], type=self.shape)
         except (msgspec.DecodeError, RecursionError) as error:
-            fix = "`kueue-gc resume`" if self is PAUSE else f"`kubectl annotate lease` and {self.key}-"
+            fix = "`kueue-gc resume`" if self is PAUSE else f"`kubectl -n NAMESPACE annotate lease NAME {self.key}-`"
             raise UnreadableNoteError(
                 f"the Lease's annotation {self.key} cannot be read ({str(error)[:200]}); remove it with {fix}"
             ) from None

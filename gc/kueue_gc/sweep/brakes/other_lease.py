@@ -1,6 +1,7 @@
 """The brakes on a daemon's Lease, as they bind a sweep that runs with leader election off, such as on a laptop."""
 
 import threading
+from contextlib import suppress
 from dataclasses import replace
 
 from msgspec.structs import replace as replace_field
@@ -19,6 +20,7 @@ from kueue_gc.sweep.brakes.own_lease import LONGEST_UNREAD
 from kueue_gc.sweep.clock import Clock
 
 _READ_EVERY = 1.0  # seconds
+_LOOK_FOR_EVERY = 3.0  # while there is none
 
 
 class OtherLease(Brake):
@@ -26,7 +28,7 @@ class OtherLease(Brake):
         """A trip under `approved_policy` is no brake."""
         self._lease, self._memory, self._clock, self._approved_policy = lease, memory, clock, approved_policy
         self.orders = Orders()
-        self._exists = False
+        self._exists = self._is_forbidden = False
         self._read_at = 0.0
         self._reading = threading.Lock()
 
@@ -48,8 +50,11 @@ class OtherLease(Brake):
 
     def before_recheck(self, workload: Workload, stop: threading.Event) -> None:
         with self._reading:
-            if self._exists and self._clock.monotonic() - self._read_at > _READ_EVERY:
+            age = self._clock.monotonic() - self._read_at
+            if self._exists and age > _READ_EVERY:
                 self._read()
+            elif not (self._exists or self._is_forbidden) and age > _LOOK_FOR_EVERY:
+                self._look_for_it()
 
     def before_write(self, workload: Workload) -> HeldBack | None:
         if self._exists and self._clock.monotonic() - self._read_at > LONGEST_UNREAD:
@@ -58,17 +63,26 @@ class OtherLease(Brake):
         return None
 
     def _read(self) -> None:
-        started = self._clock.monotonic()
+        started, self._is_forbidden = self._clock.monotonic(), False
         try:
             lease = self._lease.read()
-            self._exists |= lease is not None
             self.orders = read_orders(annotations_of(lease or {}))
         except StoppedError:
             return
         except ClusterError as error:
+            lease, self._is_forbidden = None, error.is_forbidden
             problem = HeldBack(Cause.LEASE_UNREADABLE, f"a pause cannot be ruled out: {error}")
             self.orders = Orders() if error.is_forbidden else Orders(unreadable=problem)
         self._read_at = started
+        self._exists |= lease is not None
+
+    def _look_for_it(self) -> None:
+        """A daemon may start in mid-sweep. Until its Lease has been seen, a look that fails stops nothing."""
+        with suppress(ClusterError):
+            self._exists = replace(self._lease, client=self._lease.client.without_retries()).read() is not None
+        self._read_at = self._clock.monotonic()
+        if self._exists:
+            self._read()
 
     def _with_the_daemons_allowance(self, state: BreakerState) -> BreakerState:
         """What was approved for the daemon does not trip this run's own breaker."""

@@ -121,7 +121,7 @@ class OwnLease(Brake, Annotator):
         if look.uid is None:
             return self._last_seen
         annotations = look.annotations
-        if self._paused_on and self._paused_on[0] != look.uid and not annotations.keys() & {PAUSE.key, RESUME.key}:
+        if self._paused_on and self._paused_on[0] != look.uid and _has_lost(annotations, self._paused_on[1]):
             annotations = PAUSE.written(annotations, self._paused_on[1])
         else:
             pause = PAUSE.read_or_none(annotations)
@@ -169,6 +169,12 @@ class OwnLease(Brake, Annotator):
             log.warning(
                 "resumed", by=None, reason="its time ran out" if self.orders.pause else "it was removed by hand"
             )
+
+
+def _has_lost(annotations: Mapping[str, str], pause: Pause) -> bool:
+    """A new Lease may carry the resume of an earlier pause, which its maker remembered."""
+    resume = RESUME.read_or_none(annotations)
+    return PAUSE.key not in annotations and (resume is None or resume.at < pause.at)
 
 
 class PauseBrake(Brake):

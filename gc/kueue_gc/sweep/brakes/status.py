@@ -70,8 +70,10 @@ class DaemonStatus:
 
 def _in_words(sweep: dict[str, Any] | None) -> str:
     if not sweep:
-        return "none yet"
+        return "none has finished yet"
     outcomes = sweep.get("outcomes")
     counts = {"due": sweep.get("due"), **(outcomes if isinstance(outcomes, dict) else {})}
     figures = "".join(f", {count:,} {name}" for name, count in counts.items() if isinstance(count, int))
-    return f"{sweep.get('at')}, {sweep.get('result')}{figures}" + (f": {sweep['error']}" if sweep.get("error") else "")
+    held_back = f" ({sweep['held_back']})" if sweep.get("held_back") else ""
+    error = f": {sweep['error']}" if sweep.get("error") else ""
+    return f"{sweep.get('at')}, {sweep.get('result')}{figures}{held_back}{error}"

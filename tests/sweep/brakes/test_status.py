@@ -1,0 +1,25 @@
+from unittest.mock import patch
+
+from click.testing import CliRunner
+
+from kueue_gc.app.commands.brakes import approve
+from kueue_gc.app.options import Options
+from kueue_gc.sweep.brakes.notes import LeaderStatus, Orders
+from kueue_gc.sweep.brakes.remote import RemoteBrakes
+from kueue_gc.sweep.brakes.status import DaemonStatus
+
+
+def status_of(dry_run=False, last_sweep=None):
+    return DaemonStatus("a/b", 0, "pod", LeaderStatus("pod", "1", dry_run, last_sweep=last_sweep), Orders())
+
+
+def test_the_last_sweep_names_the_brake_that_deferred_its_deletes_after_that_has_let_go():
+    sweep = {"at": "noon", "result": "success", "due": 5, "outcomes": {"deferred": 5}, "held_back": "paused"}
+    rows = dict(status_of(last_sweep=sweep).rows())
+    assert (rows["Held back"], rows["Last sweep"]) == ("no", "noon, success, 5 due, 5 deferred (paused)")
+
+
+def test_approve_says_why_a_dry_run_has_no_trip_to_sign():
+    with patch.object(Options, "connect"), patch.object(RemoteBrakes, "status", return_value=status_of(dry_run=True)):
+        result = CliRunner().invoke(approve, ["--lease", "a/b"])
+    assert (result.exit_code, "Arm it first" in result.output) == (0, True)
