@@ -95,8 +95,9 @@ class Tenants:
             pictures = self.pictures()
             if pictures == last:
                 return pictures
+            moving = {name: (last[name], now) for name, now in pictures.items() if last and now != last[name]}
             last = pictures
-        raise AssertionError(f"the cluster still moves after {_MOST_ROUNDS} rounds of canaries")
+        raise AssertionError(f"the cluster still moves after {_MOST_ROUNDS} rounds of canaries: {moving}")
 
     def _pass_canaries(self):
         """Sends a new Job, Pod and StatefulSet all the way from creation to counted quota.

@@ -175,7 +175,9 @@ def cron_job_history(kueue, namespace):
 def _scale_up(kueue, namespace):
     job, first = start_job(kueue, namespace, annotations={f"{KUEUE}/elastic-job": "true"}, completions=2)
     job = kueue.api.patch(*ref(job), {"spec": {"parallelism": 2}})
-    assert condition(kueue.wait_condition(first, "Finished"), "Finished")["reason"] == "WorkloadSliceReplaced"
+    reason = condition(kueue.wait_condition(first, "Finished"), "Finished")["reason"]
+    # In older versions the job's reconciler can get there before the scheduler does.
+    assert reason == "WorkloadSliceReplaced" or (KUEUE_MINOR < 19 and reason == "OutOfSync"), reason
     _wait_ungated(kueue, kueue.wait_pods(job, 2))
     (second,) = (each for each in kueue.workloads_of(job) if name(each) != name(first))
     return job, first, second

@@ -72,7 +72,6 @@ ROWS = {
     "failed": (ended("Failed"), ("expired", "deleted")),
     "running": (running, ("active", None)),
     "restarted": (restarted_after_a_failure, ("active", None)),
-    "running-but-finished": (running_but_finished, ("owner-running", None)),
     "orphan": (ended_and_deleted_leaving_orphans, ("orphaned", "deleted")),
 }
 
@@ -85,16 +84,20 @@ def seen():
         with Tenants(kueue) as tenants:
             namespaces = {row: tenants.add(f"once-{row}") for row in ROWS}
             workloads = {row: make(kueue, namespaces[row]) for row, (make, _) in ROWS.items()}
-            control = running_but_finished(kueue, tenants.add("hand"))
+            control = running(kueue, tenants.add("hand"))
             before = tenants.settled()
             jobsets = {each["metadata"]["namespace"]: each for each in lab.api.list("JobSet")}
             verdicts = sweep_once(tenants)
             lab.api.delete(*ref(control))
             after = tenants.settled()
             changed = {each["metadata"]["namespace"] for each in lab.api.list("JobSet") if each not in jobsets.values()}
+            # Last, since it never settles: Kueue keeps suspending the child Job, and the operator keeps resuming it.
+            needed = running_but_finished(kueue, tenants.add("once-finished"))
+            of_needed = sweep_once(tenants)[needed["metadata"]["namespace"]][name(needed)]
     return SimpleNamespace(
         rows={row: (name(workloads[row]), namespace) for row, namespace in namespaces.items()},
         verdicts=verdicts,
+        of_needed=of_needed,
         harm={namespace: harm(before[namespace], after[namespace]) for namespace in before},
         changed=changed,
         control=control["metadata"]["namespace"],
@@ -107,6 +110,10 @@ def test_only_what_is_due_goes_and_no_jobset_is_disturbed(seen, row):
     assert seen.verdicts[namespace] == {workload: ROWS[row][1]}
     assert seen.harm[namespace] == set()
     assert namespace not in seen.changed
+
+
+def test_a_finished_workload_whose_jobset_still_runs_is_kept(seen):
+    assert seen.of_needed == ("owner-running", None)
 
 
 def test_the_same_checks_see_the_harm_of_a_delete_by_hand(seen):
