@@ -5,7 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kueue_gc.core.durations import format_time, parse_time
@@ -294,6 +294,7 @@ def test_runs_never_overlap_in_whatever_order_the_versions_come(workload, order)
 
 
 @given(any_life_with_gaps())
+@example((Simulated().admit().evict().admit(1).evict(), [2, -1]))  # the sum is within its rounding, the count is not
 def test_missing_versions_may_make_a_run_estimated_but_never_silently_wrong(case):
     workload, seen = case
     life = folded(workload, seen)

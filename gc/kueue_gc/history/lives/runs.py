@@ -62,7 +62,7 @@ def _close(life: Life, version: WorkloadVersion, by: float, unexplained: float, 
     longest = by - run.admitted_at
     sum_agrees = abs(unexplained - longest) <= _ROUNDING
     sum_is_silent = not unexplained or abs(version.past_seconds - longest) <= _ROUNDING  # absent, or was cleared
-    end_is_known = not version.admitted and (prompt or sum_agrees or (evictions <= 1 and sum_is_silent))
+    end_is_known = not version.admitted and (prompt or (evictions <= 1 and (sum_agrees or sum_is_silent)))
     if end_is_known:
         seconds, unexplained = longest, 0
     else:
