@@ -11,6 +11,7 @@ scope:                    # Workloads outside it are never deleted
   namespaces: []          # names or globs; empty means all
   excludeNamespaces: []
   selector: ""            # on the owner's labels, with the Workload's own laid over them
+  namespaceSelector: ""   # on the Namespace's labels
 
 retention:
   afterFinished: 24h      # how long a Workload stays after it finished
@@ -28,11 +29,15 @@ retention:
   #|     match:
   #|       namespaces: ["ci-*"]
   #|       selector: tier=batch
+  #|       namespaceSelector: env=test
   #|       localQueues: []
   #|       clusterQueues: []
   #|       ownerKinds: [Job]
   #|     afterFinished: 1h  # covers failed ones too, unless the rule has its own afterFailed
   #|     keepLast: null     # an explicit null clears an inherited count
+  #|   - name: legal
+  #|     match: {namespaceSelector: compliance=required}
+  #|     hold: true         # keeps what it matches or might match, whatever else applies
 
 orphans:                  # Workloads whose owners are all gone
   after: 1h               # how long one must have been quiet; never turns orphan collection off
@@ -44,6 +49,17 @@ ownerKinds: []            # more kinds of owner, and when each is done
 #|     kind: Simulation
 #|     succeeded: {condition: Done}
 #|     failed: {field: status.phase, in: [Error]}
+
+history:                  # a record of every Workload, which outlives its delete
+  url: null               # a file's path (SQLite), or postgresql://..., which needs clusterName; null is off
+  urlFile: null           # the same, from a mounted Secret
+  keep: 400d              # how long a record outlives its Workload's removal; or never
+  labels: []              # label keys to record, from the Workload, its owner or its Namespace, in that order
+
+brakes:
+  windows: []             # when deleting is allowed, as in [{schedule: "0 1 * * *", duration: 4h}]; none means always
+  maxDue: null            # stop when more than this many unapproved Workloads are due at once,
+  maxDuePercent: null     # and, if this is set, they are also more than this share of those in scope
 
 pacing:
   batchSize: 500
@@ -64,23 +80,30 @@ audit:
   maxAdmissionWait: 600s
   alertOnQuotaExhaustion: true
   quotaExhaustionPercent: 98
-  overrides: []           # other values of the four above for some queues; the first match wins
+  quotaNeedsPending: false  # true: full quota is a breach only while a Workload waits for quota
+  overrides: []           # other values of the five above for some queues; the first match wins
   #| overrides:
   #|   - clusterQueues: ["gpu-*"]
   #|     alertOnQuotaExhaustion: false
   for: 0s                 # how long a breach must last before the daemon posts it
+  clearAfter: 0s          # how long a problem that was posted must stay away before it counts as gone
   stuckAfter: 15m         # how long a Workload must stand still to be a finding
   maxCheckRetries: 10
   kueueNamespace: kueue-system
   metricsUrl: null        # Kueue's metrics endpoint, as an extra source
   metricsTokenFile: null
   metricsCaFile: null
+  metricsInsecureSkipVerify: false  # for Kueue's default certificate, which names only localhost
 
 slack:
   webhookUrl: null        # a secret; prefer the file, or KUEUE_GC_SLACK__WEBHOOK_URL
   webhookUrlFile: null
   channel: "#batch-job-alerts"
   repeatAfter: 4h
+  routes: []              # other webhooks for some ClusterQueues; the first match wins
+  #| routes:
+  #|   - clusterQueues: ["gpu-*"]
+  #|     webhookUrlFile: /etc/kueue-gc/slack-gpu/url
 
 metrics:
   address: 127.0.0.1:8080 # serves /metrics, /healthz and /readyz; a change needs a restart

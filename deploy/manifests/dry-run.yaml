@@ -15,7 +15,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -25,7 +25,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   config.yaml: |
     audit:
@@ -44,7 +44,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - ''
@@ -153,6 +153,14 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - ''
+  resources:
+  - configmaps
+  resourceNames:
+  - kueue-manager-config
+  verbs:
+  - get
+- apiGroups:
   - kueue.x-k8s.io
   resources:
   - admissionchecks
@@ -186,7 +194,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -204,7 +212,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - coordination.k8s.io
@@ -223,6 +231,26 @@ rules:
   - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kueue-gc-on-call
+  namespace: kueue-gc
+  labels:
+    app.kubernetes.io/instance: kueue-gc
+    app.kubernetes.io/name: kueue-gc
+    app.kubernetes.io/version: 0.2.0
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - kueue-gc
+  verbs:
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: kueue-gc-lease
@@ -230,7 +258,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -248,7 +276,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: kueue-gc
@@ -266,7 +294,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
   strategy:
@@ -283,7 +311,7 @@ spec:
       labels:
         app.kubernetes.io/instance: kueue-gc
         app.kubernetes.io/name: kueue-gc
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         checksum/config: 5542d7fa31325cc6fc11652abeedea7a7462640d01599a103e4c63545c2163bc
     spec:
@@ -298,7 +326,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: kueue-gc
-        image: kueue-gc:0.1.0
+        image: kueue-gc:0.2.0
         imagePullPolicy: IfNotPresent
         args:
         - run

@@ -15,7 +15,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -25,7 +25,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   config.yaml: |
     audit:
@@ -44,7 +44,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - ''
@@ -153,6 +153,14 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - ''
+  resources:
+  - configmaps
+  resourceNames:
+  - kueue-manager-config
+  verbs:
+  - get
+- apiGroups:
   - kueue.x-k8s.io
   resources:
   - admissionchecks
@@ -193,7 +201,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -211,7 +219,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - coordination.k8s.io
@@ -230,6 +238,26 @@ rules:
   - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kueue-gc-on-call
+  namespace: kueue-gc
+  labels:
+    app.kubernetes.io/instance: kueue-gc
+    app.kubernetes.io/name: kueue-gc
+    app.kubernetes.io/version: 0.2.0
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - kueue-gc
+  verbs:
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: kueue-gc-lease
@@ -237,7 +265,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -255,7 +283,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: kueue-gc
@@ -273,7 +301,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
   strategy:
@@ -290,7 +318,7 @@ spec:
       labels:
         app.kubernetes.io/instance: kueue-gc
         app.kubernetes.io/name: kueue-gc
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         checksum/config: 4f8e7546cd4d87e8b77df0c438e4cf7346d3a30308c28aa1253a9cc1d58202da
     spec:
@@ -305,7 +333,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: kueue-gc
-        image: kueue-gc:0.1.0
+        image: kueue-gc:0.2.0
         imagePullPolicy: IfNotPresent
         args:
         - run

@@ -1,11 +1,18 @@
 """The audit in the daemon: its schedule, gauges and Slack messages. These tests have a cluster of their own."""
 
+from pathlib import Path
+
 import pytest
 
+from kueue_gc.audit.auditor import Auditor
+from kueue_gc.audit.outage import OutageCheck
+from kueue_gc.cluster.connection import connect
+from tests.core.planning import settings_of
+from tests.lab.api import ref
 from tests.lab.control_plane import Lab
 from tests.lab.objects import finished_job, workload
 from tests.lab.product import Daemon
-from tests.lab.queues import cluster_queue, local_queue, micro_time
+from tests.lab.queues import cluster_queue, kueue_lease, local_queue, micro_time
 from tests.lab.web import WebServer
 
 SECRET = "/services/T000/B000/s3cr3t"
@@ -122,6 +129,59 @@ def test_a_breach_is_posted_only_after_audit_for_and_again_after_repeat_after(la
     assert ["Still" in text for text in slack.messages[:2]] == [False, True]
 
 
+def test_a_route_that_fails_holds_up_no_other_and_is_told_once_it_works(lab, slack, set_pending, tmp_path):
+    lab.load(cluster_queue("cpu", pending=70))
+    routes = [{"clusterQueues": [f"{name}*"], "webhookUrlFile": str(tmp_path / name)} for name in ("gpu", "cpu")]
+    (tmp_path / "cpu").write_text(slack.url)
+    settings = config(audit={"clearAfter": "1h"}) | {"slack": {"routes": routes}}
+    with WebServer() as gpu_team, Daemon(settings, lab.kubeconfig) as daemon:
+        assert "slack.routes[0]" in daemon.wait_for_log("notification_failed")["error"]
+        daemon.wait_for_log("notification_sent", about={"cpu": ["pending"]})
+        (tmp_path / "gpu").write_text(gpu_team.url)
+        daemon.wait_for_log("notification_sent", count=2)
+        lab.api.delete("ClusterQueue", None, "cpu")
+        more_audits(daemon, 3)
+    assert [["`gpu`" in text, "`cpu`" in text] for text in gpu_team.messages] == [[True, False]]
+    assert [["`gpu`" in text, "`cpu`" in text] for text in slack.messages] == [[False, True]]
+
+
+def test_an_outage_of_kueue_is_told_without_waiting_for_the_next_audit(lab, namespace, slack, set_pending):
+    set_pending(0)
+    lease = kueue_lease(renewed=0)
+    lease["metadata"]["namespace"] = namespace
+    lab.load(lease)
+    rarely = {"schedule": "1h", "for": "15m", "kueueNamespace": namespace}
+    with Daemon(config(slack, rarely), lab.kubeconfig) as daemon:
+        daemon.wait_for_log("queue_audited")
+        assert daemon.metric("audit_findings", kind="kueue-down") == 0
+        lab.api.patch(*ref(lease), {"spec": {"renewTime": micro_time(80)}})  # in place of waiting that long
+        daemon.wait_for_log("notification_sent", about={"Kueue": ["kueue-down"]})
+        assert daemon.metric("audit_findings", kind="kueue-down") == 1
+        assert [len(daemon.logs(event)) for event in ("audit_finding", "queue_audited")] == [1, 2]
+    assert ["kueue-down" in text for text in slack.messages] == [True]
+
+
+def test_between_audits_only_a_change_in_kueues_lease_asks_for_another(lab, proxy, namespace):
+    lease = kueue_lease(renewed=80)
+    lease["metadata"]["namespace"] = namespace
+    lab.load(lease)
+    settings = settings_of(f"audit: {{kueueNamespace: {namespace}}}")
+    cluster = connect(proxy.kubeconfig, None, 30)
+    proxy.on("GET", "/clusterqueues$").answer(403)
+    audit = Auditor().audit(cluster, settings)
+    assert (audit.blind, [each.kind for each in audit.findings]) == (True, ["kueue-down"])
+
+    check = OutageCheck(audit)
+    assert not check.changed(cluster, settings)
+    lab.api.patch(*ref(lease), {"spec": {"renewTime": micro_time(0)}})
+    assert check.changed(cluster, settings)
+
+    proxy.on("GET", "/leases/").answer(403)
+    before = len(proxy.seen("GET", "/leases/"))
+    assert [check.changed(cluster, settings) for _ in range(3)] == [False] * 3
+    assert len(proxy.seen("GET", "/leases/")) == before + 1, "a refusal is not repeated"
+
+
 def test_a_long_sweep_does_not_delay_the_audit(lab, namespace, set_pending):
     lab.load(finished_job(namespace, f"j{n}", 2 * 86400) for n in range(3))
     with Daemon(config(dryRun=False, pacing={"batchSize": 1, "cooldown": "10m"}), lab.kubeconfig) as daemon:
@@ -143,6 +203,20 @@ def test_the_mean_wait_since_the_previous_audit_can_breach(lab, set_pending):
             daemon.wait_for_log("queue_audited", count=3)
             seen = [(each["mean_admission_wait_seconds"], each["breaches"]) for each in daemon.logs("queue_audited")]
     assert seen[:3] == [(900, []), (700, ["wait"]), (None, [])]
+
+
+def test_a_scrape_that_a_follower_answered_is_no_restart_and_no_breach(lab):
+    cases = Path(__file__).parents[1] / "data" / "cases"
+    queue = cluster_queue("general")
+    lab.load(queue)
+    with WebServer() as metrics:
+        for role in ("follower", "leader", "follower", "leader"):
+            metrics.answer(200, (cases / f"scrape-{role}.txt").read_text(), times=1)
+        with Daemon(config(audit={"metricsUrl": metrics.url}), lab.kubeconfig) as daemon:
+            daemon.wait_for_log("queue_audited", count=4)
+            seen = [(each["status"], each["admitted_workloads_total"]) for each in daemon.logs("queue_audited")]
+    lab.api.delete("ClusterQueue", None, "general")
+    assert seen[:4] == [("NOMINAL", None), ("NOMINAL", 10)] * 2
 
 
 def test_a_daemon_that_loses_the_lease_stops_auditing_and_withdraws_its_gauges(lab, namespace, set_pending):

@@ -34,7 +34,8 @@ def test_the_example_holds_every_key_at_its_default():
 def test_the_example_is_valid_with_its_commented_parts_switched_on_and_fits_the_schema():
     text = re.sub(r"(?m)^ *\w+: \[\].*\n(?= *#\|)", "", EXAMPLE).replace("#| ", "")
     settings = settings_of(text)
-    assert len(settings.retention.rules) == len(settings.owner_kinds) == len(settings.audit.overrides) == 1
+    assert [rule.hold for rule in settings.retention.rules] == [False, True]
+    assert len(settings.owner_kinds) == len(settings.audit.overrides) == 1
     schema = run("config", "schema").json
     jsonschema.validate(yaml.safe_load(text), schema)
     with pytest.raises(jsonschema.ValidationError):
@@ -77,7 +78,15 @@ def test_variables_hold_null_at_any_level_and_rules_as_json():
 
 
 def test_the_variables_that_kubernetes_adds_for_a_service_are_ignored():
-    names = ["PORT", "PORT_8080_TCP_ADDR", "SERVICE_HOST", "SERVICE_PORT_METRICS", "METRICS_PORT", "CONFIG"]
+    names = [
+        "PORT",
+        "PORT_8080_TCP_ADDR",
+        "SERVICE_HOST",
+        "SERVICE_PORT_METRICS",
+        "METRICS_PORT",
+        "A__B_PORT",
+        "CONFIG",
+    ]
     assert settings_of("", {f"KUEUE_GC_{name}": "tcp://x" for name in names}) == settings_of("")
 
 
@@ -141,6 +150,10 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("scope:\n  selector: !keep", "config.yaml:2: put quotes around"),
         ("scope:\n  selector: ! keep", "config.yaml:2: put quotes around"),
         ("scope:\n  selector: #tier=x", "config.yaml:2: scope.selector: is blank"),
+        ("scope:\n  namespaceSelector: #env=test", "config.yaml:2: scope.namespaceSelector: is blank"),
+        ("retention: {rules: [{name: a, match: {namespaceSelector: }}]}", "match.namespaceSelector: is blank"),
+        ("retention: {rules: [{name: a, hold: }]}", "rules[0].hold: needs true or false"),
+        ("retention: {rules: [{name: a, hold: true, match: {ownerKinds: [Jb]}}]}", "Jb"),
         ("scope:\n  namespaces:\n  # - a", "config.yaml:2: scope.namespaces: is blank"),
         ("scope: {selector: ' '}", "scope.selector: '' is not a selector term"),
         ("retention:\n  rules:\n  - name: a\n    match:\n    afterFinished: 1m", ":4: retention.rules[0].match: is blank"),
@@ -181,6 +194,10 @@ def test_a_bad_file_is_refused_with_the_place_and_the_remedy(content, message):
     [
         ("KUEUE_GC_SCOPE_NAMESPACES", "a", "did you mean KUEUE_GC_SCOPE__NAMESPACES?"),
         ("KUEUE_GC_SCOPE__SELECTOR", "", "is empty"),
+        ("KUEUE_GC_METRICS__PORT", "9090", "unknown setting; did you mean KUEUE_GC_METRICS__ADDRESS?"),
+        ("KUEUE_GC_METRICS__PORT", "tcp://:9090", "did you mean KUEUE_GC_METRICS__ADDRESS?"),
+        ("KUEUE_GC_METRICS_PORT", "9090", "did you mean KUEUE_GC_METRICS__ADDRESS?"),
+        ("KUEUE_GC_METRICS__SERVICE_HOST", "::", "unknown setting"),
         ("KUEUE_GC_SCOPE__NAMESPACES", "[a, b]", "KUEUE_GC_SCOPE__NAMESPACES: not a JSON list"),
         ("KUEUE_GC_OWNER_KINDS", '[{"kind": "A", "kind": "B"}]', "a key is repeated"),
         ("KUEUE_GC_RETENTION__AFTER_FINISHED", "5", "KUEUE_GC_RETENTION__AFTER_FINISHED: retention.afterFinished: '5'"),

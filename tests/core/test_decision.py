@@ -2,13 +2,15 @@
 
 # ruff: noqa: E501 (a table reads best with one case to a line)
 
+import inspect
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from kueue_gc.config.policy import to_policy
-from kueue_gc.core.decision import Reason
+from kueue_gc.core.decision import Reason, apply_retention, check_safety
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.explanation import MEANINGS, detail
 from kueue_gc.core.plan import make_plan
@@ -18,6 +20,7 @@ from tests.lab.objects import KUEUE, custom, finished_job, job, namespace, pod, 
 
 OLD = ago("3d")
 KEEP = {"kueue-gc/keep": "true"}
+HOLD = {"retention": {"rules": [{"name": "legal", "match": {"namespaces": ["a"]}, "hold": True}]}}
 NO_RELEASE = {"orphans": {"releaseFinalizers": False}}
 
 
@@ -60,6 +63,32 @@ def scaled_to_zero(**options):
     return other_kind("apps/v1", "StatefulSet", annotations={f"{KUEUE}/is-group-workload": "true"}, **options)
 
 
+def prebuilt_for_a_jobset(name):
+    owner = custom("jobset.x-k8s.io/v1alpha2", "JobSet", "a", "train")
+    return [owner, workload(owner, name=name, created=OLD, finished=OLD, job_uid_only=True)]
+
+
+def cycling(evictions, pod_phase=None, field="schedulingStats", **options):
+    """An old orphan that Kueue admitted again a minute ago."""
+    counted = (
+        {"count": evictions}
+        if field == "requeueState"
+        else {"evictions": [{"reason": "Preempted", "count": evictions}]}
+    )
+    again = [
+        objects.status_condition(each, each == "Requeued", at=ago("1m"))
+        for each in ("Evicted", "Preempted", "Requeued")
+    ]
+    waits = objects.status_condition("PodsReady", False, at=options.pop("pods_changed", OLD))
+    return changed(
+        orphan(pod_phase, admitted=ago("1m"), conditions=[*again, waits], **options), f"status.{field}", counted
+    )
+
+
+def undated(state):
+    return changed(state, "metadata.creationTimestamp", None)
+
+
 def with_newer(count):
     return [*(finished_job("a", f"z{n}", ago("1m")) for n in range(count)), owned(finished=ago("2h"))]
 
@@ -71,106 +100,123 @@ SERVING = {f"{KUEUE}/pod-group-serving": "true"}
 
 # Row, the state of the cluster, its reason, and then any config and any kinds that cannot be read.
 TABLE = {
-    "undecodable": (1, changed(owned(), "status.conditions", "junk"), "unreadable"),
-    "finished at no time": (1, owned(finished="soon"), "unreadable"),
-    "finished at the epoch": (1, owned(finished="1970-01-01T00:00:00Z"), "unreadable"),
-    "finished at a time without a zone": (1, owned(finished="2020-01-01T00:00:00"), "unreadable"),
-    "namespace unread": (1, owned(), "unreadable", {}, ["Namespace"]),
+    "held": (1, owned(), "protected", HOLD),
+    "held and undecodable": (1, changed(owned(), "status.conditions", "junk"), "protected", HOLD),
+    "a held orphan": (1, orphan(), "protected", HOLD),
+    "undecodable": (2, changed(owned(), "status.conditions", "junk"), "unreadable"),
+    "finished at no time": (2, owned(finished="soon"), "unreadable"),
+    "finished at the epoch": (2, owned(finished="1970-01-01T00:00:00Z"), "unreadable"),
+    "finished at a time without a zone": (2, owned(finished="2020-01-01T00:00:00"), "unreadable"),
+    "an orphan trimmed of every time": (2, undated(changed(orphan(), "status", {})), "unreadable"),
+    "namespace unread": (2, owned(), "unreadable", {}, ["Namespace"]),
     "namespace unread but not needed": (
-        13, owned(), "expired", {"retention": {"annotations": {"enabled": False}}}, ["Namespace"],
+        14, owned(), "expired", {"retention": {"annotations": {"enabled": False}}}, ["Namespace"],
     ),
-    "keep on the Workload": (2, owned(annotations=KEEP), "protected"),
-    "keep on the owner": (2, owned(owner={"annotations": KEEP}), "protected"),
-    "keep on the Namespace": (2, [namespace("a", annotations=KEEP), owned()], "protected"),
-    "keep on one pod of a group": (2, group(DONE, pod_annotations=KEEP), "protected"),
-    "keep on an orphan": (2, orphan(annotations=KEEP), "protected"),
-    "keep as people write it": (2, owned(annotations={"kueue-gc/keep": " Yes"}), "protected"),
-    "a ttl of never": (2, owned(annotations={"kueue-gc/ttl": "never"}), "protected"),
-    "keep beside a bad ttl": (2, owned(annotations={**KEEP, "kueue-gc/ttl": "?"}), "protected"),
-    "a ttl without a unit": (3, owned(annotations={"kueue-gc/ttl": "30"}), "invalid-annotation"),
-    "an empty keep": (3, owned(owner={"annotations": {"kueue-gc/keep": ""}}), "invalid-annotation"),
+    "keep on the Workload": (3, owned(annotations=KEEP), "protected"),
+    "keep on the owner": (3, owned(owner={"annotations": KEEP}), "protected"),
+    "keep on the Namespace": (3, [namespace("a", annotations=KEEP), owned()], "protected"),
+    "keep on one pod of a group": (3, group(DONE, pod_annotations=KEEP), "protected"),
+    "keep on an orphan": (3, orphan(annotations=KEEP), "protected"),
+    "keep as people write it": (3, owned(annotations={"kueue-gc/keep": " Yes"}), "protected"),
+    "a ttl of never": (3, owned(annotations={"kueue-gc/ttl": "never"}), "protected"),
+    "keep beside a bad ttl": (3, owned(annotations={**KEEP, "kueue-gc/ttl": "?"}), "protected"),
+    "a ttl without a unit": (4, owned(annotations={"kueue-gc/ttl": "30"}), "invalid-annotation"),
+    "an empty keep": (4, owned(owner={"annotations": {"kueue-gc/keep": ""}}), "invalid-annotation"),
     "a bad ttl behind a good one": (
-        3,
+        4,
         [namespace("a", annotations={"kueue-gc/ttl": "1M"}), owned(annotations={"kueue-gc/ttl": "1s"})],
         "invalid-annotation",
     ),
-    "a worker copy": (4, owned(labels={f"{KUEUE}/multikueue-origin": "hub"}), "managed-elsewhere"),
-    "a Workload's own": (4, other_kind(f"{KUEUE}/v1beta2", "Workload", False), "managed-elsewhere"),
-    "terminating for 59s": (5, orphan(terminating=ago("59s")), "terminating"),
+    "a worker copy": (5, owned(labels={f"{KUEUE}/multikueue-origin": "hub"}), "managed-elsewhere"),
+    "a Workload's own": (5, other_kind(f"{KUEUE}/v1beta2", "Workload", False), "managed-elsewhere"),
+    "terminating for 59s": (6, orphan(terminating=ago("59s")), "terminating"),
     "terminating on another finalizer": (
-        5, orphan(terminating=OLD, finalizer=False, finalizers=["example.com/x"]), "terminating",
+        6, orphan(terminating=OLD, finalizer=False, finalizers=["example.com/x"]), "terminating",
     ),
-    "terminating with release off": (5, orphan(terminating=OLD), "terminating", NO_RELEASE),
-    "terminating while its Job runs": (9, owned("running", finished=None, terminating=OLD), "active"),
-    "an orphan with a running pod": (6, orphan("Running"), "pods-running"),
-    "an orphan with a pending pod, by label": (6, orphan("Pending", {"annotations": {}}), "pods-running"),
-    "an orphan with a pod, by annotation": (6, orphan("Unknown", {"labels": {}}), "pods-running"),
-    "an orphan whose pods are unread": (6, orphan(), "pods-running", {}, ["Pod"]),
-    "cut loose from another kind": (6, other_kind("ray.io/v1", "RayJob", False, job_uid_only=True), "pods-running"),
-    "an orphan": (7, orphan(), "orphaned"),
-    "an orphan whose pod ended": (7, orphan("Failed"), "orphaned"),
-    "an orphan without quota": (7, orphan("Running", pending=True), "orphaned"),
-    "a Finished orphan": (7, orphan("Running", finished=OLD, job_uid_only=True), "orphaned"),
-    "an orphan terminating for 60s": (7, orphan(terminating=ago("60s")), "orphaned"),
-    "an orphan whose name was reused": (7, [job("a", "x", "running"), orphan()], "orphaned"),
-    "an orphan of a kind without a rule": (7, other_kind("example.com/v1", "Sim", False), "orphaned"),
-    "an orphan, whatever the retention": (7, orphan(), "orphaned", {"retention": {"afterFinished": "never"}}),
-    "a group with no pod left": (7, group(DONE, without=2), "orphaned"),
-    "an orphan quiet for just an hour": (7, orphan(created=ago("1h")), "orphaned"),
-    "a young orphan": (8, orphan(created=ago("59m59s")), "not-due"),
-    "an old orphan that just changed": (8, orphan(finished=ago("1m")), "not-due"),
-    "an orphan with a longer ttl": (8, orphan(annotations={"kueue-gc/ttl": "1w"}), "not-due"),
-    "an orphan with a shorter ttl": (8, orphan(created=ago("5m"), annotations={"kueue-gc/ttl": "0s"}), "not-due"),
-    "orphan collection off": (8, orphan(), "not-due", {"orphans": {"after": "never"}}),
-    "running": (9, owned("running", finished=None), "active"),
-    "not Finished although its Job is": (9, owned(finished=None), "active"),
-    "no conditions at all": (9, changed(owned("suspended", finished=None), "status", {}), "active"),
+    "terminating with release off": (6, orphan(terminating=OLD), "terminating", NO_RELEASE),
+    "terminating while its Job runs": (10, owned("running", finished=None, terminating=OLD), "active"),
+    "an orphan with a running pod": (7, orphan("Running"), "pods-running"),
+    "an orphan with a pending pod, by label": (7, orphan("Pending", {"annotations": {}}), "pods-running"),
+    "an orphan with a pod, by annotation": (7, orphan("Unknown", {"labels": {}}), "pods-running"),
+    "an orphan whose pods are unread": (7, orphan(), "pods-running", {}, ["Pod"]),
+    "cut loose from another kind": (7, other_kind("ray.io/v1", "RayJob", False, job_uid_only=True), "pods-running"),
+    "a cycling orphan with a pod": (7, cycling(70, "Running"), "pods-running"),
+    "a cycling orphan with a pod, between two admissions": (7, cycling(70, "Running", pending=True), "pods-running"),
+    "a cycling orphan, between two admissions": (8, cycling(70, pending=True), "orphaned"),
+    "a cycling orphan": (8, cycling(2), "orphaned"),
+    "a cycling orphan of an older Kueue": (8, cycling(2, field="requeueState"), "orphaned"),
+    "an orphan": (8, orphan(), "orphaned"),
+    "an orphan whose pod ended": (8, orphan("Failed"), "orphaned"),
+    "an orphan without quota": (8, orphan("Running", pending=True), "orphaned"),
+    "a Finished orphan": (8, orphan("Running", finished=OLD, job_uid_only=True), "orphaned"),
+    "an orphan terminating for 60s": (8, orphan(terminating=ago("60s")), "orphaned"),
+    "an orphan whose name was reused": (8, [job("a", "x", "running"), orphan()], "orphaned"),
+    "an orphan of a kind without a rule": (8, other_kind("example.com/v1", "Sim", False), "orphaned"),
+    "an orphan, whatever the retention": (8, orphan(), "orphaned", {"retention": {"afterFinished": "never"}}),
+    "a group with no pod left": (8, group(DONE, without=2), "orphaned"),
+    "an orphan quiet for just an hour": (8, orphan(created=ago("1h")), "orphaned"),
+    "an orphan that was evicted only once": (9, cycling(1), "not-due"),
+    "a cycling orphan that is young": (9, cycling(70, created=ago("59m")), "not-due"),
+    "a cycling orphan whose pods just changed": (9, cycling(70, pods_changed=ago("1m")), "not-due"),
+    "a cycling orphan that just finished": (9, cycling(70, finished=ago("1s")), "not-due"),
+    "a young orphan": (9, orphan(created=ago("59m59s")), "not-due"),
+    "an old orphan that just changed": (9, orphan(finished=ago("1m")), "not-due"),
+    "an orphan with a longer ttl": (9, orphan(annotations={"kueue-gc/ttl": "1w"}), "not-due"),
+    "an orphan with a shorter ttl": (9, orphan(created=ago("5m"), annotations={"kueue-gc/ttl": "0s"}), "not-due"),
+    "orphan collection off": (9, orphan(), "not-due", {"orphans": {"after": "never"}}),
+    "running": (10, owned("running", finished=None), "active"),
+    "not Finished although its Job is": (10, owned(finished=None), "active"),
+    "no conditions at all": (10, changed(owned("suspended", finished=None), "status", {}), "active"),
     "Finished is False": (
-        9, owned(finished=None, conditions=[objects.status_condition("Finished", False, at=OLD)]), "active",
+        10, owned(finished=None, conditions=[objects.status_condition("Finished", False, at=OLD)]), "active",
     ),
-    "made by hand": (9, workload(namespace="a", name="x", created=OLD), "active"),
+    "trimmed of its creation time": (10, undated(owned("running", finished=None)), "active"),
+    "made by hand": (10, workload(namespace="a", name="x", created=OLD), "active"),
     "a group made by hand before its pods": (
-        9, changed(group(DONE, without=2, finished=None), "metadata.ownerReferences", []), "active",
+        10, changed(group(DONE, without=2, finished=None), "metadata.ownerReferences", []), "active",
     ),
-    "a StatefulSet scaled to zero": (9, scaled_to_zero(), "active"),
+    "a StatefulSet scaled to zero": (10, scaled_to_zero(), "active"),
     "a group whose owners went, but not its pods": (
-        9, [late_member("Running", "labels"), group(DONE, without=2, finished=None)], "active",
+        10, [late_member("Running", "labels"), group(DONE, without=2, finished=None)], "active",
     ),
-    "an owner that is unread": (9, orphan(), "active", {}, ["Job"]),
-    "deactivated": (9, owned("suspended", finished=None, deactivated=True), "deactivated"),
-    "Finished, owner unread": (10, owned(), "owner-unknown", {}, ["Job"]),
-    "Finished, owner without a rule": (10, other_kind("example.com/v1", "Sim", finished=OLD), "owner-unknown"),
-    "Finished, cut loose from who knows what": (10, orphan(finished=OLD, job_uid_only=True, name="x-y"), "owner-unknown"),
-    "a Finished group, pods unread": (10, group(DONE), "owner-unknown", {}, ["Pod"]),
-    "Finished, owner terminating": (10, owned(owner={"terminating": OLD}), "owner-terminating"),
-    "Finished, Job running": (10, owned("running", reason="FailedToStart"), "owner-running"),
-    "Finished, Job suspended": (10, owned("suspended"), "owner-running"),
-    "wrongly OwnerNotFound": (10, owned("running", reason="OwnerNotFound", job_uid_only=True), "owner-running"),
+    "an owner that is unread": (10, orphan(), "active", {}, ["Job"]),
+    "deactivated": (10, owned("suspended", finished=None, deactivated=True), "deactivated"),
+    "Finished, owner unread": (11, owned(), "owner-unknown", {}, ["Job"]),
+    "Finished, owner without a rule": (11, other_kind("example.com/v1", "Sim", finished=OLD), "owner-unknown"),
+    "Finished, cut loose from who knows what": (11, orphan(finished=OLD, job_uid_only=True, name="x-y"), "owner-unknown"),
+    "prebuilt, and named like a Job's": (11, prebuilt_for_a_jobset("job-train"), "owner-unknown"),
+    "prebuilt, and named nearly like a Job's": (11, prebuilt_for_a_jobset("job-train-large"), "owner-unknown"),
+    "prebuilt, with no owner's name before the hash": (11, prebuilt_for_a_jobset("job-12345"), "owner-unknown"),
+    "a Finished group, pods unread": (11, group(DONE), "owner-unknown", {}, ["Pod"]),
+    "Finished, owner terminating": (11, owned(owner={"terminating": OLD}), "owner-terminating"),
+    "Finished, Job running": (11, owned("running", reason="FailedToStart"), "owner-running"),
+    "Finished, Job suspended": (11, owned("suspended"), "owner-running"),
+    "wrongly OwnerNotFound": (11, owned("running", reason="OwnerNotFound", job_uid_only=True), "owner-running"),
     "cut loose, with its name cut short": (
-        10, owned("running", job_uid_only=True, name="job-other-12345"), "owner-running",
+        11, owned("running", job_uid_only=True, name="job-other-12345"), "owner-running",
     ),
-    "Finished, StatefulSet standing": (10, scaled_to_zero(finished=OLD), "owner-running"),
-    "a group with a live pod": (10, group(("Succeeded", "Running")), "owner-running"),
-    "a group with a new pod, by label": (10, [late_member("Pending", "labels"), group(DONE)], "owner-running"),
-    "a group with a new pod, by annotation": (10, [late_member("Pending", "annotations"), group(DONE)], "owner-running"),
-    "a serving group": (10, group(DONE, pod_annotations=SERVING), "owner-running"),
-    "a group partly removed": (11, group(DONE, without=1), "group-could-requeue"),
-    "a group with fast admission": (11, group(DONE, pod_annotations=FAST), "group-could-requeue"),
-    "a failed group that may be retried": (11, group(("Succeeded", "Failed")), "group-could-requeue"),
-    "among the newest": (12, with_newer(1), "keep-last", {"retention": {"afterFinished": "1h", "keepLast": 2}}),
-    "succeeded": (13, owned(), "expired"),
-    "failed": (13, owned("failed"), "expired"),
-    "finished exactly its time ago": (13, owned(finished=ago("24h")), "expired"),
-    "keep set to false": (13, owned(annotations={"kueue-gc/keep": "false"}), "expired"),
-    "made by hand and Finished": (13, workload(namespace="a", name="x", finished=OLD), "expired"),
-    "a whole group": (13, group(DONE), "expired"),
-    "a group that failed for good": (13, group(("Failed", "Failed"), 1, pod_annotations=UNRETRIABLE), "expired"),
-    "pushed out of the newest": (13, with_newer(2), "expired", {"retention": {"afterFinished": "1h", "keepLast": 2}}),
-    "beyond the limit": (14, with_newer(2), "over-limit", {"retention": {"keepAtMost": 2}}),
-    "a limit of zero": (14, with_newer(0), "over-limit", {"retention": {"keepAtMost": 0}}),
-    "within the limit": (15, with_newer(1), "not-due", {"retention": {"keepAtMost": 2}}),
-    "a second early": (15, owned(finished=ago("23h59m59s")), "not-due"),
-    "never by the config": (15, owned(), "protected", {"retention": {"afterFinished": "never"}}),
+    "Finished, StatefulSet standing": (11, scaled_to_zero(finished=OLD), "owner-running"),
+    "a group with a live pod": (11, group(("Succeeded", "Running")), "owner-running"),
+    "a group with a new pod, by label": (11, [late_member("Pending", "labels"), group(DONE)], "owner-running"),
+    "a group with a new pod, by annotation": (11, [late_member("Pending", "annotations"), group(DONE)], "owner-running"),
+    "a serving group": (11, group(DONE, pod_annotations=SERVING), "owner-running"),
+    "a group partly removed": (12, group(DONE, without=1), "group-could-requeue"),
+    "a group with fast admission": (12, group(DONE, pod_annotations=FAST), "group-could-requeue"),
+    "a failed group that may be retried": (12, group(("Succeeded", "Failed")), "group-could-requeue"),
+    "among the newest": (13, with_newer(1), "keep-last", {"retention": {"afterFinished": "1h", "keepLast": 2}}),
+    "succeeded": (14, owned(), "expired"),
+    "failed": (14, owned("failed"), "expired"),
+    "finished exactly its time ago": (14, owned(finished=ago("24h")), "expired"),
+    "keep set to false": (14, owned(annotations={"kueue-gc/keep": "false"}), "expired"),
+    "made by hand and Finished": (14, workload(namespace="a", name="x", finished=OLD), "expired"),
+    "a whole group": (14, group(DONE), "expired"),
+    "a group that failed for good": (14, group(("Failed", "Failed"), 1, pod_annotations=UNRETRIABLE), "expired"),
+    "pushed out of the newest": (14, with_newer(2), "expired", {"retention": {"afterFinished": "1h", "keepLast": 2}}),
+    "beyond the limit": (15, with_newer(2), "over-limit", {"retention": {"keepAtMost": 2}}),
+    "a limit of zero": (15, with_newer(0), "over-limit", {"retention": {"keepAtMost": 0}}),
+    "within the limit": (16, with_newer(1), "not-due", {"retention": {"keepAtMost": 2}}),
+    "a second early": (16, owned(finished=ago("23h59m59s")), "not-due"),
+    "never by the config": (16, owned(), "protected", {"retention": {"afterFinished": "never"}}),
 }  # fmt: skip
 
 
@@ -179,12 +225,12 @@ def test_the_first_row_that_applies_decides(case):
     row, state, reason, *circumstances = case
     plan = plan_of(state, *circumstances)
     verdict = plan.verdicts[0]
-    assert (verdict.reason, verdict.action) == (reason, "delete" if row in (7, 13, 14) else "keep")
+    assert (verdict.reason, verdict.action) == (reason, "delete" if row in (8, 14, 15) else "keep")
     assert "None" not in detail(verdict, plan.facts(verdict), plan.policy, plan.at)
 
 
 def test_every_row_and_every_reason_has_a_case_and_a_meaning():
-    assert {case[0] for case in TABLE.values()} == set(range(1, 16))
+    assert {case[0] for case in TABLE.values()} == set(range(1, 17))
     assert {case[2] for case in TABLE.values()} == set(Reason) == set(MEANINGS)
 
 
@@ -206,3 +252,29 @@ def test_the_captured_cluster_gives_the_expected_plan_two_days_later():
         "partial": "group-could-requeue",
         "job-deactivated-4c149": "deactivated",
     }
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("orphan-keeps-cycling", {"pod-web-new-d2636": "active", "pod-web-old-cbb69": "orphaned"}),
+        ("trimmed-workload", {"job-fit-0a1b2": "active"}),
+    ],
+)
+def test_a_reported_case_gets_its_verdict(case, expected):
+    items = json.loads((Path(__file__).parents[1] / f"data/cases/{case}.json").read_text())["items"]
+    policy = to_policy(settings_of({}))
+    plan = make_plan(inventory_from(items, policy), policy, parse_time("2026-12-01T12:00:00Z"))
+    assert {each.workload.name: each.reason for each in plan.verdicts} == expected
+
+
+def test_the_manual_and_the_function_have_the_rows_of_this_table():
+    manual = (Path(__file__).parents[2] / "docs/safety.md").read_text()
+    rows = re.findall(r"(?m)^\| (\d+) \|.*\|.*\|(.*)\|$", manual)
+    in_manual = {
+        (int(row), word) for row, reasons in rows for word in re.findall("`(.*?)`", reasons) if word != "never"
+    }
+    assert in_manual == {(case[0], case[2]) for case in TABLE.values()}
+
+    numbered = re.findall(r"# (\d+)(?:, (\d+))?", inspect.getsource(check_safety) + inspect.getsource(apply_retention))
+    assert [number for each in numbered for number in each if number] == [row for row, _ in rows]

@@ -8,9 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kueue_gc.config.policy import to_policy
+from kueue_gc.core.durations import NEVER
 from kueue_gc.core.inventory import Inventory, Listing
 from kueue_gc.core.plan import make_plan
+from kueue_gc.core.policy import AnnotationBounds, Hold, Match
 from kueue_gc.core.records import JOB, POD, Annotations, Namespace, Owner, OwnerRef, PodFacts, State, Workload
+from kueue_gc.core.selectors import parse_selector
 from tests.core.planning import settings_of
 
 NOW = 1_000_000.0
@@ -26,6 +29,19 @@ states = st.sampled_from([State.SUCCEEDED] * 5 + [State.FAILED, State.GONE, Stat
 annotations = st.sampled_from(
     [None] * 12 + [Annotations(keep="true"), Annotations(ttl="0s"), Annotations(ttl="1d"), Annotations(ttl="?")]
 )
+
+
+@st.composite
+def crowded_inventories(draw):
+    """Runs that ended well and share a group or two, so that the counts decide."""
+    runs = draw(st.lists(st.tuples(times, labels, annotations), min_size=4, max_size=8))
+    workloads = [
+        Workload(
+            "a", f"w{n}", f"w{n}", finished_at=at, changed_at=at, cluster_queue="general", labels=own, annotations=asked
+        )
+        for n, (at, own, asked) in enumerate(runs)
+    ]
+    return Inventory(workloads, {}, {"a": Namespace("a", labels=draw(labels))})
 
 
 @st.composite
@@ -62,9 +78,11 @@ def inventories(draw):
                 annotations=draw(annotations),
             )
         )
-    namespaces = {name: Namespace(name, annotations=draw(annotations)) for name in NAMESPACES}
+    namespaces = {name: Namespace(name, annotations=draw(annotations), labels=draw(labels)) for name in NAMESPACES}
     return Inventory(workloads, {key: Listing(each, whole=True) for key, each in found.items()}, namespaces)
 
+
+any_inventories = inventories() | crowded_inventories()
 
 # Each is an index into a list that goes from the shortest retention to the longest.
 lengths = st.tuples(*(st.integers(0, 3) for _ in range(6)))
@@ -124,10 +142,99 @@ def test_losing_evidence_never_adds_a_delete(inventory, policy, data):
 
 
 @many
-@given(inventories(), lengths, lengths, shapes)
-def test_lengthening_retention_never_adds_a_delete(inventory, one, other, shape):
+@given(any_inventories, lengths, lengths, shapes)
+def test_lengthening_retention_adds_no_delete_that_a_tenant_did_not_ask_for(inventory, one, other, shape):
     longer = tuple(map(max, one, other))
-    assert deleted(inventory, policy_of(longer, shape)) <= deleted(inventory, policy_of(one, shape))
+    before, after = (make_plan(inventory, policy_of(each, shape), NOW) for each in (one, longer))
+    for added in {each.workload.uid for each in after.due()} - {each.workload.uid for each in before.due()}:
+        # The one exception: its tenant's ttl has become the shorter of the two, and so gives up keepLast.
+        was, is_now = (next(v for v in plan.verdicts if v.workload.uid == added) for plan in (before, after))
+        facts = after.facts(is_now)
+        assert was.reason == "keep-last"
+        assert (
+            facts.override.asked.value
+            < (facts.retention.after_failed if facts.failed else facts.retention.after_succeeded).value
+        )
+
+
+def without_annotations(inventory):
+    def bare(record):
+        return msgspec.structs.replace(record, annotations=None)
+
+    return Inventory(
+        [bare(each) for each in inventory.workloads],
+        {
+            key: replace(listing, found={uid: bare(each) for uid, each in listing.found.items()})
+            for key, listing in inventory.owners.items()
+        },
+        {name: bare(each) for name, each in inventory.namespaces.items()},
+    )
+
+
+@many
+@given(any_inventories, policies, st.sampled_from([0, 60, 100_000, NEVER]), st.data())
+def test_asking_to_keep_or_for_longer_never_gets_less_than_the_policy_gives(inventory, policy, most, data):
+    plain, policy = without_annotations(inventory), replace(policy, annotations=AnnotationBounds(0, most))
+    longest = max(
+        time.value for each in (*policy.rules, policy.default) for time in (each.after_succeeded, each.after_failed)
+    )
+    asks = st.sampled_from([None, Annotations(keep="true"), Annotations(ttl="never" if longest == NEVER else "2d")])
+    asking = replace(
+        plain, workloads=[msgspec.structs.replace(w, annotations=data.draw(asks)) for w in plain.workloads]
+    )
+    assert deleted(asking, policy) <= deleted(plain, policy)
+
+
+@many
+@given(any_inventories, policies, st.sampled_from([0, 60, 100_000]))
+def test_max_bounds_what_pinning_everything_gets_beyond_the_policy(inventory, policy, most):
+    plain, policy = without_annotations(inventory), replace(policy, annotations=AnnotationBounds(0, most))
+    pins = {
+        name: msgspec.structs.replace(each, annotations=Annotations("true")) for name, each in plain.namespaces.items()
+    }
+    past_max = {each.uid for each in plain.workloads if max(each.finished_at or 0, each.changed_at) + most <= NOW}
+    assert deleted(replace(plain, namespaces=pins), policy) >= deleted(plain, policy) & past_max
+
+
+matches = st.builds(
+    Match,
+    namespaces=st.sampled_from([(), (), ("a",)]),
+    selector=st.sampled_from(["", "tier=x", "tier", "tier!=y"]).map(parse_selector),
+    namespace_selector=st.sampled_from(["", "", "tier=x", "!tier"]).map(parse_selector),
+)
+
+
+def with_hold(policy, match):
+    return replace(policy, holds=(*policy.holds, Hold(f"hold-{len(policy.holds)}", match)))
+
+
+@many
+@given(any_inventories, policies, matches, matches)
+def test_adding_a_hold_never_adds_a_delete(inventory, policy, one, another):
+    held = with_hold(policy, one)
+    assert deleted(inventory, with_hold(held, another)) <= deleted(inventory, held) <= deleted(inventory, policy)
+
+
+@many
+@given(inventories(), policies, matches, st.data())
+def test_nothing_held_is_deleted_even_once_its_owners_are_gone_or_its_namespace_is_unread(
+    inventory, policy, match, data
+):
+    owners = {uid: each for listing in inventory.owners.values() for uid, each in listing.found.items()}
+    held = {
+        each.uid
+        for each in inventory.workloads
+        for own in [owners[ref.uid].labels for ref in each.owners if ref.uid in owners] or [{}]
+        if each.namespace in (match.namespaces or NAMESPACES)
+        and match.namespace_selector.matches(inventory.namespaces[each.namespace].labels)
+        and match.selector.matches({**own, **each.labels})
+    }
+    later = Inventory(
+        inventory.workloads,
+        {key: data.draw(st.sampled_from([each, Listing(whole=True)])) for key, each in inventory.owners.items()},
+        {name: data.draw(st.sampled_from([each, Namespace(name)])) for name, each in inventory.namespaces.items()},
+    )
+    assert not (deleted(inventory, with_hold(policy, match)) | deleted(later, with_hold(policy, match))) & held
 
 
 @many
@@ -142,7 +249,7 @@ def test_the_order_of_input_does_not_matter(inventory, policy, data):
 
 
 @many
-@given(inventories(), policies)
+@given(any_inventories, policies)
 def test_a_second_sweep_at_the_same_moment_deletes_nothing(inventory, policy):
     gone = deleted(inventory, policy)
     assert not deleted(replace(inventory, workloads=[w for w in inventory.workloads if w.uid not in gone]), policy)
@@ -153,7 +260,7 @@ def test_the_generated_clusters_reach_every_kind_of_delete():
     reached = set()
 
     @many
-    @given(inventories(), policies)
+    @given(any_inventories, policies)
     def collect(inventory, policy):
         reached.update(each.reason for each in make_plan(inventory, policy, NOW).verdicts)
 

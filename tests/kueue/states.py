@@ -13,6 +13,7 @@ from tests.kueue.effects import JOB_CHANGED, POD_REPLACED, QUOTA_MOVED, WORKLOAD
 from tests.lab import objects
 from tests.lab.api import condition, ref
 from tests.lab.objects import KUEUE
+from tests.lab.tools import KUEUE_MINOR
 from tests.lab.waiting import wait_for
 
 RESTART = {POD_REPLACED, JOB_CHANGED, WORKLOAD_RECREATED, QUOTA_MOVED}
@@ -55,7 +56,7 @@ def wait_no_pods(kueue, owner):
     wait_for(lambda: not kueue.pods_of(owner), f"the pods of {ref(owner)} to go")
 
 
-def from_job_uid_label(kueue, owner):
+def delete_leaving_orphans(kueue, owner):
     """kubectl delete --cascade=orphan, once the controllers have seen its pods: they orphan no others."""
 
     def counted():
@@ -174,7 +175,9 @@ def cron_job_history(kueue, namespace):
 def _scale_up(kueue, namespace):
     job, first = start_job(kueue, namespace, annotations={f"{KUEUE}/elastic-job": "true"}, completions=2)
     job = kueue.api.patch(*ref(job), {"spec": {"parallelism": 2}})
-    assert condition(kueue.wait_condition(first, "Finished"), "Finished")["reason"] == "WorkloadSliceReplaced"
+    reason = condition(kueue.wait_condition(first, "Finished"), "Finished")["reason"]
+    # In older versions the job's reconciler can get there before the scheduler does.
+    assert reason == "WorkloadSliceReplaced" or (KUEUE_MINOR < 19 and reason == "OutOfSync"), reason
     _wait_ungated(kueue, kueue.wait_pods(job, 2))
     (second,) = (each for each in kueue.workloads_of(job) if name(each) != name(first))
     return job, first, second
@@ -276,26 +279,31 @@ def _start_stateful_set(kueue, namespace):
     return stateful_set, _run_pods(kueue, kueue.wait_pods(stateful_set), "Running")
 
 
-@state(set())
+@state(set() if KUEUE_MINOR > 14 else None)
 def stateful_set_at_zero(kueue, namespace):
     stateful_set, workload = _start_stateful_set(kueue, namespace)
     kueue.api.patch(*ref(stateful_set), {"spec": {"replicas": 0}})
     wait_no_pods(kueue, stateful_set)
+    if KUEUE_MINOR <= 14:  # only the pods own it now, so Kubernetes removes it with them
+        wait_for(lambda: not kueue.api.find("Workload", namespace, workload), "the Workload to go")
+        return {}
     return {workload: "active"}
 
 
 @state({POD_REPLACED, QUOTA_MOVED})
 def stateful_set_cut_loose(kueue, namespace):
     stateful_set, workload = _start_stateful_set(kueue, namespace)
-    from_job_uid_label(kueue, stateful_set)
+    delete_leaving_orphans(kueue, stateful_set)
     return {workload: "active"}
 
 
-@state()
+@state(None if KUEUE_MINOR >= 18 else {QUOTA_MOVED})
 def orphan_with_live_pods(kueue, namespace):
-    # Kueue has given its quota away already, so the Workload stands for nothing any more.
     job, workload = start_job(kueue, namespace)
-    from_job_uid_label(kueue, job)
+    delete_leaving_orphans(kueue, job)
+    if KUEUE_MINOR < 18:  # it goes on holding their quota
+        return {name(workload): "pods-running"}
+    # Kueue has given its quota away already, so the Workload stands for nothing any more.
     assert condition(kueue.wait_condition(workload, "Finished"), "Finished")["reason"] == "OwnerNotFound"
     assert [pod["status"]["phase"] for pod in kueue.pods_of(job)] == ["Running"]
     return {name(workload): "orphaned"}
@@ -305,7 +313,7 @@ def orphan_with_live_pods(kueue, namespace):
 def orphan_without_live_pods(kueue, namespace):
     job = kueue.submit_job(namespace, "train")
     workload = kueue.finish_job(job)
-    from_job_uid_label(kueue, job)
+    delete_leaving_orphans(kueue, job)
     return {name(workload): "orphaned"}
 
 

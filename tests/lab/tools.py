@@ -3,7 +3,8 @@
     subprocess.run([tool("helm"), "version"])
 
 The cache is $KUEUE_LAB_CACHE, or kueue-gc-lab in the user's cache folder. A program found in
-the folder $KUBEBUILDER_ASSETS is used instead of being installed.
+the folder $KUBEBUILDER_ASSETS is used instead of being installed. PostgreSQL refuses to run as root,
+and no other user can read root's home, so for root it goes into /var/cache/kueue-gc-lab.
 """
 
 import asyncio
@@ -16,11 +17,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-KUEUE_VERSION = "v0.19.2"
+KUEUE_VERSION = os.environ.get("KUEUE_LAB_VERSION") or "v0.19.2"
+KUEUE_MINOR = int(KUEUE_VERSION.split(".")[1])
+JOBSET_MODULE = "sigs.k8s.io/jobset@v0.12.0"
 KUEUE_MODULE = "sigs.k8s.io/kueue"
 # conda-forge's prometheus package has no promtool. This is the module of Prometheus 3.5.0.
 PROMETHEUS_MODULE = "github.com/prometheus/prometheus@v0.305.0"
 OLDEST_GO = (1, 26)
+_CACHE_FOR_ALL_USERS = Path("/var/cache/kueue-gc-lab")
 
 PACKAGES = {
     "etcd": "etcd==3.4.16",
@@ -30,6 +34,10 @@ PACKAGES = {
     "helm": "kubernetes-helm==3.19.0",
     "kustomize": "kustomize==5.8.1",
     "prometheus": "prometheus==2.34.0",
+    "postgres": "postgresql==17.10",
+    "pg_dump": "postgresql==17.10",
+    "psql": "postgresql==17.10",
+    "python3.13": "python=3.13",
     "go": "go-nocgo==1.26.3",
 }
 
@@ -63,7 +71,8 @@ def tool(name):
     if name == "promtool":
         return installed(f"promtool-{PROMETHEUS_MODULE.partition('@')[2]}", _build_promtool) / name
     spec = PACKAGES[name]
-    folder = installed(spec.replace("==", "-"), lambda folder: _install_package(spec, folder))
+    within = _CACHE_FOR_ALL_USERS if spec == PACKAGES["postgres"] and os.geteuid() == 0 else None
+    folder = installed(re.sub("=+", "-", spec), lambda folder: _install_package(spec, folder), within)
     return folder / "bin" / name
 
 
@@ -72,22 +81,28 @@ def kueue_release():
     return installed(f"kueue-{KUEUE_VERSION}", _build_kueue)
 
 
-def installed(name, install):
+def jobset_release():
+    """A folder with the program `jobset`, its CRDs in crds/ and its webhooks.yaml."""
+    return installed(f"jobset-{JOBSET_MODULE.partition('@')[2]}", _build_jobset)
+
+
+def installed(name, install, within=None):
     """The cache's folder of this name, which install(folder) fills on first use."""
     if switched_off:
         raise SwitchedOff
     # Conda packages have their own path written into them, so an install cannot be made elsewhere
     # and renamed. A marker, written last, is what makes it count.
-    folder = cache() / name
+    within = within or cache()
+    folder = within / name
     marker = folder / ".complete"
     if marker.exists():
         return folder
     try:
-        cache().mkdir(parents=True, exist_ok=True)
-        with (cache() / f"{name}.lock").open("w") as lock:
+        within.mkdir(parents=True, exist_ok=True)
+        with (within / f"{name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not marker.exists():
-                print(f"lab: installing {name} into {cache()} (first use only)", file=sys.stderr)
+                print(f"lab: installing {name} into {within} (first use only)", file=sys.stderr)
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
                 install(folder)
@@ -141,7 +156,17 @@ def _build_promtool(folder):
 def _build_kueue(folder):
     print("lab: building Kueue takes five to ten minutes", file=sys.stderr)
     _go(folder, "install", f"{KUEUE_MODULE}/cmd/kueue@{KUEUE_VERSION}")
-    components = _source(folder, f"{KUEUE_MODULE}@{KUEUE_VERSION}") / "config" / "components"
+    _copy_manifests(folder, f"{KUEUE_MODULE}@{KUEUE_VERSION}")
+
+
+def _build_jobset(folder):
+    print("lab: building the JobSet operator takes a few minutes", file=sys.stderr)
+    _go(folder, "install", JOBSET_MODULE)
+    _copy_manifests(folder, JOBSET_MODULE)
+
+
+def _copy_manifests(folder, module):
+    components = _source(folder, module) / "config" / "components"
     (folder / "crds").mkdir()
     # copyfile, because Go's module cache is read-only and copytree would keep that.
     for crd in (components / "crd" / "bases").glob("*.yaml"):

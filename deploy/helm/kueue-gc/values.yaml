@@ -37,6 +37,23 @@ slack:
   existingSecret: ""
   key: webhook-url
 
+# A record of every Workload, which outlives its delete (docs/history.md). Choose one of the two stores.
+history:
+  # SQLite on a volume, for one replica. Uninstalling keeps the claim.
+  persistence:
+    enabled: false
+    # A million records take about 1Gi.
+    size: 5Gi
+    # Empty means the cluster's default. It must be block storage, not NFS or the like.
+    storageClass: ""
+    accessMode: ReadWriteOnce
+    annotations: {}
+    # A claim of yours, in place of the chart's.
+    existingClaim: ""
+  # PostgreSQL: a Secret of yours, in the release's namespace, that holds its URL. Needs config.clusterName.
+  existingSecret: ""
+  key: url
+
 serviceAccount:
   create: true
   # Empty means the release's full name.
@@ -56,6 +73,10 @@ kueueMetricsReader:
 service:
   annotations: {}
 
+# The label that tells clusters apart where they share a Prometheus, for the alerts and the dashboard.
+# Series that lack it count as one cluster.
+clusterLabel: cluster
+
 # This and prometheusRule need the Prometheus Operator's CRDs.
 serviceMonitor:
   enabled: false
@@ -72,6 +93,8 @@ prometheusRule:
   # How old the last success may be. Keep each well above its schedule's period.
   maxSweepAgeSeconds: 3600
   maxAuditAgeSeconds: 3600
+  # A pause that lasts longer than this is taken to be forgotten.
+  maxPauseSeconds: 21600
   # Fewer due Workloads than this are no backlog.
   backlog: 1000
   # Added to every alert, for routing.
@@ -92,7 +115,7 @@ networkPolicy:
   enabled: false
   # The peers that may reach the metrics port. Empty means any. No other port is open.
   from: []
-  # Egress rules. Empty leaves egress open; a list must allow the API server, and DNS and Slack if you use them.
+  # Egress rules. Empty leaves egress open; a list must allow the API server, and DNS, Slack and PostgreSQL if you use them.
   egress: []
 
 podDisruptionBudget:

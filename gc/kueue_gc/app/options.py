@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -17,11 +18,12 @@ if TYPE_CHECKING:
     from kueue_gc.api.lists import OnPage
     from kueue_gc.cluster.connection import Cluster
     from kueue_gc.config.settings import Settings
+    from kueue_gc.config.source import ConfigSource
 
 Command = Callable[..., None]
 
 
-class _Named(click.ParamType[str]):
+class _Named(click.ParamType):  # type: ignore[type-arg]  # click 8.2 takes no type argument
     """An unset shell variable gives an empty flag, which must not fall back to "all" or "the default"."""
 
     name = "text"
@@ -39,18 +41,23 @@ class FileName(_Named):
 
 @dataclass(frozen=True)
 class Options:
-    config: Path | None = None
+    config: "ConfigSource | None" = None
     kubeconfig: Path | None = None
     context: str | None = None
     namespaces: tuple[str, ...] = ()
 
     def settings(self, flags: Mapping[str, Any] | None = None) -> "Settings":
-        from kueue_gc.config.load import load_settings
         from kueue_gc.console.logs import configure_logs
 
-        settings = load_settings(self.config, os.environ, flags)
+        settings = self.load(flags)
         configure_logs(settings.log)
         return settings
+
+    def load(self, flags: Mapping[str, Any] | None = None) -> "Settings":
+        """For a command that logs nothing, and need not wait for the logging library to load."""
+        from kueue_gc.config.load import load_settings
+
+        return load_settings(self.config, os.environ, flags)
 
     def connect(self, settings: "Settings", on_page: "OnPage | None" = None) -> "Cluster":
         from kueue_gc.cluster.connection import connect
@@ -61,7 +68,13 @@ class Options:
 def common_options(command: Command) -> Command:
     """Gives the command an `Options` as its first argument."""
 
-    @click.option("--config", type=FileName(), envvar="KUEUE_GC_CONFIG", metavar="FILE", help="The config file.")
+    @click.option(
+        "--config",
+        type=FileName(),
+        envvar="KUEUE_GC_CONFIG",
+        metavar="CONFIG",
+        help="The config: FILE, helm:FILE or configmap:NAMESPACE/NAME.",
+    )
     @click.option("--kubeconfig", type=FileName(), metavar="FILE", help="As for kubectl.")
     @click.option("--context", type=_Named(), metavar="NAME", help="As for kubectl.")
     @click.option("-n", "--namespace", multiple=True, metavar="NAME", help="Narrow the scope to this. Can be repeated.")
@@ -73,6 +86,7 @@ def common_options(command: Command) -> Command:
         namespace: tuple[str, ...],
         **rest: Any,
     ) -> None:
+        from kueue_gc.app.config_names import config_source
         from kueue_gc.config.values import check_namespace_pattern
 
         if config is None and os.environ.get("KUEUE_GC_CONFIG") == "":  # click takes an empty one for unset
@@ -82,8 +96,8 @@ def common_options(command: Command) -> Command:
                 check_namespace_pattern(name)
             except ValueError as error:
                 raise ConfigError(f"--namespace: {error}") from None
-        paths = (Path(each).expanduser() if each else None for each in (config, kubeconfig))
-        command(Options(next(paths), next(paths), context, namespace), **rest)
+        path = Path(kubeconfig).expanduser() if kubeconfig else None
+        command(Options(config_source(config, path, context) if config else None, path, context, namespace), **rest)
 
     return with_options
 
@@ -97,6 +111,14 @@ def output_option(*formats: str) -> Callable[[Command], Command]:
         show_default=True,
         help="The format.",
     )
+
+
+def _parse_lease(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[str, str] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"([a-z0-9][-a-z0-9]*)/([a-z0-9][-a-z0-9.]*)", text)):
+        raise click.BadParameter(f"{text!r}; write it like kueue-gc/kueue-gc")
+    return match[1], match[2]
 
 
 def _parse_at(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
@@ -120,4 +142,10 @@ dump_option = click.option(
     multiple=True,
     metavar="FILE",
     help="Plan from saved `kubectl get -o json` or `-o yaml` output, with no cluster. Can be repeated; - is stdin.",
+)
+lease_option = click.option(
+    "--lease",
+    callback=_parse_lease,
+    metavar="NAMESPACE/NAME",
+    help="The daemon's Lease. By default the config's, or else kueue-gc/kueue-gc.",
 )

@@ -27,6 +27,9 @@ class AuditGauges:
             registry, "audit_threshold", "The check's limit, in its gauge's unit.", labels
         )
         self._findings = ReplaceableGauge(registry, "audit_findings", "Findings in the last audit.", ["kind"])
+        self._waiting = ReplaceableGauge(
+            registry, "audit_waiting_workloads", "Workloads that wait, by cause.", ["cluster_queue", "cause"]
+        )
 
     def show(self, audit: Audit | None) -> None:
         figures: dict[Check, dict[tuple[str, ...], float]] = {check: {} for check in Check}
@@ -46,6 +49,11 @@ class AuditGauges:
             gauge.replace(figures[check])
         self._breach.replace(breach)
         self._threshold.replace(threshold)
+        existing = {queue.name for queue in (audit.queues if audit else ()) if queue.exists}
+        waiting: Counter[tuple[str, ...]] = Counter()
+        for each in (audit and audit.waiting) or ():
+            waiting[each.cluster_queue if each.cluster_queue in existing else "", each.cause.value] += 1
+        self._waiting.replace(waiting)
         counts = Counter(finding.kind for finding in audit.findings) if audit else Counter()
         known = [kind for kind in FindingKind if audit and (counts[kind] or kind not in audit.unchecked)]
         self._findings.replace({(kind.value,): counts[kind] for kind in known})

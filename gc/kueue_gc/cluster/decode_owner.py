@@ -9,6 +9,9 @@ from typing import Any, Self
 
 import msgspec
 
+from kueue_gc.api.nesting import decode_json
+from kueue_gc.api.wire import Required, Wire
+from kueue_gc.cluster.decode_scheduling import decode_not_started
 from kueue_gc.cluster.metadata import KUEUE, Metadata, Object
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.owner_rules import OwnerRule, lookup
@@ -24,7 +27,7 @@ _decode_metadata = msgspec.json.Decoder(Metadata).decode
 
 @dataclass(frozen=True)
 class OwnerDecoder:
-    """Raises msgspec.ValidationError if even the metadata is odd, since then nobody knows which owner it is."""
+    """Raises msgspec.ValidationError for an odd owner, which `unreadable` can still identify."""
 
     kind: Kind
     rule: OwnerRule | None
@@ -39,6 +42,10 @@ class OwnerDecoder:
         return not (self.rule and self.rule.reads)
 
     def __call__(self, raw: msgspec.Raw) -> Owner:
+        return self.with_own_state(raw)[0]
+
+    def with_own_state(self, raw: msgspec.Raw) -> tuple[Owner, State]:
+        """The second is what its status says, even while it is being deleted."""
         parts = _decode_parts(raw)
         meta = _decode_metadata(parts.get("metadata", b"null"))
         wanted = self.rule.reads if self.rule else ()
@@ -58,7 +65,30 @@ class OwnerDecoder:
             annotations=meta.overrides(),
             cron_job=cron_job and intern(cron_job),
             pod=pod,
-        )
+            not_started=None if state.done else decode_not_started(parts.get("spec"), document.get("status")),
+        ), state
+
+    def unreadable(self, raw: msgspec.Raw, why: str) -> Owner:
+        """It exists, so it is not gone. A pod counts as live, in whatever group it names."""
+        meta = _bare_metadata(raw)
+        pod = _pod_facts(meta, live=True) if self.kind == POD else None
+        return Owner(intern(meta.namespace), meta.name, meta.uid, State.UNKNOWN, pod=pod, unreadable=why)
+
+
+class _BareMetadata(Wire):
+    name: Required
+    uid: Required
+    namespace: str = ""
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+
+
+class _Bare(Wire):
+    metadata: _BareMetadata
+
+
+def _bare_metadata(raw: msgspec.Raw) -> Metadata:
+    return Metadata(**msgspec.structs.asdict(decode_json(bytes(raw), _Bare).metadata))
 
 
 def _pod_facts(meta: Metadata, live: bool) -> PodFacts:
@@ -94,4 +124,10 @@ def _ended_at(status: Any) -> float | None:
 
 def decode_namespace(raw: msgspec.Raw) -> Namespace:
     meta = msgspec.json.decode(raw, type=Object).metadata
-    return Namespace(meta.name, meta.uid, meta.overrides())
+    labels = {"kubernetes.io/metadata.name": meta.name, **(meta.labels or {})}  # a dump may have been trimmed of it
+    return Namespace(meta.name, meta.uid, meta.overrides(), labels=labels)
+
+
+def unreadable_namespace(raw: msgspec.Raw, why: str) -> Namespace:
+    meta = _bare_metadata(raw)
+    return Namespace(meta.name, meta.uid, unreadable=why)

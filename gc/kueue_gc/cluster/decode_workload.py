@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 from sys import intern
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
+from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.wire import Time, Wire
+from kueue_gc.cluster.decode_scheduling import decode_scheduling
 from kueue_gc.cluster.metadata import KUEUE, Metadata, kind_of, seconds
 from kueue_gc.core.owner_rules import lookup
 from kueue_gc.core.policy import Policy
@@ -29,7 +31,7 @@ from kueue_gc.core.records import (
 )
 
 _GVK = re.compile(r"(\S*), Kind=(\w+)")
-_NAME_HASH = re.compile(r"-[0-9a-f]{5}$")
+_GENERATED_NAME = re.compile(r"([a-z0-9]+)-(.+)-[0-9a-f]{5}")  # the kind, the owner's name, a hash
 
 
 class _Resources(Wire):
@@ -69,8 +71,13 @@ class _Condition(Wire):
     last_transition_time: Time | None = None
 
 
+class _Assignment(Wire):
+    resource_usage: dict[str, str | float] | None = None
+
+
 class _Admission(Wire):
     cluster_queue: str | None = None
+    pod_set_assignments: list[_Assignment] | None = None
 
 
 class _Check(Wire):
@@ -89,11 +96,18 @@ class _SchedulingStats(Wire):
     evictions: list[_Eviction] | None = None
 
 
+class _RequeueState(Wire):
+    count: int | None = None
+
+
 class _Status(Wire):
     conditions: list[_Condition] | None = None
     admission: _Admission | None = None
     admission_checks: list[_Check] | None = None
     scheduling_stats: _SchedulingStats | None = None
+    requeue_state: _RequeueState | None = None
+    accumulated_past_execution_time_seconds: int | None = None
+    accumulated_past_exexcution_time_seconds: int | None = None  # as v1beta1 spells it
 
 
 class _Workload(Wire):
@@ -118,15 +132,13 @@ class WorkloadDecoder:
     def __call__(self, raw: msgspec.Raw) -> Workload:
         """Never raises for valid JSON: one odd Workload must not fail its page."""
         try:
-            return self._record(_decode(raw), len(raw))
+            return self._record(_decode(raw), raw)
         except (msgspec.ValidationError, ValueError, OverflowError) as error:
-            return _unreadable(raw, str(error))
+            return unreadable_workload(raw, str(error))
 
-    def _record(self, wire: _Workload, size: int) -> Workload:
+    def _record(self, wire: _Workload, raw: msgspec.Raw) -> Workload:
         meta, spec, status = wire.metadata, wire.spec or _Spec(), wire.status or _Status()
-        created_at = seconds(meta.creation_timestamp)
-        if created_at is None:
-            raise ValueError("it has no creation time")
+        created_at = seconds(meta.creation_timestamp) or 0.0
         conditions = status.conditions or []
         if len({each.type for each in conditions}) < len(conditions):
             raise ValueError("it has two conditions of one type")
@@ -139,12 +151,13 @@ class WorkloadDecoder:
         owners = self._owners(meta)
         job_uid = meta.label(KUEUE + "job-uid")
         cluster_queue = status.admission and status.admission.cluster_queue
+        past = status.accumulated_past_execution_time_seconds or status.accumulated_past_exexcution_time_seconds
         return Workload(
             namespace=intern(meta.namespace),
             name=meta.name,
             uid=meta.uid,
             resource_version=meta.resource_version,
-            size=_shared(size),
+            size=_shared(len(raw)),
             created_at=created_at,
             admitted_at=seconds(admitted.last_transition_time) if admitted else None,
             finished_at=finished_at,
@@ -164,7 +177,9 @@ class WorkloadDecoder:
             labels=meta.labels_among(self.label_keys),
             annotations=meta.overrides(),
             requests=_requests(msgspec.json.encode(spec.pod_sets or [])),
-            progress=None if finished else _progress(meta, status),
+            granted=_granted(msgspec.json.encode((status.admission and status.admission.pod_set_assignments) or [])),
+            past_run_seconds=past or 0,
+            progress=None if finished else _progress(meta, status, raw),
         )
 
     def _owners(self, meta: Metadata) -> tuple[OwnerRef, ...]:
@@ -176,8 +191,10 @@ class WorkloadDecoder:
         uid = meta.label(KUEUE + "job-uid")
         if not uid:
             return ()
-        prefix, _, rest = meta.name.partition("-")
-        name = meta.annotation(KUEUE + "job-owner-name") or _NAME_HASH.sub("", rest) or meta.name
+        # A prebuilt Workload can be called anything, so only a name of Kueue's own form tells the kind.
+        generated = _GENERATED_NAME.fullmatch(meta.name)
+        prefix, rest = generated.groups() if generated else ("", meta.name)
+        name = meta.annotation(KUEUE + "job-owner-name") or rest
         if (gvk := meta.annotation(KUEUE + "job-owner-gvk")) is not None:
             kinds = [kind_of(*match.groups())] if (match := _GVK.fullmatch(gvk)) else []
         else:
@@ -185,14 +202,15 @@ class WorkloadDecoder:
         return tuple(OwnerRef(kind, name, uid, from_job_uid_label=True) for kind in kinds or [UNRECOGNISED])
 
 
-def _unreadable(raw: msgspec.Raw, why: str) -> Workload:
-    document = msgspec.json.decode(raw)
+def unreadable_workload(raw: msgspec.Raw, why: str) -> Workload:
+    document = decode_json(bytes(raw), dict[str, Any])
     namespace, name, uid = (str(lookup(document, f"metadata.{key}") or "") for key in ("namespace", "name", "uid"))
     return Workload(namespace, name, uid or f"{namespace}/{name}", size=len(raw), unreadable=why)
 
 
-def _progress(meta: Metadata, status: _Status) -> AdmissionProgress:
+def _progress(meta: Metadata, status: _Status, raw: msgspec.Raw) -> AdmissionProgress:
     evictions = (status.scheduling_stats and status.scheduling_stats.evictions) or ()
+    requeues = (status.requeue_state and status.requeue_state.count) or 0  # all that older versions count
     return AdmissionProgress(
         conditions=tuple(
             Condition(
@@ -212,8 +230,10 @@ def _progress(meta: Metadata, status: _Status) -> AdmissionProgress:
             )
             for each in status.admission_checks or ()
         ),
+        evictions=max(requeues, sum(each.count for each in evictions)),
         check_evictions=sum(each.count for each in evictions if each.reason == "AdmissionCheck"),
         gated=bool(meta.annotation(KUEUE + "admission-gated-by")),
+        scheduling=decode_scheduling(raw),
     )
 
 
@@ -233,6 +253,16 @@ def _requests(pod_sets: bytes) -> tuple[tuple[str, Decimal], ...]:
             running += _asked(container)
         total.update({name: amount * pod_set.count for name, amount in (running | starting).items()})
     return tuple((name, Decimal(nanos) / _NANO) for name, nanos in sorted(total.items()))
+
+
+@lru_cache(maxsize=4096)
+def _granted(assignments: bytes) -> tuple[tuple[str, Decimal], ...]:
+    total: dict[str, Decimal] = {}
+    for assignment in msgspec.json.decode(assignments, type=list[_Assignment]):
+        for name, quantity in (assignment.resource_usage or {}).items():
+            with suppress(ValueError):  # no decision depends on it
+                total[name] = total.get(name, 0) + parse_quantity(quantity)
+    return tuple(sorted(total.items()))
 
 
 _NANO = 10**9

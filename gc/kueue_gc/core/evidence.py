@@ -7,6 +7,10 @@ from kueue_gc.core.records import JOB, POD, UNRECOGNISED, Owner, OwnerRef, State
 
 POD_GROUP = "pod group"
 
+# Kueue writes these as it evicts and admits, whether or not there is an owner.
+_CHURNING_CONDITIONS = frozenset({"QuotaReserved", "Admitted", "Evicted", "Preempted", "Requeued"})
+_REPEATED_EVICTIONS = 2
+
 
 class OwnerStatus(Struct, frozen=True):
     """One owner, as it was found. The pods of a group are one owner together."""
@@ -45,6 +49,8 @@ def _resolve(ref: OwnerRef, workload: Workload, inventory: Inventory) -> OwnerSt
     if owner := listing.found.get(ref.uid):
         if owner.namespace not in (workload.namespace, ""):
             return OwnerStatus(kind, ref.name, State.UNKNOWN, note=f"its UID is in namespace {owner.namespace}")
+        if owner.unreadable:
+            return OwnerStatus(kind, ref.name, State.UNKNOWN, note=owner.unreadable)
         note = f"{ref.kind} has no rule in ownerKinds" if owner.state is State.UNKNOWN else None
         return OwnerStatus(kind, owner.name or ref.name, owner.state, (owner,), note)
     if listing.whole or ref.uid in listing.absent:
@@ -61,6 +67,8 @@ def _resolve_group(workload: Workload, owners: list[OwnerStatus], pods: Listing)
     def group(state: State, note: str | None = None, could_requeue: bool = False) -> OwnerStatus:
         return OwnerStatus(POD_GROUP, workload.name, state, found, note, could_requeue)
 
+    if odd := next((pod for pod in found if pod.unreadable), None):
+        return OwnerStatus(POD_GROUP, workload.name, State.UNKNOWN, note=f"pod {odd.name}: {odd.unreadable}")
     if State.RUNNING in states or any(pod.pod and pod.pod.live for pod in found):
         return group(State.RUNNING)
     if pods.problem or any(owner.state is State.UNKNOWN for owner in owners) or not (found or pods.whole):
@@ -86,9 +94,25 @@ def is_orphan(owners: tuple[OwnerStatus, ...]) -> bool:
     return bool(owners) and all(owner.state is State.GONE for owner in owners)
 
 
+def quiet_since(workload: Workload) -> float:
+    """When an orphan last showed a sign of life, since nothing records when its owner went. 0 if nothing says.
+
+    Kueue admits an unfinished orphan, waits in vain for its pods, evicts it, and so on for ever. That is no such sign.
+    """
+    if not (workload.progress and _keeps_cycling(workload)):
+        return workload.changed_at
+    changes = (each.since or 0 for each in workload.progress.conditions if each.type not in _CHURNING_CONDITIONS)
+    return max([workload.created_at, *changes])
+
+
+def _keeps_cycling(workload: Workload) -> bool:
+    evictions = workload.progress.evictions if workload.progress else 0
+    return workload.finished_at is None and evictions >= _REPEATED_EVICTIONS
+
+
 def may_account_for_pods(workload: Workload) -> bool:
-    """Whether Kueue still counts quota for it, which deleting it would hand to another job."""
-    return workload.finished_at is None and workload.holds_quota
+    """Whether Kueue counts quota for it, or is about to again, which deleting it would hand to another job."""
+    return workload.finished_at is None and (workload.holds_quota or (workload.active and _keeps_cycling(workload)))
 
 
 def pods_may_run(workload: Workload, inventory: Inventory) -> str | None:

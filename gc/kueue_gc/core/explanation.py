@@ -1,24 +1,26 @@
 """Verdicts in words."""
 
+import re
 from collections.abc import Mapping
 from typing import assert_never
 
 from kueue_gc.core.decision import Reason, Verdict
-from kueue_gc.core.durations import format_age, format_duration
+from kueue_gc.core.durations import NEVER, format_age, format_duration
+from kueue_gc.core.evidence import quiet_since
 from kueue_gc.core.facts import WorkloadFacts
 from kueue_gc.core.policy import Policy, Setting
-from kueue_gc.core.records import State
+from kueue_gc.core.records import AdmissionProgress, State, Workload
 
 MEANINGS: Mapping[Reason, str] = {
     Reason.EXPIRED: "finished longer ago than its time to live",
     Reason.OVER_LIMIT: "not among its group's newest keepAtMost",
     Reason.ORPHANED: "its owner is gone",
-    Reason.ACTIVE: "waiting or running",
-    Reason.DEACTIVATED: "stopped on purpose; deleting it would start the job again",
+    Reason.ACTIVE: "not finished",
+    Reason.DEACTIVATED: "stopped by a user or Kueue; deleting it could start the job again",
     Reason.NOT_DUE: "its time has not come yet",
     Reason.KEEP_LAST: "among its group's newest keepLast",
-    Reason.PROTECTED: "an annotation or a rule keeps it for ever",
-    Reason.OWNER_RUNNING: "Finished, but deleting it would restart its owner",
+    Reason.PROTECTED: "a hold, an annotation or a rule keeps it for ever",
+    Reason.OWNER_RUNNING: "Finished, but deleting it could restart its owner",
     Reason.OWNER_TERMINATING: "its owner is being deleted",
     Reason.OWNER_UNKNOWN: "its owner's state could not be told",
     Reason.PODS_RUNNING: "its owner is gone, but its pods may still use its quota",
@@ -29,9 +31,21 @@ MEANINGS: Mapping[Reason, str] = {
     Reason.UNREADABLE: "it, or its Namespace, could not be read",
 }
 
+# An owner that is not done may be suspended, or not yet started, and so is not said to run.
+_OWNER_STATES = {State.RUNNING: "is not done", State.TERMINATING: "is being deleted", State.UNKNOWN: "cannot be judged"}
+
+# By how the eviction's reason ends. It begins with DeactivatedDueTo, or in older versions InactiveWorkload.
+_WHY_KUEUE_DEACTIVATES = {
+    "RequeuingLimitExceeded": "its pods were not ready in time too often, and it reached the requeuing limit",
+    "MaximumExecutionTimeExceeded": "it ran longer than its maximum execution time",
+    "AdmissionCheck": "an admission check rejected it",
+}
+
 
 def deciding_setting(verdict: Verdict, facts: WorkloadFacts, policy: Policy) -> Setting[str] | None:
     """The setting that the verdict turns on, with its value in words. None if only evidence decided."""
+    if facts.hold:
+        return Setting(format_duration(NEVER), f"hold in rule {facts.hold.rule}")
     if verdict.reason in (Reason.KEEP_LAST, Reason.OVER_LIMIT):
         retention = facts.retention
         count = retention.keep_last if verdict.reason is Reason.KEEP_LAST else retention.keep_at_most
@@ -39,6 +53,8 @@ def deciding_setting(verdict: Verdict, facts: WorkloadFacts, policy: Policy) -> 
     if verdict.reason not in (Reason.PROTECTED, Reason.ORPHANED, Reason.NOT_DUE, Reason.EXPIRED):
         return None
     ttl = facts.ttl
+    if verdict.reason is Reason.NOT_DUE and verdict.rank and verdict.rank.passed_keep_at_most_at is not None:
+        ttl = facts.override.ttl or ttl  # only the annotation stands between it and keepAtMost
     if facts.orphan and verdict.reason is not Reason.PROTECTED:
         asked = facts.override.ttl
         ttl = asked if asked and asked.value > policy.orphans_after.value else policy.orphans_after
@@ -55,6 +71,9 @@ def detail(verdict: Verdict, facts: WorkloadFacts, policy: Policy, now: float) -
             return str(facts.unreadable)
         case Reason.INVALID_ANNOTATION:
             return str(facts.override.invalid)
+        case Reason.PROTECTED if facts.hold:
+            doubt = f", which might match: {facts.hold.doubt}" if facts.hold.doubt else ""
+            return f"held by rule {facts.hold.rule}{doubt}"
         case Reason.PROTECTED:
             return f"kept for ever by {facts.ttl.source}"
         case Reason.MANAGED_ELSEWHERE:
@@ -62,27 +81,53 @@ def detail(verdict: Verdict, facts: WorkloadFacts, policy: Policy, now: float) -
         case Reason.TERMINATING:
             return _terminating(facts, policy, now)
         case Reason.PODS_RUNNING:
-            return f"its owner is gone, but it holds quota and {facts.pods_may_run}"
+            quota = "holds quota" if workload.holds_quota else "may be admitted again"
+            return f"its owner is gone, but it {quota} and {facts.pods_may_run}"
         case Reason.ORPHANED | Reason.NOT_DUE if facts.orphan:
-            return f"its owner is gone; quiet for {format_age(now - workload.changed_at)}; {says}"
+            return f"its owner is gone; quiet for {format_age(now - quiet_since(workload))}; {says}"
         case Reason.ORPHANED | Reason.NOT_DUE | Reason.EXPIRED:
             return f"{_ended(facts, now)}; {says}"
         case Reason.KEEP_LAST | Reason.OVER_LIMIT:
             assert verdict.rank
             return f"{_ended(facts, now)}; {verdict.rank.newer} newer in {verdict.rank.group.key}; {says}"
         case Reason.ACTIVE:
-            return "not finished; " + ("holds quota" if workload.holds_quota else "waits for quota")
+            return f"not finished; {_standing(workload)}"
         case Reason.DEACTIVATED:
-            return MEANINGS[reason]
+            return f"{_deactivation(workload)}; deleting it could start the job again"
         case Reason.OWNER_UNKNOWN | Reason.OWNER_TERMINATING | Reason.OWNER_RUNNING:
             owner = facts.owner_in(State(reason.removeprefix("owner-")))
             assert owner
-            state = f"cannot be judged: {owner.note}" if owner.note else f"is still {owner.state}"
+            state = f"cannot be judged: {owner.note}" if owner.note else _OWNER_STATES[owner.state]
             return f"Finished ({workload.finish_reason}), but {owner.kind} {owner.name} {state}"
         case Reason.GROUP_COULD_REQUEUE:
             return "; ".join(f"Finished, but {owner.note}" for owner in facts.owners if owner.could_requeue)
         case _:
             assert_never(reason)
+
+
+def _standing(workload: Workload) -> str:
+    """Not every Workload without quota is asking for some."""
+    if workload.holds_quota:
+        return "holds quota"
+    progress = workload.progress or AdmissionProgress()
+    if progress.gated:
+        return "its admission-gated-by annotation keeps it out of the queue"
+    for each in progress.conditions:
+        if (each.type, each.reason) == ("QuotaReserved", "OnHold"):
+            return "Kueue has put it on hold"
+        if (each.type, each.status) == ("WaitingForReplacementPods", "True"):
+            return "its group waits for replacement pods"
+    return "has no quota"
+
+
+def _deactivation(workload: Workload) -> str:
+    progress = workload.progress or AdmissionProgress()
+    evicted = next((each for each in progress.conditions if (each.type, each.status) == ("Evicted", "True")), None)
+    match = re.fullmatch(r"(?:DeactivatedDueTo|InactiveWorkload)(.+)", evicted.reason if evicted else "")
+    if not match:
+        return "spec.active is false, and Kueue gives no reason of its own"
+    why, said = _WHY_KUEUE_DEACTIVATES.get(match[1]), progress.scheduling.deactivation
+    return f"Kueue stopped it ({match[1]})" + (f": {why}" if why else "") + (f". It says: {said}" if said else "")
 
 
 def _ended(facts: WorkloadFacts, now: float) -> str:

@@ -38,6 +38,7 @@ class Listing:
         }
 
 
+_MOST_NAMED = 10
 _NOT_READ = Listing(problem="it was not read")
 
 
@@ -48,9 +49,26 @@ class Inventory:
     namespaces: Mapping[str, Namespace] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     degraded: bool = False  # the API server failed to give some evidence, as opposed to refusing it
+    forbidden: bool = False  # this account may not read some evidence, which another may
 
     def listing(self, kind: Kind, namespace: str) -> Listing:
         return self.owners.get((kind, namespace), _NOT_READ)
 
     def namespace(self, name: str) -> Namespace:
         return self.namespaces.get(name) or Namespace(name, unreadable="it was not found")
+
+
+def unreadable_warnings(inventory: Inventory) -> list[str]:
+    """Names the objects that could not be read, in the namespaces that have Workloads."""
+    namespaces = {workload.namespace for workload in inventory.workloads} | {""}
+    listings = {id(listing): (kind, listing) for (kind, _), listing in inventory.owners.items()}
+    odd = {f"Workload {each.key}": each.unreadable for each in inventory.workloads if each.unreadable}
+    for kind, listing in listings.values():
+        for owner in listing.found.values():
+            if owner.unreadable and owner.namespace in namespaces:
+                odd[f"{kind.name} {owner.namespace}/{owner.name}"] = owner.unreadable
+    for name, namespace in inventory.namespaces.items():
+        if namespace.uid and namespace.unreadable and name in namespaces:
+            odd[f"Namespace {name}"] = namespace.unreadable
+    lines = [f"{name} cannot be read, so what depends on it is kept: {odd[name]}" for name in sorted(odd)[:_MOST_NAMED]]
+    return lines + [f"{len(odd) - len(lines):,} more objects cannot be read"] * (len(odd) > len(lines))

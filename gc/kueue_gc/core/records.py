@@ -11,6 +11,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from kueue_gc.core.scheduling import NotStarted, Scheduling
+from kueue_gc.core.selectors import Selector
+
 KUEUE_GROUP = "kueue.x-k8s.io"
 KUEUE_FINALIZER = f"{KUEUE_GROUP}/resource-in-use"
 
@@ -77,12 +80,14 @@ class AdmissionCheckState(Struct, frozen=True, gc=False):
 
 
 class AdmissionProgress(Struct, frozen=True, gc=False):
-    """How far an unfinished Workload has come. Only the audit reads it."""
+    """How far an unfinished Workload has come."""
 
     conditions: tuple[Condition, ...] = ()
     checks: tuple[AdmissionCheckState, ...] = ()
     check_evictions: int = 0
     gated: bool = False
+    scheduling: Scheduling = Scheduling()
+    evictions: int = 0  # for any reason
 
 
 class Workload(Struct, frozen=True, gc=False):
@@ -92,7 +97,7 @@ class Workload(Struct, frozen=True, gc=False):
     resource_version: str = ""
     size: int = 0
     unreadable: str | None = None  # why; the fields below are then blank
-    created_at: float = 0.0
+    created_at: float = 0.0  # 0 if it was trimmed from a dump
     admitted_at: float | None = None
     finished_at: float | None = None
     changed_at: float = 0.0  # the latest of its creation and its conditions' transitions
@@ -110,6 +115,8 @@ class Workload(Struct, frozen=True, gc=False):
     labels: Mapping[str, str] = {}  # only those that the policy looks at
     annotations: Annotations | None = None
     requests: tuple[tuple[str, Decimal], ...] = ()
+    granted: tuple[tuple[str, Decimal], ...] = ()  # by its latest admission, unless that was taken back
+    past_run_seconds: int = 0  # Kueue's sum of the admissions that were taken back
     progress: AdmissionProgress | None = None
 
     @property
@@ -151,6 +158,8 @@ class Owner(Struct, frozen=True, gc=False):
     annotations: Annotations | None = None
     cron_job: str | None = None
     pod: PodFacts | None = None
+    not_started: NotStarted | None = None
+    unreadable: str | None = None  # why; its state is then unknown, and its labels and annotations are missing
 
 
 class Namespace(Struct, frozen=True, gc=False):
@@ -158,3 +167,14 @@ class Namespace(Struct, frozen=True, gc=False):
     uid: str = ""
     annotations: Annotations | None = None
     unreadable: str | None = None  # why
+    labels: Mapping[str, str] | None = None  # all of them; None if it is unreadable, or missing from a dump
+
+    def matches(self, selector: Selector) -> bool | None:
+        """None if that cannot be told."""
+        if not selector.terms:
+            return True
+        return None if self.labels is None else selector.matches(self.labels)
+
+    @property
+    def why_labels_are_unknown(self) -> str:
+        return f"its Namespace cannot be read: {self.unreadable}" if self.unreadable else "the dump lacks its Namespace"

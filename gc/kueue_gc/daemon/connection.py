@@ -12,6 +12,7 @@ import structlog
 from kueue_gc.api.client import Client, Request
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.listener import Relay
 from kueue_gc.api.lists import Lists
 from kueue_gc.api.resources import Target
 from kueue_gc.api.watch import Watches
@@ -19,6 +20,7 @@ from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.versions import KueueDiscovery
 from kueue_gc.daemon.health import Probes
 from kueue_gc.daemon.metrics import Metrics
+from kueue_gc.sweep.kueue_strain import KueueStrain
 
 log = structlog.get_logger()
 
@@ -42,8 +44,13 @@ class Connection:
         self, credentials: Credentials, timeout: float, stop: threading.Event, metrics: Metrics, probes: Probes
     ) -> None:
         self._metrics, self._probes = metrics, probes
+        self.kueue_strain = KueueStrain(time.monotonic)
         self.client = Client(credentials, timeout, stop, self._count)  # for the Lease, and other routine requests
+        self.listener = Relay()
         self._open()
+
+    def list_again(self) -> None:
+        self._watches.list_again()
 
     def set_timeout(self, timeout: float) -> None:
         if timeout != self.client.timeout:
@@ -67,7 +74,7 @@ class Connection:
 
     def _open(self) -> None:
         sweeps_client = replace(self.client, on_request=self._count_as_progress)
-        self._watches = Watches(Lists(sweeps_client))
+        self._watches = Watches(Lists(sweeps_client, listener=self.listener), on_change=self.kueue_strain.changed)
         discovery = KueueDiscovery(sweeps_client)
         self.for_sweeps = Cluster(sweeps_client, discovery, self._watches)
         self.for_audits = Cluster(self.client, discovery.using(self.client), self._watches)

@@ -9,17 +9,25 @@ from typing import Any
 import structlog
 
 from kueue_gc import __version__
+from kueue_gc.audit import outage
 from kueue_gc.config.schedule import Cron, parse_schedule
+from kueue_gc.config.source import ConfigSource
 from kueue_gc.core.errors import OperationError
+from kueue_gc.core.policy import Policy
 from kueue_gc.daemon import sweeping
 from kueue_gc.daemon.auditing import Auditing
+from kueue_gc.daemon.braking import Braking
 from kueue_gc.daemon.connection import Connection, wait_for_credentials
 from kueue_gc.daemon.health import Probes
 from kueue_gc.daemon.leadership import Leadership
 from kueue_gc.daemon.metrics import Metrics
+from kueue_gc.daemon.recording import Recording, check_history
+from kueue_gc.daemon.reload_effect import ReloadEffect
 from kueue_gc.daemon.reloading import Reloader
 from kueue_gc.daemon.schedule import Task, Timetable
 from kueue_gc.daemon.server import serve
+from kueue_gc.sweep.brakes.assembly import BrakeFlags
+from kueue_gc.sweep.brakes.brake import Brake
 from kueue_gc.sweep.collector import Collector
 from kueue_gc.sweep.sweep import EXIT_GRACE
 
@@ -29,19 +37,32 @@ _TICK = 0.25
 
 
 class Daemon:
-    def __init__(self, config: Path | None, flags: Mapping[str, Any], namespaces: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        config: ConfigSource | None,
+        flags: Mapping[str, Any],
+        namespaces: tuple[str, ...],
+        brake_flags: BrakeFlags,
+    ) -> None:
         self._namespaces = namespaces
         self._metrics = Metrics()
         self._config = Reloader(config, flags, self._metrics)
+        check_history(self._config.settings)
         self._leadership = Leadership(self._config.settings)
         self._timetable = Timetable()
         self._stop = threading.Event()
         self._connection: Connection
         self._collector: Collector
+        self._recording: Recording
         self._sweeps = Task("sweep", self._sweep)
         self._audits = Task("audit", self._audit)
         self._auditing = Auditing(self._metrics, self._leadership.is_leader)
-        self._tasks = [self._sweeps, self._audits, self._auditing.posts]
+        self._outage_checks = Task("outage check", self._check_for_outage)
+        self._braking = Braking(brake_flags, self._metrics, self._leadership.is_leader)
+        self._tasks = [self._sweeps, self._braking.posts, self._audits, self._outage_checks, self._auditing.posts]
+        self._reload_effect = ReloadEffect()
+        self._reload_counts = Task("reload count", self._count_reload)
+        self._tasks.append(self._reload_counts)
         self._probes = Probes(self._tasks)
 
     def connect(self, kubeconfig: Path | None, context: str | None) -> None:
@@ -57,6 +78,8 @@ class Daemon:
             ) from None
         credentials = wait_for_credentials(kubeconfig, context, self._probes)
         self._connection = Connection(credentials, settings.api.timeout, self._stop, metrics, self._probes)
+        self._recording = Recording(self._connection, metrics, self._leadership.is_leader)
+        self._braking.connect(self._connection.client, settings)
 
     def run(self, until: Callable[[], bool]) -> None:
         settings = self._config.settings
@@ -70,7 +93,7 @@ class Daemon:
         )
         self._apply_settings()
         self._trigger_all()
-        self._leadership.campaign(self._connection.client, self._change_role)
+        self._leadership.campaign(self._braking.assembly.elector, self._change_role)
         # If the cluster is away at the start, the first runs should not then wait for their schedules.
         ready = threading.Thread(target=self._connection.when_reachable, args=(self._trigger_all,), name="ready")
         ready.daemon = True
@@ -80,36 +103,61 @@ class Daemon:
             self._probes.tick()
             if self._config.poll():
                 self._reload()
+            if self._braking.has_let_go():
+                self._sweeps.trigger()
         self._shut_down()
 
-    def _apply_settings(self) -> None:
+    def _apply_settings(self, before: Policy | None = None) -> None:
         settings = self._config.settings
         self._connection.set_timeout(settings.api.timeout)
         self._probes.longest_wait = settings.pacing.cooldown + settings.api.timeout
-        self._collector = Collector(self._connection.for_sweeps, settings, self._namespaces)
+        collector = Collector(
+            self._connection.for_sweeps, settings, self._namespaces, self._brakes(), self._connection.kueue_strain
+        )
+        self._recording.configure(settings, collector.policy)
+        if before:
+            self._reload_effect.note(before, collector.policy)  # first, or a sweep could delete what is not yet counted
+        self._collector = collector
+        self._braking.follow(self._collector)
         self._metrics.rate.set_function(lambda: self._collector.pacer.per_second)
         schedules = {self._sweeps: settings.schedule}
         if settings.audit.enabled:
             schedules[self._audits] = settings.audit.schedule
+            schedules[self._outage_checks] = outage.CHECK_EVERY
         self._timetable.replace(schedules, settings.time_zone)
 
+    def _brakes(self) -> list[Brake]:
+        settings = self._config.settings
+        return [*self._recording.brakes(settings), *self._braking.assembly.brakes(self._connection.client, settings)]
+
     def _reload(self) -> None:
-        self._apply_settings()
-        # A cron line may be a maintenance window, so a reload starts no sweep but for one that it cuts short.
+        self._apply_settings(before=self._collector.policy)
+        # A cron line may be a maintenance window, so a reload starts no sweep but for one that it cuts short,
+        # or that the breaker held back.
         cut_short = self._sweeps.running_since is not None
         self._sweeps.end_run()
-        if cut_short or not isinstance(parse_schedule(self._config.settings.schedule), Cron):
+        if (
+            cut_short
+            or self._braking.is_tripped
+            or not isinstance(parse_schedule(self._config.settings.schedule), Cron)
+        ):
             self._sweeps.trigger()
         self._audits.trigger()
         self._config.applied()
+        self._reload_counts.trigger()
+
+    def _count_reload(self, stop: threading.Event) -> None:
+        self._reload_effect.report(self._connection.for_sweeps, self._leadership.is_leader())
 
     def _trigger_all(self) -> None:
         self._sweeps.trigger()
         self._audits.trigger()
 
     def _sweep(self, stop: threading.Event) -> None:
-        if self._leadership.is_leader():
-            sweeping.sweep(self._collector, self._metrics, stop, self._leadership.is_leader)
+        is_leader, collector = self._leadership.is_leader, self._collector
+        self._count_reload(stop)
+        if is_leader() and (summary := sweeping.sweep(collector, self._metrics, stop, is_leader)):
+            self._braking.after_sweep(summary)
         if not self._leadership.is_leader():
             self._metrics.show_plan(None)
             self._metrics.forget_success("sweep")
@@ -117,11 +165,16 @@ class Daemon:
     def _audit(self, stop: threading.Event) -> None:
         self._auditing.run(self._connection.for_audits, self._config.settings)
 
+    def _check_for_outage(self, stop: threading.Event) -> None:
+        if self._auditing.kueue_changed(self._connection.for_audits, self._config.settings):
+            self._audits.trigger()
+
     def _change_role(self, leading: bool) -> None:
         """A new leader starts at once. On a standby, a run only withdraws the task's figures."""
         if not leading:
             for task in self._tasks:
                 task.end_run()
+        self._recording.change_role(leading)
         self._trigger_all()
 
     def _shut_down(self) -> None:
@@ -133,5 +186,6 @@ class Daemon:
         deadline = time.monotonic() + EXIT_GRACE + 1
         for task in self._tasks:
             task.join(deadline - time.monotonic())
+        self._recording.close()
         self._leadership.resign()
         log.info("stopped")

@@ -2,7 +2,9 @@
 
 import time
 from collections import Counter as Tally
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client import disable_created_metrics as _disable_created_metrics
@@ -11,22 +13,27 @@ from kueue_gc import __version__
 from kueue_gc.console.gauges import PREFIX, ReplaceableGauge
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
+from kueue_gc.daemon.deletion_counter import DeletionCounter
+from kueue_gc.sweep.brakes.causes import Cause, HeldBack
 from kueue_gc.sweep.outcome import Outcome, RemovalResult
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         _disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(PREFIX, registry=self.registry)
 
-        self.deleted = self.counter("workloads_deleted", "Workloads that are gone by our hand.", "namespace", "reason")
+        deleted = self.counter("workloads_deleted", "Workloads that are gone by our hand.", "namespace", "reason")
+        self._deleted = DeletionCounter(deleted, clock)
         self.reclaimed = self.counter("reclaimed_bytes", "The size of those Workloads, as JSON.")
         self.released = self.counter("finalizers_released", "Times that Kueue's finalizer was removed.")
         self.deletes = self.counter("deletes", "Due Workloads, by what became of them in a sweep.", "outcome")
         self.sweeps = self.counter("sweeps", "Sweeps, dry runs included.", "result")
         self.reloads = self.counter("config_reloads", "Changes of the config file.", "result")
         self.notifications = self.counter("notifications", "Attempts to post to Slack.", "result")
+        self.history_records = self.counter("history_records", "Writes of a Workload's record to the history store.")
+        self.history_errors = self.counter("history_errors", "Failed uses of the history store.")
         # A series that first appears at 1 shows no increase.
         for outcome in Outcome:
             self.deletes.labels(outcome.value)
@@ -41,6 +48,8 @@ class Metrics:
         self.last_success = self.gauge("last_success_timestamp_seconds", "When a task last succeeded.", "task")
         self.dry_run = self.gauge("dry_run", "1 while nothing is deleted.")
         self.leader = self.gauge("leader", "1 while this process may sweep and audit.")
+        self._held_back = self.gauge("held_back", "1 for each brake that holds deletes back.", "cause")
+        self.history_lag = self.gauge("history_lag_seconds", "The age of the oldest change that history may lack.")
         self.rate = self.gauge("delete_rate_limit", "The deletes a second that pacing allows now.")
         self.gauge("build_info", "Always 1.", "version").labels(__version__).set(1)
 
@@ -73,6 +82,15 @@ class Metrics:
     def show_plan(self, plan: Plan | None) -> None:
         reasons = Tally(verdict.reason for verdict in plan.verdicts) if plan else Tally()
         self.workloads.replace({(reason.action.value, reason.value): count for reason, count in reasons.items()})
+        if plan:
+            self._deleted.forget_gone(plan)
+
+    def follow_brakes(self, holding: Callable[[], list[HeldBack]]) -> None:
+        def applies(cause: Cause) -> bool:
+            return any(each.cause is cause for each in holding())
+
+        for cause in Cause:
+            self._held_back.labels(cause.value).set_function(partial(applies, cause))
 
     def forget_success(self, task: str) -> None:
         """For a task that this process no longer runs."""
@@ -85,7 +103,7 @@ class Metrics:
         if result.released:
             self.released.inc()
         if result.outcome is Outcome.DELETED:
-            self.deleted.labels(verdict.workload.namespace, verdict.reason.value).inc()
+            self._deleted.count(verdict.workload.namespace, verdict.reason)
             self.reclaimed.inc(verdict.workload.size)
             if verdict.due_at is not None:
                 self.lateness.observe(max(0, time.time() - verdict.due_at))

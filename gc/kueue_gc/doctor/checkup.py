@@ -15,6 +15,8 @@ from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import JOB, UNRECOGNISED, WORKLOAD, Kind
 from kueue_gc.doctor import dependency_checks, matching
+from kueue_gc.doctor.clock import check_clock
+from kueue_gc.doctor.history import check_history
 from kueue_gc.doctor.permissions import check_permissions, needs
 from kueue_gc.doctor.result import CheckResult, Grade, skipped
 
@@ -36,7 +38,12 @@ class _Version(msgspec.Struct, rename="camel"):
 
 def checkup(connect: Callable[[], Cluster], settings: Settings, policy: Policy, daemon: bool) -> list[CheckResult]:
     results = list(_check_cluster(connect, settings, policy, daemon))
-    return [*results, dependency_checks.check_metrics(settings), dependency_checks.check_slack(settings)]
+    return [
+        *results,
+        check_history(settings),
+        dependency_checks.check_metrics(settings),
+        dependency_checks.check_slack(settings),
+    ]
 
 
 def _check_cluster(
@@ -48,9 +55,10 @@ def _check_cluster(
     except ClusterError as error:
         fix = "Choose the cluster with --kubeconfig and --context. This must work with the same two: kubectl version"
         yield CheckResult(CONNECTION, Grade.PROBLEM, str(error), fix)
-        yield from _all_skipped(("kueue-api", *_NEED_KUEUE), "there is no connection")
+        yield from _all_skipped(("clock", "kueue-api", *_NEED_KUEUE), "there is no connection")
         return
     yield CheckResult(CONNECTION, Grade.OK, f"{cluster.client.credentials.server} runs Kubernetes {version}")
+    yield check_clock(cluster.client.clock)
     try:
         workloads = cluster.discovery.read_kueue(WORKLOAD.name, lambda resource: resource)
     except ClusterError as error:

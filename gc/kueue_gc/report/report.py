@@ -10,6 +10,8 @@ from kueue_gc.core.durations import format_time
 from kueue_gc.core.explanation import detail
 from kueue_gc.core.plan import Plan
 from kueue_gc.report.filters import Filter
+from kueue_gc.report.for_ever import Leftovers, leftovers
+from kueue_gc.sweep.brakes.causes import HeldBack, next_window
 from kueue_gc.sweep.outcome import RemovalResult, SweepResult
 
 SCHEMA = 1
@@ -23,6 +25,7 @@ class Report:
     sweep: SweepResult | None = None  # None for a dry run
     notes: tuple[str, ...] = ()
     filter: Filter = field(default_factory=Filter)
+    held_back: Sequence[HeldBack] = ()  # in the order of their causes
 
     COLUMNS: ClassVar = ("namespace", "name", "uid", "owner", "action", "reason", "rule", "due_at", "bytes", "detail")
 
@@ -42,7 +45,9 @@ class Report:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return self.notes + self.plan.inventory.warnings
+        verb = "are" if self.sweep else "would be"
+        brakes = tuple(f"deletes {verb} held back: {each.detail}" for each in self.held_back)
+        return brakes + self.notes + self.plan.inventory.warnings
 
     def summary(self) -> dict[str, Any]:
         due = [verdict for verdict in self.verdicts if verdict.action is Action.DELETE]
@@ -57,14 +62,20 @@ class Report:
             summary["by_outcome"] = {outcome.value: count for outcome, count in self.sweep.counts.items()}
         return summary
 
+    def stays_for_ever(self) -> list[Leftovers]:
+        return leftovers(self.plan, self.verdicts)
+
     def head(self) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
             "at": format_time(self.plan.at),
             "cluster": self.cluster,
             "dry_run": self.sweep is None,
+            "held_back": self.held_back[0].cause.value if self.held_back else None,
+            "next_window": next_window(self.held_back),
             "filter": {**self.filter.as_json(), "in_scope": len(self.plan.verdicts)} if self.filter else None,
             "summary": self.summary(),
+            "stays_for_ever": [group.as_json() for group in self.stays_for_ever()],
             "warnings": self.warnings,
         }
 

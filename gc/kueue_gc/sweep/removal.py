@@ -1,13 +1,15 @@
 """Removes one Workload: wait, read its owner, decide again, delete, release."""
 
 import threading
-import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kueue_gc.api.client import ATTEMPTS, LONGEST_RETRY_AFTER, retry_delay
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError
 from kueue_gc.cluster.fresh import FreshEvidence
 from kueue_gc.cluster.gate import Gate, StaleEvidenceError, WriteRefusedError
+from kueue_gc.cluster.group_pods import GroupPods
 from kueue_gc.cluster.metadata import Metadata, Object
 from kueue_gc.core.decision import Action, Reason, Verdict
 from kueue_gc.core.explanation import detail
@@ -15,11 +17,19 @@ from kueue_gc.core.plan import decide_again
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import KUEUE_FINALIZER, Workload
 from kueue_gc.sweep.attempts import RELEASED_BUT_HELD, Attempts
+from kueue_gc.sweep.brakes.brake import Brakes, SupersededError
+from kueue_gc.sweep.clock import Clock
 from kueue_gc.sweep.outcome import CHANGED, DEFERRED, Outcome, RemovalResult
 from kueue_gc.sweep.pacer import Pacer
 
 _SLOW_WEBHOOK = 1.0  # seconds
+_LONGEST_GATHERING = 1.0  # seconds for which turns are collected
 _BY_RETENTION = {Reason.EXPIRED, Reason.OVER_LIMIT}
+
+
+class _SharedTurn(NamedTuple):
+    pods: GroupPods
+    gate: Gate  # from before the first list, since a login may hold that up while another Workload asks for it
 
 
 @dataclass
@@ -29,14 +39,39 @@ class Remover:
     pacer: Pacer
     policy: Policy
     stop: threading.Event
+    clock: Clock
+    brakes: Brakes = field(default_factory=Brakes)
     _webhook_hangs: bool = False
+    _had_turn: dict[str, _SharedTurn] = field(default_factory=dict)  # by UID
+
+    def take_turns_together(self, workloads: Sequence[Workload]) -> int:
+        """Waits for the turns of the first few, so that their groups can share lists. Gives their number."""
+        if workloads[0].uid in self._had_turn:
+            return 0
+        until, taken = self.clock.monotonic() + _LONGEST_GATHERING, list[Workload]()
+        for workload in workloads:
+            if (taken and self.clock.monotonic() + 1 / self.pacer.per_second > until) or workload.uid in self._had_turn:
+                break
+            if not self.pacer.wait_for_turn(self.stop):
+                return 0
+            taken.append(workload)
+        pods = self.evidence.group_pods(each for each in taken if each.pod_group)
+        shared = _SharedTurn(pods, self.gate.for_evidence_read_from_now())
+        self._had_turn |= {workload.uid: shared for workload in taken}
+        return len(taken)
 
     def remove(self, attempts: Attempts) -> RemovalResult:
         """The last attempt's result."""
         count, overtaken, previous = 0, 0, None
-        while self.pacer.wait_for_turn(self.stop):
+        shared = self._had_turn.pop(attempts.planned.workload.uid, None)
+        if self.pacer.is_held:
+            shared = None
+        while shared or self.pacer.wait_for_turn(self.stop):
+            turn, shared = shared, None  # a retry takes a new turn, and so needs new lists
             try:
-                return self._attempt(attempts)
+                return self._attempt(attempts, turn)
+            except SupersededError as error:
+                return attempts.vanished() if error.gone else CHANGED
             except StaleEvidenceError as error:
                 if (overtaken := overtaken + 1) == ATTEMPTS:
                     return RemovalResult(Outcome.FAILED, f"{error}, {overtaken} times in a row", error=error)
@@ -49,22 +84,23 @@ class Remover:
                 delay, previous = retry_delay(error, count, previous), error
                 if delay is None:
                     return RemovalResult(Outcome.FAILED, str(error), error=error)
-                self.stop.wait(delay)
+                self.clock.wait(self.stop, delay)
             except ClusterError as error:
                 return RemovalResult(Outcome.FAILED, str(error), error=error)
         return DEFERRED
 
-    def _attempt(self, attempts: Attempts) -> RemovalResult:
+    def _attempt(self, attempts: Attempts, shared: _SharedTurn | None = None) -> RemovalResult:
         workload = attempts.planned.workload
         current = None
         if workload.terminating_since is not None or attempts.wrote:
             if (current := self._look_up(workload)) is None:
                 return attempts.vanished()
-            if result := attempts.catch_up(current):
+            if result := attempts.catch_up(current, self.policy.label_keys):
                 return result
 
-        gate = self.gate.for_evidence_read_from_now()
-        if refusal := self._check_again(attempts.planned):
+        self.brakes.before_recheck(workload, self.stop)
+        group_pods, gate = shared or (None, self.gate.for_evidence_read_from_now())
+        if refusal := self._check_again(attempts.planned, group_pods):
             return RemovalResult(Outcome.CHANGED, refusal)
         if self.stop.is_set():
             return DEFERRED
@@ -75,7 +111,7 @@ class Remover:
 
     def _delete(self, gate: Gate, attempts: Attempts) -> RemovalResult:
         workload = attempts.planned.workload
-        started, attempts.writing = time.monotonic(), True
+        started, attempts.writing = self.clock.monotonic(), True
         try:
             held = gate.delete(workload)
             attempts.accepted = True
@@ -88,7 +124,7 @@ class Remover:
             raise
         finally:
             attempts.writing = False
-        self.pacer.answered(time.monotonic() - started)
+        self.pacer.answered(self.clock.monotonic() - started)
         if held is None:
             return RemovalResult(Outcome.DELETED)
         attempts.held_version = held.resource_version
@@ -98,15 +134,17 @@ class Remover:
         """The change may be our own earlier delete, landing late. That is worth one more attempt."""
         if (current := self._look_up(workload)) is None:
             return attempts.vanished()
-        return attempts.catch_up(current) or (self._attempt(attempts) if attempts.accepted else CHANGED)
+        return attempts.catch_up(current, self.policy.label_keys) or (
+            self._attempt(attempts) if attempts.accepted else CHANGED
+        )
 
-    def _check_again(self, planned: Verdict) -> str | None:
+    def _check_again(self, planned: Verdict, group_pods: GroupPods | None) -> str | None:
         """Why not, if fresh evidence says no. Nothing may wait between this and the write."""
-        fresh = self.evidence.read(planned.workload)
-        now = time.time()
+        fresh = self.evidence.read(planned.workload, group_pods)
+        now = self.clock.now()
         decided = decide_again(planned, fresh, self.policy, now)
         if decided is None:
-            return "its owner's labels changed after the plan was made"
+            return "the labels or annotations of its owner or Namespace changed after the plan was made"
         facts, verdict = decided
         same_grounds = verdict.reason is planned.reason or {verdict.reason, planned.reason} == _BY_RETENTION
         if verdict.action is Action.KEEP or not same_grounds:
@@ -120,7 +158,7 @@ class Remover:
             return RemovalResult(Outcome.TERMINATING, waiting)
         if self._webhook_hangs:
             return RemovalResult(Outcome.TERMINATING, f"{waiting}; not released, as a webhook is timing out")
-        started, attempts.writing = time.monotonic(), True
+        started, attempts.writing = self.clock.monotonic(), True
         try:
             gone = gate.release(workload, held)
         except ApiError as error:
@@ -130,10 +168,12 @@ class Remover:
                 attempts.writing = False
                 # The change may be our own earlier patch, landing late.
                 current = self._look_up(workload)
-                return (attempts.catch_up(current) or CHANGED) if current else attempts.vanished()
+                return (
+                    (attempts.catch_up(current, self.policy.label_keys) or CHANGED) if current else attempts.vanished()
+                )
             # Kueue's webhooks go down with it. Deletes still work then, and must not wait for each timeout.
             if error.from_webhook:
-                self._webhook_hangs |= time.monotonic() - started > _SLOW_WEBHOOK
+                self._webhook_hangs |= self.clock.monotonic() - started > _SLOW_WEBHOOK
                 return RemovalResult(Outcome.TERMINATING, f"{waiting}; {error}")
             attempts.maybe_released |= error.may_have_applied
             raise

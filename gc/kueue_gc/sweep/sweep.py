@@ -1,8 +1,19 @@
-"""One sweep: the due Workloads in batches, until they are done, the cap is reached, or the server gives out."""
+"""One sweep: carries out a plan's deletes.
+
+The due Workloads form one queue, the longest overdue first. The sweep takes a batch from its head, a few worker
+threads hand each Workload to the Remover, and a cooldown separates one batch from the next. Each result is logged
+and counted under one lock, so every Workload that was taken up gets exactly one. Those not taken up are `deferred`.
+
+A failure is blamed on the smallest thing that explains it. If that is one Workload, the sweep goes on. If it is a
+missing permission or the like, the Workloads that would meet it too are set aside. If it is the API server, the write
+gate or the log, the sweep ends. Workloads that are refused or set aside use up none of `maxPerSweep`, or a locked
+namespace would starve the others. Nothing is carried over but the order: the next sweep plans afresh.
+"""
 
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Set
+from itertools import islice
 from typing import NamedTuple
 
 import structlog
@@ -10,10 +21,12 @@ import structlog
 from kueue_gc.api.client import LONGEST_RETRY_AFTER
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.cluster.gate import WriteRefusedError
+from kueue_gc.console.log_stream import LOG_STREAM
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Kind
 from kueue_gc.sweep.attempts import Attempts
+from kueue_gc.sweep.brakes.brake import HeldBackError
 from kueue_gc.sweep.outcome import DEFERRED, Outcome, RemovalResult, SweepResult
 from kueue_gc.sweep.record import log_result
 from kueue_gc.sweep.removal import Remover
@@ -23,6 +36,8 @@ log = structlog.get_logger()
 # Failures in a row, each after its own retries, that say more of the server than of the Workloads.
 _MOST_UNANSWERED = 3
 _MOST_FAILURES = 10
+
+_MOST_TOGETHER = 100  # Workloads that take their turns at once, so that pod groups can share lists
 
 OnResult = Callable[[Verdict, RemovalResult], None]
 
@@ -50,21 +65,28 @@ class Sweep:
         self._plan, self._remover, self._on_result = plan, remover, on_result
         self._stop, self._exiting = remover.stop, exiting
         self._lock = threading.Lock()
+        self._batch_lock = threading.Lock()
         self._taken: dict[str, RemovalResult] = {}
         self._server_failures = 0
         self._consecutive_failures: Counter[FailureGroup] = Counter()  # in a row
         self._in_flight: set[Attempts] = set()
         self._gave_up: str | None = None
+        self._allowance = 0  # what is left of maxPerSweep
+        self._log_failure = LOG_STREAM.watch()
 
     def run(self, failed_before: Set[str] = frozenset()) -> SweepResult:
         """Those that failed in the previous sweep go last, or they could use up every sweep's patience."""
         pacing = self._remover.pacer.settings
         due = sorted(self._plan.due(), key=lambda verdict: verdict.workload.uid in failed_before)
-        chosen = due[: pacing.max_per_sweep]
-        for start in range(0, len(chosen), pacing.batch_size):
-            if self._stop.wait(pacing.cooldown if start else 0):
+        waiting = (verdict for verdict in due if not self._is_set_aside(verdict))
+        self._allowance, started = pacing.max_per_sweep, 0
+        # What is left of the cap may be less than a batch, and a refusal gives its share back.
+        while batch := deque(islice(waiting, min(self._allowance, pacing.batch_size - started % pacing.batch_size))):
+            self._end_if_log_is_lost()
+            batch_was_full = started and started % pacing.batch_size == 0
+            if self._remover.clock.wait(self._stop, pacing.cooldown if batch_was_full else 0):
                 break
-            batch = deque(chosen[start : start + pacing.batch_size])
+            started += len(batch)
             # Daemon threads, so that a request that hangs cannot hold up the end of the process.
             workers = [
                 threading.Thread(target=self._work, args=(batch,), name="sweep", daemon=True)
@@ -87,14 +109,10 @@ class Sweep:
                 grace -= 0.1 if self._exiting.is_set() else 0
 
     def _work(self, batch: deque[Verdict]) -> None:
-        while not self._stop.is_set():
-            try:
-                verdict = batch.popleft()
-            except IndexError:
-                return
+        while verdict := self._next(batch):
             attempts = Attempts(verdict)
             with self._lock:
-                if self._consecutive_failures[_failure_group(verdict)] >= _MOST_FAILURES:
+                if self._is_set_aside(verdict):
                     continue
                 self._in_flight.add(attempts)
             try:
@@ -106,17 +124,40 @@ class Sweep:
                 if attempts in self._in_flight:
                     self._finish(attempts, result)
 
+    def _next(self, batch: deque[Verdict]) -> Verdict | None:
+        with self._batch_lock:
+            if batch and batch[0].workload.pod_group and not self._is_set_aside(batch[0]):
+                count = self._remover.take_turns_together([each.workload for each in islice(batch, _MOST_TOGETHER)])
+                # Those of one namespace in a row, or its lists would go stale in between.
+                together = sorted((batch.popleft() for _ in range(count)), key=lambda each: each.workload.namespace)
+                batch.extendleft(reversed(together))
+            return batch.popleft() if batch and not self._stop.is_set() else None
+
     def _finish(self, attempts: Attempts, result: RemovalResult) -> None:
         self._in_flight.remove(attempts)
         verdict, result = attempts.planned, attempts.conclude(result)
         self._taken[verdict.workload.uid] = result
         self._count_failures(_failure_group(verdict), result)
+        if not result.failed_without_effect:
+            self._allowance -= 1
         log_result(self._plan, verdict, result)
+        self._end_if_log_is_lost()
         self._on_result(verdict, result)
+
+    def _is_set_aside(self, verdict: Verdict) -> bool:
+        return self._consecutive_failures[_failure_group(verdict)] >= _MOST_FAILURES
+
+    def _end_if_log_is_lost(self) -> None:
+        """A deletion record may be all that remains of a Workload."""
+        if why := self._log_failure():
+            self._gave_up = f"the sweep ended early: the log cannot be written: {why}"
+            self._stop.set()
 
     def _count_failures(self, group: FailureGroup, result: RemovalResult) -> None:
         error = result.error
-        if isinstance(error, WriteRefusedError):
+        if isinstance(error, HeldBackError):
+            self._stop.set()
+        elif isinstance(error, WriteRefusedError):
             self._give_up(error)
         elif result.outcome is not Outcome.FAILED or not error:
             self._server_failures = self._consecutive_failures[group] = 0

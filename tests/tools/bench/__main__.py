@@ -5,16 +5,22 @@ import os
 import sys
 import time
 
-from tests.tools.bench import drain, size, steady
+from tests.tools.bench import drain, recording, shapes, size, steady, store, waiting
 from tests.tools.bench.figures import Figures
 
 BENCHMARKS = {
+    "groups": shapes.pod_groups,
+    "namespaces": shapes.many_namespaces,
     "throttle": drain.throttle,
     "retention": drain.against_kueues_retention,
     "gentle": drain.default_pacing,
     "size": size.up_to_50k,
     "replayed": size.replayed_250k,
     "steady": steady.steady,
+    "history-drain": recording.drain,
+    "history-memory": recording.at_rest,
+    "waiting": waiting.many_waiting,
+    "store": store.at_a_million,
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)

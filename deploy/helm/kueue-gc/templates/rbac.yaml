@@ -23,6 +23,11 @@ rules:
       - localqueues.kueue.x-k8s.io
       {{- end }}
     verbs: [get]
+  {{- /* For doctor, to see whether Kueue's own retention is on. By name, as Kueue's Lease is below. */}}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kueue-manager-config]
+    verbs: [get]
   {{- if $config.audit.enabled }}
   - apiGroups: [kueue.x-k8s.io]
     resources: [admissionchecks, clusterqueues, localqueues]
@@ -81,6 +86,16 @@ rules:
     verbs: [get, update]
 ---
 {{ include "kueue-gc.binding" $role }}
+{{- /* For pause, resume, approve and status. Whom to bind it to is the operator's choice. */}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "kueue-gc.metadata" (dict "root" . "name" (print $name "-on-call") "namespace" $config.leaderElection.namespace) }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote $config.leaderElection.name }}]
+    verbs: [get, update]
 {{- end }}
 {{- end }}
 

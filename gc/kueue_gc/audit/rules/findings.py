@@ -6,7 +6,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from kueue_gc.core.records import KUEUE_GROUP
+from kueue_gc.audit.rules.causes import WaitCause
+from kueue_gc.core.records import KUEUE_GROUP, Workload
 
 
 class FindingKind(StrEnum):
@@ -15,11 +16,16 @@ class FindingKind(StrEnum):
     KUEUE_DOWN = "kueue-down"
     PROVISIONING_API_MISSING = "provisioning-api-missing"
     CHECK_INACTIVE = "check-inactive"
+    QUEUE_TERMINATING = "queue-terminating"
     QUEUE_INACTIVE = "queue-inactive"
+    QUOTA_MISMATCH = "quota-mismatch"
     QUOTA_LEAK = "quota-leak"
+    ADMITTED_NOT_STARTED = "admitted-not-started"
     EVICTION_HOLDS_QUOTA = "eviction-holds-quota"
     STUCK_EVICTION = "stuck-eviction"
+    CHECK_STALLED = "check-stalled"
     CHECK_FLAPPING = "check-flapping"
+    NEVER_ADMISSIBLE = "never-admissible"
     LOCAL_QUEUE_MISSING = "local-queue-missing"
     METRICS_UNREACHABLE = "metrics-unreachable"
 
@@ -31,6 +37,7 @@ class Finding(Struct, frozen=True):
     detail: str
     advice: str
     weight: float = 0  # among those of its kind, the heaviest is the worst
+    cause: WaitCause | None = None  # of the wait, for `never-admissible`
 
 
 def by_kind(findings: Iterable[Finding]) -> Mapping[FindingKind, list[Finding]]:
@@ -49,3 +56,15 @@ def kubectl(*words: str) -> str:
 def kueue_object(kind: str, name: str) -> str:
     """As kubectl takes it. With the kind in front, no name can pass for a flag."""
     return f"{kind}.{KUEUE_GROUP}/{name}"
+
+
+def on_workload(workload: Workload, verb: str, *rest: str) -> str:
+    return kubectl(verb, "-n", workload.namespace, kueue_object("workload", workload.name), *rest)
+
+
+def restart_kueue(namespace: str) -> str:
+    return kubectl("rollout", "restart", "-n", namespace, "deployment/kueue-controller-manager")
+
+
+def kueue_gc(*words: str) -> str:
+    return shlex.join(("kueue-gc", *words))

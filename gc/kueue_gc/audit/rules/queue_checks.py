@@ -1,11 +1,12 @@
 """Each ClusterQueue's figures, and which of its thresholds they breach."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
 
-from kueue_gc.audit.rules.queues import Admissions, ClusterQueue, QueueSnapshot, Quota, waiting_since
+from kueue_gc.audit.rules.causes import WaitCause, Waiting
+from kueue_gc.audit.rules.queues import Admissions, ClusterQueue, QueueSnapshot, Quota
 from kueue_gc.core.selectors import matches_any
 
 
@@ -20,6 +21,7 @@ class Thresholds:
     pending: int
     wait: float
     quota_percent: float | None  # None: full quota is no breach
+    quota_needs_pending: bool = False
 
     def of(self, check: Check) -> float | None:
         return {Check.PENDING: self.pending, Check.WAIT: self.wait, Check.QUOTA: self.quota_percent}[check]
@@ -71,16 +73,14 @@ class Figures:
         return not self.unread and self.admitted is not None
 
 
-def longest_waits(snapshot: QueueSnapshot, now: float) -> Mapping[str | None, Wait] | None:
+def longest_waits(waiting: Iterable[Waiting], snapshot: QueueSnapshot, now: float) -> Mapping[str | None, Wait]:
     """By ClusterQueue, leaving out those in which nothing waits."""
-    if snapshot.unfinished is None or snapshot.local_queues is None:
-        return None
     oldest: dict[str | None, tuple[float, str]] = {}
-    for workload in snapshot.unfinished:
-        since, local = waiting_since(workload), snapshot.local_queue(workload)
-        if since is not None and not (local and local.stopped):
-            name, entry = snapshot.queue_name(workload), (since, workload.key)
-            oldest[name] = min(oldest.get(name, entry), entry)
+    for each in waiting:
+        local = snapshot.local_queue(each.workload)
+        if each.since is not None and each.queued and not (local and local.stopped):
+            entry = (each.since, each.workload.key)
+            oldest[each.cluster_queue] = min(oldest.get(each.cluster_queue, entry), entry)
     return {name: Wait(int(max(now - since, 0)), key) for name, (since, key) in oldest.items()}
 
 
@@ -103,13 +103,22 @@ def measure(queue: ClusterQueue, wait: Wait | None, admissions: Admissions) -> F
     )
 
 
-def breaches(figures: Figures, limits: Thresholds) -> tuple[Check, ...]:
+def breaches(figures: Figures, limits: Thresholds, waiting: Mapping[WaitCause, int] | None) -> tuple[Check, ...]:
     # A mean since Kueue started would keep one bad day in breach for weeks.
     recent_mean = figures.admissions.mean_wait if figures.admissions.recent else None
     percent = figures.quota_percent
+    full = percent is not None and limits.quota_percent is not None and percent >= limits.quota_percent
     breached = {
         Check.PENDING: figures.pending is not None and figures.pending > limits.pending,
         Check.WAIT: any(wait is not None and wait > limits.wait for wait in (figures.values[Check.WAIT], recent_mean)),
-        Check.QUOTA: percent is not None and limits.quota_percent is not None and percent >= limits.quota_percent,
+        Check.QUOTA: full and (not limits.quota_needs_pending or _waits_for_quota(figures.pending or 0, waiting or {})),
     }
     return tuple(check for check in Check if breached[check])
+
+
+def _waits_for_quota(pending: int, waiting: Mapping[WaitCause, int]) -> bool:
+    """A pending Workload does, unless it is known to wait for something else."""
+    if any(waiting.get(cause) for cause in (WaitCause.QUOTA, WaitCause.PREEMPTING, WaitCause.UNKNOWN)):
+        return True
+    # One that waits for an admission check has its quota, so Kueue does not count it as pending.
+    return pending > sum(count for cause, count in waiting.items() if cause is not WaitCause.ADMISSION_CHECK)

@@ -1,0 +1,176 @@
+"""The breaker: whether a plan deletes more than anybody has agreed to. Pure.
+
+A trip describes one plan. An approval signs that description, and becomes an allowance: so many Workloads, of those
+that were due by the trip's moment, where it showed them and under that policy. The allowance only shrinks. Whatever is
+due beyond it is unapproved, and counts toward the limits.
+"""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence, Set
+from datetime import UTC, datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from kueue_gc.config.brakes import BrakeSettings
+from kueue_gc.config.settings import Settings
+from kueue_gc.core.decision import Action, Verdict
+from kueue_gc.core.plan import Plan
+from kueue_gc.core.selectors import admits
+from kueue_gc.sweep.brakes.causes import Cause, HeldBack
+
+Moment = Annotated[datetime, Meta(tz=True)]
+Count = Annotated[int, Meta(ge=0)]
+
+_LARGEST_NAMESPACES = 5
+_MOST_GAPS = 200  # an annotation is small. A gap that is left out later looks new, which errs toward staying tripped.
+
+
+class Trip(Struct, frozen=True):
+    policy: str
+    since: Moment  # when it first tripped. Later plans bring the rest up to date.
+    at: Moment
+    count: Count  # all that was due, which is what an approval allows
+    unapproved: Count
+    in_scope: Count
+    namespaces: dict[str, int]
+    only: tuple[str, ...] = ()  # --namespace
+    gaps: tuple[str, ...] = ()  # the evidence that was missing already
+    kept_by: str | None = None  # what the latest plan lacks, without which it cannot clear
+
+    @property
+    def summary(self) -> str:
+        largest = ", ".join(f"{count:,} in {name}" for name, count in self.namespaces.items())
+        beyond = f", {self.unapproved:,} of them unapproved" if self.unapproved < self.count else ""
+        return f"{self.count:,} of {self.in_scope:,} Workloads are due at once{beyond} ({largest})"
+
+    def held_back(self, advice: str) -> HeldBack:
+        if self.kept_by:
+            advice = f"{advice}. It cannot clear by itself while {self.kept_by}"
+        return HeldBack(Cause.TRIPPED, f"the breaker has tripped: {self.summary}; {advice}")
+
+    @property
+    def would_hold_back(self) -> HeldBack:
+        return HeldBack(Cause.TRIPPED, f"the breaker would trip: {self.summary}, which is over brakes.maxDue")
+
+
+class Approval(Struct, frozen=True):
+    id: str
+    by: str
+    at: Moment
+    trip: Trip
+
+
+class Allowance(Struct, frozen=True):
+    approval: str  # its id. It stays when nothing is left, so that one approval is never taken twice.
+    trip: Trip  # as it was signed
+    left: Count
+
+    def is_in_time(self, verdict: Verdict) -> bool:
+        return verdict.due_at is not None and verdict.due_at <= self.trip.at.timestamp()
+
+    def covered(self, due: Sequence[Verdict], sees_less: bool) -> int:
+        """How many of these it allows. No namespace gets the share that was shown for another."""
+        shown = self.trip.namespaces
+        counts = Counter(each.workload.namespace for each in due if self.is_in_time(each))
+        named = sum(min(counts[name], most) for name, most in shown.items())
+        others = sum(count for name, count in counts.items() if name not in shown and admits(self.trip.only, name))
+        # Those that the trip counted but did not name may be just the ones that this plan cannot see.
+        unnamed = 0 if sees_less else max(self.trip.count - sum(shown.values()), 0)
+        return min(self.left, named + min(others, unnamed))
+
+
+class BreakerState(Struct, frozen=True, omit_defaults=True):
+    trip: Trip | None = None
+    allowance: Allowance | None = None
+    posted: Moment | None = None  # the `since` of the trip that Slack believes to be standing
+
+
+def policy_hash(settings: Settings) -> str:
+    sections = settings.model_dump(mode="json", include={"scope", "retention", "orphans", "owner_kinds"})
+    # A dump does not tell a count that is inherited from one that an explicit null cleared.
+    inherited = [(rule.inherits("keep_last"), rule.inherits("keep_at_most")) for rule in settings.retention.rules]
+    return hashlib.sha256(json.dumps([sections, inherited], sort_keys=True).encode()).hexdigest()[:16]
+
+
+def take_approval(state: BreakerState, approval: Approval | None) -> BreakerState:
+    """A new approval ends the trip that it signed. The next plan is judged as ever, with the allowance."""
+    if approval is None or (state.allowance and state.allowance.approval == approval.id):
+        return state
+    signed, trip = approval.trip, state.trip
+    answered = trip and (trip.since, trip.policy) == (signed.since, signed.policy)
+    # One that answers no standing trip is late, or is an old one whose allowance was lost.
+    allowance = Allowance(approval.id, signed, signed.count if answered else 0)
+    return replace(state, trip=None if answered else trip, allowance=allowance)
+
+
+def under_policy(state: BreakerState, policy: str) -> BreakerState:
+    """Another policy voids the allowance for good."""
+    return leave_at_most(state, 0) if state.allowance and state.allowance.trip.policy != policy else state
+
+
+def leave_at_most(state: BreakerState, count: int) -> BreakerState:
+    if state.allowance is None or state.allowance.left <= count:
+        return state
+    return replace(state, allowance=replace(state.allowance, left=max(count, 0)))
+
+
+def judge(
+    state: BreakerState, plan: Plan, policy: str, limits: BrakeSettings, removed: Set[str] = frozenset()
+) -> BreakerState:
+    """The state after a plan. `removed` has UIDs that are gone, although a watch may not have shown that yet."""
+    state = under_policy(state, policy)
+    due = [each for each in plan.verdicts if each.action is Action.DELETE and each.workload.uid not in removed]
+    approved = 0
+    if allowance := state.allowance:
+        sees_less = what_it_lacks(plan, allowance.trip) is not None
+        approved = allowance.covered(due, sees_less)
+        if not sees_less:
+            state = leave_at_most(state, approved)
+
+    standing, unapproved = state.trip, len(due) - approved
+    lack = what_it_lacks(plan, standing) if standing else None
+    is_too_many = _is_too_many(unapproved, len(plan.verdicts), limits)
+    if standing and lack and (standing.policy == policy or not is_too_many):
+        return replace(state, trip=replace(standing, kept_by=lack))
+    if not is_too_many:
+        return replace(state, trip=None)
+
+    at = datetime.fromtimestamp(plan.at, UTC)
+    largest = dict(Counter(each.workload.namespace for each in due).most_common(_LARGEST_NAMESPACES))
+    only, gaps = plan.policy.scope.only, tuple(sorted(evidence_gaps(plan))[:_MOST_GAPS])
+    if standing and lack:
+        only, gaps = standing.only, standing.gaps
+    since = standing.since if standing else at
+    trip = Trip(policy, since, at, len(due), unapproved, len(plan.verdicts), largest, only, gaps, lack)
+    if standing and replace(trip, at=standing.at, in_scope=standing.in_scope) == standing:
+        return state  # nothing new to publish
+    return replace(state, trip=trip)
+
+
+def _is_too_many(unapproved: int, in_scope: int, limits: BrakeSettings) -> bool:
+    if limits.max_due is None or unapproved <= limits.max_due:
+        return False
+    return limits.max_due_percent is None or unapproved * 100 > limits.max_due_percent * in_scope
+
+
+def what_it_lacks(plan: Plan, earlier: Trip) -> str | None:
+    """In words. Fewer are due in a plan that sees less than the trip's did, which says nothing of the policy."""
+    if plan.policy.scope.only not in (earlier.only, ()):
+        return "--namespace narrows the plan"
+    lost = [gap for gap in evidence_gaps(plan) if {gap, gap.partition(" in ")[0]}.isdisjoint(earlier.gaps)]
+    return f"it cannot read {min(lost)}" if lost else None
+
+
+def evidence_gaps(plan: Plan) -> set[str]:
+    """What could not be read: a kind, a kind in one namespace, or a Namespace."""
+    inventory, by_namespace = plan.inventory, plan.policy.scope.literal_namespaces is not None
+    gaps = {
+        f"{kind} in {namespace}" if by_namespace else str(kind)
+        for (kind, namespace), listing in inventory.owners.items()
+        if listing.problem
+    }
+    return gaps | {f"Namespace {name}" for name, each in inventory.namespaces.items() if each.unreadable}
