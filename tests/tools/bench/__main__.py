@@ -5,7 +5,7 @@ import os
 import sys
 import time
 
-from tests.tools.bench import drain, recording, shapes, size, steady, store, waiting
+from tests.tools.bench import drain, gentle, recording, shapes, size, steady, store, waiting
 from tests.tools.bench.figures import Figures
 
 BENCHMARKS = {
@@ -13,7 +13,7 @@ BENCHMARKS = {
     "namespaces": shapes.many_namespaces,
     "throttle": drain.throttle,
     "retention": drain.against_kueues_retention,
-    "gentle": drain.default_pacing,
+    "gentle": gentle.default_pacing,
     "size": size.up_to_50k,
     "replayed": size.replayed_250k,
     "steady": steady.steady,
