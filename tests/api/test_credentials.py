@@ -1,11 +1,16 @@
 """Which cluster and which identity a kubeconfig gives. Nothing here makes a request."""
 
 import ast
+import io
 import os
 import time
+from base64 import urlsafe_b64encode
+from pathlib import Path
 
 import pytest
+import yaml
 
+from kueue_gc.api import oidc
 from kueue_gc.api.credentials import TOKEN_FILE_AGE, Credentials
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.core.errors import ConfigError
@@ -42,6 +47,40 @@ def test_a_broken_kubeconfig_is_named_and_not_quoted(tmp_path, text):
     with pytest.raises(ConfigError, match="broken") as caught:
         Credentials(tmp_path / "broken")
     assert "s3cr3t" not in str(caught.value)
+
+
+def test_a_key_that_was_put_where_its_path_belongs_is_not_quoted(tmp_path):
+    user = {"client-certificate-data": "AAAA", "client-key": "s3cr3t"}
+    with pytest.raises(ConfigError, match="client-key") as caught:
+        Credentials(kubeconfig(tmp_path, "one", 1, user))
+    assert "s3cr3t" not in str(caught.value)
+
+
+def test_an_id_token_that_is_still_good_may_come_through_a_pipe_which_can_be_read_only_once(tmp_path):
+    token = "e30." + urlsafe_b64encode(b'{"exp": 99999999999}').decode() + ".x"
+    file = kubeconfig(tmp_path, "one", 1, {"auth-provider": {"name": "oidc", "config": {"id-token": token}}})
+    out, into = os.pipe()
+    with os.fdopen(out), os.fdopen(into, "w") as pipe:
+        pipe.write(file.read_text())
+        pipe.close()
+        assert dict(Credentials(Path(f"/dev/fd/{out}")).current()[1]) == {"Authorization": f"Bearer {token}"}
+
+
+def test_a_process_that_dies_while_it_saves_shorter_tokens_leaves_a_whole_kubeconfig(tmp_path, monkeypatch):
+    class NeverCut(io.FileIO):
+        def truncate(self, *_):
+            raise SystemExit
+
+    def user(token):
+        return {"auth-provider": {"name": "oidc", "config": {"id-token": token}}}
+
+    expected = yaml.safe_load(kubeconfig(tmp_path, "one", 1, user("new")).read_text())
+    file = kubeconfig(tmp_path, "one", 1, user("old" * 50))
+    with monkeypatch.context() as dying:
+        dying.setattr(Path, "open", lambda path, mode: NeverCut(path, mode))
+        with pytest.raises(SystemExit):
+            oidc._save(file, expected["users"][0]["name"], {"id-token": "new"})
+    assert yaml.safe_load(file.read_text()) == expected
 
 
 def test_a_token_file_is_read_again_each_minute_and_a_gap_in_it_keeps_the_last_token(tmp_path, monkeypatch):

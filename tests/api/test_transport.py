@@ -3,8 +3,9 @@
 import gzip
 import ssl
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from http.client import HTTPException
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -12,12 +13,14 @@ import yaml
 from kueue_gc.api.client import Client, Request
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ApiError, StoppedError
-from kueue_gc.api.resources import Target
+from kueue_gc.api.resources import Resource, Target
+from kueue_gc.cluster import gate
 from kueue_gc.web import transport
 from kueue_gc.web.addresses import Address
 from kueue_gc.web.request import WebError, request
+from kueue_gc.web.tls import tls_context
 from tests.api.authorities import Certificate
-from tests.api.stand_ins import StandIn, read_request
+from tests.api.stand_ins import HttpProxy, StandIn, read_request
 from tests.lab.kubeconfigs import kubeconfig
 from tests.lab.waiting import wait_for
 
@@ -146,6 +149,21 @@ def test_the_last_check_comes_after_connecting_and_can_stop_the_request(tmp_path
     assert len(server.seen) == 1
 
 
+def test_a_delete_is_not_sent_on_evidence_from_before_a_slow_connection(tmp_path, certificate, monkeypatch):
+    class SlowToGreet(Scripted):
+        def _handle(self, client):
+            time.sleep(0.1)
+            super()._handle(client)
+
+    monkeypatch.setattr(gate, "LONGEST_CONNECTION_WAIT", 0.05)
+    workload = SimpleNamespace(namespace="a", name="b", uid="c", resource_version="1")
+    with SlowToGreet(certificate=certificate) as server:
+        client = client_of(tmp_path, server.url, **{"certificate-authority": certificate.file})
+        with pytest.raises(gate.StaleEvidenceError):
+            gate.Gate(client, Resource("kueue.x-k8s.io", "v1beta2", "workloads"), dry_run=False).delete(workload)
+    assert server.seen == []
+
+
 @pytest.mark.parametrize(
     ("first", "seen"),
     [
@@ -170,6 +188,38 @@ def test_one_request_never_gets_what_is_left_of_anothers_answer():
         with endpoint.request("GET", "/", (), None, 60) as response:
             assert next(response.chunks()) == b"half"
         assert (fetch(endpoint), server.seen) == (b"{}", [1, 2])
+
+
+@pytest.mark.parametrize("inside_tls", [False, True], ids=["directly", "through an HTTPS proxy"])
+def test_nor_an_answer_that_nobody_asked_for_and_that_tls_has_already_taken_in(certificate, inside_tls):
+    body = b"x" * 20_000  # so that its end shares a TLS record with what follows, and not with the headers
+    twice = b"HTTP/1.1 200 OK\r\nContent-Length: 20000\r\n\r\n" + body + b"HTTP/1.1 204 Unasked\r\n\r\n"
+    with Scripted(twice, certificate=certificate) as server, HttpProxy(server.port, None, certificate) as proxy:
+        through = Address.parse(proxy.url) if inside_tls else None
+        with closing(transport.Endpoint(Address.parse(server.url), tls_context(certificate.file), through)) as endpoint:
+            assert (fetch(endpoint), fetch(endpoint), server.seen) == (body, b"{}", [1, 2])
+
+
+@pytest.mark.parametrize("dead", [HANG_UP, b"HTTP"], ids=["reset", "silent"])
+def test_once_a_kept_connection_proves_dead_the_next_request_gets_a_new_one(dead):
+    """They die together, when a load balancer forgets them or the machine behind it goes."""
+    with Scripted(OK, OK, OK, dead) as server, endpoint_of(server) as endpoint:
+        with ExitStack() as at_once:
+            for _ in range(3):
+                list(at_once.enter_context(endpoint.request("GET", "/", (), None, 60)).chunks())
+        with pytest.raises(transport.FAILURES), endpoint.request("GET", "/", (), None, 0.1):
+            pass
+        wait_for(lambda: len(server.seen) == 4, "the request that failed")
+        assert (fetch(endpoint), server.seen[-1]) == (b"{}", 4)
+
+
+def test_of_a_refusal_only_the_beginning_is_read(tmp_path):
+    endless = b"HTTP/1.1 503 No\r\nContent-Encoding: gzip\r\nContent-Length: 999999\r\n\r\n"
+    with (
+        Scripted(endless + gzip.compress(bytes(4 << 20)), then_closes=True) as server,
+        pytest.raises(ApiError, match="answered 503"),
+    ):
+        client_of(tmp_path, server.url).get(THING, dict)
 
 
 def test_a_connection_that_the_server_closed_or_that_sat_idle_costs_no_request(monkeypatch):

@@ -124,7 +124,7 @@ class Client:
         try:
             with endpoint.request(request.method, path, headers, request.body, timeout, last_check) as response:
                 if not 200 <= response.status < 300:
-                    raise self._refusal(request, response, b"".join(response.chunks()))
+                    raise self._refusal(request, response, response.short_body())
                 self.clock.observe(response.headers.get("date"))
                 yield response.chunks()
         except FAILURES as error:

@@ -92,7 +92,7 @@ def _prove(profile: Profile, previous: str = "") -> _Proof:
     if user.username:
         return _Proof(basic_auth(user.username, user.password), certificate)
     if user.auth_provider and profile.user_file:
-        token, renew_at = id_token(profile.user_file, profile.user_name)
+        token, renew_at = id_token(profile.user_file, profile.user_name, user.auth_provider.config.id_token)
         return _Proof(_bearer(token), certificate, renew_at)
     if user.exec and not certificate:
         login = log_in(user.exec, profile)

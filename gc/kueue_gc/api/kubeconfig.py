@@ -174,6 +174,9 @@ def _addresses(cluster: ClusterEntry) -> tuple[Address, Address | None]:
 
 def _certificates(server: Address, cluster: ClusterEntry, user: UserEntry) -> Any:
     """The library is shown no way to log in: it would wait for ever, and throw a rotated token away."""
+    if server.scheme == "https" and user.client_key and not os.path.isfile(user.client_key):  # noqa: PTH113
+        # Without the path, in case the key itself was put there.
+        raise ConfigException("its client-key names a file that does not exist; a key itself goes in client-key-data")
     ours = {key: value for key, value in msgspec.to_builtins(user).items() if key.startswith("client-")}
     theirs = msgspec.to_builtins(cluster) | {"server": f"{server.scheme}://{server.authority}"}
     config = {

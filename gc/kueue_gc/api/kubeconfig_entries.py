@@ -70,8 +70,13 @@ class ExecEntry(_Entry, frozen=True, rename="camel"):
         return None
 
 
+class _OidcConfig(_Entry, frozen=True):
+    id_token: str = ""
+
+
 class _AuthProvider(_Entry, frozen=True):
     name: str = ""
+    config: _OidcConfig = _OidcConfig()
 
 
 class UserEntry(_Entry, frozen=True):

@@ -40,8 +40,10 @@ class _Tokens(msgspec.Struct):
     refresh_token: str | None = None
 
 
-def id_token(kubeconfig: Path, user: str) -> tuple[str, float]:
-    """A token that has not expired, and when to ask again."""
+def id_token(kubeconfig: Path, user: str, known: str) -> tuple[str, float]:
+    """A token that has not expired, and when to ask again. `known` is the one that was read with the rest."""
+    if (due := _expiry(known) - _MARGIN) > time.time():
+        return known, due  # the kubeconfig may be a pipe, which cannot be read again
     try:
         config = _values(_config_node(yaml.compose(kubeconfig.read_bytes()), user))
         token = config.get("id-token", "")
@@ -104,8 +106,8 @@ def _refresh(config: Mapping[str, str]) -> _Tokens:
 def _ask(url: str, ca_file: str | None, form: Mapping[str, str] | None = None, **headers: str) -> tuple[int, bytes]:
     body, proxy = urlencode(form).encode() if form else None, proxy_from_environment(Address.parse(url))
     headers |= {"Content-Type": "application/x-www-form-urlencoded"} if form else {}
-    with request(url, _TIMEOUT, headers, body, ca_file, proxy) as (response, chunks):
-        return response.status, b"".join(chunks)
+    with request(url, _TIMEOUT, headers, body, ca_file, proxy) as (response, _):
+        return response.status, response.short_body()
 
 
 def _save(kubeconfig: Path, user: str, tokens: Mapping[str, str]) -> None:
@@ -116,11 +118,12 @@ def _save(kubeconfig: Path, user: str, tokens: Mapping[str, str]) -> None:
         config.value = [pair for pair in config.value if pair[0].value not in tokens]
         config.value += [(_text_node(key), _text_node(value)) for key, value in tokens.items()]
         text = yaml.serialize(root, width=1 << 30, allow_unicode=True).encode()
-        file.write(b"\n" * (len(text) - file.tell()))  # first, so that a full disk leaves the old text whole
+        old_size = file.tell()
+        file.write(b"\n" * (len(text) - old_size))  # first, so that a full disk leaves the old text whole
         file.flush()
         file.seek(0)
-        file.write(text)
-        file.truncate()
+        file.write(text.ljust(old_size, b"\n"))  # so that no end of the old text is left, even for a moment
+        file.truncate(len(text))
         os.fsync(file.fileno())
 
 

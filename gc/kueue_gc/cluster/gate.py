@@ -1,5 +1,6 @@
 """Every change that kueue-gc can make to a cluster: delete a Workload, release it, and save its own Lease."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
@@ -16,6 +17,7 @@ from kueue_gc.core.records import KUEUE_FINALIZER, Workload
 T = TypeVar("T")
 
 LONGEST_LOGIN_WAIT = 0.5  # seconds
+LONGEST_CONNECTION_WAIT = 2.0  # seconds; enough for a handshake through a distant proxy
 _JSON = {"Content-Type": "application/json"}
 
 
@@ -81,9 +83,10 @@ class Gate:
             # Without a name the path is the whole collection's, and an empty precondition holds for anything.
             raise WriteRefusedError(f"the Workload {workload.key} is not fully identified")
         target = self.workloads.at(workload.namespace, workload.name)
-        return Request(verb, target, {}, headers, method, msgspec.json.encode(body), lambda: self._check(workload))
+        encoded, asked_at = msgspec.json.encode(body), time.monotonic()
+        return Request(verb, target, {}, headers, method, encoded, lambda: self._check(workload, asked_at))
 
-    def _check(self, workload: Workload) -> None:
+    def _check(self, workload: Workload, asked_at: float) -> None:
         if self.dry_run:
             raise WriteRefusedError("this is a dry run")
         if not self.is_leader():
@@ -94,6 +97,8 @@ class Gate:
         )
         if waited > LONGEST_LOGIN_WAIT:
             raise StaleEvidenceError("the credentials were renewed between the check and the write")
+        if time.monotonic() - asked_at > LONGEST_CONNECTION_WAIT:
+            raise StaleEvidenceError("connecting took too long between the check and the write")
 
 
 def save_lease(client: Client, lease: Mapping[str, Any]) -> dict[str, Any]:

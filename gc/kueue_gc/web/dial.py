@@ -78,9 +78,13 @@ class Channel:
         return Response(io.BufferedReader(_Reader(self._stream), _TLS_RECORD))
 
     @property
-    def was_dropped(self) -> bool:
-        """An idle connection has something to read only when the other side has closed it."""
-        return wait_for_read(self._socket.raw, timeout=0)
+    def is_spoiled(self) -> bool:
+        """What an idle connection has to read is its end, or bytes that would pass for the next answer."""
+        raw, inner = self._socket.raw, self._stream
+        # TLS takes in whole records, and what is left of one is no longer in the socket.
+        if isinstance(inner, SSLTransport) and (inner.incoming.pending or inner.sslobj.pending()):
+            return True
+        return (isinstance(raw, ssl.SSLSocket) and raw.pending() > 0) or wait_for_read(raw, timeout=0)
 
     def close(self) -> None:
         self._socket.raw.close()

@@ -14,6 +14,7 @@ from urllib3.util import Retry
 
 _PIECE = 1 << 18  # bytes of a body at a time, at most
 _LONGEST_HEAD = 1 << 18
+_LONGEST_SHORT_BODY = 1 << 20
 _STATUS_LINE = re.compile(r"HTTP/1\.([01]) ([1-9]\d\d)(?: (.*))?")
 _LENGTH = re.compile(r"\d{1,18}")
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,15})[ \t]*(?:;.*)?\r?\n")
@@ -49,6 +50,15 @@ class Response:
         """The body, as it arrives. One that was cut short raises."""
         zipped = self.headers.get("content-encoding", "").lower() == "gzip"
         return _unzipped(self._as_sent()) if zipped else self._as_sent()
+
+    def short_body(self) -> bytes:
+        """For one that should be small, such as a refusal. Of a huge one, only the beginning is read."""
+        body = bytearray()
+        for chunk in self.chunks():
+            body += chunk
+            if len(body) > _LONGEST_SHORT_BODY:
+                break
+        return bytes(body)
 
     def _as_sent(self) -> Iterator[bytes]:
         encoding, length = self.headers.get("transfer-encoding"), self.headers.get("content-length")

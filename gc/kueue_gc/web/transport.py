@@ -63,6 +63,9 @@ class Endpoint:
             last_check()
             response = channel.exchange(message, deadline)
             yield response
+        except FAILURES:
+            self._close_idle()  # they are likely as dead as this one, and each would cost a request to find out
+            raise
         finally:
             if response and response.frees_connection:
                 self._keep(channel)
@@ -73,6 +76,10 @@ class Endpoint:
         """Requests that are under way carry on, and close their own connections."""
         with self._lock:
             self._closed = True
+        self._close_idle()
+
+    def _close_idle(self) -> None:
+        with self._lock:
             while self._idle:
                 self._idle.pop()[1].close()
 
@@ -92,7 +99,7 @@ class Endpoint:
                 if not self._idle:
                     return None
                 channel = self._idle.pop()[1]
-            if not channel.was_dropped:
+            if not channel.is_spoiled:
                 return channel
             channel.close()
 

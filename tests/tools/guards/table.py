@@ -217,6 +217,22 @@ GUARDS = (
         "once and runs_again",
     ),
     Guard(
+        "connection-gate",
+        "cluster/gate.py",
+        "time.monotonic() - asked_at > LONGEST_CONNECTION_WAIT",
+        "False",
+        "tests/api/test_transport.py",
+        "slow_connection",
+    ),
+    Guard(
+        "no-unasked-answer",
+        "web/dial.py",
+        "raw.pending() > 0",
+        "False",
+        "tests/api/test_transport.py",
+        "nobody_asked",
+    ),
+    Guard(
         "brakes-in-the-gate",
         "cluster/gate.py",
         "        self.brakes(workload)\n",
