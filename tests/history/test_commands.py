@@ -246,3 +246,9 @@ def test_the_installed_command_reads_while_a_write_is_under_way(store):
 def test_bad_input_is_refused_with_the_remedy(args, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
         ask(None, *args)
+
+
+def test_the_name_of_a_resource_stays_text_in_a_tables_header(tmp_path):
+    url = str(tmp_path / "history.db")
+    fill(url, [life("a/b", ran(0, 1, (Amount("example.com/\x1b[2J", None, 1),)))])
+    assert "example.com/\\x1b[2J" in ask(url, "usage", *MARCH)

@@ -34,8 +34,8 @@ JOBS = Resource("batch", "v1", "jobs", True)
 class Process:
     """One life of a daemon."""
 
-    def __init__(self, path, now=START, capacity=1000, only=(), leader=True, **config):
-        self.path, self.now, self.written = path, now, 0
+    def __init__(self, path, now=START, capacity=1000, only=(), leader=True, watching=True, **config):
+        self.path, self.now, self.written, self.leader = path, now, 0, leader
         history = {"url": str(path), "labels": config.pop("labels", []), "keep": "30d"}
         settings = load_settings(None, {}, {"history": history, **config})
         policy = to_policy(settings, only)
@@ -43,9 +43,9 @@ class Process:
         self.workloads, self.jobs = self.queries.workloads(WORKLOADS, ""), self.queries.owners(JOB, "")
         self.store = StoreLedger(Database(lambda: str(path), writer=True), None)
         client = SimpleNamespace(clock=SimpleNamespace(now=lambda: self.now), without_retries=lambda: None)
-        hooks = RecorderHooks(lambda: leader, self._count)
+        hooks = RecorderHooks(lambda: self.leader, self._count)
         self.backlog = Backlog(capacity)
-        self.recorder = Recorder(lambda: self.store, settings, policy, client, hooks, True, self.backlog)
+        self.recorder = Recorder(lambda: self.store, settings, policy, client, hooks, watching, self.backlog)
         self.intake = self.recorder.intake
 
     def _count(self, records):
@@ -158,7 +158,8 @@ def test_what_a_complete_list_lacks_ends_when_recording_last_did(start):
     ("scope", "listed_in", "unwatched_since"),
     [
         ({"scope": {"namespaces": ["ml", "other"]}}, "other", None),
-        ({"only": ("other",)}, "other", None),
+        ({"only": ("other",), "watching": False}, "other", None),
+        ({"only": ("other",)}, "other", START + 60),
         ({"scope": {"excludeNamespaces": ["ml"]}}, "", START + 60),
     ],
 )
@@ -384,6 +385,110 @@ def test_a_process_that_has_lost_the_lease_writes_nothing(start):
     workload, process = Simulated(), start(leader=False)
     process.lists(workload)
     assert (process.life(workload), process.periods()) == (None, [])
+
+
+def test_a_process_that_loses_the_lease_does_not_write_the_rest_of_its_backlog(start, monkeypatch):
+    monkeypatch.setattr("kueue_gc.history.recording.recorder.BATCH", 1)
+    first, second, process = Simulated("first"), Simulated("second"), start()
+    before_next_save(process, lambda: setattr(process, "leader", False))
+    process.lists(first, second)
+
+    assert (process.life(second), process.periods(), process.recorder.failure) == (None, [], None)
+
+
+def before_next_save(process, happen):
+    def save(*arguments):
+        del process.store.save
+        happen()
+        return process.store.save(*arguments)
+
+    process.store.save = save
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_a_writer_that_was_held_up_does_not_overwrite_the_record_of_a_deleted_workload(start, known):
+    workload, old, new = Simulated(), start(), start(now=START + 100)
+    old.lists(*[workload] * known)
+
+    def new_leader_collects_it():
+        new.lists(workload.finish(50))
+        new.watches(workload.touch(), deleted=True)
+
+    before_next_save(old, new_leader_collects_it)
+    old.watches(workload.admit(1))
+
+    life = new.life(workload)
+    assert (life.outcome, life.removed_at, old.recorder.failure) == (LifeOutcome.SUCCEEDED, START + 100, None)
+
+
+def test_a_list_neither_closes_nor_takes_back_what_another_writer_saw_a_moment_after_it_began(start):
+    changed, created = Simulated("changed").admit(), Simulated("created")
+    daemon, once = start(), start(now=START + 10.2, watching=False)
+    daemon.lists(changed)
+    once.lists(changed, complete=False)
+    once.intake.saw(once.workloads, raw(changed.object))
+    daemon.now = START + 10.6
+    daemon.watches(changed.finish(10))
+    daemon.watches(created)
+
+    once.intake.list_ended(once.workloads)
+    once.recorder.commit()
+
+    assert (once.life(changed).outcome, once.life(created).outcome) == (LifeOutcome.SUCCEEDED, LifeOutcome.WAITING)
+
+
+def test_a_list_does_not_close_a_workload_that_its_watch_brings_before_the_next_commit(start):
+    workload, process = Simulated().admit(), start()
+    process.intake.list_began(process.workloads)
+    process.intake.list_ended(process.workloads)
+    process.watches(workload)
+
+    assert (process.life(workload).outcome, process.life(workload).removed_at) == (LifeOutcome.RUNNING, None)
+
+
+def test_a_store_that_comes_back_from_a_backup_does_not_claim_the_time_that_it_lost(start):
+    lost, process = Simulated().admit(), start()
+    process.lists(lost)
+    process.until(500)
+    process.break_store()
+    process.watches(Simulated("other"))
+    process.mend_store()
+    sql(process.path, f"update recordings set ended_at = {START + 60}")
+
+    process.until(600)
+    keeper_of(process)[0].step(lambda: 0)
+    process.until(700)
+
+    assert (process.periods(), process.life(lost).run_seconds(0)) == ([(0, 60), (600, 700)], 60)
+
+
+def test_a_record_is_not_pruned_while_the_list_that_reopens_it_waits_in_the_backlog(start):
+    workload, first = Simulated().admit().evict(5).admit(5).finish(5), start()
+    first.lists()
+    first.watches(workload, since=0)
+    first.lists()
+
+    second = start(now=START + 31 * DAY)
+    second.intake.list_began(second.workloads)
+    second.intake.saw(second.workloads, raw(workload.object))
+    second.intake.list_ended(second.workloads)
+    second.recorder.prune()
+    second.recorder.commit()
+
+    assert [run.estimated for run in second.life(workload).runs] == [False, False]
+
+
+def test_a_slice_is_still_counted_once_if_the_store_refused_it_at_first(start):
+    old = Simulated("old", pods=2).admit().finish(30, "WorkloadSliceReplaced")
+    new = Simulated("new", annotations={f"{KUEUE}/workload-slice-replacement-for": "ml/old"}).admit(20).finish(40)
+    process = start(now=START + 100)
+    process.lists(new, complete=False)
+    before_next_save(process, process.break_store)
+    process.watches(old)
+    process.mend_store()
+    process.recorder.commit()
+
+    assert process.life(old).run_seconds(0) == 20
 
 
 def sweeping(process, *due):

@@ -2,12 +2,14 @@
 
 import os
 import signal
+from contextlib import closing
 
 import pytest
 
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.doctor.history import check_history
 from kueue_gc.history.store import postgresql, sqlite
+from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.reader import read_store
 from kueue_gc.history.store.writer import open_ledger
 from tests.core.planning import settings_of
@@ -179,6 +181,20 @@ def test_a_changed_password_is_read_from_its_file(postgres, tmp_path):
     file.write_text(url)
     store.save([ONE])
     store.close()
+
+
+def test_a_database_that_cannot_hold_every_character_is_refused_before_a_workload_brings_one(postgres):
+    postgres.sql("CREATE DATABASE latin ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+    with ledger(postgres.url("latin")) as store:
+        assert "UTF8" in failure(lambda: store.save([ONE]))
+
+
+@pytest.mark.parametrize(("configured", "used"), [("off", "local"), ("remote_apply", "remote_apply")])
+def test_a_commit_waits_for_the_disk_even_where_the_server_is_set_not_to(postgres, configured, used):
+    url = postgres.database()
+    sql(url, f"ALTER DATABASE {url.rpartition('/')[2]} SET synchronous_commit = {configured}")
+    with closing(Database(lambda: url, writer=True)) as database, database.transaction(writing=True) as connection:
+        assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == used
 
 
 @pytest.mark.parametrize(

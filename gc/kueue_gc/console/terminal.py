@@ -34,7 +34,7 @@ def show_warnings(console: Console, warnings: Iterable[str]) -> None:
 
 def show_table(console: Console, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A column whose title starts with > is aligned to the right. With no titles there is no header."""
-    titles = [column.removeprefix(">") for column in columns]
+    titles = [printable(column.removeprefix(">")) for column in columns]
     table = Table(box=None, show_header=any(titles), header_style="dim", pad_edge=False)
     for column, title in zip(columns, titles, strict=True):
         table.add_column(title, justify="right" if column.startswith(">") else "left", overflow="fold")

@@ -25,7 +25,6 @@ class LabelSource(IntEnum):
 
 def with_version(life: Life | None, version: WorkloadVersion, now: float, prompt: bool) -> Life:
     """`prompt`: it was seen as it happened, and so was the version before it."""
-    now = float(math.floor(now))  # like every time that Kueue gives
     if life is None:
         life = Life(
             uid=version.uid,
@@ -41,7 +40,7 @@ def with_version(life: Life | None, version: WorkloadVersion, now: float, prompt
 
 
 def _take_in(life: Life, version: WorkloadVersion, now: float, prompt: bool) -> Life:
-    runs, state = follow_runs(life, version, now, prompt)
+    runs, state = follow_runs(life, version, float(math.floor(now)), prompt)  # like every time that Kueue gives
     owner = version.owners[0] if version.owners else None
     seen_evictions = Counter(run.ended_by for run in runs if run.ended_by not in _NOT_EVICTIONS)
     return replace(

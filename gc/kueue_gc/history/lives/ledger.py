@@ -3,7 +3,15 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from kueue_gc.core.errors import OperationError
 from kueue_gc.history.lives.life import Life
+
+
+class OvertakenError(OperationError):
+    """Another writer came between a load and its save: the next leader, or a `run --once`."""
+
+    def __init__(self) -> None:
+        super().__init__("another process keeps writing the same records; turn on leaderElection, or stop it")
 
 
 class Present(NamedTuple):
@@ -30,8 +38,11 @@ class Ledger(Protocol):
     def load_named(self, namespace: str, name: str) -> Sequence[Life]:
         """The records of Workloads that had this name."""
 
-    def save(self, lives: Collection[Life]) -> None:
-        """Adds or replaces all of them or none. When it returns, they are on disk."""
+    def save(self, lives: Collection[Life], loaded: Mapping[str, Life] | None = None) -> None:
+        """Adds or replaces all of them or none. When it returns, they are on disk.
+
+        Given the records that they were made from, it raises OvertakenError if the store has moved on from those.
+        """
 
     def present(self) -> Iterable[Present]:
         """The records without `removed_at`, a few at a time. Read to the end before using the store again."""

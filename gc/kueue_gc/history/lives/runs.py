@@ -66,7 +66,7 @@ def _close(life: Life, version: WorkloadVersion, by: float, unexplained: float, 
     if end_is_known:
         seconds, unexplained = longest, 0
     else:
-        last_seen = max(0.0, life.seen_at - run.admitted_at)
+        last_seen = max(0.0, life.seen_at // 1 - run.admitted_at)
         seconds = unexplained if evictions <= 1 and unexplained else min(last_seen, unexplained or last_seen)
         seconds = min(seconds, longest)
         unexplained = max(0.0, unexplained - seconds)

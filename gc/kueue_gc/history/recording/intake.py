@@ -79,8 +79,12 @@ class Intake(Listener):
 
     def put(self, news: News) -> None:
         if not self._backlog.put(news):
-            self._feeds = {}
-            self.overflowed.set()
+            self.lose_track()
+
+    def lose_track(self) -> None:
+        """Something that was heard is lost, so nothing counts as recorded until there are new lists."""
+        self._feeds = {}
+        self.overflowed.set()
 
     def list_began(self, query: Query[Any]) -> None:
         # The audit reads the whole cluster whatever the scope, which would bring everything twice.

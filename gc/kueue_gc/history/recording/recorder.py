@@ -91,13 +91,13 @@ class Recorder:
     def commit(self, end_deleting: bool = False) -> None:
         """Writes the backlog, and then perhaps clears the note of what was to be deleted. See `failure` afterwards."""
         with suppress(OperationError), self._using_store() as (ledger, scribe):
+            if self.failure and self._noted and (ledger.recorded_until() or 0) < self._noted[1]:
+                self._noted = None  # it came back empty, or from a backup
+                self.intake.lose_track()
             # Asked first, so that it claims no more than what is then written.
-            period, started, left = self._period(), time.monotonic(), len(self._backlog)
-            while left > 0:
-                batch = self._backlog.oldest(BATCH)
-                self._hooks.on_written(scribe.write(batch))
-                self._backlog.drop_oldest(len(batch))
-                left -= len(batch)
+            period, started = self._period(), time.monotonic()
+            if not self._write_backlog(scribe):
+                return
             if period and self._is_worth_noting(period):
                 ledger.note_recording(*period)
                 self._noted = period
@@ -107,6 +107,16 @@ class Recorder:
                 ledger.prune(-math.inf)  # a write that changes nothing, to see whether it is back
             self._in_step_at = started if period else self._in_step_at
             self._recovered()
+
+    def _write_backlog(self, scribe: Scribe) -> bool:
+        """False if the Lease was lost meanwhile."""
+        left = len(self._backlog)
+        while left > 0 and self._hooks.is_leader():
+            batch = self._backlog.oldest(BATCH)
+            self._hooks.on_written(scribe.write(batch))
+            self._backlog.drop_oldest(len(batch))
+            left -= len(batch)
+        return self._hooks.is_leader()
 
     def before_deleting(self, reasons: Mapping[str, str]) -> Mapping[str, tuple[str, bool]]:
         """Notes that these are about to go, and why. Gives what `Ledger.versions` does, or nothing if that fails."""
@@ -120,8 +130,8 @@ class Recorder:
     def prune(self) -> bool:
         """One step. True if there may be more."""
         if self._keep < math.inf and self.intake.listed_at is not None:  # a list reopens what only seemed gone
-            with suppress(OperationError), self._using_store() as (ledger, _):
-                return ledger.prune(self.now() - self._keep) > 0
+            with suppress(OperationError), self._using_store() as (ledger, scribe):
+                return self._write_backlog(scribe) and ledger.prune(self.now() - self._keep) > 0
         return False
 
     def _period(self) -> tuple[float, float] | None:
@@ -145,7 +155,7 @@ class Recorder:
             try:
                 if self._store is None:
                     ledger = self._open_ledger()
-                    self._store = ledger, Scribe(ledger, self._scope, self.namespaces)
+                    self._store = ledger, Scribe(ledger, self._scope, self.namespaces, self._watching)
                 yield self._store
             except (OperationError, ConfigError) as error:
                 raise self._failed(str(error)) from None

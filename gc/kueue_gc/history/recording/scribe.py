@@ -1,13 +1,14 @@
 """Folds a batch of news into the records that it touches, and saves those that changed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import replace as replace_scope
 
 from msgspec.structs import replace
 
 from kueue_gc.core.policy import Scope
 from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.ledger import Ledger
+from kueue_gc.history.lives.ledger import Ledger, OvertakenError
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.recording.namespaces import NamespaceLabels
 from kueue_gc.history.recording.news import (
@@ -21,6 +22,7 @@ from kueue_gc.history.recording.news import (
 from kueue_gc.history.recording.owners import OwnerIndex
 
 BATCH = 500
+_RETRIES = 4  # of a batch that another writer overtook
 
 
 def is_older(version: str, than: str) -> bool:
@@ -30,17 +32,26 @@ def is_older(version: str, than: str) -> bool:
 class Scribe:
     """It keeps no record in memory. Writing a batch again, after the store failed part of the way, does no harm."""
 
-    def __init__(self, ledger: Ledger, scope: Scope, namespaces: NamespaceLabels) -> None:
+    def __init__(self, ledger: Ledger, scope: Scope, namespaces: NamespaceLabels, watching: bool) -> None:
         self._ledger, self._scope, self._namespaces = ledger, scope, namespaces
+        # The -n of a single sweep says nothing about what is recorded otherwise.
+        self._recorded_scope = scope if watching else replace_scope(scope, only=())
         self._owners = OwnerIndex()
         self._replaced_at: dict[tuple[str, str], float] = {}  # slices that a list has not reached yet, by name
 
     def write(self, batch: Sequence[News]) -> int:
         """How many records it wrote."""
+        for _ in range(_RETRIES):
+            with suppress(OvertakenError):
+                return self._write(batch)
+        return self._write(batch)
+
+    def _write(self, batch: Sequence[News]) -> int:
         written = self._write_changes(batch)
-        for news in batch:
+        for place, news in enumerate(batch):
             if isinstance(news, WorkloadsListed):
-                written += self._close_unlisted(news)
+                seen_since = {each.version.uid for each in batch[place:] if isinstance(each, WorkloadSeen)}
+                written += self._close_unlisted(news, seen_since)
             elif isinstance(news, OwnersListed):
                 self._owners.forget_unlisted(news.feed)
         return written
@@ -66,7 +77,9 @@ class Scribe:
                 lives[news.uid] = fold.removed(life, news.at, prompt=True) if news.gone else life
         self._end_replaced_slices(batch, stored, lives)
         complete = [self._completed(life, lives) for life in lives.values()]
-        written = self._save([life for life in complete if life != stored.get(life.uid)])
+        written = self._save([life for life in complete if life != stored.get(life.uid)], stored)
+        for life in complete if self._replaced_at else ():
+            self._replaced_at.pop((life.namespace, life.name), None)
         self._owners.committed()
         return written
 
@@ -97,7 +110,7 @@ class Scribe:
                     stored.setdefault(life.uid, life)
                     lives.setdefault(life.uid, life)
         for life in list(lives.values()) if self._replaced_at else ():
-            at = self._replaced_at.pop((life.namespace, life.name), None)
+            at = self._replaced_at.get((life.namespace, life.name))
             if at is not None and life.created_at <= at and (life.ended_at is None or at < life.ended_at):
                 lives[life.uid] = fold.replaced(life, at)
 
@@ -115,16 +128,15 @@ class Scribe:
         )
         return replace(life, runs=tuple(runs))
 
-    def _close_unlisted(self, news: WorkloadsListed) -> int:
+    def _close_unlisted(self, news: WorkloadsListed, seen_since: Set[str]) -> int:
         """A list speaks only for the namespaces that it covers. Those outside the scope are merely unwatched."""
-        configured = replace_scope(self._scope, only=())
-        unlisted = [each for each in self._ledger.present() if each.uid not in news.uids]
+        unlisted = [each for each in self._ledger.present() if each.uid not in news.uids and each.uid not in seen_since]
         gone = {
             each.uid
             for each in unlisted
             if news.namespace in ("", each.namespace) and self._scope.covers(each.namespace)
         }
-        uids = [*gone, *(each.uid for each in unlisted if not configured.covers(each.namespace))]
+        uids = [*gone, *(each.uid for each in unlisted if not self._recorded_scope.covers(each.namespace))]
         recorded_until = self._ledger.recorded_until() if uids else None
         deleting = self._ledger.deleting() if gone else {}
 
@@ -139,13 +151,13 @@ class Scribe:
 
         written = 0
         for start in range(0, len(uids), BATCH):
-            lives = self._ledger.load(uids[start : start + BATCH]).values()
-            written += self._save([after for life in lives if (after := closed(life)) != life])
+            lives = self._ledger.load(uids[start : start + BATCH])
+            written += self._save([after for life in lives.values() if (after := closed(life)) != life], lives)
         self._owners.forget_workloads(gone)
         self._replaced_at.clear()
         return written
 
-    def _save(self, lives: list[Life]) -> int:
+    def _save(self, lives: list[Life], loaded: Mapping[str, Life]) -> int:
         if lives:
-            self._ledger.save(lives)
+            self._ledger.save(lives, loaded)
         return len(lives)

@@ -21,8 +21,11 @@ from kueue_gc.history.store.tables import metadata
 
 _DEFAULTS = {"connect_timeout": 5, "application_name": "kueue-gc", "client_encoding": "utf8"}
 _MIGRATION_LOCK = int.from_bytes(b"kueue-gc")  # any number that other programs are unlikely to pick
-# A writer that is cut off must not leave its locks to the next leader.
-_START_WRITING = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
+# A writer that is cut off must not leave its locks to the next leader. A delete relies on a commit being on disk.
+_START_WRITING = (
+    "SET LOCAL idle_in_transaction_session_timeout = '30s'; "
+    "SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'"
+)
 # The planner cannot know that Workloads end soon after they start, and would read all records for one month.
 _START_READING = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; " + "; ".join(
     f"SET LOCAL {setting} = off" for setting in ("enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit")
@@ -49,6 +52,10 @@ class PostgresqlBackend:
         def open_socket() -> psycopg.Connection[Any]:
             # Nothing is prepared or set for the session, so that a pooler can stand in between.
             connection = psycopg.connect(**self._options, prepare_threshold=None)
+            # One character that it lacks, in any Workload, would fail every batch.
+            if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
+                connection.close()
+                raise StoreError(self.name, f"has the encoding {encoding}; create the database with ENCODING 'UTF8'")
             connection.adapters.register_loader("json", TextLoader)
             return connection
 

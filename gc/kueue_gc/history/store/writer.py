@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import msgspec
-from sqlalchemy import delete, func, insert, select
+from sqlalchemy import Connection, delete, func, insert, select
 
 from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError, OperationError
-from kueue_gc.history.lives.ledger import Present
+from kueue_gc.history.lives.ledger import OvertakenError, Present
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.rows import read_lives, run_rows, workload_row
@@ -55,13 +55,8 @@ class StoreLedger:
         return found
 
     def versions(self, uids: Collection[str]) -> dict[str, tuple[str, bool]]:
-        query = select(*workloads.c["uid", "resource_version", "removed_at"])
         with self._database.transaction() as connection:
-            return {
-                uid: (version, removed_at is not None)
-                for some in _in_steps(list(uids))
-                for uid, version, removed_at in connection.execute(query.where(workloads.c.uid.in_(some)))
-            }
+            return _versions(connection, list(uids))
 
     def load_named(self, namespace: str, name: str) -> list[Life]:
         query = select(workloads).where(workloads.c.name == name, workloads.c.namespace == namespace)
@@ -69,8 +64,13 @@ class StoreLedger:
         with self._database.transaction() as connection:
             return read_lives(connection, connection.execute(query).mappings().all())
 
-    def save(self, lives: Collection[Life]) -> None:
+    def save(self, lives: Collection[Life], loaded: Mapping[str, Life] | None = None) -> None:
         with self._database.transaction(writing=True) as connection:
+            if loaded is not None:
+                before = (loaded[life.uid] for life in lives if life.uid in loaded)
+                expected = {life.uid: (life.resource_version, life.removed_at is not None) for life in before}
+                if _versions(connection, [life.uid for life in lives], lock=True) != expected:
+                    raise OvertakenError
             upsert = self._database.backend.upsert(workloads, ["uid"])
             for some in _in_steps(list({life.uid: life for life in lives}.values())):
                 connection.execute(upsert, [workload_row(life, self._cluster) for life in some])
@@ -126,6 +126,16 @@ class StoreLedger:
 
     def close(self) -> None:
         self._database.close()
+
+
+def _versions(connection: Connection, uids: Sequence[str], lock: bool = False) -> dict[str, tuple[str, bool]]:
+    query = select(*workloads.c["uid", "resource_version", "removed_at"])
+    query = query.with_for_update() if lock else query
+    return {
+        uid: (version, removed_at is not None)
+        for some in _in_steps(uids)
+        for uid, version, removed_at in connection.execute(query.where(workloads.c.uid.in_(some)))
+    }
 
 
 def _in_steps(items: Sequence[T]) -> Iterator[Sequence[T]]:
