@@ -396,6 +396,14 @@ GUARDS = (
         "the_gate_refuses",
     ),
     Guard(
+        "history-stale-writer",
+        "history/recording/scribe.py",
+        "self._ledger.save(lives, loaded)",
+        "self._ledger.save(lives)",
+        "tests/history/test_recorder.py",
+        "a_writer_that_was_held_up",
+    ),
+    Guard(
         "history-brake-in-once",
         "app/once.py",
         "[recording.brake, *brakes]",
