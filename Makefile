@@ -8,8 +8,9 @@ READY := $(VENV)/.ready
 demo: $(READY)  ## Watch it collect on a throwaway control plane
 	$(BIN)/python -m tests.tools.demo
 
+# The tests mostly wait, so three run at once. A file stays on one worker, as its tests share a staged scene.
 test: $(READY)  ## Run every test; ARGS goes to pytest
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 test-fast: $(READY)  ## Only the tests that need no cluster
 	$(BIN)/python -m pytest --fast -q -rfE $(ARGS)

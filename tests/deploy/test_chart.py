@@ -103,6 +103,14 @@ def test_literal_namespaces_confine_the_writes_and_without_the_audit_the_reads(s
     assert any("clusterqueues" in each for each in grants(objects)) is audit
 
 
+@pytest.mark.parametrize(("count", "listed"), [(4, False), (5, True)])
+def test_a_long_list_of_namespaces_may_be_read_as_a_glob_is_but_not_written(count, listed):
+    names = [f"team-{n}" for n in range(count)]
+    objects = render({"config": {"dryRun": False, "scope": {"namespaces": names}}})
+    assert ((None, "", "namespaces", "watch") in grants(objects)) is listed
+    assert writes(objects) == LEASE_WRITES | set(combinations(names, ["workloads"], ["delete", "patch"]))
+
+
 def test_values_reach_the_daemon_as_they_were_written():
     rule = {"name": "no", "match": {"namespaces": ["010"], "selector": "!keep"}, "keepLast": None}
     config = {

@@ -106,9 +106,9 @@ def test_every_query_of_the_dashboard_returns_data(prometheus):
 
 def test_every_series_that_an_alert_reads_is_one_that_the_daemon_exports(prometheus):
     rules = [rule for group in prometheus.get("rules")["groups"] for rule in group["rules"]]
-    prometheus.assert_all_have_data(
-        {each for rule in rules for each in re.findall(r"kueue_gc_\w+{.*?}", rule["query"])}
-    )
+    selectors = {each for rule in rules for each in re.findall(r"kueue_gc_\w+{.*?}", rule["query"])}
+    # One alert is for the kinds of finding that have none of their own, and today each has. Its label must exist.
+    prometheus.assert_all_have_data({re.sub(r'kind!~".*?"', 'kind!=""', each) for each in selectors})
 
 
 def test_a_real_breach_and_a_real_finding_start_their_alerts(prometheus):

@@ -60,7 +60,7 @@ def examples():
     keys = {field.alias for field in Settings.model_fields.values()}
     for page in PAGES:
         for number, text in enumerate(re.findall(r"(?ms)^```yaml\n(.*?)^```", page.read_text()), start=1):
-            # The deployment page has chart values and manifests, which its own tests check.
+            # The deployment page has chart values and manifests, which are not configs.
             if page.name != "deploy.md" or set(re.findall(r"(?m)^\w+", text)) <= keys - {"slack", "metrics"}:
                 yield pytest.param(text, id=f"{page.name}-{number}")
 

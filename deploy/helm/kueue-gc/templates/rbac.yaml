@@ -38,10 +38,13 @@ rules:
     resourceNames: [c1f6bfd2.kueue.x-k8s.io]
     verbs: [get]
   {{- end }}
-  {{- if not $literal }}
+  {{- /* More than four plain names are read as a glob is. */}}
+  {{- if or (not $literal) (gt (len $namespaces) 4) }}
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  {{- end }}
+  {{- if not $literal }}
   {{- include "kueue-gc.writeRules" . | trim | nindent 2 }}
   {{- end }}
 ---
