@@ -11,7 +11,8 @@ from structlog.testing import capture_logs
 
 from kueue_gc.api.errors import ApiError, StoppedError, UnreachableError
 from kueue_gc.api.listener import Listener
-from kueue_gc.api.lists import Lists, Query
+from kueue_gc.api.lists import Lists
+from kueue_gc.api.query import Query
 from kueue_gc.api.resources import PODS
 from kueue_gc.api.watch import RELIST_AFTER, UNUSED_AFTER, Watches
 

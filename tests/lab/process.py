@@ -45,8 +45,11 @@ def unwind_on_sigterm():
 
 def free_port():
     """A free loopback port, below those that outgoing connections take: it stays free over a restart."""
+    # Each of pytest's workers has its own share, since a port that was given out may not be bound yet.
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
     while True:
-        port = random.SystemRandom().randrange(12000, 32000)
+        port = random.SystemRandom().randrange(12000 + worker, 32000, workers)
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))

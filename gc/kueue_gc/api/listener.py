@@ -1,11 +1,10 @@
 """For whoever needs each version of each object, and not only the latest."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
-if TYPE_CHECKING:
-    from kueue_gc.api.lists import Query
+from kueue_gc.api.query import Query
 
 
 class Listener:
@@ -15,22 +14,22 @@ class Listener:
     may wait only during a list. `raw` is a view of a whole page, so copy what is to be kept.
     """
 
-    def list_began(self, query: "Query[Any]") -> None:
+    def list_began(self, query: Query[Any]) -> None:
         """It may never end, and then another begins."""
 
-    def saw(self, query: "Query[Any]", raw: msgspec.Raw) -> None:
+    def saw(self, query: Query[Any], raw: msgspec.Raw) -> None:
         """An object that was listed, added or changed."""
 
-    def list_ended(self, query: "Query[Any]") -> None:
+    def list_ended(self, query: Query[Any]) -> None:
         """What was not seen since `list_began` does not exist."""
 
-    def deleted(self, query: "Query[Any]", raw: msgspec.Raw) -> None:
+    def deleted(self, query: Query[Any], raw: msgspec.Raw) -> None:
         """Its last version. Under a selector, it may only have stopped matching."""
 
-    def watch_alive(self, query: "Query[Any]") -> None:
+    def watch_alive(self, query: Query[Any]) -> None:
         """The watch has missed nothing up to now. A quiet one says so when it ends, each minute at most."""
 
-    def watch_broke(self, query: "Query[Any]") -> None:
+    def watch_broke(self, query: Query[Any]) -> None:
         """Nothing is known until the next `watch_alive` or `list_ended`."""
 
 
@@ -40,20 +39,20 @@ class Relay(Listener):
     def __init__(self) -> None:
         self.target = Listener()
 
-    def list_began(self, query: "Query[Any]") -> None:
+    def list_began(self, query: Query[Any]) -> None:
         self.target.list_began(query)
 
-    def saw(self, query: "Query[Any]", raw: msgspec.Raw) -> None:
+    def saw(self, query: Query[Any], raw: msgspec.Raw) -> None:
         self.target.saw(query, raw)
 
-    def list_ended(self, query: "Query[Any]") -> None:
+    def list_ended(self, query: Query[Any]) -> None:
         self.target.list_ended(query)
 
-    def deleted(self, query: "Query[Any]", raw: msgspec.Raw) -> None:
+    def deleted(self, query: Query[Any], raw: msgspec.Raw) -> None:
         self.target.deleted(query, raw)
 
-    def watch_alive(self, query: "Query[Any]") -> None:
+    def watch_alive(self, query: Query[Any]) -> None:
         self.target.watch_alive(query)
 
-    def watch_broke(self, query: "Query[Any]") -> None:
+    def watch_broke(self, query: Query[Any]) -> None:
         self.target.watch_broke(query)

@@ -24,7 +24,8 @@ from kueue_gc.api.client import retry_delay
 from kueue_gc.api.errors import ApiError, ClusterError
 from kueue_gc.api.events import Event, longest_silence, open_watch
 from kueue_gc.api.listener import Listener
-from kueue_gc.api.lists import Lists, Query, R
+from kueue_gc.api.lists import Lists
+from kueue_gc.api.query import Query, R
 
 log = structlog.get_logger()
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection
 import msgspec
 
 from kueue_gc.api.errors import ApiError, NotServedError
-from kueue_gc.api.lists import Query, R, get_record
+from kueue_gc.api.lists import get_record
+from kueue_gc.api.query import Query, R
 from kueue_gc.api.resources import LEASES, Resource
 from kueue_gc.api.wire import Wire
 from kueue_gc.audit.decode_queues import Lease, decode_admission_check, decode_cluster_queue, decode_local_queue

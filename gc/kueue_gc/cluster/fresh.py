@@ -8,7 +8,8 @@ import msgspec
 
 from kueue_gc.api.client import Client
 from kueue_gc.api.discovery import Discovery
-from kueue_gc.api.lists import Lists, Query, get_record
+from kueue_gc.api.lists import Lists, get_record
+from kueue_gc.api.query import Query
 from kueue_gc.cluster.group_pods import LIVE, GroupPods
 from kueue_gc.cluster.metadata import Object
 from kueue_gc.cluster.queries import NAMESPACE_QUERY, Queries

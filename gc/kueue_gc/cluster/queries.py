@@ -1,7 +1,7 @@
 """What to ask the API server for, and how to decode it, under one policy."""
 
 from kueue_gc.api.discovery import Discovery
-from kueue_gc.api.lists import Query
+from kueue_gc.api.query import Query
 from kueue_gc.api.resources import NAMESPACES, PODS, Resource
 from kueue_gc.cluster.decode_owner import OwnerDecoder, decode_namespace, unreadable_namespace
 from kueue_gc.cluster.decode_workload import WorkloadDecoder, unreadable_workload

@@ -12,7 +12,7 @@ import msgspec
 import structlog
 
 from kueue_gc.api.listener import Listener
-from kueue_gc.api.lists import Query
+from kueue_gc.api.query import Query
 from kueue_gc.api.resources import NAMESPACES
 from kueue_gc.cluster.decode_owner import OwnerDecoder
 from kueue_gc.cluster.decode_workload import WorkloadDecoder, unreadable_workload

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from kueue_gc.api.lists import Query
+from kueue_gc.api.query import Query
 from kueue_gc.history.lives.version import OwnerReport, WorkloadVersion
 
 CAPACITY = 20_000  # about 20 MB

@@ -1,0 +1,60 @@
+"""Which objects to ask for, and what to decode each into."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
+
+import msgspec
+
+from kueue_gc.api.client import Request
+from kueue_gc.api.errors import ApiError
+from kueue_gc.api.nesting import TOO_DEEP, cut_deep_values, was_cut
+from kueue_gc.api.resources import Resource
+
+
+class Record(Protocol):
+    @property
+    def uid(self) -> str: ...
+
+
+R = TypeVar("R", bound=Record)
+
+
+@dataclass(frozen=True)
+class Query(Generic[R]):
+    """Queries that ask for the same objects are equal, whatever they decode them into."""
+
+    resource: Resource
+    decode: Callable[[msgspec.Raw], R] = field(compare=False)
+    namespace: str = ""
+    labels: str = ""
+    fields: str = ""
+    metadata_only: bool = False
+    unreadable: Callable[[msgspec.Raw, str], R] | None = field(default=None, compare=False)  # a stand-in, given why
+
+    def request(self, verb: str, **parameters: str) -> Request:
+        parameters = {"labelSelector": self.labels, "fieldSelector": self.fields, **parameters}
+        shape = "PartialObjectMetadataList" if verb == "list" else "PartialObjectMetadata"
+        accept = f"application/json;as={shape};g=meta.k8s.io;v=v1,application/json"
+        return Request(
+            verb,
+            self.resource.at(self.namespace),
+            {name: value for name, value in parameters.items() if value},
+            {"Accept": accept} if self.metadata_only else {},
+        )
+
+    def record(self, raw: msgspec.Raw) -> R:
+        """One object that cannot be read fails the rest only if nobody can tell which one it is."""
+        try:
+            try:
+                if self.unreadable and was_cut(raw):
+                    return self.unreadable(raw, TOO_DEEP)
+                return self.decode(raw)
+            except RecursionError:
+                return self.record(msgspec.Raw(cut_deep_values(bytes(raw))))
+            except msgspec.DecodeError as error:
+                if self.unreadable:
+                    return self.unreadable(raw, str(error))
+                raise
+        except msgspec.DecodeError as error:
+            raise ApiError(f"cannot read {self.resource}: one of them is malformed: {error}") from None
