@@ -6,11 +6,13 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from msgspec.structs import replace
+from sqlalchemy import inspect
 
 from kueue_gc.core.errors import OperationError
 from kueue_gc.history.lives.ledger import Present
 from kueue_gc.history.lives.life import Amount, Shrink
 from kueue_gc.history.store.database import Database
+from kueue_gc.history.store.migrations import upgrade
 from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, metadata
 from tests.history.stores import GIB, at, fill, gpus, ledger, life, ran, sql
 
@@ -93,10 +95,28 @@ def test_clusters_that_start_together_make_one_store(postgres):
     assert sql(url, "SELECT count(*) FROM workloads") == [(3,)]
 
 
-def test_the_migrations_make_the_tables_that_the_code_expects(url):
+def described(connection):
+    found = inspect(connection)
+    tables = {
+        name: [
+            repr(describe(name))
+            for describe in (found.get_columns, found.get_pk_constraint, found.get_foreign_keys, found.get_indexes)
+        ]
+        for name in found.get_table_names()
+    }
+    return tables, {name: found.get_view_definition(name) for name in found.get_view_names()}
+
+
+def test_the_migrations_make_the_tables_that_the_code_expects_and_that_a_new_store_gets(url):
     database = Database(lambda: url, writer=True)
-    with database.transaction() as connection:
+    with database.transaction(writing=True) as connection:
+        new = described(connection)
+        connection.exec_driver_sql("DROP VIEW allocations")
+        connection.exec_driver_sql(f"DROP TABLE {FORMAT_TABLE}")
+        metadata.drop_all(connection)
+        upgrade(connection)
         context = MigrationContext.configure(connection, opts={"version_table": FORMAT_TABLE})
         assert compare_metadata(context, metadata) == []
         assert context.get_current_revision() == str(FORMAT)
+        assert described(connection) == new
     database.close()

@@ -9,7 +9,7 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from kueue_gc.config.history import is_postgresql
 from kueue_gc.history.store.backend import Backend, NoStoreYet, StoreError
-from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE
+from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, create
 
 ANSWER_WITHIN = 20.0  # seconds, for each of the recorder's transactions
 
@@ -89,11 +89,14 @@ class Database:
         return connection
 
     def _migrate(self, connection: Connection) -> None:
-        from kueue_gc.history.store.migrations import upgrade
-
         with self.backend.transaction(connection, True, None):
             self.backend.lock_for_migration(connection)
-            if self._format(connection) != FORMAT:  # another writer may have come first
+            found = self._format(connection)  # again, as another writer may have come first
+            if found is None:
+                create(connection)
+            elif found != FORMAT:
+                from kueue_gc.history.store.migrations import upgrade
+
                 upgrade(connection)
 
     def _format(self, connection: Connection) -> int | None:

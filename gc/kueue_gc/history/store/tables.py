@@ -1,12 +1,26 @@
-"""The tables of the current format. They are made and changed only by `migrations`; docs/history.md describes them.
+"""The tables of the current format. An older store reaches them by `migrations`; docs/history.md describes them.
 
 Times are seconds since the epoch, so that the same arithmetic works on both databases.
 """
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Connection,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+)
 from sqlalchemy.types import UserDefinedType
+
+from kueue_gc.history.store.views import create_allocations_1
 
 FORMAT = 1
 FORMAT_TABLE = "kueue_gc_format"
@@ -105,3 +119,14 @@ deleting = Table(
     Column("cluster", Text, primary_key=True),
     Column("reasons", JSON_TEXT, nullable=False),  # by UID, for the Workloads that the sweep under way may delete
 )
+
+
+def create(connection: Connection) -> None:
+    """A new store, just as the migrations would make it. Alembic would stay in the daemon's memory, at 12 MB."""
+    metadata.create_all(connection)
+    connection.exec_driver_sql(create_allocations_1(connection.dialect.name))
+    connection.exec_driver_sql(
+        f"CREATE TABLE {FORMAT_TABLE} (version_num VARCHAR(32) NOT NULL, "
+        f"CONSTRAINT {FORMAT_TABLE}_pkc PRIMARY KEY (version_num))"
+    )
+    connection.exec_driver_sql(f"INSERT INTO {FORMAT_TABLE} VALUES ('{FORMAT}')")
