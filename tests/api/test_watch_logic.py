@@ -79,8 +79,9 @@ class Server(Listener):
     def _object(self, uid):
         return {"metadata": {"uid": uid, "resourceVersion": str(self.version)}}
 
-    def saw(self, query, raw):
-        self.heard.append(f"saw {decode(raw).uid}")
+    def saw(self, query, raw, uid):
+        assert decode(raw).uid == uid
+        self.heard.append(f"saw {uid}")
 
     def deleted(self, query, raw):
         self.heard.append(f"deleted {decode(raw).uid}")

@@ -17,8 +17,8 @@ class Listener:
     def list_began(self, query: Query[Any]) -> None:
         """It may never end, and then another begins."""
 
-    def saw(self, query: Query[Any], raw: msgspec.Raw) -> None:
-        """An object that was listed, added or changed."""
+    def saw(self, query: Query[Any], raw: msgspec.Raw, uid: str = "") -> None:
+        """An object that was listed, added or changed. `uid` is the string that the watch keeps, and can be shared."""
 
     def list_ended(self, query: Query[Any]) -> None:
         """What was not seen since `list_began` does not exist."""
@@ -42,8 +42,8 @@ class Relay(Listener):
     def list_began(self, query: Query[Any]) -> None:
         self.target.list_began(query)
 
-    def saw(self, query: Query[Any], raw: msgspec.Raw) -> None:
-        self.target.saw(query, raw)
+    def saw(self, query: Query[Any], raw: msgspec.Raw, uid: str = "") -> None:
+        self.target.saw(query, raw, uid)
 
     def list_ended(self, query: Query[Any]) -> None:
         self.target.list_ended(query)

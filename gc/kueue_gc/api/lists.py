@@ -78,8 +78,9 @@ class Lists:
                 limit = max(1, limit // 10)
                 continue
             items, metadata = page.items or [], page.metadata
-            records.update((record.uid, record) for record in map(query.record, items))
-            tell(partial(_show_page, query, items))
+            decoded = [query.record(raw) for raw in items]
+            records.update((record.uid, record) for record in decoded)
+            tell(partial(_show_page, query, items, decoded))
             left = metadata.remaining_item_count if metadata.more else 0
             self.on_page(query.resource, len(records), None if left is None else len(records) + left)
             if not metadata.more:
@@ -96,9 +97,9 @@ class Lists:
         return self.client.without_retries().read(request, _Page).metadata.resource_version
 
 
-def _show_page(query: Query[R], items: list[msgspec.Raw], listener: Listener) -> None:
-    for raw in items:
-        listener.saw(query, raw)
+def _show_page(query: Query[R], items: list[msgspec.Raw], records: list[R], listener: Listener) -> None:
+    for raw, record in zip(items, records, strict=True):
+        listener.saw(query, raw, record.uid)
 
 
 def get_record(client: Client, query: Query[R], name: str) -> R | None:

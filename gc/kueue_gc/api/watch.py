@@ -245,7 +245,7 @@ class WatchCache(Generic[R]):
             if self._shared and event.type != "BOOKMARK":
                 self._records, self._shared = dict(self._records), False
             if record is not None:
-                listener.saw(self.query, event.raw)
+                listener.saw(self.query, event.raw, record.uid)
                 self._on_change(self._records.get(record.uid), record)
                 self._records[record.uid] = record
             elif event.type == "DELETED":

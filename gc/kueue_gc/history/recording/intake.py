@@ -92,8 +92,8 @@ class Intake(Listener):
         if is_ours and (_is_of_workloads(query) or isinstance(query.decode, OwnerDecoder)):
             self._feeds[query] = Feed(query, self._now())
 
-    def saw(self, query: Query[Any], raw: msgspec.Raw) -> None:
-        self._hear(query, raw, deleted=False)
+    def saw(self, query: Query[Any], raw: msgspec.Raw, uid: str = "") -> None:
+        self._hear(query, raw, deleted=False, uid=uid)
 
     def deleted(self, query: Query[Any], raw: msgspec.Raw) -> None:
         self._hear(query, raw, deleted=True)
@@ -119,15 +119,18 @@ class Intake(Listener):
             feed.healthy_since = None
             self.broke.set()
 
-    def _hear(self, query: Query[Any], raw: msgspec.Raw, deleted: bool) -> None:
+    def _hear(self, query: Query[Any], raw: msgspec.Raw, deleted: bool, uid: str = "") -> None:
         if query.resource == NAMESPACES and not isinstance(query.decode, OwnerDecoder):
             self._namespaces.hear(raw, deleted)
         elif feed := self._feeds.get(query):
             if feed.listing:
                 self._backlog.wait_for_room()
-            (self._hear_workload if _is_of_workloads(query) else self._hear_owner)(feed, raw, deleted)
+            if _is_of_workloads(query):
+                self._hear_workload(feed, raw, deleted, uid)
+            else:
+                self._hear_owner(feed, raw, deleted)
 
-    def _hear_workload(self, feed: Feed, raw: msgspec.Raw, deleted: bool) -> None:
+    def _hear_workload(self, feed: Feed, raw: msgspec.Raw, deleted: bool, uid: str) -> None:
         try:
             version = self._decode(raw)
         except _UNREADABLE as error:
@@ -138,6 +141,8 @@ class Intake(Listener):
             return
         if not self._covers(version.namespace):
             return
+        if uid == version.uid:  # one string for the watch and for history, not two
+            version = msgspec.structs.replace(version, uid=uid)
         if feed.listing:
             feed.listed.add(version.uid)
             self.put(WorkloadSeen(version, feed.began_at, listed=True))
