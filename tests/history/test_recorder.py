@@ -357,8 +357,9 @@ def test_a_preemptor_is_named(start):
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["old one first", "new one first"])
-def test_slices_that_overlap_are_counted_once(start, order):
-    old = Simulated("old", pods=2).admit().finish(30, "WorkloadSliceReplaced")
+@pytest.mark.parametrize("end", [(30, "WorkloadSliceReplaced"), (20, "OutOfSync")], ids=["today", "Kueue 0.17"])
+def test_slices_that_overlap_are_counted_once(start, order, end):
+    old = Simulated("old", pods=2).admit().finish(*end)
     new = Simulated("new", annotations={f"{KUEUE}/workload-slice-replacement-for": "ml/old"}).admit(20).finish(40)
     process = start(now=START + 100)
     process.lists(complete=False)

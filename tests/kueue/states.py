@@ -279,15 +279,16 @@ def _start_stateful_set(kueue, namespace):
     return stateful_set, _run_pods(kueue, kueue.wait_pods(stateful_set), "Running")
 
 
-@state(set() if KUEUE_MINOR > 14 else None)
+@state(set())
 def stateful_set_at_zero(kueue, namespace):
     stateful_set, workload = _start_stateful_set(kueue, namespace)
     kueue.api.patch(*ref(stateful_set), {"spec": {"replicas": 0}})
     wait_no_pods(kueue, stateful_set)
-    if KUEUE_MINOR <= 14:  # only the pods own it now, so Kubernetes removes it with them
-        wait_for(lambda: not kueue.api.find("Workload", namespace, workload), "the Workload to go")
-        return {}
     return {workload: "active"}
+
+
+if KUEUE_MINOR <= 14:  # it races with Kubernetes there, and the Workload either goes with its pods or is left ownerless
+    del STATES["stateful-set-at-zero"]
 
 
 @state({POD_REPLACED, QUOTA_MOVED})

@@ -66,7 +66,7 @@ def doomed(matrix, row):
 
 @pytest.mark.parametrize("state", STATES)
 def test_one_sweep_gives_each_workload_its_verdict(matrix, state):
-    assert matrix.once.get(matrix.namespace["once", state], {}) == {
+    assert matrix.once[matrix.namespace["once", state]] == {
         name: (reason, "deleted" if reason in DELETES else None)
         for name, reason in matrix.expected["once", state].items()
     }

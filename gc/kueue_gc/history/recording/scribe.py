@@ -111,7 +111,7 @@ class Scribe:
                     lives.setdefault(life.uid, life)
         for life in list(lives.values()) if self._replaced_at else ():
             at = self._replaced_at.get((life.namespace, life.name))
-            if at is not None and life.created_at <= at and (life.ended_at is None or at < life.ended_at):
+            if at is not None and life.created_at <= at and (life.ended_at is None or at <= life.ended_at):
                 lives[life.uid] = fold.replaced(life, at)
 
     def _completed(self, life: Life, lives: dict[str, Life]) -> Life:
