@@ -13,7 +13,7 @@ test: $(READY)  ## Run every test; ARGS goes to pytest
 	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 test-fast: $(READY)  ## Only the tests that need no cluster
-	$(BIN)/python -m pytest --fast -q -rfE $(ARGS)
+	$(BIN)/python -m pytest --fast --numprocesses 2 --dist loadfile -q -rfE $(ARGS)
 
 test-lowest: $(READY)  ## test-fast with the oldest dependencies that pyproject.toml allows
 	$(BIN)/python -m tests.tools.environments lowest $(ARGS)
