@@ -1,0 +1,1 @@
+"""Each module here lists the guards of one area, as GUARDS."""

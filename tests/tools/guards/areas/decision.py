@@ -1,0 +1,104 @@
+"""These guards decide which Workloads are due."""
+
+from tests.tools.guards.guard import Guard
+
+_GATE = "tests/cluster/test_gate.py"
+_DECISION = "tests/core/test_decision.py"
+_HOLDS = "tests/core/test_holds.py"
+_OWNERS = "tests/core/test_owner_rules.py"
+_RETENTION = "tests/core/test_retention.py"
+
+GUARDS = (
+    Guard(
+        "owner-check",
+        "core/decision.py",
+        "if facts.owner_in(State.RUNNING):",
+        "if False:",
+        _GATE,
+        "whose_job_still_runs",
+    ),
+    Guard("spark-resubmits", "core/owner_rules.py", '("FAILED",)', '("FAILED", "SUBMISSION_FAILED")', _OWNERS, "Spark"),
+    Guard("mpi-launcher-runs", "core/owner_rules.py", 'FieldIsSet("status.completionTime"), ', "", _OWNERS, "MPI"),
+    Guard("trainjob-waits", "core/owner_rules.py", '"TrainingRuntimeNotSupported"', '"-"', _OWNERS, "TrainJob"),
+    Guard("generated-name", "cluster/decode_workload.py", "(.+)-[0-9a-f]{5}", "(.+)", _DECISION, "prebuilt"),
+    Guard(
+        "keep-outlasts-the-policy",
+        "core/annotations.py",
+        "max(self.ttl, within_policy,",
+        "max(self.ttl, self.ttl,",
+        _RETENTION,
+        "first_that_is_set",
+    ),
+    Guard(
+        "keep-stays-counted",
+        "core/facts.py",
+        "override.leaves_the_counts(by_policy)",
+        "override.ttl",
+        _RETENTION,
+        "asking_for_longer",
+    ),
+    Guard(
+        "keep-beats-the-limit",
+        "core/decision.py",
+        "if asked_until <= now:",
+        "if True:",
+        _RETENTION,
+        "asking_for_longer",
+    ),
+    Guard("churn-is-quiet", "core/evidence.py", " if each.type not in _CHURNING_CONDITIONS", "", _DECISION, "cycling"),
+    Guard(
+        "one-eviction-is-no-churn",
+        "core/evidence.py",
+        "evictions >= _REPEATED_EVICTIONS",
+        "True",
+        _DECISION,
+        "evicted",
+    ),
+    Guard(
+        "undated-orphan", "core/facts.py", "if orphan and not quiet_since(workload):", "if False:", _DECISION, "trimmed"
+    ),
+    Guard(
+        "cycling-with-pods",
+        "core/evidence.py",
+        "workload.active and _keeps_cycling(workload)",
+        "False",
+        _DECISION,
+        "cycling",
+    ),
+    Guard(
+        "unreadable-owner",
+        "cluster/decode_owner.py",
+        "State.UNKNOWN, pod=pod, unreadable=why",
+        "State.GONE, pod=pod",
+        "tests/cluster/test_unreadable_owner.py",
+        "neither_gone",
+    ),
+    Guard(
+        "hold-lost-queue", "core/holds.py", "bool(hold.match.cluster_queues) and", "False and", _HOLDS, "certain_not"
+    ),
+    Guard("hold", "core/decision.py", "if facts.hold:", "if False:", _HOLDS, "beats"),
+    Guard(
+        "hold-unread-namespace",
+        "core/holds.py",
+        "selects_namespace is False",
+        "not selects_namespace",
+        _HOLDS,
+        "certain_not",
+    ),
+    Guard(
+        "hold-lost-owner",
+        "core/holds.py",
+        "elif _has_lost_an_owner(workload, owners)",
+        "elif False",
+        _HOLDS,
+        "certain_not",
+    ),
+    Guard(
+        "unread-namespace-labels",
+        "core/facts.py",
+        "if in_scope is None or (retention is None and not orphan):",
+        "if False:",
+        _HOLDS,
+        "cannot_tell",
+    ),
+)

@@ -1,0 +1,38 @@
+"""These guards keep a Workload until history has its record."""
+
+from tests.tools.guards.guard import Guard
+
+GUARDS = (
+    Guard(
+        "no-record-no-delete",
+        "sweep/brakes/history.py",
+        " and version == workload.resource_version",
+        "",
+        "tests/history/test_recorder.py",
+        "the_gate_refuses",
+    ),
+    Guard(
+        "history-stale-writer",
+        "history/recording/scribe.py",
+        "self._ledger.save(lives, loaded)",
+        "self._ledger.save(lives)",
+        "tests/history/test_recorder.py",
+        "a_writer_that_was_held_up",
+    ),
+    Guard(
+        "history-brake-in-once",
+        "app/once.py",
+        "[recording.brake, *brakes]",
+        "brakes",
+        "tests/history/test_recording_commands.py",
+        "once_deletes_nothing_without_its_store",
+    ),
+    Guard(
+        "history-brake-in-daemon",
+        "daemon/recording.py",
+        "return [HistoryBrake(self._recorder)]",
+        "return []",
+        "tests/history/test_recording_commands.py",
+        "daemon_deletes_nothing_without_its_store",
+    ),
+)
