@@ -26,7 +26,7 @@ class OnceRecording:
         ledger, policy, hooks = open_ledger(settings), to_policy(settings, namespaces), RecorderHooks(is_leader)
         self._recorder = Recorder(lambda: ledger, settings, policy, cluster.client, hooks, watching=False)
         assert isinstance(cluster.source, Lists)
-        self.cluster = replace(cluster, source=replace(cluster.source, listener=self._recorder.intake))
+        self.cluster = replace(cluster, source=replace(cluster.source, listener=self._recorder.handler))
         self.brake = HistoryBrake(lambda: self._recorder)
 
     def __enter__(self) -> None:

@@ -14,15 +14,15 @@ from kueue_gc.daemon.metrics import Metrics
 from kueue_gc.sweep.brakes.brake import Brake
 
 if TYPE_CHECKING:
-    from kueue_gc.history.recording.keeper import WatchKeeper
     from kueue_gc.history.recording.recorder import Recorder
+    from kueue_gc.history.recording.resyncer import Resyncer
 
 _LAST_COMMIT = 3.0  # seconds
 
 
 class _Running(NamedTuple):
     recorder: "Recorder"
-    keeper: "WatchKeeper"
+    resyncer: "Resyncer"
 
 
 def check_history(settings: Settings) -> None:
@@ -77,22 +77,22 @@ class Recording:
         running, self._running = self._running, None
         self._connection.listener.target = Listener()
         if running:
-            running.keeper.close()
+            running.resyncer.close()
             running.recorder.close(patience)
         if leading and self._settings.history.enabled and not self._closed:
             self._start()
 
     def _start(self) -> None:
-        from kueue_gc.history.recording.keeper import WatchKeeper
         from kueue_gc.history.recording.recorder import Recorder, RecorderHooks
+        from kueue_gc.history.recording.resyncer import Resyncer
         from kueue_gc.history.store.writer import open_ledger
 
         settings, connection, metrics = self._settings, self._connection, self._metrics
         hooks = RecorderHooks(self._is_leader, metrics.history_records.inc, metrics.history_errors.inc)
         recorder = Recorder(lambda: open_ledger(settings), settings, self._policy, connection.client, hooks, True)
         cluster = replace(connection.for_audits, gone_pods=set())
-        keeper = WatchKeeper(recorder, lambda: gather(cluster, self._policy)[0], connection.list_again)
-        self._running = _Running(recorder, keeper)
-        connection.listener.target = recorder.intake
+        resyncer = Resyncer(recorder, lambda: gather(cluster, self._policy)[0], connection.list_again)
+        self._running = _Running(recorder, resyncer)
+        connection.listener.target = recorder.handler
         recorder.start()
-        keeper.start()
+        resyncer.start()

@@ -1,1 +1,1 @@
-"""Follows a cluster, and writes the lives of its Workloads to a store. recorder.py explains how."""
+"""This package follows a cluster and writes the lives of its Workloads to a store. Start at recorder.py."""

@@ -1,7 +1,10 @@
-"""What the recorder needs of Namespaces: the labels to record, and whether the scope's selector takes them in."""
+"""The recorder needs two things of a Namespace: the labels to record, and whether the scope's selector takes it in.
+
+The Namespace watch and the recorder's thread both use the cache without a lock. That relies on the GIL, which makes
+each single operation on a dict atomic.
+"""
 
 import math
-import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,8 +18,9 @@ from kueue_gc.api.lists import get_record
 from kueue_gc.cluster.queries import NAMESPACE_QUERY
 from kueue_gc.core.policy import Scope
 from kueue_gc.core.records import Namespace
+from kueue_gc.history.recording.resync_request import Resync, ResyncRequest
 
-_MAX_AGE = 30.0  # of what was asked for by name. What a watch brought stays until the watch says otherwise.
+_MAX_AGE = 30.0  # A Namespace that was read by name is trusted for this many seconds. A watched one never expires.
 _MOST_REMEMBERED = 20_000
 
 
@@ -25,20 +29,20 @@ class NamespaceFacts(NamedTuple):
     selected: bool
 
 
-_NOT_KNOWN = NamespaceFacts({}, selected=True)  # in doubt it is recorded
+_NOT_KNOWN = NamespaceFacts({}, selected=True)  # In doubt, a Workload is recorded.
 
 
 class NamespaceLabels:
-    """It overhears the sweep's watch where there is one, and asks by name for the rest."""
+    """This cache is filled by the sweep's watch of Namespaces where there is one, and otherwise reads them by name."""
 
-    def __init__(self, client: Client, scope: Scope, label_keys: frozenset[str]) -> None:
+    def __init__(self, client: Client, scope: Scope, label_keys: frozenset[str], resync: ResyncRequest) -> None:
         self._client, self._scope, self._label_keys = client.without_retries(), scope, label_keys
         self._needed = bool(label_keys or scope.namespace_selector.terms)
-        self._known: dict[str, tuple[NamespaceFacts, float]] = {}  # and until when
+        self._known: dict[str, tuple[NamespaceFacts, float]] = {}  # Each entry has the time at which it expires.
         self._server_away_until = -math.inf
-        self.changed = threading.Event()  # in a way that matters to Workloads which are already there
+        self._resync = resync
 
-    def hear(self, raw: msgspec.Raw, deleted: bool) -> None:
+    def handle(self, raw: msgspec.Raw, deleted: bool) -> None:
         if self._needed:
             with suppress(ClusterError):
                 namespace = NAMESPACE_QUERY.record(raw)
@@ -70,5 +74,5 @@ class NamespaceLabels:
 
     def _remember(self, name: str, facts: NamespaceFacts, good_until: float) -> None:
         before, self._known[name] = self._known.get(name), (facts, good_until)
-        if before and before[0] != facts:
-            self.changed.set()
+        if before and before[0] != facts:  # Existing Workloads are affected, and no watch brings those again.
+            self._resync.ask(Resync.LIST_AGAIN)

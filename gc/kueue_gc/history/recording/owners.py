@@ -1,4 +1,7 @@
-"""Which Workloads an owner has, and what it last said. Either can be heard first, and an owner can go first."""
+"""The owner index joins each owner's latest report to the Workloads that it owns.
+
+Owners and Workloads come from different watches, so either can arrive first, and either can be deleted first.
+"""
 
 from collections import deque
 from collections.abc import Set
@@ -7,26 +10,27 @@ from kueue_gc.core.records import POD
 from kueue_gc.history.lives.fold import with_owner, with_pod_group
 from kueue_gc.history.lives.life import Life, LifeOutcome
 from kueue_gc.history.lives.version import OwnerReport, WorkloadVersion
-from kueue_gc.history.recording.news import Feed, OwnerSeen
+from kueue_gc.history.recording.events import Feed, OwnerSeen
 
-_LINGERING = 5_000  # deletes for which a late word from the other watch can still be matched
+_LINGERING = 5_000  # This many deleted objects stay in the index, to match a late event from the other watch.
 _DONE = (LifeOutcome.SUCCEEDED, LifeOutcome.FAILED)
 
 
 class OwnerIndex:
-    """Hearing the same again changes nothing, since a batch that the store refused is heard again.
+    """Handling an event twice changes nothing, which matters because a batch that the store refused is handled again.
 
-    Most owners are done and have one Workload, and this is all that history holds of them in memory. So an owner is
-    known by the hash of its UID, a lone Workload is not put in a tuple, and a last word is dropped once it is recorded.
+    This index is all that history holds in memory for each Workload, so it is kept small. An owner is known by the hash
+    of its UID, a lone Workload is not put in a tuple, and a finished owner's report is dropped once it is recorded.
     """
 
     def __init__(self) -> None:
-        self._workloads: dict[int, str | tuple[str, ...]] = {}
+        self._workloads: dict[int, str | tuple[str, ...]] = {}  # It maps an owner to the UIDs of its Workloads.
         self._reports: dict[int, OwnerSeen] = {}
-        self._groups: dict[str, tuple[int, ...]] = {}  # the pods of each pod group, by its Workload's UID
-        self._deleted: deque[tuple[int, str | None]] = deque()  # an owner, or one of its Workloads
-        self._last_words: set[int] = set()  # in the batch that is being written
-        self.untold: dict[str, int] = {}  # Workloads that may not know what their owner said, each with that owner
+        self._groups: dict[str, tuple[int, ...]] = {}  # It maps the UID of a pod group's Workload to its pods.
+        # Each entry is an owner with its deleted Workload, or with None if the owner itself was deleted.
+        self._deleted: deque[tuple[int, str | None]] = deque()
+        self._final_reports: set[int] = set()  # These owners' reports are dropped once the batch is committed.
+        self.pending: dict[str, int] = {}  # It maps each Workload whose record may lack a report to that owner.
 
     def link(self, version: WorkloadVersion, deleted: bool) -> None:
         if not version.owners:
@@ -39,39 +43,41 @@ class OwnerIndex:
                 self._workloads[owner] = (*known, version.uid) if known else version.uid
             if deleted:
                 self._deleted.append((owner, version.uid))
-        self.untold[version.uid] = owners[0]
+        self.pending[version.uid] = owners[0]
 
-    def hear(self, news: OwnerSeen) -> None:
-        owner = hash(news.uid)
-        if self._report(owner) != news.report:
-            self.untold |= dict.fromkeys(self._workloads_of(owner), owner)
-        self._reports[owner] = news
-        if news.deleted:
+    def handle(self, event: OwnerSeen) -> None:
+        owner = hash(event.uid)
+        if self._report(owner) != event.report:
+            self.pending |= dict.fromkeys(self._workloads_of(owner), owner)
+        self._reports[owner] = event
+        if event.deleted:
             self._deleted.append((owner, None))
 
-    def tell(self, life: Life) -> Life:
-        if life.uid not in self.untold:
+    def apply(self, life: Life) -> Life:
+        """Returns the record with its owner's report folded in, if one is pending."""
+        if life.uid not in self.pending:
             return life
         if life.uid in self._groups:
             return with_pod_group(life, [self._report(pod) for pod in self._groups[life.uid]])
-        owner = self.untold[life.uid]
+        owner = self.pending[life.uid]
         if (report := self._report(owner)) is None:
             return life
         if report.outcome in _DONE and life.fold.finished_at is not None and self._workloads.get(owner) == life.uid:
-            self._last_words.add(owner)
+            self._final_reports.add(owner)
         return with_owner(life, report)
 
     def committed(self) -> None:
-        for owner in self._last_words:
+        """Drops what is no longer needed, now that the batch is in the store."""
+        for owner in self._final_reports:
             self._forget(owner, None)
-        self.untold, self._last_words = {}, set()
+        self.pending, self._final_reports = {}, set()
         while len(self._deleted) > _LINGERING:
             self._forget(*self._deleted.popleft())
 
     def forget_unlisted(self, feed: Feed) -> None:
-        """The owners that a new list lacks."""
-        for owner, news in list(self._reports.items()):
-            if news.feed is not feed and news.feed.query == feed.query:
+        """Drops the reports of the owners that this feed's complete list lacks."""
+        for owner, event in list(self._reports.items()):
+            if event.feed is not feed and event.feed.query == feed.query:
                 self._forget(owner, None)
 
     def forget_workloads(self, uids: Set[str]) -> None:
@@ -84,10 +90,10 @@ class OwnerIndex:
         return (known,) if isinstance(known, str) else known
 
     def _report(self, owner: int) -> OwnerReport | None:
-        return news.report if (news := self._reports.get(owner)) else None
+        return event.report if (event := self._reports.get(owner)) else None
 
     def _forget(self, owner: int, workload: str | None) -> None:
-        """That Workload of the owner's, or else what the owner said."""
+        """Drops the link from the owner to that Workload. Given no Workload, it drops the owner's report."""
         if workload is None:
             self._reports.pop(owner, None)
             return

@@ -1,13 +1,22 @@
-"""Keeps the store in step with the cluster, for one process while it leads.
+"""The recorder keeps the store in step with the cluster, for one process while it leads.
 
-The recorder has no watch of its own. It overhears the sweep's lists and watches, on their threads, and puts what they
-bring in a bounded backlog. A thread of its own takes that in batches, folds each into the records that it touches, and
-commits them. A batch that the store refuses stays in the backlog and is tried again, so a short outage loses nothing.
-If the backlog fills up, the rest is dropped, and a new list makes up for it once the store is back. Then Kueue's own
-sums stand in for what was missed, and the figures say that they are estimates. Only time in which the watch was
-healthy and nothing was dropped is noted as recorded.
+A change goes from the cluster to the store in four steps:
+
+1. A list or a watch, which the sweep and the audit share, calls the EventHandler on its own thread (handler.py).
+2. The handler decodes the object into an Event, and puts that in the bounded Backlog (events.py, backlog.py).
+3. Twice a second, the recorder's thread gives the oldest events to the BatchWriter. That loads the records which they
+   touch, applies the pure functions of `history/lives`, and saves the result in one transaction (batch_writer.py).
+4. Only then are those events dropped from the backlog. The recorder also saves the period in which the watch was
+   healthy and no event was lost, so that readers can tell which time was recorded.
+
+A batch that the store refuses stays in the backlog and is tried again, so a short outage loses nothing. If the backlog
+fills up, later events are dropped, and the Resyncer lists again once the store is back (resyncer.py). Kueue's own sums
+then stand in for what was missed, and the figures are marked as estimates.
 
 A delete relies on none of that. Before one, the record is read back from the store, and must have the very version.
+
+One lock guards the store and the batch writer. Other threads read `failure`, `failures` and `lag` without it, which
+relies on the GIL making each read of an attribute atomic.
 """
 
 import math
@@ -24,17 +33,20 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.core.policy import Policy
 from kueue_gc.history.lives.ledger import Ledger
-from kueue_gc.history.recording.intake import Intake
+from kueue_gc.history.recording.backlog import Backlog
+from kueue_gc.history.recording.batch_writer import BATCH, BatchWriter
+from kueue_gc.history.recording.events import DeleteAccepted
+from kueue_gc.history.recording.handler import EventHandler
 from kueue_gc.history.recording.namespaces import NamespaceLabels
-from kueue_gc.history.recording.news import Backlog, DeleteAccepted
-from kueue_gc.history.recording.scribe import BATCH, Scribe
+from kueue_gc.history.recording.resync_request import Resync, ResyncRequest
 
 log = structlog.get_logger()
 
+# All of these are in seconds.
 _TICK = 0.05
-_COMMIT_EVERY = 0.5  # seconds
+_COMMIT_EVERY = 0.5
 _RETRY_EVERY = 1.0
-_NOTE_EVERY = 2.0
+_SAVE_PERIOD_EVERY = 2.0
 _PRUNE_EVERY = 60.0
 
 
@@ -56,106 +68,112 @@ class Recorder:
         watching: bool,
         backlog: Backlog | None = None,
     ) -> None:
-        """Without `watching`, it hears only lists, each of which shows a single moment."""
+        """`watching` is false for `run --once`, which has only lists, and so records a moment and not a period."""
         self._open_ledger, self._hooks, self._watching = open_ledger, hooks, watching
         self._keep, self._scope, self.now = settings.history.keep, policy.scope, client.clock.now
         self._backlog = Backlog() if backlog is None else backlog
         label_keys = frozenset(settings.history.labels)
-        self.namespaces = NamespaceLabels(client, policy.scope, label_keys)
-        self.intake = Intake(policy, label_keys, self._backlog, self.namespaces, self.now)
-        self.failure: str | None = None  # of the latest use of the store
-        self.failures = 0  # after one, the store may be another, so what was read from it before no longer counts
-        self.wants_list = threading.Event()
-        self._store: tuple[Ledger, Scribe] | None = None
+        self.resync = ResyncRequest()
+        self._namespaces = NamespaceLabels(client, policy.scope, label_keys, self.resync)
+        self.handler = EventHandler(policy, label_keys, self._backlog, self._namespaces, self.resync, self.now)
+        self.failure: str | None = None  # It says why the latest use of the store failed, if it did.
+        self.failures = 0  # A store that failed may come back from a backup, so earlier reads no longer count.
+        self._store: tuple[Ledger, BatchWriter] | None = None
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
-        self._noted: tuple[float, float] | None = None
+        self._saved_period: tuple[float, float] | None = None
         self._prune_at = self._in_step_at = time.monotonic()
 
     def start(self) -> None:
         self._thread.start()
 
     def close(self, timeout: float) -> None:
-        """Commits what it can in that time."""
+        """Stops the recorder, and waits at most `timeout` seconds for its last commit."""
         self._closing.set()
         self._backlog.stall()
         self._thread.join(timeout)
 
     @property
     def lag(self) -> float:
-        """The age of the oldest change that may be missing from the store, in seconds."""
-        behind = self.intake.healthy_since is None or self.failure
+        """The oldest change that may be missing from the store is this many seconds old."""
+        behind = self.handler.healthy_since is None or self.failure
         return time.monotonic() - self._in_step_at if behind else self._backlog.age
 
     def commit(self, end_deleting: bool = False) -> None:
-        """Writes the backlog, and then perhaps clears the note of what was to be deleted. See `failure` afterwards."""
-        with suppress(OperationError), self._using_store() as (ledger, scribe):
-            if self.failure and self._noted and (ledger.recorded_until() or 0) < self._noted[1]:
-                self._noted = None  # it came back empty, or from a backup
-                self.intake.lose_track()
-            # Asked first, so that it claims no more than what is then written.
+        """Saves the backlog and the recorded period. It raises nothing, so check `failure` afterwards.
+
+        With `end_deleting`, it also clears the store's list of the Workloads that were about to be deleted.
+        """
+        with suppress(OperationError), self._using_store() as (ledger, writer):
+            if self.failure and self._saved_period and (ledger.recorded_until() or 0) < self._saved_period[1]:
+                self._saved_period = None  # The store came back empty, or from a backup.
+                self.handler.start_over()
+            # The period is taken before the backlog is written, so that it covers no event that is still waiting.
             period, started = self._period(), time.monotonic()
-            if not self._write_backlog(scribe):
+            if not self._write_backlog(writer):
                 return
-            if period and self._is_worth_noting(period):
+            if period and self._is_worth_saving(period):
                 ledger.note_recording(*period)
-                self._noted = period
-            if end_deleting and self.intake.listed_at is not None:  # a list may still need the last note
+                self._saved_period = period
+            if end_deleting and self.handler.listed_at is not None:  # Otherwise the first list still needs it.
                 ledger.note_deleting({})
             elif self.failure:
-                ledger.prune(-math.inf)  # a write that changes nothing, to see whether it is back
+                ledger.prune(-math.inf)  # This write changes nothing, and shows whether the store is back.
             self._in_step_at = started if period else self._in_step_at
             self._recovered()
 
-    def _write_backlog(self, scribe: Scribe) -> bool:
-        """False if the Lease was lost meanwhile."""
+    def _write_backlog(self, writer: BatchWriter) -> bool:
+        """Saves the events that are waiting now. Returns False if the Lease was lost meanwhile."""
         left = len(self._backlog)
         while left > 0 and self._hooks.is_leader():
             batch = self._backlog.oldest(BATCH)
-            self._hooks.on_written(scribe.write(batch))
+            self._hooks.on_written(writer.write(batch))
             self._backlog.drop_oldest(len(batch))
             left -= len(batch)
         return self._hooks.is_leader()
 
     def before_deleting(self, reasons: Mapping[str, str]) -> Mapping[str, tuple[str, bool]]:
-        """Notes that these are about to go, and why. Gives what `Ledger.versions` does, or nothing if that fails."""
+        """Saves that these Workloads are about to be deleted. Returns their stored versions, or none on a failure."""
         with suppress(OperationError), self._using_store() as (ledger, _):
             waiting = self._backlog.oldest(len(self._backlog))
-            done = {news.uid: news.reason for news in waiting if isinstance(news, DeleteAccepted)}
+            done = {event.uid: event.reason for event in waiting if isinstance(event, DeleteAccepted)}
             ledger.note_deleting({**done, **reasons})
             return ledger.versions(reasons)
         return {}
 
     def prune(self) -> bool:
-        """One step. True if there may be more."""
-        if self._keep < math.inf and self.intake.listed_at is not None:  # a list reopens what only seemed gone
-            with suppress(OperationError), self._using_store() as (ledger, scribe):
-                return self._write_backlog(scribe) and ledger.prune(self.now() - self._keep) > 0
+        """Drops a few records that are older than `history.keep`. Returns True if there may be more."""
+        # It waits for a list, which reopens the record of a Workload that only seemed to be gone.
+        if self._keep < math.inf and self.handler.listed_at is not None:
+            with suppress(OperationError), self._using_store() as (ledger, writer):
+                return self._write_backlog(writer) and ledger.prune(self.now() - self._keep) > 0
         return False
 
     def _period(self) -> tuple[float, float] | None:
+        """Returns the start and the end of the current period in which nothing was missed, if there is one."""
         if self._watching:
-            now, since = self.now(), self.intake.healthy_since
+            now, since = self.now(), self.handler.healthy_since
             return None if since is None else (since, max(since, now))
-        at = self.intake.listed_at
+        at = self.handler.listed_at
         return None if at is None or self._scope.only else (at, at)
 
-    def _is_worth_noting(self, period: tuple[float, float]) -> bool:
-        if self._noted is None or self._noted[0] != period[0] or self.failure:
+    def _is_worth_saving(self, period: tuple[float, float]) -> bool:
+        if self._saved_period is None or self._saved_period[0] != period[0] or self.failure:
             return True
-        return period[1] - self._noted[1] >= _NOTE_EVERY or (self._closing.is_set() and period != self._noted)
+        grew_by = period[1] - self._saved_period[1]
+        return grew_by >= _SAVE_PERIOD_EVERY or (self._closing.is_set() and grew_by != 0)
 
     @contextmanager
-    def _using_store(self) -> Iterator[tuple[Ledger, Scribe]]:
-        """Raises only OperationError, which it has dealt with."""
+    def _using_store(self) -> Iterator[tuple[Ledger, BatchWriter]]:
+        """Holds the lock and opens the store. A failure is logged, kept in `failure`, and raised as OperationError."""
         with self._lock:
             if not self._hooks.is_leader():
                 raise OperationError("only the leader records")
             try:
                 if self._store is None:
                     ledger = self._open_ledger()
-                    self._store = ledger, Scribe(ledger, self._scope, self.namespaces, self._watching)
+                    self._store = ledger, BatchWriter(ledger, self._scope, self._namespaces, self._watching)
                 yield self._store
             except (OperationError, ConfigError) as error:
                 raise self._failed(str(error)) from None
@@ -176,19 +194,24 @@ class Recorder:
         if self.failure:
             log.info("history_available")
             self.failure = None
-            self.wants_list.set()  # it may have come back from a backup, or empty
+            self.resync.ask(Resync.LIST_AGAIN)  # The store may have come back from a backup, or empty.
 
     def _work(self) -> None:
         committed_at = -math.inf
         while not self._closing.wait(_TICK):
-            waited = time.monotonic() - committed_at
-            if waited >= _RETRY_EVERY if self.failure else waited >= _COMMIT_EVERY or len(self._backlog) >= BATCH:
+            if self._commit_is_due(time.monotonic() - committed_at):
                 self.commit()
                 committed_at = time.monotonic()
-            if self._watching and not self.failure and self.intake.healthy_since and time.monotonic() >= self._prune_at:
+            in_step = self._watching and not self.failure and self.handler.healthy_since is not None
+            if in_step and time.monotonic() >= self._prune_at:
                 self._prune_at = time.monotonic() + (0 if self.prune() else _PRUNE_EVERY)
         if not self.failure or self._backlog:
             self.commit()
         with self._lock:
             if self._store:
                 self._store[0].close()
+
+    def _commit_is_due(self, waited: float) -> bool:
+        if self.failure:
+            return waited >= _RETRY_EVERY
+        return waited >= _COMMIT_EVERY or len(self._backlog) >= BATCH

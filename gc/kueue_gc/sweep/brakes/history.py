@@ -7,9 +7,10 @@ from itertools import islice
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Workload
-from kueue_gc.history.recording.news import DeleteAccepted
+from kueue_gc.history.recording.batch_writer import is_older
+from kueue_gc.history.recording.events import DeleteAccepted
 from kueue_gc.history.recording.recorder import Recorder
-from kueue_gc.history.recording.scribe import is_older
+from kueue_gc.history.recording.resync_request import Resync
 from kueue_gc.sweep.brakes.brake import Brake, SupersededError
 from kueue_gc.sweep.brakes.causes import Cause, HeldBack
 from kueue_gc.sweep.outcome import Outcome, RemovalResult
@@ -31,7 +32,7 @@ class HistoryBrake(Brake):
         recorder = self._recorder()
         if recorder and recorder.failure:
             return HeldBack(Cause.HISTORY_UNAVAILABLE, recorder.failure)
-        if recorder and recorder.intake.overflowed.is_set():
+        if recorder and recorder.handler.has_lost_events:
             return HeldBack(Cause.HISTORY_UNAVAILABLE, "history has fallen behind, and is catching up")
         return None
 
@@ -69,13 +70,13 @@ class HistoryBrake(Brake):
         if recorder and self._source == (recorder, recorder.failures) and version == workload.resource_version:
             return None
         if recorder:
-            recorder.wants_list.set()
+            recorder.resync.ask(Resync.LIST_AGAIN)
         return HeldBack(Cause.HISTORY_UNAVAILABLE, f"history does not have this version of {workload.key} yet")
 
     def after_removal(self, verdict: Verdict, result: RemovalResult) -> None:
         uid, gone = verdict.workload.uid, result.outcome is Outcome.DELETED
         if (recorder := self._recorder()) and (gone or result.accepted or result.released or result.in_doubt):
-            recorder.intake.put(DeleteAccepted(uid, verdict.reason.value, recorder.now(), gone))
+            recorder.handler.put(DeleteAccepted(uid, verdict.reason.value, recorder.now(), gone))
         self._read_back.pop(uid, None)
         self._recorded.pop(uid, None)
 

@@ -8,15 +8,15 @@ GUARDS = (
         "sweep/brakes/history.py",
         " and version == workload.resource_version",
         "",
-        "tests/history/test_recorder.py",
+        "tests/history/recording/test_deletes.py",
         "the_gate_refuses",
     ),
     Guard(
         "history-stale-writer",
-        "history/recording/scribe.py",
+        "history/recording/batch_writer.py",
         "self._ledger.save(lives, loaded)",
         "self._ledger.save(lives)",
-        "tests/history/test_recorder.py",
+        "tests/history/recording/test_writers.py",
         "a_writer_that_was_held_up",
     ),
     Guard(

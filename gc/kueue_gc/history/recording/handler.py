@@ -1,7 +1,10 @@
-"""Listens to the lists and watches, turns what they bring into news, and knows whether any was missed."""
+"""The event handler turns what the lists and watches bring into events, and knows whether any were missed.
+
+It runs on the threads of the lists and watches, and takes no lock. That relies on the GIL: each query's Feed is changed
+by one thread at a time, other threads only read single attributes of it, and they copy `_feeds` before they iterate.
+"""
 
 import math
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -20,19 +23,21 @@ from kueue_gc.cluster.inventory import reads_whole_cluster
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import UNRECOGNISED, WORKLOAD, Kind
 from kueue_gc.history.lives.version import WorkloadVersion
+from kueue_gc.history.recording.backlog import Backlog
 from kueue_gc.history.recording.decode import VersionDecoder, decode_owner_report
+from kueue_gc.history.recording.events import Event, Feed, OwnerSeen, OwnersListed, WorkloadSeen, WorkloadsListed
 from kueue_gc.history.recording.namespaces import NamespaceLabels
-from kueue_gc.history.recording.news import Backlog, Feed, News, OwnerSeen, OwnersListed, WorkloadSeen, WorkloadsListed
+from kueue_gc.history.recording.resync_request import Resync, ResyncRequest
 
 log = structlog.get_logger()
 
 _SLOW_LIST = 2.0  # seconds
-_ASK_AGAIN_AFTER = 300.0  # for a kind of owner that could not be watched
+_ASK_AGAIN_AFTER = 300.0  # A kind of owner that could not be watched is left alone for this many seconds.
 _UNREADABLE = (ValueError, msgspec.DecodeError, OverflowError, RecursionError)
 
 
-class Intake(Listener):
-    """It hears a query only from the start of a list. When the backlog is full it forgets them all, until new lists."""
+class EventHandler(Listener):
+    """It ignores a query until a list of it begins, since a watch alone does not show what already exists."""
 
     def __init__(
         self,
@@ -40,9 +45,10 @@ class Intake(Listener):
         label_keys: frozenset[str],
         backlog: Backlog,
         namespaces: NamespaceLabels,
+        resync: ResyncRequest,
         now: Callable[[], float],
     ) -> None:
-        self._backlog, self._namespaces, self._now = backlog, namespaces, now
+        self._backlog, self._namespaces, self._resync, self._now = backlog, namespaces, resync, now
         self._scope = policy.scope
         self._whole_cluster = reads_whole_cluster(policy.scope)
         self._covers = lru_cache(maxsize=4096)(policy.scope.covers)
@@ -52,21 +58,20 @@ class Intake(Listener):
         )
         self._feeds: dict[Query[Any], Feed] = {}
         self._asked_at: dict[tuple[Kind, str], float] = {}
-        self.overflowed = threading.Event()
-        self.broke = threading.Event()
-        self.needs_owners = threading.Event()  # a Workload has an owner of a kind that is not watched
+        self.has_lost_events = False  # It is true from a loss until the Workloads are being listed again.
 
     @property
     def listed_at(self) -> float | None:
-        """When the lists began that together cover the scope, if nothing has been dropped since."""
-        return self._latest(lambda feed: None if feed.listing else feed.began_at)
+        """Complete lists of the whole scope began at this time. It is None without them, or if events were lost."""
+        return self._across_scope(lambda feed: None if feed.listing else feed.began_at)
 
     @property
     def healthy_since(self) -> float | None:
-        """Since when every change of a Workload in scope has been heard."""
-        return self._latest(lambda feed: feed.healthy_since)
+        """Every change of a Workload in scope has been handled since this time. It is None during a break."""
+        return self._across_scope(lambda feed: feed.healthy_since)
 
-    def _latest(self, time_of: Callable[[Feed], float | None]) -> float | None:
+    def _across_scope(self, time_of: Callable[[Feed], float | None]) -> float | None:
+        """Returns the time of the cluster-wide feed, or else the latest time if each namespace's feed has one."""
         times = {
             query.namespace: time
             for query, feed in self._feeds.copy().items()
@@ -77,37 +82,39 @@ class Intake(Listener):
             return times.get("")
         return max(times.values(), default=None)
 
-    def put(self, news: News) -> None:
-        if not self._backlog.put(news):
-            self.lose_track()
+    def put(self, event: Event) -> None:
+        if not self._backlog.put(event):
+            self.start_over()
 
-    def lose_track(self) -> None:
-        """Something that was heard is lost, so nothing counts as recorded until there are new lists."""
-        self._feeds = {}
-        self.overflowed.set()
+    def start_over(self) -> None:
+        """Ignores every watch and asks for new lists, because events were lost. That time counts as not recorded."""
+        self._feeds, self.has_lost_events = {}, True
+        self._resync.ask(Resync.LIST_AGAIN)
 
     def list_began(self, query: Query[Any]) -> None:
         # The audit reads the whole cluster whatever the scope, which would bring everything twice.
         is_ours = self._whole_cluster or query.namespace or not query.resource.namespaced
         if is_ours and (_is_of_workloads(query) or isinstance(query.decode, OwnerDecoder)):
             self._feeds[query] = Feed(query, self._now())
+            if _is_of_workloads(query):
+                self.has_lost_events = False
 
     def saw(self, query: Query[Any], raw: msgspec.Raw, uid: str = "") -> None:
-        self._hear(query, raw, deleted=False, uid=uid)
+        self._handle(query, raw, deleted=False, uid=uid)
 
     def deleted(self, query: Query[Any], raw: msgspec.Raw) -> None:
-        self._hear(query, raw, deleted=True)
+        self._handle(query, raw, deleted=True)
 
     def list_ended(self, query: Query[Any]) -> None:
         if feed := self._feeds.get(query):
-            listed, feed.listed = feed.listed, set()
+            listed, feed.listed_uids = feed.listed_uids, set()
             self.put(
                 WorkloadsListed(query.namespace, listed, feed.began_at)
                 if _is_of_workloads(query)
                 else OwnersListed(feed)
             )
             now = self._now()
-            feed.prompt_from = now + _SLOW_LIST if now - feed.began_at > _SLOW_LIST else 0
+            feed.live_from = now + _SLOW_LIST if now - feed.began_at > _SLOW_LIST else 0
             feed.listing, feed.healthy_since = False, feed.began_at
 
     def watch_alive(self, query: Query[Any]) -> None:
@@ -117,49 +124,50 @@ class Intake(Listener):
     def watch_broke(self, query: Query[Any]) -> None:
         if feed := self._feeds.get(query):
             feed.healthy_since = None
-            self.broke.set()
+            self._resync.ask(Resync.MEND_WATCHES)
 
-    def _hear(self, query: Query[Any], raw: msgspec.Raw, deleted: bool, uid: str = "") -> None:
+    def _handle(self, query: Query[Any], raw: msgspec.Raw, deleted: bool, uid: str = "") -> None:
         if query.resource == NAMESPACES and not isinstance(query.decode, OwnerDecoder):
-            self._namespaces.hear(raw, deleted)
+            self._namespaces.handle(raw, deleted)
         elif feed := self._feeds.get(query):
             if feed.listing:
                 self._backlog.wait_for_room()
             if _is_of_workloads(query):
-                self._hear_workload(feed, raw, deleted, uid)
+                self._handle_workload(feed, raw, deleted, uid)
             else:
-                self._hear_owner(feed, raw, deleted)
+                self._handle_owner(feed, raw, deleted)
 
-    def _hear_workload(self, feed: Feed, raw: msgspec.Raw, deleted: bool, uid: str) -> None:
+    def _handle_workload(self, feed: Feed, raw: msgspec.Raw, deleted: bool, uid: str) -> None:
         try:
             version = self._decode(raw)
         except _UNREADABLE as error:
             workload = unreadable_workload(raw, str(error))
             log.debug("workload_not_recorded", workload=workload.key, error=str(error))
             if feed.listing:
-                feed.listed.add(workload.uid)  # it exists, so a record of it stays open
+                feed.listed_uids.add(workload.uid)  # The Workload exists, so its record stays open.
             return
         if not self._covers(version.namespace):
             return
-        if uid == version.uid:  # one string for the watch and for history, not two
+        if uid == version.uid:  # History shares the cache's string, which saves memory.
             version = msgspec.structs.replace(version, uid=uid)
         if feed.listing:
-            feed.listed.add(version.uid)
+            feed.listed_uids.add(version.uid)
             self.put(WorkloadSeen(version, feed.began_at, listed=True))
         else:
             now = self._now()
-            prompt = feed.healthy_since is not None and now >= feed.prompt_from
-            self.put(WorkloadSeen(version, now, prompt, deleted=deleted))
+            seen_live = feed.healthy_since is not None and now >= feed.live_from
+            self.put(WorkloadSeen(version, now, seen_live, deleted=deleted))
             self._ask_for_owners(version, now)
 
-    def _hear_owner(self, feed: Feed, raw: msgspec.Raw, deleted: bool) -> None:
+    def _handle_owner(self, feed: Feed, raw: msgspec.Raw, deleted: bool) -> None:
         assert isinstance(feed.query.decode, OwnerDecoder)
-        with suppress(*_UNREADABLE):  # its Workload's own word stands
+        with suppress(*_UNREADABLE):  # The record then goes by what the Workload itself says.
             namespace, uid, report = decode_owner_report(self._owner_decoder(feed.query.decode.kind), raw, deleted)
             if not namespace or self._covers(namespace):
                 self.put(OwnerSeen(uid, report, feed, deleted))
 
     def _ask_for_owners(self, version: WorkloadVersion, now: float) -> None:
+        """Asks for a watch on each kind of this Workload's owners that has none, since they may soon be deleted."""
         for kind in {ref.kind for ref in version.owners} - {WORKLOAD, UNRECOGNISED}:
             watched = any(
                 isinstance(query.decode, OwnerDecoder)
@@ -171,7 +179,7 @@ class Intake(Listener):
             key = (kind, "" if self._scope.literal_namespaces is None else version.namespace)
             if not watched and now - self._asked_at.get(key, -math.inf) > _ASK_AGAIN_AFTER:
                 self._asked_at[key] = now
-                self.needs_owners.set()
+                self._resync.ask(Resync.WATCH_OWNERS)
 
 
 def _is_of_workloads(query: Query[Any]) -> bool:

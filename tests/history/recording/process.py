@@ -1,0 +1,101 @@
+"""These tests run the recorder on a real SQLite store, without a cluster."""
+
+from types import SimpleNamespace
+
+from kueue_gc.api.resources import Resource
+from kueue_gc.cluster.queries import Queries
+from kueue_gc.config.load import load_settings
+from kueue_gc.config.policy import to_policy
+from kueue_gc.core.inventory import Inventory
+from kueue_gc.core.records import JOB
+from kueue_gc.history.recording.backlog import Backlog
+from kueue_gc.history.recording.recorder import Recorder, RecorderHooks
+from kueue_gc.history.recording.resyncer import Resyncer
+from kueue_gc.history.store.database import Database
+from kueue_gc.history.store.writer import StoreLedger
+from tests.history.simulated import KUEUE, raw
+from tests.history.stores import START, sql
+from tests.lab import objects
+
+WORKLOADS = Resource(KUEUE, "v1beta2", "workloads", True)
+JOBS = Resource("batch", "v1", "jobs", True)
+
+
+class Process:
+    """This stands for one run of a daemon. The test gives it what lists and watches bring, and it has no thread."""
+
+    def __init__(self, path, now=START, capacity=1000, only=(), leader=True, watching=True, **config):
+        self.path, self.now, self.written, self.leader = path, now, 0, leader
+        history = {"url": str(path), "labels": config.pop("labels", []), "keep": "30d"}
+        settings = load_settings(None, {}, {"history": history, **config})
+        policy = to_policy(settings, only)
+        self.queries = Queries(SimpleNamespace(resource=lambda kind: JOBS), policy)
+        self.workloads, self.jobs = self.queries.workloads(WORKLOADS, ""), self.queries.owners(JOB, "")
+        self.store = StoreLedger(Database(lambda: str(path), writer=True), None)
+        client = SimpleNamespace(clock=SimpleNamespace(now=lambda: self.now), without_retries=lambda: None)
+        hooks = RecorderHooks(lambda: self.leader, self._count)
+        self.backlog = Backlog(capacity)
+        self.recorder = Recorder(lambda: self.store, settings, policy, client, hooks, watching, self.backlog)
+        self.handler = self.recorder.handler
+
+    def _count(self, records):
+        self.written += records
+
+    def lists(self, *found, query=None, complete=True):
+        query = query or self.workloads
+        self.handler.list_began(query)
+        for each in found:
+            self.handler.saw(query, raw(getattr(each, "object", each)))
+        if complete:
+            self.handler.list_ended(query)
+        self.recorder.commit()
+
+    def watches(self, workload, since=-1, deleted=False):
+        for at, obj in workload.versions[since:]:
+            self.now = max(self.now, at)
+            (self.handler.deleted if deleted else self.handler.saw)(self.workloads, raw(obj))
+        self.recorder.commit()
+
+    def until(self, seconds):
+        self.now = START + seconds
+        self.recorder.commit()
+
+    def life(self, workload):
+        return self.store.load([workload.uid]).get(workload.uid)
+
+    def break_store(self):
+        sql(self.path, "alter table runs rename to away")
+
+    def mend_store(self):
+        sql(self.path, "alter table away rename to runs")
+
+    def periods(self):
+        rows = sql(self.path, "select started_at, ended_at from recordings order by 1")
+        return [(since - START, until - START) for since, until in rows]
+
+
+def job_of(workload, state="succeeded", **options):
+    job = objects.job("ml", "job", state, **options)
+    job["metadata"]["uid"] = workload.job_uid
+    return job
+
+
+def resyncer_of(process, *workloads):
+    """Returns a resyncer whose reads list these Workloads once it has asked for a list, and its requests."""
+    asked = []
+
+    def read():
+        if asked:
+            process.lists(*workloads)
+        return Inventory([])
+
+    return Resyncer(process.recorder, read, lambda: asked.append("list again")), asked
+
+
+def before_next_save(process, happen):
+    def save(*arguments):
+        del process.store.save
+        happen()
+        return process.store.save(*arguments)
+
+    process.store.save = save

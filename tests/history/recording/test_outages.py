@@ -1,0 +1,91 @@
+"""The recorder outlasts a store that is slow or away."""
+
+import threading
+
+from kueue_gc.sweep.brakes.history import HistoryBrake
+from tests.history.recording.process import before_next_save, resyncer_of
+from tests.history.simulated import KUEUE, Simulated, raw
+from tests.history.stores import START, sql
+
+
+def test_a_short_outage_of_the_store_loses_nothing(start):
+    process = start()
+    process.lists()
+    process.break_store()
+    workload = Simulated().admit(1).evict(10).admit(5).finish(20)
+    process.watches(workload, since=0)
+    assert process.recorder.failure
+
+    process.mend_store()
+    process.until(100)
+
+    assert [(run.seconds(0), run.estimated) for run in process.life(workload).runs] == [(10, False), (20, False)]
+    assert (process.recorder.failure, process.periods()) == (None, [(0, 100)])
+
+
+def test_in_a_long_outage_the_backlog_stays_bounded_and_a_list_makes_up_for_it_once_the_store_is_back(start):
+    process = start(capacity=2)
+    workload = Simulated().admit(1).evict(10).admit(5).finish(20)
+    resyncer, asked = resyncer_of(process, workload)
+    brake = HistoryBrake(lambda: process.recorder)
+    process.lists()
+    process.break_store()
+    process.watches(workload, since=0)
+    resyncer.step(lambda: 0)
+    assert (len(process.backlog), asked) == (2, [])
+
+    process.mend_store()
+    process.until(100)
+    assert "catching up" in brake.holding().detail
+    resyncer.step(lambda: 10)
+
+    assert [(run.seconds(0), run.estimated) for run in process.life(workload).runs] == [(10, True), (20, False)]
+    assert (brake.holding(), process.periods()) == (None, [(0, 0), (100, 100)])
+
+
+def test_a_list_longer_than_the_backlog_waits_for_the_store_instead_of_overflowing(start):
+    process, done = start(capacity=3), threading.Event()
+
+    def write():
+        while not done.wait(0.001):
+            process.recorder.commit()
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    process.handler.list_began(process.workloads)
+    for n in range(20):
+        process.handler.saw(process.workloads, raw(Simulated(f"run-{n}").object))
+    done.set()
+    writer.join()
+    process.recorder.commit()
+
+    assert (process.written, process.handler.has_lost_events) == (20, False)
+
+
+def test_a_store_that_comes_back_from_a_backup_does_not_claim_the_time_that_it_lost(start):
+    lost, process = Simulated().admit(), start()
+    process.lists(lost)
+    process.until(500)
+    process.break_store()
+    process.watches(Simulated("other"))
+    process.mend_store()
+    sql(process.path, f"update recordings set ended_at = {START + 60}")
+
+    process.until(600)
+    resyncer_of(process)[0].step(lambda: 0)
+    process.until(700)
+
+    assert (process.periods(), process.life(lost).run_seconds(0)) == ([(0, 60), (600, 700)], 60)
+
+
+def test_a_slice_is_still_counted_once_if_the_store_refused_it_at_first(start):
+    old = Simulated("old", pods=2).admit().finish(30, "WorkloadSliceReplaced")
+    new = Simulated("new", annotations={f"{KUEUE}/workload-slice-replacement-for": "ml/old"}).admit(20).finish(40)
+    process = start(now=START + 100)
+    process.lists(new, complete=False)
+    before_next_save(process, process.break_store)
+    process.watches(old)
+    process.mend_store()
+    process.recorder.commit()
+
+    assert process.life(old).run_seconds(0) == 20

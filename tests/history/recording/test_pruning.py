@@ -1,0 +1,32 @@
+"""Old records are dropped, and no others."""
+
+from tests.history.simulated import Simulated, raw
+from tests.history.stores import DAY, START
+
+
+def test_only_records_of_workloads_that_went_long_ago_are_pruned(start):
+    gone, stays, process = Simulated("gone").finish(), Simulated("stays").finish(), start()
+    process.lists(gone, stays)
+    process.watches(gone.touch(), deleted=True)
+
+    process.until(29 * DAY)
+    assert not process.recorder.prune()
+    process.until(31 * DAY)
+    assert process.recorder.prune()
+    assert (process.life(gone), bool(process.life(stays))) == (None, True)
+
+
+def test_a_record_is_not_pruned_while_the_list_that_reopens_it_waits_in_the_backlog(start):
+    workload, first = Simulated().admit().evict(5).admit(5).finish(5), start()
+    first.lists()
+    first.watches(workload, since=0)
+    first.lists()
+
+    second = start(now=START + 31 * DAY)
+    second.handler.list_began(second.workloads)
+    second.handler.saw(second.workloads, raw(workload.object))
+    second.handler.list_ended(second.workloads)
+    second.recorder.prune()
+    second.recorder.commit()
+
+    assert [run.estimated for run in second.life(workload).runs] == [False, False]

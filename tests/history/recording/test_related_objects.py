@@ -1,0 +1,82 @@
+"""A record takes in what owners, Namespaces and other Workloads know."""
+
+import pytest
+
+from kueue_gc.cluster.queries import NAMESPACE_QUERY
+from kueue_gc.history.lives.life import LifeOutcome
+from tests.history.recording.process import job_of, resyncer_of
+from tests.history.simulated import KUEUE, Simulated, gpu_seconds, raw
+from tests.history.stores import START
+from tests.lab import objects
+
+
+@pytest.mark.parametrize("owner_first", [True, False])
+def test_the_word_and_labels_of_an_owner_that_is_deleted_at_once_count_whichever_watch_is_faster(start, owner_first):
+    workload, process = Simulated().admit(), start(labels=["team"])
+    process.lists(objects.namespace("ml", labels={"team": "other"}), query=NAMESPACE_QUERY)
+    process.lists(workload)
+    process.lists(query=process.jobs)
+    job = job_of(workload, labels={"team": "vision"}, terminating=0)
+
+    def owner_goes():
+        process.handler.deleted(process.jobs, raw(job))
+        process.recorder.commit()
+
+    def workload_goes():
+        process.watches(workload.finish(10, "OwnerNotFound"), deleted=True)
+
+    for step in (owner_goes, workload_goes) if owner_first else (workload_goes, owner_goes):
+        step()
+
+    assert (process.life(workload).outcome, process.life(workload).labels) == (
+        LifeOutcome.SUCCEEDED,
+        {"team": "vision"},
+    )
+
+
+def test_a_label_that_a_finished_owner_is_given_later_is_recorded(start):
+    workload, process = Simulated().admit().finish(5), start(labels=["team"])
+    process.lists(objects.namespace("ml"), query=NAMESPACE_QUERY)
+    process.lists(workload)
+    process.lists(job_of(workload, "failed"), query=process.jobs)
+    process.lists(workload.touch())
+    assert process.life(workload).outcome is LifeOutcome.FAILED
+
+    process.handler.saw(process.jobs, raw(job_of(workload, "failed", labels={"team": "vision"})))
+    process.recorder.commit()
+
+    assert process.life(workload).labels == {"team": "vision"}
+
+
+def test_a_namespace_is_recorded_from_when_the_selector_takes_it_in(start):
+    workload, process = Simulated().admit(), start(scope={"namespaceSelector": "tier=batch"})
+    process.lists(objects.namespace("ml"), query=NAMESPACE_QUERY)
+    process.lists(workload)
+    assert process.life(workload) is None
+
+    process.handler.saw(NAMESPACE_QUERY, raw(objects.namespace("ml", labels={"tier": "batch"})))
+    resyncer_of(process, workload)[0].step(lambda: 0)
+
+    assert process.life(workload).outcome is LifeOutcome.RUNNING
+
+
+def test_a_preemptor_is_named(start):
+    victim, urgent, process = Simulated("victim").admit().evict(5), Simulated("urgent"), start()
+    process.lists(urgent)
+    process.watches(victim, since=0)
+
+    assert process.life(victim).runs[0].preempted_by == "ml/urgent"
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["old one first", "new one first"])
+@pytest.mark.parametrize("end", [(30, "WorkloadSliceReplaced"), (20, "OutOfSync")], ids=["today", "Kueue 0.17"])
+def test_slices_that_overlap_are_counted_once(start, order, end):
+    old = Simulated("old", pods=2).admit().finish(*end)
+    new = Simulated("new", annotations={f"{KUEUE}/workload-slice-replacement-for": "ml/old"}).admit(20).finish(40)
+    process = start(now=START + 100)
+    process.lists(complete=False)
+    for each in [old, new][::order]:
+        process.watches(each)
+
+    assert [gpu_seconds(process.life(each).runs[0]) for each in (old, new)] == [2 * 20, 4 * 40]
+    assert process.life(old).outcome is LifeOutcome.REPLACED
