@@ -1,4 +1,4 @@
-"""The flags that `history` and `usage` share, and the query that they amount to."""
+"""Declares the flags that `history` and `usage` share, and turns them into a query."""
 
 import atexit
 import gc
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from kueue_gc.history.query import RecordQuery
 
 _OUTCOMES = "waiting, running, succeeded, failed, cancelled, replaced or unknown"
-_LAST_MOMENT = 7258118400  # the year 2200
+_LAST_MOMENT = 7258118400  # This is the start of the year 2200.
 
 
 def filter_options(command: Command) -> Command:

@@ -1,4 +1,4 @@
-"""When each cluster was being recorded, and so what the figures of a period may lack."""
+"""Knows when each cluster was being recorded, and so what the figures of a period may lack."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,25 +7,25 @@ from typing import NamedTuple
 
 from kueue_gc.core.durations import format_time
 
-_STILL_RECORDING = 15  # seconds; a recorder notes its progress more often than this
+_STILL_RECORDING = 15  # A recorder stores its progress more often than once in this many seconds.
 _SHORTEST_GAP = 1
-_MOST_GAPS = 100  # for each cluster
+_MOST_GAPS = 100  # The warnings name at most this many gaps of each cluster.
 
 
 class Gap(NamedTuple):
     since: float
     until: float
-    single_sweeps: int  # each `run --once` saw one moment of it
+    single_sweeps: int  # This many runs of `run --once` each saw one moment of the gap.
 
 
 @dataclass(frozen=True)
 class Coverage:
     now: float
-    periods: Mapping[str, Sequence[tuple[float, float]]]  # by cluster, in order of their starts
+    periods: Mapping[str, Sequence[tuple[float, float]]]  # Each cluster's periods are in order of their starts.
     pruned_until: Mapping[str, float]
 
     def known_until(self, cluster: str) -> float:
-        """How far a Workload that has not ended is known to have gone on. Minus infinity if nobody ever recorded."""
+        """Returns the last moment at which the cluster was recorded, or minus infinity if it never was."""
         latest = max((until for _, until in self.periods.get(cluster, ())), default=-math.inf)
         return self.now if latest >= self.now - _STILL_RECORDING else latest
 
@@ -40,7 +40,8 @@ class Coverage:
             elif end > since:
                 if start - since >= _SHORTEST_GAP:
                     yield Gap(since, start, moments)
-                since, moments = self.now if end >= self.now - _STILL_RECORDING else end, 0
+                still_recording = end >= self.now - _STILL_RECORDING
+                since, moments = (self.now if still_recording else end), 0
         if until - since >= _SHORTEST_GAP:
             yield Gap(since, until, moments)
 

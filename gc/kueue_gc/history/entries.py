@@ -1,4 +1,4 @@
-"""A record as `history -o json` and `-o csv` give it."""
+"""Shapes a record as `history -o json` and `-o csv` give it."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -72,5 +72,5 @@ def _usage(amounts: Iterable[Amount]) -> list[dict[str, Any]]:
 
 
 def _plain(number: float) -> float:
-    """8, not 8.0."""
+    """Makes a whole number an integer, so that it is written as 8 and not as 8.0."""
     return int(number) if abs(number) < 2**53 and number == int(number) else number

@@ -13,7 +13,7 @@ from kueue_gc.history.store.reader import StoredLife
 from kueue_gc.history.timeline import show_timeline
 from kueue_gc.history.wording import amounts_text, length_text, moment_text
 
-_TABLE_ROWS, _TIMELINES = 50, 10  # without --limit
+_TABLE_ROWS, _TIMELINES = 50, 10  # This many records are shown without --limit.
 
 
 def write_records(records: Iterator[StoredLife], output: str, limit: int | None, named: bool, zone: ZoneInfo) -> None:

@@ -1,4 +1,4 @@
-"""Which records a command asks for."""
+"""Describes which records a command asks for."""
 
 from dataclasses import dataclass, field
 
@@ -10,18 +10,19 @@ from kueue_gc.history.lives.life import Life, LifeOutcome
 class RecordQuery:
     """An empty field lets everything through. A store narrows by what it can, and `selects` has the last word."""
 
-    name: str | None = None  # the Workload's or its owner's
+    name: str | None = None  # This is the Workload's name or its owner's.
     clusters: tuple[str, ...] = ()
-    namespaces: tuple[str, ...] = ()  # names or globs
-    queues: tuple[str, ...] = ()  # LocalQueues or ClusterQueues; names or globs
+    namespaces: tuple[str, ...] = ()  # Each is a name or a glob.
+    queues: tuple[str, ...] = ()  # Each is a name or a glob, of a LocalQueue or a ClusterQueue.
     outcomes: tuple[LifeOutcome, ...] = ()
     selector: Selector = field(default_factory=Selector)
-    since: float | None = None  # it waited or ran at some time from then,
-    until: float | None = None  # and before then
+    # A record is in the period if its Workload waited or ran at some time from `since` and before `until`.
+    since: float | None = None
+    until: float | None = None
 
     @property
     def narrows(self) -> bool:
-        """By more than time."""
+        """Says whether the query leaves records out by anything but time."""
         return any((self.name, self.clusters, self.namespaces, self.queues, self.outcomes, self.selector.terms))
 
     def selects(self, life: Life) -> bool:

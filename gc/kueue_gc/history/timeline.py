@@ -1,4 +1,4 @@
-"""One job's life as a few lines that answer "what happened to it?"."""
+"""Tells one job's life in a few lines that answer "what happened to it?"."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

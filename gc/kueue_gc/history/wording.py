@@ -1,4 +1,4 @@
-"""Resources, lengths of time and moments, as `history` and `usage` show them to people."""
+"""Words resources, lengths of time and moments, as `history` and `usage` show them to people."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -15,12 +15,12 @@ def is_in_bytes(resource: str) -> bool:
 
 
 def resource_order(resource: str) -> tuple[int, str]:
-    """Devices first, as they are what is scarce."""
+    """Sorts devices first, as they are what is scarce."""
     return (0 if "/" in resource else 1 if resource == "cpu" else 2 if resource == "memory" else 3, resource)
 
 
 def amounts_text(amounts: Iterable[Amount]) -> str:
-    """Such as `8 nvidia.com/gpu, 64Gi memory on a100`."""
+    """Words the amounts like `8 nvidia.com/gpu, 64Gi memory on a100`."""
     by_flavor: dict[str | None, list[str]] = defaultdict(list)
     for each in sorted(amounts, key=lambda each: resource_order(each.resource)):
         by_flavor[each.flavor].append(f"{_amount(each)} {each.resource}")
@@ -37,7 +37,7 @@ def _amount(amount: Amount) -> str:
 
 
 def length_text(seconds: float) -> str:
-    """Its two largest units, such as 3h20m."""
+    """Words a length of time in its two largest units, such as 3h20m."""
     minutes, second = divmod(round(seconds), 60)
     hours, minute = divmod(minutes, 60)
     day, hour = divmod(hours, 24)
@@ -47,7 +47,7 @@ def length_text(seconds: float) -> str:
 
 
 def hours_text(hours: float) -> str:
-    """With more decimals when small, so that a short job does not show as nothing."""
+    """Gives small figures more decimals, so that a short job does not show as nothing."""
     if hours >= 100 or not hours:
         return f"{hours:,.0f}"
     return f"{hours:.1f}" if hours >= 10 else f"{hours:.2f}" if hours >= 0.1 else f"{hours:.4f}"

@@ -43,7 +43,7 @@ def usage(options: Options, output: str, by: tuple[str, ...], resource: str | No
     until = now if query.until is None else query.until
     since = until - _DEFAULT_PERIOD if query.since is None else query.since
     query = replace(query, since=since, until=until)
-    settings.history.read_url()  # fails if history is off, before its libraries are loaded
+    settings.history.read_url()  # This fails if history is off, before the store's libraries are loaded.
 
     from kueue_gc.history.store.reader import read_store
     from kueue_gc.history.usage.output import write_usage_csv, write_usage_json, write_usage_table

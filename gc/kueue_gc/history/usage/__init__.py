@@ -1,1 +1,1 @@
-"""Resource-hours of admitted quota: the tally, and its table, JSON, CSV and page."""
+"""Adds up the resource-hours of admitted quota, and shows them as a table, JSON, CSV or a page."""

@@ -8,13 +8,13 @@ import msgspec
 from kueue_gc.console.formats import write_csv_rows
 from kueue_gc.console.terminal import open_console, say, show_table, show_warnings
 from kueue_gc.console.text import complain
+from kueue_gc.history.usage.columns import HOURS_COLUMNS, NUMBER_COLUMNS
 from kueue_gc.history.usage.keys import LABEL
-from kueue_gc.history.usage.tally import UsageRow
+from kueue_gc.history.usage.row import UsageRow
 from kueue_gc.history.usage.usage import Usage
-from kueue_gc.history.wording import hours_text, is_in_bytes, length_text, moment_text
+from kueue_gc.history.wording import hours_text, is_in_bytes, moment_text
 
-_MOST_WARNINGS = 5  # in a table
-_COUNTS = ("workloads", "evictions", "wait_p50_seconds", "wait_p95_seconds")
+_MOST_WARNINGS = 5  # A table shows only this many.
 
 
 def write_usage_json(usage: Usage) -> None:
@@ -23,14 +23,15 @@ def write_usage_json(usage: Usage) -> None:
 
 
 def write_usage_csv(usage: Usage) -> None:
-    figures = [(kind, resource) for kind in ("hours", "estimated_hours") for resource in usage.resources]
-    titles = [*usage.by, *(f"{kind}:{resource}" for kind, resource in figures), *_COUNTS]
+    figures = [(column.name, resource) for column in HOURS_COLUMNS for resource in usage.resources]
+    numbers = [column.name for column in NUMBER_COLUMNS]
+    titles = [*usage.by, *(f"{name}:{resource}" for name, resource in figures), *numbers]
     rows = (
-        [*row["key"].values(), *(row[kind].get(name, 0) for kind, name in figures), *(row[each] for each in _COUNTS)]
+        [*row["key"].values(), *(row[name].get(resource, 0) for name, resource in figures), *map(row.get, numbers)]
         for row in usage.entries()
     )
     write_csv_rows(titles, rows, sys.stdout)
-    for warning in usage.warnings:  # a spreadsheet has no place for them
+    for warning in usage.warnings:  # A spreadsheet has no place for warnings.
         complain(f"warning: {warning}")
 
 
@@ -43,7 +44,7 @@ def write_usage_table(usage: Usage) -> None:
         titles = [
             *(key.removeprefix(LABEL).upper() for key in usage.by),
             *(f">{name}{' (GiB)' * is_in_bytes(name)}" for name in resources),
-            *(">WORKLOADS", ">EVICTIONS", ">WAIT P50", ">WAIT P95"),
+            *(f">{column.title.upper()}" for column in NUMBER_COLUMNS),
         ]
         if len(rows) > 1:
             rows.append((("total", *[""] * (len(usage.by) - 1)), usage.total))
@@ -66,8 +67,9 @@ def write_usage_table(usage: Usage) -> None:
 def figure_cells(row: UsageRow, resources: Sequence[str]) -> Iterator[str]:
     hours, estimated = row.hours, row.estimated_hours
     yield from ("~" * (name in estimated) + hours_text(hours[name]) if name in hours else "-" for name in resources)
-    yield from (f"{row.workloads:,}", f"{sum(row.evictions.values()):,}")
-    yield from ("-" if wait is None else length_text(wait) for wait in row.wait_percentiles(50, 95))
+    for column in NUMBER_COLUMNS:
+        value = column.value(row)
+        yield "-" if value is None else column.text(value)
 
 
 def share_text(part: float, whole: float) -> str:

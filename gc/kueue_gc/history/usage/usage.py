@@ -1,4 +1,4 @@
-"""The usage of a period, read from a store in one pass."""
+"""Reads the usage of a period from a store, in one pass."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -8,8 +8,10 @@ from zoneinfo import ZoneInfo
 from kueue_gc.core.durations import format_time
 from kueue_gc.history.query import RecordQuery
 from kueue_gc.history.store.reader import StoreReader
+from kueue_gc.history.usage.columns import HOURS_COLUMNS, NUMBER_COLUMNS
 from kueue_gc.history.usage.keys import LABEL, VARYING_KEYS
-from kueue_gc.history.usage.tally import Key, Tally, UsageRow, sum_of
+from kueue_gc.history.usage.row import UsageRow
+from kueue_gc.history.usage.tally import Key, Tally
 from kueue_gc.history.wording import resource_order
 
 SCHEMA = 1
@@ -21,7 +23,7 @@ class Usage:
     until: float
     zone: ZoneInfo
     by: tuple[str, ...]
-    groupings: Mapping[tuple[str, ...], Mapping[Key, UsageRow]]  # `by`, and any others that were asked for
+    groupings: Mapping[tuple[str, ...], Mapping[Key, UsageRow]]  # It has `by`, and any others that were asked for.
     total: UsageRow
     warnings: list[str]
 
@@ -39,15 +41,10 @@ class Usage:
 
     def entries(self) -> Iterator[dict[str, Any]]:
         for key, row in self.rows:
-            median, slow = (None if each is None else round(each) for each in row.wait_percentiles(50, 95))
             yield {
                 "key": dict(zip(self.by, key, strict=True)),
-                "hours": row.hours,
-                "estimated_hours": row.estimated_hours,
-                "workloads": row.workloads,
-                "evictions": sum(row.evictions.values()),
-                "wait_p50_seconds": median,
-                "wait_p95_seconds": slow,
+                **{column.name: row.hours_of(column.name) for column in HOURS_COLUMNS},
+                **{column.name: column.value(row) for column in NUMBER_COLUMNS},
             }
 
 
@@ -69,4 +66,7 @@ def read_usage(
             label = key.removeprefix(LABEL)
             warnings.append(f"No record has the label {label}. Only labels in history.labels are recorded.")
     groupings = {each.by: dict(each.rows) for each in tallies}
-    return Usage(query.since, query.until, zone, by, groupings, sum_of(groupings[summable].values()), warnings)
+    total = UsageRow()
+    for row in groupings[summable].values():
+        total.add(row)
+    return Usage(query.since, query.until, zone, by, groupings, total, warnings)

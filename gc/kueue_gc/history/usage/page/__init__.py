@@ -1,1 +1,1 @@
-"""`usage -o html`: one page that needs no script and fetches nothing."""
+"""`usage -o html` makes one page that needs no script and fetches nothing."""

@@ -1,4 +1,4 @@
-"""The numbers behind the page's charts, all in the hours of one resource."""
+"""Works out the numbers behind the page's charts, all in the hours of one resource."""
 
 import math
 from collections import defaultdict
@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from datetime import date
 
 from kueue_gc.history.usage.keys import Calendar
-from kueue_gc.history.usage.tally import Key, UsageRow
+from kueue_gc.history.usage.row import UsageRow
+from kueue_gc.history.usage.tally import Key
 from kueue_gc.history.usage.usage import Usage
 
-COLORS = 6  # page.css has one more, for all the others together
+COLORS = 6  # page.css has one more color, for all the other teams together.
 _MOST_BARS = 12
 _MOST_TICKS = 6
 
@@ -20,13 +21,13 @@ class HoursBar:
     label: str
     hours: float
     color: int
-    row: UsageRow | None  # None for several together
+    row: UsageRow | None  # A bar that stands for several rows has none.
 
 
 @dataclass(frozen=True)
 class TimeColumn:
     label: str
-    parts: list[tuple[int, float, float]]  # the color, the hours below it, and its own
+    parts: list[tuple[int, float, float]]  # Each part has a color, the hours below it, and its own hours.
     hours: float
     estimated: float
     has_tick: bool
@@ -44,7 +45,7 @@ def ranked(rows: Mapping[Key, UsageRow], resource: str) -> list[Key]:
 
 
 def bars(rows: Mapping[Key, UsageRow], resource: str, nameless: str) -> list[HoursBar]:
-    """The largest first, and what does not fit as one."""
+    """Makes a bar for each row, the largest first. The rows that do not fit share the last bar."""
     every = [
         HoursBar(key[0] or nameless, rows[key].hours.get(resource, 0), min(place, COLORS), rows[key])
         for place, key in enumerate(ranked(rows, resource))
@@ -56,7 +57,7 @@ def bars(rows: Mapping[Key, UsageRow], resource: str, nameless: str) -> list[Hou
 
 
 def columns(usage: Usage, unit: str, group: str, resource: str) -> list[TimeColumn]:
-    """One for each day or month, the empty ones too."""
+    """Makes a column for each day or month, the empty ones too."""
     colors = {key[0]: min(place, COLORS) for place, key in enumerate(ranked(usage.groupings[group,], resource))}
     hours: dict[str | None, list[float]] = defaultdict(lambda: [0.0] * (COLORS + 1))
     estimated: dict[str | None, float] = defaultdict(float)
@@ -65,7 +66,7 @@ def columns(usage: Usage, unit: str, group: str, resource: str) -> list[TimeColu
         estimated[period] += row.estimated_hours.get(resource, 0)
     days = (day for day, _ in Calendar(usage.zone).split(usage.since, usage.until))
     periods = list(days) if unit == "day" else list(dict.fromkeys(day[:7] for day in days))
-    if unit == "month":  # a period such as "since 1970" would leave the rest no room
+    if unit == "month":  # The empty months of "since 1970" would leave the others no room.
         used = [place for place, period in enumerate(periods) if period in hours]
         periods = periods[used[0] : used[-1] + 1]
     step = math.ceil(len(periods) / _MOST_TICKS)
@@ -82,7 +83,7 @@ def columns(usage: Usage, unit: str, group: str, resource: str) -> list[TimeColu
 
 
 def axis_top(tallest: float) -> float:
-    """A round number at or above it, whose half is round too."""
+    """Finds a round number at or above the tallest column, whose half is round too."""
     power: float = 10 ** math.floor(math.log10(tallest or 1))
     return next(power * each for each in (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10, 12) if power * each >= tallest)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kueue_gc.core.errors import ConfigError
+from kueue_gc.history.usage.columns import NUMBER_COLUMNS
 from kueue_gc.history.usage.keys import LABEL, TIME_KEYS
 from kueue_gc.history.usage.output import figure_cells, share_text
 from kueue_gc.history.usage.page import figures
@@ -18,12 +19,12 @@ _TITLES = {"localQueue": "LocalQueue", "clusterQueue": "ClusterQueue"}
 
 
 def page_groupings(by: Sequence[str], since: float, until: float) -> list[tuple[str, ...]]:
-    """What the charts need, beside the rows that were asked for."""
+    """Lists the groupings that the charts need, beside the rows that were asked for."""
     return [(_group(by),), ("flavor",), (_unit(since, until), _group(by))]
 
 
 def _group(by: Sequence[str]) -> str:
-    """The key that stands for a team."""
+    """Picks the key that stands for a team."""
     return next((key for key in by if key not in (*TIME_KEYS, "flavor")), "namespace")
 
 
@@ -71,7 +72,10 @@ def _charts(usage: Usage, resource: str) -> dict[str, Any]:
         "flavors": figures.bars(flavors, resource, "not known"),
         "evictions": sorted(usage.total.evictions.items(), key=lambda each: (each[0] == UNSEEN, -each[1], each[0])),
         "key_titles": [_title(key) for key in usage.by],
-        "resource_titles": [f"{name}{' (GiB)' * is_in_bytes(name)}" for name in resources],
+        "figure_titles": [
+            *(f"{name}{' (GiB)' * is_in_bytes(name)}" for name in resources),
+            *(column.title for column in NUMBER_COLUMNS),
+        ],
         "rows": [(key, list(figure_cells(row, resources))) for key, row in rows[:_MOST_ROWS]],
         "rows_left_out": max(0, len(rows) - _MOST_ROWS),
     }
