@@ -13,6 +13,7 @@ from kueue_gc.audit.messages import LONGEST_MESSAGE, audit_messages
 from kueue_gc.audit.rules.causes import WaitCause
 from kueue_gc.audit.rules.wait_advice import next_step
 from kueue_gc.cluster.decode_scheduling import decode_scheduling
+from kueue_gc.cluster.workload_wire import parse_workload
 from tests.audit.auditing import NAMESPACE, audit_of
 from tests.lab.objects import KUEUE, job, pod_group, status_condition, workload
 from tests.lab.queues import cluster_queue, local_queue, with_check
@@ -326,7 +327,7 @@ def test_a_name_stays_one_word_of_the_next_step():
 
 
 def scheduling_of(built):
-    return decode_scheduling(msgspec.Raw(msgspec.json.encode(built)))
+    return decode_scheduling(parse_workload(msgspec.Raw(msgspec.json.encode(built))))
 
 
 def test_workloads_that_are_alike_share_one_message_and_a_huge_one_is_cut():

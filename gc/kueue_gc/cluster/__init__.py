@@ -1,1 +1,1 @@
-"""Workloads and owners on a live cluster: decoding, inventory, the re-check, the Lease and the write gate."""
+"""Reads and changes a live cluster. It holds the decoders, the inventory, the re-check, the Lease and the gate."""

@@ -1,4 +1,4 @@
-"""One cluster, as the rest of the program sees it."""
+"""Bundles the client, the discovery and the source of objects through which the program sees one cluster."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,14 +14,17 @@ class Cluster:
     client: Client
     discovery: KueueDiscovery
     source: Source
-    gone_pods: set[str] = field(default_factory=set)  # UIDs that need not be asked after again, as none comes back
+    # These UIDs are of pods that were found to be gone. A UID never comes back, so they are not asked for again.
+    # The sweep and the audit share the set without a lock. The GIL makes each operation on it atomic, and a UID
+    # that is lost between two of them costs only one more request.
+    gone_pods: set[str] = field(default_factory=set)
 
     def name(self, configured: str | None) -> str | None:
-        """What to call it in reports and alerts."""
+        """Returns the name by which reports and alerts call this cluster."""
         return configured or self.client.credentials.context
 
 
 def connect(kubeconfig: Path | None, context: str | None, timeout: float, on_page: OnPage | None = None) -> Cluster:
-    """For a command that runs once, and so lists rather than watches. It makes no request yet."""
+    """Returns a cluster that lists and does not watch, for a command that runs once. It makes no request yet."""
     client = Client(Credentials(kubeconfig, context), timeout)
     return Cluster(client, KueueDiscovery(client), Lists(client, on_page) if on_page else Lists(client))

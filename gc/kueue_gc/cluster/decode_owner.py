@@ -1,4 +1,4 @@
-"""The JSON of owners, pods and Namespaces, straight into their slim records."""
+"""Turns the JSON of owners, pods and Namespaces into their slim records."""
 
 import re
 from collections.abc import Iterator
@@ -11,12 +11,12 @@ import msgspec
 
 from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.wire import Required, Wire
-from kueue_gc.cluster.decode_scheduling import decode_not_started
 from kueue_gc.cluster.metadata import KUEUE, Metadata, Object
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.owner_rules import OwnerRule, lookup
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import POD, Kind, Namespace, Owner, PodFacts, State
+from kueue_gc.core.scheduling import NotStarted
 
 GROUP_NAME = KUEUE + "pod-group-name"
 _CONTROLLER_UID = ("batch.kubernetes.io/controller-uid", "controller-uid")
@@ -27,7 +27,7 @@ _decode_metadata = msgspec.json.Decoder(Metadata).decode
 
 @dataclass(frozen=True)
 class OwnerDecoder:
-    """Raises msgspec.ValidationError for an odd owner, which `unreadable` can still identify."""
+    """Decodes owners of one kind. An odd one raises msgspec.ValidationError, and `unreadable` then stands in."""
 
     kind: Kind
     rule: OwnerRule | None
@@ -45,7 +45,7 @@ class OwnerDecoder:
         return self.with_own_state(raw)[0]
 
     def with_own_state(self, raw: msgspec.Raw) -> tuple[Owner, State]:
-        """The second is what its status says, even while it is being deleted."""
+        """Returns the record, and also the state in the owner's status, which the record hides during a delete."""
         parts = _decode_parts(raw)
         meta = _decode_metadata(parts.get("metadata", b"null"))
         wanted = self.rule.reads if self.rule else ()
@@ -65,11 +65,11 @@ class OwnerDecoder:
             annotations=meta.overrides(),
             cron_job=cron_job and intern(cron_job),
             pod=pod,
-            not_started=None if state.done else decode_not_started(parts.get("spec"), document.get("status")),
+            not_started=None if state.done else _not_started(parts.get("spec"), document.get("status")),
         ), state
 
     def unreadable(self, raw: msgspec.Raw, why: str) -> Owner:
-        """It exists, so it is not gone. A pod counts as live, in whatever group it names."""
+        """An owner that cannot be read still exists. Such a pod counts as live, in whatever group it names."""
         meta = _bare_metadata(raw)
         pod = _pod_facts(meta, live=True) if self.kind == POD else None
         return Owner(intern(meta.namespace), meta.name, meta.uid, State.UNKNOWN, pod=pod, unreadable=why)
@@ -104,8 +104,38 @@ def _pod_facts(meta: Metadata, live: bool) -> PodFacts:
     )
 
 
+class _Named(Wire):
+    name: str = ""
+
+
+class _RunPolicy(Wire):
+    suspend: bool | None = None
+
+
+class _OwnerSpec(Wire):
+    suspend: bool | None = None
+    run_policy: _RunPolicy | None = None  # Kubeflow's kinds are suspended here.
+    scheduling_gates: list[_Named] | None = None  # Only a Pod has these.
+
+
+_decode_owner_spec = msgspec.json.Decoder(_OwnerSpec).decode
+
+
+def _not_started(spec: msgspec.Raw | None, status: Any) -> NotStarted | None:
+    """Says why an unfinished owner runs nothing. No decision reads this, so an odd spec gives None."""
+    if lookup(status, "jobDeploymentStatus") == "ValidationFailed":
+        return NotStarted.INVALID
+    try:
+        wire = _decode_owner_spec(spec or b"{}")
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+    if wire.suspend or (wire.run_policy and wire.run_policy.suspend):
+        return NotStarted.SUSPENDED
+    return NotStarted.GATED if any(gate.name == KUEUE + "admission" for gate in wire.scheduling_gates or ()) else None
+
+
 def _ended_at(status: Any) -> float | None:
-    """The latest time in a finished object's status. Kinds differ in where they put it."""
+    """Returns the latest time in a finished object's status. Kinds differ in where they put it."""
 
     def times() -> Iterator[Any]:
         for key in ("completionTime", "endTime", "terminationTime"):
@@ -124,7 +154,8 @@ def _ended_at(status: Any) -> float | None:
 
 def decode_namespace(raw: msgspec.Raw) -> Namespace:
     meta = msgspec.json.decode(raw, type=Object).metadata
-    labels = {"kubernetes.io/metadata.name": meta.name, **(meta.labels or {})}  # a dump may have been trimmed of it
+    # The API server always sets this label, but a dump may have been trimmed of it.
+    labels = {"kubernetes.io/metadata.name": meta.name, **(meta.labels or {})}
     return Namespace(meta.name, meta.uid, meta.overrides(), labels=labels)
 
 

@@ -1,10 +1,7 @@
-"""A Workload's JSON, v1beta1 or v1beta2, straight into its slim record."""
+"""Turns a Workload's JSON into the slim record that decisions and the audit read."""
 
 import re
-from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import lru_cache
 from sys import intern
 from typing import Any, Self
@@ -12,12 +9,12 @@ from typing import Any, Self
 import msgspec
 
 from kueue_gc.api.nesting import decode_json
-from kueue_gc.api.wire import Time, Wire
+from kueue_gc.cluster.decode_resources import total_granted, total_requests
 from kueue_gc.cluster.decode_scheduling import decode_scheduling
 from kueue_gc.cluster.metadata import KUEUE, Metadata, kind_of, seconds
+from kueue_gc.cluster.workload_wire import Spec, Status, WireWorkload, parse_workload
 from kueue_gc.core.owner_rules import lookup
 from kueue_gc.core.policy import Policy
-from kueue_gc.core.quantities import parse_quantity
 from kueue_gc.core.records import (
     KUEUE_FINALIZER,
     POD,
@@ -31,113 +28,31 @@ from kueue_gc.core.records import (
 )
 
 _GVK = re.compile(r"(\S*), Kind=(\w+)")
-_GENERATED_NAME = re.compile(r"([a-z0-9]+)-(.+)-[0-9a-f]{5}")  # the kind, the owner's name, a hash
+_GENERATED_NAME = re.compile(r"([a-z0-9]+)-(.+)-[0-9a-f]{5}")  # Kueue joins a kind, an owner's name and a hash.
 
-
-class _Resources(Wire):
-    requests: dict[str, str | float] | None = None
-    limits: dict[str, str | float] | None = None
-
-
-class _Container(Wire):
-    resources: _Resources | None = None
-    restart_policy: str | None = None
-
-
-class _PodSpec(Wire):
-    containers: list[_Container] | None = None
-    init_containers: list[_Container] | None = None
-
-
-class _Template(Wire):
-    spec: _PodSpec | None = None
-
-
-class _PodSet(Wire):
-    count: int = 1
-    template: _Template | None = None
-
-
-class _Spec(Wire):
-    active: bool | None = None
-    queue_name: str | None = None
-    pod_sets: list[_PodSet] | None = None
-
-
-class _Condition(Wire):
-    type: str
-    status: str
-    reason: str | None = None
-    last_transition_time: Time | None = None
-
-
-class _Assignment(Wire):
-    resource_usage: dict[str, str | float] | None = None
-
-
-class _Admission(Wire):
-    cluster_queue: str | None = None
-    pod_set_assignments: list[_Assignment] | None = None
-
-
-class _Check(Wire):
-    name: str
-    state: str = ""
-    retry_count: int | None = None
-    last_transition_time: Time | None = None
-
-
-class _Eviction(Wire):
-    reason: str = ""
-    count: int = 0
-
-
-class _SchedulingStats(Wire):
-    evictions: list[_Eviction] | None = None
-
-
-class _RequeueState(Wire):
-    count: int | None = None
-
-
-class _Status(Wire):
-    conditions: list[_Condition] | None = None
-    admission: _Admission | None = None
-    admission_checks: list[_Check] | None = None
-    scheduling_stats: _SchedulingStats | None = None
-    requeue_state: _RequeueState | None = None
-    accumulated_past_execution_time_seconds: int | None = None
-    accumulated_past_exexcution_time_seconds: int | None = None  # as v1beta1 spells it
-
-
-class _Workload(Wire):
-    metadata: Metadata
-    spec: _Spec | None = None
-    status: _Status | None = None
-
-
-_decode = msgspec.json.Decoder(_Workload).decode
-_shared = lru_cache(maxsize=4096)(int)  # equal sizes as one object
+_shared_size = lru_cache(maxsize=4096)(int)  # Records of equal size share one int object.
 
 
 @dataclass(frozen=True)
 class WorkloadDecoder:
     label_keys: frozenset[str]
-    owner_kinds: tuple[Kind, ...]  # those that a name's prefix can stand for
+    owner_kinds: tuple[Kind, ...]  # The prefix of a generated name can stand for one of these.
 
     @classmethod
     def under(cls, policy: Policy) -> Self:
         return cls(policy.label_keys, tuple(policy.owner_rules))
 
     def __call__(self, raw: msgspec.Raw) -> Workload:
-        """Never raises for valid JSON: one odd Workload must not fail its page."""
+        """An odd Workload becomes an unreadable record and raises nothing, so that it cannot fail its whole page."""
         try:
-            return self._record(_decode(raw), raw)
+            wire = parse_workload(raw)
+            return self.record(wire, len(raw), _progress(wire))
         except (msgspec.ValidationError, ValueError, OverflowError) as error:
             return unreadable_workload(raw, str(error))
 
-    def _record(self, wire: _Workload, raw: msgspec.Raw) -> Workload:
-        meta, spec, status = wire.metadata, wire.spec or _Spec(), wire.status or _Status()
+    def record(self, wire: WireWorkload, size: int = 0, progress: AdmissionProgress | None = None) -> Workload:
+        """Raises ValueError if the Workload's conditions contradict each other or are incomplete."""
+        meta, spec, status = wire.metadata, wire.spec or Spec(), wire.status or Status()
         created_at = seconds(meta.creation_timestamp) or 0.0
         conditions = status.conditions or []
         if len({each.type for each in conditions}) < len(conditions):
@@ -157,7 +72,7 @@ class WorkloadDecoder:
             name=meta.name,
             uid=meta.uid,
             resource_version=meta.resource_version,
-            size=_shared(len(raw)),
+            size=_shared_size(size),
             created_at=created_at,
             admitted_at=seconds(admitted.last_transition_time) if admitted else None,
             finished_at=finished_at,
@@ -171,15 +86,17 @@ class WorkloadDecoder:
             pod_group=meta.annotation(KUEUE + "is-group-workload") == "true"
             or sum(ref.kind == POD for ref in owners) > 1,
             owners=owners,
-            job_uid=owners[0].uid if owners and owners[0].uid == job_uid else job_uid,  # one string, not two
+            job_uid=owners[0].uid
+            if owners and owners[0].uid == job_uid
+            else job_uid,  # This saves a copy of the string.
             local_queue=intern(spec.queue_name) if spec.queue_name else None,
             cluster_queue=intern(cluster_queue) if cluster_queue else None,
             labels=meta.labels_among(self.label_keys),
             annotations=meta.overrides(),
-            requests=_requests(msgspec.json.encode(spec.pod_sets or [])),
-            granted=_granted(msgspec.json.encode((status.admission and status.admission.pod_set_assignments) or [])),
+            requests=total_requests(spec.pod_sets or []),
+            granted=total_granted(status.assignments),
             past_run_seconds=past or 0,
-            progress=None if finished else _progress(meta, status, raw),
+            progress=progress,
         )
 
     def _owners(self, meta: Metadata) -> tuple[OwnerRef, ...]:
@@ -208,9 +125,13 @@ def unreadable_workload(raw: msgspec.Raw, why: str) -> Workload:
     return Workload(namespace, name, uid or f"{namespace}/{name}", size=len(raw), unreadable=why)
 
 
-def _progress(meta: Metadata, status: _Status, raw: msgspec.Raw) -> AdmissionProgress:
-    evictions = (status.scheduling_stats and status.scheduling_stats.evictions) or ()
-    requeues = (status.requeue_state and status.requeue_state.count) or 0  # all that older versions count
+def _progress(wire: WireWorkload) -> AdmissionProgress | None:
+    """Returns how far an unfinished Workload has come, or None for a finished one."""
+    status = wire.status or Status()
+    if status.true_condition("Finished"):
+        return None
+    # Older versions of Kueue count requeues, and not evictions.
+    requeues = (status.requeue_state and status.requeue_state.count) or 0
     return AdmissionProgress(
         conditions=tuple(
             Condition(
@@ -230,49 +151,8 @@ def _progress(meta: Metadata, status: _Status, raw: msgspec.Raw) -> AdmissionPro
             )
             for each in status.admission_checks or ()
         ),
-        evictions=max(requeues, sum(each.count for each in evictions)),
-        check_evictions=sum(each.count for each in evictions if each.reason == "AdmissionCheck"),
-        gated=bool(meta.annotation(KUEUE + "admission-gated-by")),
-        scheduling=decode_scheduling(raw),
+        evictions=max(requeues, sum(each.count for each in status.evictions)),
+        check_evictions=sum(each.count for each in status.evictions if each.reason == "AdmissionCheck"),
+        gated=bool(wire.metadata.annotation(KUEUE + "admission-gated-by")),
+        scheduling=decode_scheduling(wire),
     )
-
-
-@lru_cache(maxsize=4096)
-def _requests(pod_sets: bytes) -> tuple[tuple[str, Decimal], ...]:
-    """What all its pods ask for together. Most Workloads share a few shapes, and so one result."""
-    total: Counter[str] = Counter()
-    for pod_set in msgspec.json.decode(pod_sets, type=list[_PodSet]):
-        spec = (pod_set.template and pod_set.template.spec) or _PodSpec()
-        running, starting = Counter[str](), Counter[str]()
-        for container in spec.init_containers or ():
-            if container.restart_policy == "Always":  # a sidecar
-                running += _asked(container)
-            else:
-                starting |= running + _asked(container)
-        for container in spec.containers or ():
-            running += _asked(container)
-        total.update({name: amount * pod_set.count for name, amount in (running | starting).items()})
-    return tuple((name, Decimal(nanos) / _NANO) for name, nanos in sorted(total.items()))
-
-
-@lru_cache(maxsize=4096)
-def _granted(assignments: bytes) -> tuple[tuple[str, Decimal], ...]:
-    total: dict[str, Decimal] = {}
-    for assignment in msgspec.json.decode(assignments, type=list[_Assignment]):
-        for name, quantity in (assignment.resource_usage or {}).items():
-            with suppress(ValueError):  # no decision depends on it
-                total[name] = total.get(name, 0) + parse_quantity(quantity)
-    return tuple(sorted(total.items()))
-
-
-_NANO = 10**9
-
-
-def _asked(container: _Container) -> Counter[str]:
-    """In billionths. A limit stands in for a missing request, as it does for the scheduler."""
-    resources = container.resources or _Resources()
-    asked: Counter[str] = Counter()
-    for name, quantity in {**(resources.limits or {}), **(resources.requests or {})}.items():
-        with suppress(ValueError):  # no decision depends on it
-            asked[name] = int(parse_quantity(quantity) * _NANO)
-    return asked

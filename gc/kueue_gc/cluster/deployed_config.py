@@ -1,4 +1,4 @@
-"""The config that is deployed in a cluster, read from its ConfigMap."""
+"""Reads the config that is deployed in a cluster from its ConfigMap."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from kueue_gc.config.yaml_file import ConfigFile
 from kueue_gc.core.errors import ConfigError
 
 _CONFIG_MAPS = Resource("", "v1", "configmaps")
-_KEY = "config.yaml"  # the chart's
+_KEY = "config.yaml"  # The chart stores the config under this key.
 
 
 class _ConfigMap(Wire):
@@ -21,7 +21,7 @@ class _ConfigMap(Wire):
 
 @dataclass(frozen=True)
 class DeployedConfig(ConfigSource):
-    """Its `path` is only its name in messages."""
+    """This source is a ConfigMap and not a file, so its `path` only names it in messages."""
 
     namespace: str
     name: str
@@ -47,7 +47,10 @@ class DeployedConfig(ConfigSource):
         return files.get(_KEY, next(iter(files.values()))).encode()
 
     def parse(self, content: bytes) -> ConfigFile:
-        """To the daemon, a Lease without a namespace is in its pod's. From elsewhere it must be the same Lease."""
+        """Fills in the Lease's namespace where the config has none, so that a command finds the daemon's Lease.
+
+        The daemon itself defaults to the namespace of its pod, which is that of the ConfigMap.
+        """
         file = super().parse(content)
         election = file.values.get("leaderElection")
         if isinstance(election, dict) and election.get("namespace") is None:

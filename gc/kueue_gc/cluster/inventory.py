@@ -1,4 +1,4 @@
-"""Gathers the inventory for planning: the Workloads, then their owners by the kind."""
+"""Gathers the inventory for planning: first the Workloads, and then their owners, one kind at a time."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -21,20 +21,22 @@ T = TypeVar("T")
 
 # Together these find the pods that Kueue looks after, and none of the cluster's others.
 _KUEUE_PODS = (f"{MANAGED}=true", f"{MANAGED}!=true,{GROUP_NAME}")
-_FEW_NAMESPACES = 4  # each costs a list and a watch for each kind; more are read as a glob is, where that is allowed
-_MOST_POD_GETS = 25  # in a namespace; beyond that a list is cheaper
+# Each namespace that is read by itself costs a list and a watch for each kind. If the scope names more than this many,
+# the whole cluster is read instead, where that is allowed.
+_FEW_NAMESPACES = 4
+_MOST_POD_GETS = 25  # If more pods than this are missing in one namespace, listing it is cheaper.
 
 
 def gather(cluster: Cluster, policy: Policy) -> tuple[Inventory, Resource]:
-    """The inventory of the policy's scope, and where its Workloads were read.
+    """Returns the inventory of the policy's scope, and the resource from which its Workloads were read.
 
-    Raises ClusterError unless every Workload was listed. Other gaps are recorded in the inventory.
+    It raises ClusterError unless every Workload was listed. Other gaps are recorded in the inventory.
     """
     return _Gathering(cluster, policy, Queries(cluster.discovery, policy)).run()
 
 
 def reads_whole_cluster(scope: Scope) -> bool:
-    """Whether `gather` tries cluster-wide lists."""
+    """Says whether `gather` tries cluster-wide lists."""
     literal = scope.literal_namespaces
     return literal is None or len(literal) > _FEW_NAMESPACES
 
@@ -49,7 +51,7 @@ class _Gathering:
     forbidden: bool = False
 
     def run(self) -> tuple[Inventory, Resource]:
-        # Workloads first. An owner is older than its Workload, so a later list cannot be too early for it.
+        # Workloads are read first. An owner is older than its Workload, so a later list cannot be too early for it.
         workloads, resource = self.cluster.discovery.read_kueue(WORKLOAD.name, self._workloads)
         namespaces = self._namespaces({each.namespace for each in workloads}) if self.policy.reads_namespaces else {}
         workloads = self.policy.scope.in_selected_namespaces(workloads, namespaces)
@@ -82,7 +84,7 @@ class _Gathering:
         return reads_whole_cluster(self.policy.scope)
 
     def _read_in(self, namespaces: Collection[str], read: Callable[[str], T]) -> dict[str, T]:
-        """What `read` gives for the whole cluster, under the key "", or else for each of these namespaces."""
+        """Returns what `read` gives for the whole cluster, under the key "", or else for each of these namespaces."""
         if self._reads_whole_cluster:
             try:
                 return {"": read("")}
@@ -110,12 +112,12 @@ class _Gathering:
             except ClusterError as error:
                 if not namespace:
                     raise
-                return Listing(problem=self._note(error, f"owners of kind {kind}"))
+                return Listing(problem=self._record_gap(error, f"owners of kind {kind}"))
 
         try:
             found = self._read_in(namespaces, read) if namespaces else {}
         except ClusterError as error:
-            found = {"": Listing(problem=self._note(error, f"owners of kind {kind}"))}
+            found = {"": Listing(problem=self._record_gap(error, f"owners of kind {kind}"))}
         return dict.fromkeys(namespaces, found[""]) if "" in found else found
 
     def _listing(self, kind: Kind, namespace: str) -> Listing:
@@ -127,7 +129,7 @@ class _Gathering:
         return Listing(found)
 
     def _with_missing_pods(self, listing: Listing, namespace: str, workloads: list[Workload]) -> Listing:
-        """A pod that is missing from a list by label may only lack the label."""
+        """Looks for the owner pods that a list by label did not bring, since they may only lack the label."""
         refs = (ref for workload in workloads for ref in workload.owners if ref.kind == POD)
         missing = [ref for ref in refs if ref.uid not in listing.found]
         if listing.problem or not missing:
@@ -139,7 +141,7 @@ class _Gathering:
             query = self.queries.owners(POD, namespace)
             found = {pod.uid: pod for ref in to_ask if (pod := get_record(self.cluster.client, query, ref.name))}
         except ClusterError as error:
-            return replace(listing, problem=self._note(error, "pods"))
+            return replace(listing, problem=self._record_gap(error, "pods"))
         local = {uid: pod for uid, pod in listing.found.items() if pod.namespace == namespace}
         return Listing(local | found, absent={ref.uid for ref in missing} - found.keys())
 
@@ -147,7 +149,7 @@ class _Gathering:
         try:
             return Listing(self.cluster.source.read(self.queries.owners(POD, namespace)), whole=True)
         except ClusterError as error:
-            return replace(so_far, problem=self._note(error, "pods"))
+            return replace(so_far, problem=self._record_gap(error, "pods"))
 
     def _namespaces(self, names: set[str]) -> Mapping[str, Namespace]:
         if self._reads_whole_cluster and names:
@@ -155,9 +157,9 @@ class _Gathering:
                 return {each.name: each for each in self.cluster.source.read(NAMESPACE_QUERY).values()}
             except ClusterError as error:
                 if not error.is_refusal:
-                    problem = self._note(error, "Namespaces")
+                    problem = self._record_gap(error, "Namespaces")
                     return {name: Namespace(name, unreadable=problem) for name in names}
-        # One by one, which a Role in each namespace can allow.
+        # They are read one by one, which a Role in each namespace can allow.
         return {name: self._namespace(name) for name in names}
 
     def _namespace(self, name: str) -> Namespace:
@@ -166,13 +168,14 @@ class _Gathering:
                 name, unreadable="it was not found"
             )
         except ClusterError as error:
-            return Namespace(name, unreadable=self._note(error, "Namespaces"))
+            return Namespace(name, unreadable=self._record_gap(error, "Namespaces"))
 
-    def _note(self, error: ClusterError, what: str) -> str:
+    def _record_gap(self, error: ClusterError, what: str) -> str:
+        """Adds a warning that `what` could not be read, and returns the reason."""
         if isinstance(error, StoppedError):
             raise error
         if error.is_not_found:
-            self.cluster.discovery.forget()  # the kind may have moved to another version
+            self.cluster.discovery.forget()  # The kind may have moved to another version.
         self.degraded |= not error.is_refusal
         self.forbidden |= error.is_forbidden
         self.warnings[f"Workloads that depend on {what} are kept: {error}"] = None

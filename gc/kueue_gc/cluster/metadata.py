@@ -1,4 +1,4 @@
-"""The part of the wire format that all kinds share, and the sharing of equal values between records."""
+"""Declares the metadata that all kinds share. Equal values in it become one object, to save memory."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -39,7 +39,7 @@ class Metadata(Wire):
 
     def overrides(self) -> Annotations | None:
         keep, ttl = self.annotation(KEEP), self.annotation(TTL)
-        # Cut far beyond any valid value, so that a huge one stays invalid and costs nothing.
+        # A value is cut far beyond any valid length, so that a huge one stays invalid and costs nothing.
         return None if keep is None and ttl is None else _annotations(keep and _cut(keep), ttl and _cut(ttl))
 
     def labels_among(self, keys: frozenset[str]) -> Mapping[str, str]:
@@ -51,9 +51,9 @@ class Object(Wire):
     metadata: Metadata
 
 
-@lru_cache(maxsize=64)  # a Workload's times repeat each other, and can share one float
+@lru_cache(maxsize=64)  # A Workload's times repeat each other, and can share one float.
 def seconds(moment: datetime | None) -> float | None:
-    """Go's zero time, and the epoch, mean that nobody set it."""
+    """Returns seconds since the epoch. Go's zero time and the epoch give None, since they mean that it is unset."""
     stamp = moment.timestamp() if moment else 0
     return stamp if stamp > 0 else None
 

@@ -1,4 +1,4 @@
-"""What to ask the API server for, and how to decode it, under one policy."""
+"""Builds the queries that say what to ask the API server for, and how to decode it, under one policy."""
 
 from kueue_gc.api.discovery import Discovery
 from kueue_gc.api.query import Query

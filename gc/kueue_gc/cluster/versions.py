@@ -1,4 +1,4 @@
-"""The version at which Kueue's kinds are read."""
+"""Chooses the version at which Kueue's kinds are read."""
 
 import time
 from collections.abc import Callable
@@ -65,7 +65,7 @@ class KueueDiscovery(Discovery):
                 f"{server} serves {served[0]} only at {served[0].version}, which is not one of "
                 f"{', '.join(KUEUE_VERSIONS)}; upgrade kueue-gc"
             )
-        # Any other than the stored version goes through Kueue's conversion webhook, object by object.
+        # Any version but the stored one goes through Kueue's conversion webhook, object by object.
         stored = self._stored_version(known[0]) if len(known) > 1 else None
         return [each for each in known if each.version == stored] or known
 
