@@ -10,12 +10,13 @@ COPY deploy/requirements-build.txt requirements.txt ./
 # Wheels only: a source package would fetch a build backend of its own, which nothing pins.
 RUN /opt/build/bin/pip install --require-hashes --only-binary :all: -r requirements-build.txt \
  && /opt/build/bin/pip --python /opt/kueue-gc/bin/python install --no-compile \
-      --require-hashes --only-binary :all: -r requirements.txt
+      --require-hashes --only-binary :all: -r requirements.txt \
+ && python3 -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/kueue-gc/lib
 COPY pyproject.toml README.md ./
 COPY gc gc
 RUN /opt/build/bin/pip wheel --no-index --no-deps --no-build-isolation --wheel-dir dist . \
  && /opt/build/bin/pip --python /opt/kueue-gc/bin/python install --no-compile --no-index dist/*.whl \
- && python3 -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/kueue-gc/lib
+ && python3 -m compileall -q --invalidation-mode unchecked-hash /opt/kueue-gc/lib/python*/site-packages/kueue_gc
 
 FROM ${BASE_IMAGE}
 LABEL org.opencontainers.image.title="kueue-gc" \

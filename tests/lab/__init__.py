@@ -9,6 +9,7 @@ removes everything afterwards. It never imports the product, so it can be used t
     queues         queues, checks and Leases with the status that Kueue would give them
     crds           small stand-ins for Kueue's CRDs and for other operators'
     kueue          real Kueue on a Lab, and what a user or a kubelet would do there
+    node           a real kubelet, scheduler and Kueue, in namespaces of their own; it needs root
     proxy          records requests, and stages races and faults
     product        runs the installed kueue-gc command
     web            a stand-in for Slack, or for Kueue's metrics endpoint

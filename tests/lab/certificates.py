@@ -1,4 +1,4 @@
-"""A throwaway certificate authority, and one serving certificate from it for 127.0.0.1."""
+"""A throwaway certificate authority, and one serving certificate from it."""
 
 import ipaddress
 from datetime import UTC, datetime, timedelta
@@ -8,12 +8,12 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 
-def write_certificates(folder, authority="lab-ca", host="localhost"):
+def write_certificates(folder, authority="lab-ca", host="localhost", address="127.0.0.1"):
     """Writes ca.crt, ca.key, tls.crt and tls.key."""
     folder.mkdir(exist_ok=True)
     ca_key, key = rsa.generate_private_key(65537, 2048), rsa.generate_private_key(65537, 2048)
-    loopback = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-    for stem, name, own_key, addresses in (("ca", authority, ca_key, []), ("tls", host, key, [loopback])):
+    served_at = x509.IPAddress(ipaddress.ip_address(address))
+    for stem, name, own_key, addresses in (("ca", authority, ca_key, []), ("tls", host, key, [served_at])):
         is_ca = own_key is ca_key
         usage = x509.KeyUsage(
             digital_signature=True,

@@ -43,6 +43,7 @@ class Lab:
     controllers      those of kube-controller-manager to run, such as CONTROLLERS
     audit            whether to keep `lab.audit`, which costs the API server a little
     apiserver_flags  more flags, which win over the lab's own
+    node_address     for the node lab, where pods get a ServiceAccount and reach the API server at this address
 
     `kubeconfig` and `token` are the product's: the user "kueue-gc", who may do anything. `api`,
     `admin_kubeconfig` and `admin_token` are the test's own, and leave no trace in `audit`.
@@ -56,7 +57,9 @@ class Lab:
         controllers=(),
         audit=True,
         apiserver_flags=(),
+        node_address=None,
     ):
+        self._for_node, self._address = bool(node_address), node_address or "127.0.0.1"
         self._kueue_versions, self._storage_version = kueue_versions, storage_version
         self._controllers, self._audited, self._flags = controllers, audit, apiserver_flags
         self._servers = {}
@@ -162,8 +165,8 @@ class Lab:
     def start_apiserver(self):
         key = self.folder / "tls.key"
         flags = [
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
+            f"--bind-address={self._address}",
+            f"--advertise-address={self._address}",
             f"--secure-port={self.port}",
             f"--etcd-servers={self._etcd_url}",
             f"--tls-cert-file={self.cert_file}",
@@ -175,8 +178,9 @@ class Lab:
             f"--service-account-signing-key-file={key}",
             "--service-cluster-ip-range=10.0.0.0/24",
             "--endpoint-reconciler-type=none",
-            "--disable-admission-plugins=ServiceAccount",
         ]
+        if not self._for_node:
+            flags.append("--disable-admission-plugins=ServiceAccount")
         if self._audited:
             flags += [
                 f"--audit-policy-file={self.folder / 'audit-policy.json'}",
@@ -220,6 +224,9 @@ class Lab:
             "--leader-elect=false",
             "--kube-api-qps=500",
             "--kube-api-burst=1000",
+            f"--root-ca-file={self.ca_file}",
+            # A busy machine must not make the node lab's kubelet look dead.
+            "--node-monitor-grace-period=10m",
         ]
         self._start("kube-controller-manager", flags)
 
@@ -227,10 +234,10 @@ class Lab:
         self._stop("kube-controller-manager")
 
     def _write_files(self):
-        self.port = free_port()
-        self.url = f"https://127.0.0.1:{self.port}"
+        self.port = 443 if self._for_node else free_port()
+        self.url = f"https://{self._address}:{self.port}"
         self._etcd_url = f"http://127.0.0.1:{free_port()}"
-        write_certificates(self.folder)
+        write_certificates(self.folder, address=self._address)
         self.ca_file, self.cert_file, self.key_file = (self.folder / name for name in ("ca.crt", "tls.crt", "tls.key"))
         self.token, self.admin_token = secrets.token_hex(16), secrets.token_hex(16)
         (self.folder / "tokens.csv").write_text(

@@ -1,5 +1,6 @@
 """Child processes that never outlive the test run, and ports for them to listen on."""
 
+import ctypes
 import os
 import random
 import signal
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.lab.waiting import wait_for
@@ -35,6 +37,24 @@ def spawn(command, **options):
         command = [sys.executable, "-I", "-S", "-c", _DIE_WITH_PARENT, str(os.getpid()), *command]
     options = {"stdin": subprocess.DEVNULL, "start_new_session": True, **options}
     return _spawner.submit(subprocess.Popen, command, **options).result()
+
+
+@contextmanager
+def in_network_of(pid):
+    """Moves this thread, and whatever it starts inside the block, into a process's network namespace. It needs root."""
+
+    def join(namespace):
+        if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):
+            raise OSError(ctypes.get_errno(), "could not join a network namespace")
+
+    with Path("/proc/thread-self/ns/net").open() as before, Path(f"/proc/{pid}/ns/net").open() as wanted:
+        try:
+            join(wanted)
+            _spawner.submit(join, wanted).result()
+            yield
+        finally:
+            join(before)
+            _spawner.submit(join, before).result()
 
 
 def unwind_on_sigterm():

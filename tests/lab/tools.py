@@ -30,6 +30,8 @@ PACKAGES = {
     "etcd": "etcd==3.4.16",
     "kube-apiserver": "kubernetes-server==1.34.3",
     "kube-controller-manager": "kubernetes-server==1.34.3",
+    "kube-scheduler": "kubernetes-server==1.34.3",
+    "kubelet": "kubernetes-server==1.34.3",
     "kubectl": "kubernetes-client==1.34.3",
     "helm": "kubernetes-helm==3.19.0",
     "kustomize": "kustomize==5.8.1",
