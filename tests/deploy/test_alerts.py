@@ -9,6 +9,7 @@ import yaml
 from kueue_gc.audit.rules.findings import FindingKind
 from kueue_gc.audit.rules.queue_checks import Check
 from kueue_gc.core.durations import parse_duration
+from kueue_gc.sweep.brakes.brake import Cause, CauseKind
 from tests.deploy.chart import DEPLOY, ROOT, only, quietly, render
 
 RULES = DEPLOY / "monitoring" / "alerts.yaml"
@@ -140,6 +141,17 @@ def test_each_alert_fires_in_its_own_case_and_in_no_other(tmp_path, alerts, flee
         path = tmp_path / f"{every}.yaml"
         path.write_text(json.dumps({"rule_files": [str(RULES)], "evaluation_interval": every, "tests": tests}))
         assert "SUCCESS" in quietly("promtool", "test", "rules", path)
+
+
+def test_the_backlog_alert_knows_every_brake_that_holds_on_purpose(alerts):
+    """A brake for a fault needs no mention, since it fails the sweep and so raises KueueGcNoRecentSweep."""
+    (named,) = re.findall(r'cause=~"(.*?)"', alerts["KueueGcBacklogGrowing"]["expr"])
+    assert set(named.split("|")) == {cause.value for cause in Cause if not cause.is_fault}
+
+
+def test_every_brake_that_waits_for_a_person_has_an_alert_of_its_own(alerts):
+    alerted = {cause for rule in alerts.values() for cause in re.findall(r'cause=~"([^|"]*)"', rule["expr"])}
+    assert {cause.value for cause in Cause if cause.kind is CauseKind.OBJECTION} <= alerted <= set(Cause)
 
 
 def test_each_alert_links_to_its_own_entry_in_the_runbook():

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 import structlog
 
-from kueue_gc.cluster.gate import WriteRefusedError
+from kueue_gc.api.errors import WriteRefusedError
 from kueue_gc.console.logs import configure_logs
 from kueue_gc.sweep.outcome import Outcome, RemovalResult
 from tests.core.planning import settings_of

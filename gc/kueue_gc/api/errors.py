@@ -114,6 +114,10 @@ class NotServedError(ClusterError):
         return True
 
 
+class WriteRefusedError(ClusterError):
+    """The gate refused a write, and nothing was sent."""
+
+
 class StoppedError(ClusterError):
     """The process is shutting down."""
 

@@ -1,17 +1,17 @@
-"""`run --once`: one sweep, then its report."""
+"""`run --once` makes one sweep, and then prints its report."""
 
 import itertools
 import sys
 import threading
 import time
-from contextlib import nullcontext
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
+from kueue_gc.api.listener import Relay
+from kueue_gc.api.lists import Lists
 from kueue_gc.app.options import Options
 from kueue_gc.app.planning import connect_with_progress, report_of
 from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, telling_how_far
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.lease import Elector
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.logs import configure_logs
 from kueue_gc.console.progress import ProgressLine
@@ -19,64 +19,76 @@ from kueue_gc.console.text import complain
 from kueue_gc.core.decision import Action
 from kueue_gc.core.errors import OperationError
 from kueue_gc.report.output import write
-from kueue_gc.sweep.brakes.announcing import announce
-from kueue_gc.sweep.brakes.assembly import BrakeAssembly, BrakeFlags
-from kueue_gc.sweep.brakes.causes import Cause
+from kueue_gc.sweep.announcement import announce_breaker
+from kueue_gc.sweep.assembly import Assembly, RunFlags
+from kueue_gc.sweep.brakes.brake import CauseKind
 from kueue_gc.sweep.collector import Collector, Swept, log_sweep
+from kueue_gc.sweep.recording import EventSource, Recording, check_history
 
-if TYPE_CHECKING:
-    from kueue_gc.app.once_recording import OnceRecording
+_PRUNE_FOR = 10.0  # Pruning stops after this many seconds, and the next run carries on.
+_LAST_COMMIT = 30.0  # Unless the run was interrupted, its last commit may take this many seconds.
 
 
-def run_once(options: Options, settings: Settings, output: str, every_row: bool, flags: BrakeFlags) -> None:
+def run_once(options: Options, settings: Settings, output: str, every_row: bool, flags: RunFlags) -> None:
     configure_logs(settings.log, brief=True)
-    progress = ProgressLine()
-    cluster = connect_with_progress(options, settings, progress)
-    assembly = BrakeAssembly(cluster.client, settings, flags, is_daemon=False)
-    brakes = assembly.brakes(cluster.client, settings)
-    recording = _recording(cluster, settings, options.namespaces, assembly.elector)
-    if recording:
-        cluster, brakes = recording.cluster, [recording.brake, *brakes]
-    collector = Collector(cluster, settings, options.namespaces, brakes)
-    assembly.follow(settings, collector.brakes.holding)
+    progress, relay = ProgressLine(), Relay()
+    cluster = _relaying_lists(connect_with_progress(options, settings, progress), relay)
+    assembly = Assembly(cluster.client, settings, flags, EventSource(relay, lambda: cluster), is_daemon=False)
+    if assembly.elector or assembly.is_leader():  # A dry run under election never leads, and so records nothing.
+        check_history(settings)
+    collector = assembly.configure(cluster, settings)
     name = cluster.name(settings.cluster_name)
-    received: list[int] = []
+    signals: list[int] = []
     started = time.monotonic()
     try:
-        with progress, recording or nullcontext():
-            swept = _plan_and_sweep(collector, assembly.elector, progress, received)
-        assembly.publish(log_sweep(swept, time.monotonic() - started))
-        if assembly.elector:  # only a Lease can remember what was posted
-            announce(assembly, settings, name, cluster.client.stop)
+        with progress:
+            swept = _plan_and_sweep(collector, assembly, progress, signals)
+            history_failure = _finish_recording(assembly.recording, interrupted=cluster.client.stop.is_set())
+        assembly.publish_sweep(log_sweep(swept, time.monotonic() - started))
+        if assembly.elector:  # Only a Lease can remember what was posted.
+            announce_breaker(assembly, settings, name, cluster.client.stop)
     finally:
-        if assembly.elector:
-            assembly.elector.resign()
+        assembly.recording.close()
+        assembly.resign()
 
     held_back = [swept.held_back, *collector.brakes.holding()] if swept.held_back else []
     write(report_of(swept.plan, name, swept.result, held_back), output, every_row)
-    if received:
+    if signals:
         complain("interrupted; the report shows what was done. Run it again to carry on.")
-        sys.exit(status_after(received[0]))
-    if failure := swept.failure or (recording and recording.failure):
+        sys.exit(status_after(signals[0]))
+    if failure := swept.failure or history_failure:
         raise OperationError(failure)
-    if swept.result and swept.held_back and swept.held_back.cause is Cause.TRIPPED:
+    if swept.result and swept.held_back and swept.held_back.cause.kind is CauseKind.OBJECTION:
         raise OperationError(swept.held_back.detail)
 
 
-def _recording(
-    cluster: Cluster, settings: Settings, namespaces: tuple[str, ...], elector: Elector | None
-) -> "OnceRecording | None":
-    """Only a leader records, and a dry run takes no Lease."""
-    if not settings.history.enabled or (settings.leader_election.enabled and not elector):
-        return None
-    from kueue_gc.app.once_recording import OnceRecording
-
-    return OnceRecording(cluster, settings, namespaces, elector.is_leader if elector else lambda: True)
+def _relaying_lists(cluster: Cluster, relay: Relay) -> Cluster:
+    assert isinstance(cluster.source, Lists)
+    return replace(cluster, source=replace(cluster.source, listener=relay))
 
 
-def _plan_and_sweep(
-    collector: Collector, elector: Elector | None, progress: ProgressLine, received: list[int]
-) -> Swept:
+def _finish_recording(recording: Recording, interrupted: bool) -> str | None:
+    """Prunes the store and commits what is left. Returns why the store failed, if it did."""
+    recorder = recording.recorder
+    if interrupted:
+        recording.close()
+    else:
+        recording.prune_for(_PRUNE_FOR)
+        recording.close(_LAST_COMMIT)
+    return recorder.failure if recorder else None
+
+
+def _take_the_lead(assembly: Assembly, stop: threading.Event) -> None:
+    if elector := assembly.elector:
+        if not elector.campaign_until_settled(stop):
+            raise OperationError(
+                f"{elector.holder} holds the Lease {elector.description}; let it do the sweep, or stop it first"
+            )
+        elector.start()
+        assembly.recording.change_role(leading=True)
+
+
+def _plan_and_sweep(collector: Collector, assembly: Assembly, progress: ProgressLine, signals: list[int]) -> Swept:
     settings, client, stop = collector.settings, collector.cluster.client, threading.Event()
 
     def stop_everything() -> None:
@@ -84,26 +96,22 @@ def _plan_and_sweep(
         client.stop.set()
 
     def interrupt(number: int) -> None:
-        exit_on_signals()  # a second one ends it at once
-        received.append(number)
-        # Not from here: the handler may have interrupted a wait that holds an event's lock.
+        exit_on_signals()  # A second signal ends the process at once.
+        signals.append(number)
+        # Another thread sets the events, because this handler may have interrupted a wait that holds their locks.
         threading.Thread(target=stop_everything).start()
 
     with telling_how_far(lambda: progress.so_far):
-        if elector:
-            if not elector.campaign_until_settled(stop):
-                raise OperationError(
-                    f"{elector.holder} holds the Lease {elector.description}; let it do the sweep, or stop it first"
-                )
-            elector.start()
+        _take_the_lead(assembly, stop)
         live = collector.plan()
     on_signals(interrupt)
     total = min(sum(verdict.action is Action.DELETE for verdict in live.plan.verdicts), settings.pacing.max_per_sweep)
     done = itertools.count()
 
     def advance(*_: object) -> None:
-        progress.show("Deleting", min(next(done), total), total)  # refusals do not count toward the cap
+        # A refused delete does not count toward maxPerSweep, so there may be more results than `total`.
+        progress.show("Deleting", min(next(done), total), total)
 
     if not settings.dry_run:
         advance()
-    return collector.sweep(live, stop, elector.is_leader if elector else lambda: True, advance)
+    return collector.sweep(live, stop, assembly.is_leader, advance)

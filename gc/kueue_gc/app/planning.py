@@ -20,9 +20,9 @@ from kueue_gc.core.plan import Plan, make_plan
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.selectors import is_glob
 from kueue_gc.report.report import Report
-from kueue_gc.sweep.brakes.causes import HeldBack, in_order
-from kueue_gc.sweep.brakes.notes import Orders, read_orders
-from kueue_gc.sweep.brakes.preview import would_hold_back
+from kueue_gc.sweep.brakes.brake import HeldBack, in_order
+from kueue_gc.sweep.brakes.catalog import would_hold_back
+from kueue_gc.sweep.brakes.lease_annotations import Orders, read_orders
 from kueue_gc.sweep.outcome import SweepResult
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from kueue_gc.api.client import Client, Request
-from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.errors import ClusterError, WriteRefusedError
 from kueue_gc.api.resources import LEASES, Resource
 from kueue_gc.api.wire import Wire
 from kueue_gc.cluster.metadata import Metadata, Object
@@ -19,10 +19,6 @@ T = TypeVar("T")
 LONGEST_LOGIN_WAIT = 0.5  # seconds
 LONGEST_CONNECTION_WAIT = 2.0  # seconds; enough for a handshake through a distant proxy
 _JSON = {"Content-Type": "application/json"}
-
-
-class WriteRefusedError(ClusterError):
-    """The gate is shut. Nothing was sent."""
 
 
 class StaleEvidenceError(ClusterError):

@@ -14,21 +14,19 @@ from kueue_gc.config.schedule import Cron, parse_schedule
 from kueue_gc.config.source import ConfigSource
 from kueue_gc.core.errors import OperationError
 from kueue_gc.core.policy import Policy
-from kueue_gc.daemon import sweeping
-from kueue_gc.daemon.auditing import Auditing
-from kueue_gc.daemon.braking import Braking
+from kueue_gc.daemon.audit_task import AuditTask
+from kueue_gc.daemon.brake_monitor import BrakeMonitor
 from kueue_gc.daemon.connection import Connection, wait_for_credentials
 from kueue_gc.daemon.health import Probes
-from kueue_gc.daemon.leadership import Leadership
 from kueue_gc.daemon.metrics import Metrics
-from kueue_gc.daemon.recording import Recording, check_history
 from kueue_gc.daemon.reload_effect import ReloadEffect
-from kueue_gc.daemon.reloading import Reloader
+from kueue_gc.daemon.reloader import Reloader
 from kueue_gc.daemon.schedule import Task, Timetable
 from kueue_gc.daemon.server import serve
-from kueue_gc.sweep.brakes.assembly import BrakeFlags
-from kueue_gc.sweep.brakes.brake import Brake
+from kueue_gc.daemon.sweep_task import run_sweep
+from kueue_gc.sweep.assembly import Assembly, RunFlags
 from kueue_gc.sweep.collector import Collector
+from kueue_gc.sweep.recording import EventSource, check_history
 from kueue_gc.sweep.sweep import EXIT_GRACE
 
 log = structlog.get_logger()
@@ -37,39 +35,33 @@ _TICK = 0.25
 
 
 class Daemon:
-    def __init__(
-        self,
-        config: ConfigSource | None,
-        flags: Mapping[str, Any],
-        namespaces: tuple[str, ...],
-        brake_flags: BrakeFlags,
-    ) -> None:
-        self._namespaces = namespaces
+    def __init__(self, config: ConfigSource | None, flags: Mapping[str, Any], run_flags: RunFlags) -> None:
+        self._run_flags = run_flags
         self._metrics = Metrics()
         self._config = Reloader(config, flags, self._metrics)
         check_history(self._config.settings)
-        self._leadership = Leadership(self._config.settings)
         self._timetable = Timetable()
         self._stop = threading.Event()
+        self._is_connected = False  # `connect` makes the next three, and then sets this.
         self._connection: Connection
+        self._assembly: Assembly
+        self._brakes: BrakeMonitor
+        # A reload replaces the collector while tasks read it, in one assignment that the GIL makes atomic.
         self._collector: Collector
-        self._recording: Recording
         self._sweeps = Task("sweep", self._sweep)
         self._audits = Task("audit", self._audit)
-        self._auditing = Auditing(self._metrics, self._leadership.is_leader)
+        self._auditing = AuditTask(self._metrics, self._is_leader)
         self._outage_checks = Task("outage check", self._check_for_outage)
-        self._braking = Braking(brake_flags, self._metrics, self._leadership.is_leader)
-        self._tasks = [self._sweeps, self._braking.posts, self._audits, self._outage_checks, self._auditing.posts]
         self._reload_effect = ReloadEffect()
         self._reload_counts = Task("reload count", self._count_reload)
-        self._tasks.append(self._reload_counts)
+        self._tasks = [self._sweeps, self._audits, self._outage_checks, self._auditing.posts, self._reload_counts]
         self._probes = Probes(self._tasks)
 
     def connect(self, kubeconfig: Path | None, context: str | None) -> None:
         """Serves the probes, then waits for credentials. Nothing is written yet, so a signal may simply end it."""
         settings, metrics = self._config.settings, self._metrics
         metrics.dry_run.set_function(lambda: self._config.settings.dry_run)
-        metrics.leader.set_function(self._leadership.is_leader)
+        metrics.leader.set_function(self._is_leader)
         try:
             serve(settings.metrics.address, metrics.registry, self._probes.wedged, self._probes.not_ready)
         except OSError as error:
@@ -77,9 +69,19 @@ class Daemon:
                 f"cannot listen on {settings.metrics.address}: {error.strerror}; change metrics.address"
             ) from None
         credentials = wait_for_credentials(kubeconfig, context, self._probes)
-        self._connection = Connection(credentials, settings.api.timeout, self._stop, metrics, self._probes)
-        self._recording = Recording(self._connection, metrics, self._leadership.is_leader)
-        self._braking.connect(self._connection.client, settings)
+        connection = self._connection = Connection(credentials, settings.api.timeout, self._stop, metrics, self._probes)
+        events = EventSource(
+            connection.listener,
+            lambda: connection.for_audits,
+            connection.list_again,
+            on_written=metrics.history_records.inc,
+            on_error=metrics.history_errors.inc,
+        )
+        self._assembly = Assembly(connection.client, settings, self._run_flags, events, is_daemon=True)
+        metrics.history_lag.set_function(lambda: self._assembly.recording.lag)
+        self._brakes = BrakeMonitor(self._assembly, metrics)
+        self._tasks.append(self._brakes.posts)
+        self._is_connected = True
 
     def run(self, until: Callable[[], bool]) -> None:
         settings = self._config.settings
@@ -93,7 +95,8 @@ class Daemon:
         )
         self._apply_settings()
         self._trigger_all()
-        self._leadership.campaign(self._braking.assembly.elector, self._change_role)
+        if elector := self._assembly.elector:
+            elector.start(self._change_role)
         # If the cluster is away at the start, the first runs should not then wait for their schedules.
         ready = threading.Thread(target=self._connection.when_reachable, args=(self._trigger_all,), name="ready")
         ready.daemon = True
@@ -103,7 +106,7 @@ class Daemon:
             self._probes.tick()
             if self._config.poll():
                 self._reload()
-            if self._braking.has_let_go():
+            if self._brakes.has_let_go():
                 self._sweeps.trigger()
         self._shut_down()
 
@@ -111,14 +114,12 @@ class Daemon:
         settings = self._config.settings
         self._connection.set_timeout(settings.api.timeout)
         self._probes.longest_wait = settings.pacing.cooldown + settings.api.timeout
-        collector = Collector(
-            self._connection.for_sweeps, settings, self._namespaces, self._brakes(), self._connection.kueue_strain
-        )
-        self._recording.configure(settings, collector.policy)
+        collector = self._assembly.configure(self._connection.for_sweeps, settings, self._connection.kueue_strain)
         if before:
-            self._reload_effect.note(before, collector.policy)  # first, or a sweep could delete what is not yet counted
+            # This comes before the new collector is in force, or a sweep could delete what is not yet counted.
+            self._reload_effect.remember(before, collector.policy)
         self._collector = collector
-        self._braking.follow(self._collector)
+        self._brakes.follow(self._collector)
         self._metrics.rate.set_function(lambda: self._collector.pacer.per_second)
         schedules = {self._sweeps: settings.schedule}
         if settings.audit.enabled:
@@ -126,39 +127,36 @@ class Daemon:
             schedules[self._outage_checks] = outage.CHECK_EVERY
         self._timetable.replace(schedules, settings.time_zone)
 
-    def _brakes(self) -> list[Brake]:
-        settings = self._config.settings
-        return [*self._recording.brakes(settings), *self._braking.assembly.brakes(self._connection.client, settings)]
+    def _is_leader(self) -> bool:
+        """The metrics ask this even before there are credentials, and so before there is an elector."""
+        return self._assembly.is_leader() if self._is_connected else not self._config.settings.leader_election.enabled
 
     def _reload(self) -> None:
         self._apply_settings(before=self._collector.policy)
-        # A cron line may be a maintenance window, so a reload starts no sweep but for one that it cuts short,
-        # or that the breaker held back.
+        # A cron line may be a maintenance window. So under one, a reload starts a sweep only in place of one that it
+        # cuts short, or that the breaker held back.
+        follows_cron = isinstance(parse_schedule(self._config.settings.schedule), Cron)
         cut_short = self._sweeps.running_since is not None
         self._sweeps.end_run()
-        if (
-            cut_short
-            or self._braking.is_tripped
-            or not isinstance(parse_schedule(self._config.settings.schedule), Cron)
-        ):
+        if cut_short or self._brakes.is_tripped or not follows_cron:
             self._sweeps.trigger()
         self._audits.trigger()
         self._config.applied()
         self._reload_counts.trigger()
 
     def _count_reload(self, stop: threading.Event) -> None:
-        self._reload_effect.report(self._connection.for_sweeps, self._leadership.is_leader())
+        self._reload_effect.report(self._connection.for_sweeps, self._is_leader())
 
     def _trigger_all(self) -> None:
         self._sweeps.trigger()
         self._audits.trigger()
 
     def _sweep(self, stop: threading.Event) -> None:
-        is_leader, collector = self._leadership.is_leader, self._collector
+        is_leader, collector = self._is_leader, self._collector
         self._count_reload(stop)
-        if is_leader() and (summary := sweeping.sweep(collector, self._metrics, stop, is_leader)):
-            self._braking.after_sweep(summary)
-        if not self._leadership.is_leader():
+        if is_leader() and (summary := run_sweep(collector, self._metrics, stop, is_leader)):
+            self._brakes.after_sweep(summary)
+        if not self._is_leader():
             self._metrics.show_plan(None)
             self._metrics.forget_success("sweep")
 
@@ -174,7 +172,7 @@ class Daemon:
         if not leading:
             for task in self._tasks:
                 task.end_run()
-        self._recording.change_role(leading)
+        self._assembly.recording.change_role(leading)
         self._trigger_all()
 
     def _shut_down(self) -> None:
@@ -186,6 +184,6 @@ class Daemon:
         deadline = time.monotonic() + EXIT_GRACE + 1
         for task in self._tasks:
             task.join(deadline - time.monotonic())
-        self._recording.close()
-        self._leadership.resign()
+        self._assembly.recording.close()
+        self._assembly.resign()
         log.info("stopped")

@@ -14,7 +14,7 @@ from kueue_gc.console.gauges import PREFIX, ReplaceableGauge
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
 from kueue_gc.daemon.deletion_counter import DeletionCounter
-from kueue_gc.sweep.brakes.causes import Cause, HeldBack
+from kueue_gc.sweep.brakes.brake import Cause, HeldBack
 from kueue_gc.sweep.outcome import Outcome, RemovalResult
 
 
@@ -96,6 +96,9 @@ class Metrics:
         """For a task that this process no longer runs."""
         with suppress(KeyError):
             self.last_success.remove(task)
+
+    def count_notification(self, succeeded: bool) -> None:
+        self.notifications.labels("success" if succeeded else "error").inc()
 
     def count_result(self, verdict: Verdict, result: RemovalResult) -> None:
         if result.outcome is not Outcome.DEFERRED:  # those are counted together when the sweep ends

@@ -21,7 +21,7 @@ class ReloadEffect:
         self._counting = threading.Lock()
         self._change: tuple[Policy, Policy] | None = None
 
-    def note(self, before: Policy, after: Policy) -> None:
+    def remember(self, before: Policy, after: Policy) -> None:
         """Reloads that follow each other before they are counted are counted as one."""
         with self._lock:
             self._change = self._change[0] if self._change else before, after

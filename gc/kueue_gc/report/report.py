@@ -11,7 +11,7 @@ from kueue_gc.core.explanation import detail
 from kueue_gc.core.plan import Plan
 from kueue_gc.report.filters import Filter
 from kueue_gc.report.for_ever import Leftovers, leftovers
-from kueue_gc.sweep.brakes.causes import HeldBack, next_window
+from kueue_gc.sweep.brakes.brake import HeldBack, next_window
 from kueue_gc.sweep.outcome import RemovalResult, SweepResult
 
 SCHEMA = 1

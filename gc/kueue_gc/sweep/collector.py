@@ -15,8 +15,7 @@ from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.decision import Action, Verdict
 from kueue_gc.core.plan import Plan, make_plan
-from kueue_gc.sweep.brakes.brake import Brake, Brakes, HeldBackError
-from kueue_gc.sweep.brakes.causes import Cause, HeldBack, first_of
+from kueue_gc.sweep.brakes.brake import Brake, Brakes, Cause, HeldBack, HeldBackError, first_of
 from kueue_gc.sweep.clock import Clock
 from kueue_gc.sweep.kueue_strain import KueueStrain
 from kueue_gc.sweep.outcome import RemovalResult, SweepResult

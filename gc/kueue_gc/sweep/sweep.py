@@ -19,8 +19,7 @@ from typing import NamedTuple
 import structlog
 
 from kueue_gc.api.client import LONGEST_RETRY_AFTER
-from kueue_gc.api.errors import ClusterError
-from kueue_gc.cluster.gate import WriteRefusedError
+from kueue_gc.api.errors import ClusterError, WriteRefusedError
 from kueue_gc.console.log_stream import LOG_STREAM
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan

@@ -12,12 +12,14 @@ from hypothesis import settings as examples
 from hypothesis import strategies as st
 
 from kueue_gc.api.errors import ApiError
+from kueue_gc.api.listener import Relay
 from kueue_gc.api.resources import Resource
 from kueue_gc.sweep import collector as collectors
-from kueue_gc.sweep.brakes.assembly import BrakeAssembly, BrakeFlags
+from kueue_gc.sweep.assembly import Assembly, RunFlags
 from kueue_gc.sweep.brakes.breaker import BreakerState, judge, policy_hash
-from kueue_gc.sweep.brakes.notes import BREAKER, KEEPS_HISTORY, PAUSE, Pause
+from kueue_gc.sweep.brakes.lease_annotations import BREAKER, KEEPS_HISTORY, PAUSE, Pause
 from kueue_gc.sweep.clock import Clock
+from kueue_gc.sweep.recording import EventSource
 from tests.core.planning import NOW, ago, plan_of, settings_of
 from tests.lab.objects import finished_job, namespace
 
@@ -65,12 +67,12 @@ class Stage:
 def sweep(brakes=None, leases=(404,), seconds=2, days=0, config=None, **flags):
     stage, settings = Stage(leases, seconds), settings_of({**ARMED, "brakes": brakes or {}, **(config or {})})
     with (
-        patch("kueue_gc.sweep.brakes.assembly.Clock", lambda now: Clock(now, now)),
+        patch("kueue_gc.sweep.assembly.Clock", lambda now: Clock(now, now)),
         patch.object(collectors, "FreshEvidence", Mock()),
         patch.object(collectors.Remover, "_check_again", stage.recheck),
     ):
-        assembly = BrakeAssembly(stage, settings, BrakeFlags(**flags), is_daemon=False)
         cluster = SimpleNamespace(client=stage, discovery=SimpleNamespace(forget=lambda: None))
+        assembly = Assembly(stage, settings, RunFlags(**flags), EventSource(Relay(), lambda: cluster), is_daemon=False)
         collector = collectors.Collector(cluster, settings, brakes=assembly.brakes(stage, settings))
         live = collectors.LivePlan(PLANS[days], WORKLOADS)
         swept = collector.sweep(live, threading.Event(), lambda: True, lambda *_: None)

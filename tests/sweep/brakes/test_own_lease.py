@@ -10,10 +10,19 @@ from structlog.testing import capture_logs
 
 from kueue_gc.api.errors import ApiError
 from kueue_gc.cluster.lease import Elector
-from kueue_gc.sweep.brakes import assembly as assemblies
+from kueue_gc.sweep import assembly as assemblies
 from kueue_gc.sweep.brakes.brake import Brakes, HeldBackError
-from kueue_gc.sweep.brakes.breaker_brake import BreakerBrake, BreakerMemory
-from kueue_gc.sweep.brakes.notes import APPROVAL, BREAKER, KEEPS_HISTORY, PAUSE, RESUME, STATUS, Pause, Resume
+from kueue_gc.sweep.brakes.breaker import BreakerBrake, BreakerMemory
+from kueue_gc.sweep.brakes.lease_annotations import (
+    APPROVAL,
+    BREAKER,
+    KEEPS_HISTORY,
+    PAUSE,
+    RESUME,
+    STATUS,
+    Pause,
+    Resume,
+)
 from kueue_gc.sweep.brakes.own_lease import OwnLease, PauseBrake
 from tests.cluster.leases import MemoryLease
 from tests.core.planning import settings_of
@@ -30,8 +39,8 @@ class Replica:
     def __init__(self, scene, **config):
         settings, self.memory = settings_of(ARMED | config), BreakerMemory()
         own = OwnLease(self.memory, scene.time.clock, is_daemon=True)
-        self.brakes = Brakes([own, PauseBrake(own), BreakerBrake(self.memory, settings)])
-        own.follow(settings, self.brakes.holding)
+        self.brakes = Brakes([own, PauseBrake(own), BreakerBrake(self.memory, settings, is_daemon=True)])
+        own.configure(settings, self.brakes.holding)
         self.elector = Elector(scene.lease, 15, own, scene.time.clock.monotonic)
         self.look = self.elector.campaign
         self.look()
@@ -50,8 +59,8 @@ class Scene:
         self.time, self.lease = JumpingTime(NOW), MemoryLease()
         self.leader, self.standby = Replica(self), Replica(self)
 
-    def write(self, note, value):
-        self.lease.annotate(note.written(self.lease.annotations, value))
+    def write(self, annotation, value):
+        self.lease.annotate(annotation.written(self.lease.annotations, value))
 
     def look(self):
         self.leader.look()
@@ -148,16 +157,16 @@ def test_a_lease_that_is_unread_for_five_seconds_holds_although_the_lead_has_not
     assert "it answered 500" in refusal.value.held_back.detail
 
 
-@pytest.mark.parametrize("note", [PAUSE, APPROVAL, BREAKER], ids=lambda note: note.key)
+@pytest.mark.parametrize("annotation", [PAUSE, APPROVAL, BREAKER], ids=lambda annotation: annotation.key)
 @pytest.mark.parametrize("text", ["", "true", '{"trip": 1}', "[" * 5000], ids=["empty", "true", "odd", "deep"])
-def test_an_annotation_that_cannot_be_read_holds_until_it_is_removed(scene, note, text):
-    scene.lease.annotate({note.key: text})
+def test_an_annotation_that_cannot_be_read_holds_until_it_is_removed(scene, annotation, text):
+    scene.lease.annotate({annotation.key: text})
     scene.look()
-    assert scene.lease.annotations[note.key] == text
+    assert scene.lease.annotations[annotation.key] == text
     assert scene.leader.judge(1) == "lease-unreadable"
-    assert note.key in scene.leader.brakes.holding()[0].detail
+    assert annotation.key in scene.leader.brakes.holding()[0].detail
 
-    scene.write(note, None)
+    scene.write(annotation, None)
     scene.look()
     assert scene.leader.judge(1) is None
 
@@ -228,9 +237,9 @@ def test_a_single_sweep_without_a_breaker_does_not_clear_the_trip_of_a_daemon_th
     settings = settings_of(ARMED | {"brakes": brakes})
     client = SimpleNamespace(clock=scene.time.clock, credentials=SimpleNamespace(namespace="kueue-gc"))
     with patch.object(assemblies, "elector_for", lambda _, __, annotator: Elector(scene.lease, 15, annotator)):
-        assembly = assemblies.BrakeAssembly(client, settings, assemblies.BrakeFlags(), is_daemon)
+        assembly = assemblies.Assembly(client, settings, assemblies.RunFlags(), None, is_daemon)
     successor = Brakes(assembly.brakes(client, settings))
-    assembly.follow(settings, successor.holding)
+    assembly.own_lease.configure(settings, successor.holding)
     assert assembly.elector.campaign()
     assert (successor.before_sweep(plan(50), threading.Event()) is None) is clears
 

@@ -4,9 +4,8 @@ from click.testing import CliRunner
 
 from kueue_gc.app.commands.brakes import approve
 from kueue_gc.app.options import Options
-from kueue_gc.sweep.brakes.notes import LeaderStatus, Orders
-from kueue_gc.sweep.brakes.remote import RemoteBrakes
-from kueue_gc.sweep.brakes.status import DaemonStatus
+from kueue_gc.sweep.brakes.lease_annotations import LeaderStatus, Orders
+from kueue_gc.sweep.brakes.remote import DaemonStatus, RemoteBrakes
 
 
 def status_of(dry_run=False, last_sweep=None):

@@ -35,18 +35,18 @@ def run(
     exit_on_signals()  # before the slow imports: process 1 ignores a signal that it has no handler for
     if approve and not once:
         raise click.UsageError("--approve needs --once; for a daemon, run `kueue-gc approve`")
-    from kueue_gc.sweep.brakes.assembly import BrakeFlags
+    from kueue_gc.sweep.assembly import RunFlags
 
-    brake_flags = BrakeFlags(lease, approve, without_history)
+    run_flags = RunFlags(options.namespaces, lease, approve, without_history)
     flags = {} if dry_run is None else {"dryRun": dry_run}
     if once:
         from kueue_gc.app.once import run_once
 
-        run_once(options, options.settings(flags), output, every_row, brake_flags)
+        run_once(options, options.settings(flags), output, every_row, run_flags)
     else:
         from kueue_gc.daemon.daemon import Daemon
 
-        daemon = Daemon(options.config, flags, options.namespaces, brake_flags)
+        daemon = Daemon(options.config, flags, run_flags)
         daemon.connect(options.kubeconfig, options.context)
         received: list[int] = []
         on_signals(received.append)  # no more than this, since a handler can interrupt the holder of any lock

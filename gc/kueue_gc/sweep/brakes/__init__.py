@@ -1,1 +1,1 @@
-"""What holds back deletes that are safe and due: a pause, the breaker, windows, and history that is away."""
+"""The brakes hold back deletes that are safe and due. Start at `brake.py`, and see `catalog.py` to add one."""

@@ -11,8 +11,7 @@ from kueue_gc.history.recording.batch_writer import is_older
 from kueue_gc.history.recording.events import DeleteAccepted
 from kueue_gc.history.recording.recorder import Recorder
 from kueue_gc.history.recording.resync_request import Resync
-from kueue_gc.sweep.brakes.brake import Brake, SupersededError
-from kueue_gc.sweep.brakes.causes import Cause, HeldBack
+from kueue_gc.sweep.brakes.brake import Brake, Cause, HeldBack, SupersededError
 from kueue_gc.sweep.outcome import Outcome, RemovalResult
 
 _AHEAD = 200  # Workloads that are read back together, so that the store costs a delete next to nothing

@@ -1,6 +1,7 @@
 """The brakes on a daemon's Lease, as they bind a sweep that runs with leader election off, such as on a laptop."""
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,11 +12,9 @@ from kueue_gc.cluster.lease_object import LeaseObject, annotations_of
 from kueue_gc.core.decision import Action
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Workload
-from kueue_gc.sweep.brakes.brake import Brake
-from kueue_gc.sweep.brakes.breaker import BreakerState
-from kueue_gc.sweep.brakes.breaker_brake import BreakerMemory
-from kueue_gc.sweep.brakes.causes import Cause, HeldBack, first_of
-from kueue_gc.sweep.brakes.notes import Orders, read_orders
+from kueue_gc.sweep.brakes.brake import Brake, Cause, HeldBack, first_of
+from kueue_gc.sweep.brakes.breaker import BreakerMemory, BreakerState
+from kueue_gc.sweep.brakes.lease_annotations import Orders, read_orders
 from kueue_gc.sweep.brakes.own_lease import LONGEST_UNREAD
 from kueue_gc.sweep.clock import Clock
 
@@ -90,3 +89,16 @@ class OtherLease(Brake):
         if theirs is None or (ours and ours.approval == theirs.approval and ours.left <= theirs.left):
             return state
         return replace_field(state, allowance=theirs)
+
+
+class DaemonsHistoryBrake(Brake):
+    """Holds a run that keeps no history, because its deletes would leave holes in the daemon's."""
+
+    def __init__(self, orders: Callable[[], Orders]) -> None:
+        self._orders = orders
+
+    def holding(self) -> HeldBack | None:
+        if not self._orders().keeps_history:
+            return None
+        detail = "the daemon keeps history and this run keeps none; set history.url, or pass --without-history"
+        return HeldBack(Cause.HISTORY_UNAVAILABLE, detail)

@@ -18,11 +18,9 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Workload
-from kueue_gc.sweep.brakes.brake import Brake
-from kueue_gc.sweep.brakes.breaker import BreakerState, policy_hash, take_approval, under_policy
-from kueue_gc.sweep.brakes.breaker_brake import BreakerMemory
-from kueue_gc.sweep.brakes.causes import Cause, HeldBack, first_of
-from kueue_gc.sweep.brakes.notes import (
+from kueue_gc.sweep.brakes.brake import Brake, Cause, HeldBack, first_of
+from kueue_gc.sweep.brakes.breaker import BreakerMemory, BreakerState, policy_hash, take_approval, under_policy
+from kueue_gc.sweep.brakes.lease_annotations import (
     BREAKER,
     KEEPS_HISTORY,
     PAUSE,
@@ -58,7 +56,7 @@ class OwnLease(Brake, Annotator):
         self._paused_on: tuple[str, Pause] | None = None  # the UID of the Lease that had it
         self._logged_pause: Pause | None = None
 
-    def follow(self, settings: Settings, holding: Callable[[], list[HeldBack]]) -> None:
+    def configure(self, settings: Settings, holding: Callable[[], list[HeldBack]]) -> None:
         """The settings in force, and all the brakes, for the status."""
         self._settings, self._policy, self._holding = settings, policy_hash(settings), holding
         self.look_soon()

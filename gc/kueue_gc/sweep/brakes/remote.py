@@ -6,23 +6,105 @@ import time
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
+
+import msgspec
 
 from kueue_gc.api.access import who_am_i
 from kueue_gc.api.client import Client
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.cluster.lease_object import LeaseObject, annotations_of, claimed_until, with_annotations
 from kueue_gc.core.errors import OperationError
+from kueue_gc.sweep.brakes.brake import Cause, HeldBack, first_of, in_order, next_window
 from kueue_gc.sweep.brakes.breaker import Approval, Trip
-from kueue_gc.sweep.brakes.notes import APPROVAL, BREAKER, PAUSE, RESUME, STATUS, Pause, Resume, read_orders
-from kueue_gc.sweep.brakes.status import DaemonStatus
+from kueue_gc.sweep.brakes.lease_annotations import (
+    APPROVAL,
+    BREAKER,
+    PAUSE,
+    RESUME,
+    STATUS,
+    LeaderStatus,
+    Orders,
+    Pause,
+    Resume,
+    read_orders,
+)
 from kueue_gc.sweep.clock import Clock
 
+SCHEMA = 1
 CONFIRM_WITHIN = 20.0  # seconds
 _POLL = 0.2
 _ATTEMPTS = 20  # at a write, which the leader's renewal may overtake
 _CLOCKS_AGREE = 2.0  # seconds
+
+
+@dataclass(frozen=True)
+class DaemonStatus:
+    lease: str
+    now: float
+    leader: str | None  # None if the Lease is free or has run out
+    published: LeaderStatus | None
+    orders: Orders
+
+    @property
+    def trip(self) -> Trip | None:
+        return self.orders.approved_breaker.trip
+
+    @property
+    def own_word(self) -> LeaderStatus | None:
+        """What the leader said of itself, or with no leader, what the last one said."""
+        return self.published if self.published and self.leader in (None, self.published.holder) else None
+
+    @property
+    def holding(self) -> list[HeldBack]:
+        told = self.own_word.holding if self.own_word and self.leader else ()
+        # That it could write its status shows that it can read the Lease, and the annotations speak for themselves.
+        told = tuple(each for each in told if each.cause is not Cause.LEASE_UNREADABLE)
+        return in_order([*self.orders.holding(self.now), *told])
+
+    def document(self) -> dict[str, Any]:
+        said, first, pause = self.own_word, first_of(self.holding), self.orders.pause
+        allowance = self.orders.approved_breaker.allowance
+        return {
+            "schema": SCHEMA,
+            "lease": self.lease,
+            "leader": self.leader,
+            "version": said.version if said else None,
+            "dry_run": said.dry_run if said else None,
+            "keeps_history": self.orders.keeps_history,
+            "held_back": first.cause.value if first else None,
+            "brakes": [{"cause": each.cause.value, "detail": each.detail} for each in self.holding],
+            "next_window": next_window(self.holding),
+            "pause": msgspec.to_builtins(pause) if pause and pause.held_back(self.now) else None,
+            "trip": msgspec.to_builtins(self.trip),
+            "approved_left": allowance.left if allowance else 0,
+            "last_sweep": self.published.last_sweep if self.published else None,
+        }
+
+    def rows(self) -> list[tuple[str, str]]:
+        document, said = self.document(), self.own_word
+        rows = [("Lease", self.lease), ("Leader", self.leader or "none, so nothing is being deleted")]
+        if said:
+            rows += [("Version", said.version), ("Dry run", "yes, nothing is deleted" if said.dry_run else "no")]
+        elif self.leader:
+            rows.append(("Version", "unknown: this leader publishes no status, and may know of no brakes"))
+        rows += [("Held back", f"{each.cause}: {each.detail}") for each in self.holding] or [("Held back", "no")]
+        if document["approved_left"]:
+            rows.append(("Approved", f"{document['approved_left']:,} more may go"))
+        return [*rows, ("Last sweep", _in_words(document["last_sweep"]))]
+
+
+def _in_words(sweep: dict[str, Any] | None) -> str:
+    if not sweep:
+        return "none has finished yet"
+    outcomes = sweep.get("outcomes")
+    counts = {"due": sweep.get("due"), **(outcomes if isinstance(outcomes, dict) else {})}
+    figures = "".join(f", {count:,} {name}" for name, count in counts.items() if isinstance(count, int))
+    held_back = f" ({sweep['held_back']})" if sweep.get("held_back") else ""
+    error = f": {sweep['error']}" if sweep.get("error") else ""
+    return f"{sweep.get('at')}, {sweep.get('result')}{figures}{held_back}{error}"
 
 
 class RemoteBrakes:

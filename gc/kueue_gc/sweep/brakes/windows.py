@@ -5,7 +5,7 @@ time skips comes late by the length of the skip. One that the change back repeat
 its hour is `*`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import lru_cache
@@ -15,7 +15,7 @@ from kueue_gc.config.brakes import parse_opening
 from kueue_gc.config.schedule import Cron
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.durations import NEVER, format_time
-from kueue_gc.sweep.brakes.causes import Cause, HeldBack
+from kueue_gc.sweep.brakes.brake import Brake, Cause, HeldBack
 
 _DAY = 86400
 _LONGEST_GAP = (8 * 366 + 1) * _DAY  # from one 29 February to the next
@@ -78,3 +78,16 @@ def _openings_on(cron: Cron, day: date, zone: ZoneInfo) -> list[float]:
         for minute in cron.minutes or range(60)
         for fold in ((0,) if cron.hours else (0, 1))
     )
+
+
+class WindowBrake(Brake):
+    def __init__(self, settings: Settings, now: Callable[[], float]) -> None:
+        self._windows, self._now = Windows(settings), now
+        self._known = (0.0, Spell(False, 0.0))  # a spell, and from when it is known to last
+
+    def holding(self) -> HeldBack | None:
+        now, (since, spell) = self._now(), self._known
+        if not since <= now < spell.until:
+            spell = self._windows.at(now)
+            self._known = now, spell
+        return spell.held_back

@@ -9,13 +9,15 @@ _OWN_LEASE = "tests/sweep/brakes/test_own_lease.py"
 GUARDS = (
     Guard(
         "window",
-        "sweep/brakes/assembly.py",
-        "[*brakes, WindowBrake(settings, self._clock.now)]",
-        "brakes",
+        "sweep/brakes/catalog.py",
+        "WindowBrake(settings, now),",
+        "",
         _BRAKED_SWEEP,
         "a-shut-window",
     ),
-    Guard("breaker", "sweep/brakes/assembly.py", "if not flags.approve:", "if False:", _BRAKED_SWEEP, "its-own-trip"),
+    Guard(
+        "breaker", "sweep/assembly.py", "if self._flags.approve else self.breaker", "", _BRAKED_SWEEP, "its-own-trip"
+    ),
     Guard(
         "breaker-needs-evidence",
         "sweep/brakes/breaker.py",
@@ -42,7 +44,7 @@ GUARDS = (
     ),
     Guard(
         "approval-is-spent",
-        "sweep/brakes/breaker_brake.py",
+        "sweep/brakes/breaker.py",
         "allowance.left - 1",
         "allowance.left",
         _OWN_LEASE,
@@ -58,7 +60,7 @@ GUARDS = (
     ),
     Guard(
         "approval-of-one-plan",
-        "sweep/brakes/breaker_brake.py",
+        "sweep/brakes/breaker.py",
         "return self._judgement",
         "return None",
         _OWN_LEASE,
@@ -113,11 +115,11 @@ GUARDS = (
         "no_more_of_a_namespace",
     ),
     Guard("laptop-looks-again", "sweep/brakes/other_lease.py", "self._look_for_it()", "pass", _BRAKED_SWEEP, "is-made"),
-    Guard("laptop-obeys-lease", "sweep/brakes/assembly.py", "brakes.append(lease)", "pass", _BRAKED_SWEEP, "a-pause"),
+    Guard("laptop-obeys-lease", "sweep/assembly.py", "brakes = [lease]", "brakes = []", _BRAKED_SWEEP, "a-pause"),
     Guard(
         "laptop-needs-history",
-        "sweep/brakes/assembly.py",
-        "brakes.append(HistoryMarkBrake(lambda: lease.orders))",
+        "sweep/assembly.py",
+        "brakes.append(DaemonsHistoryBrake(lambda: lease.orders))",
         "pass",
         _BRAKED_SWEEP,
         "the-daemons-history",

@@ -15,7 +15,7 @@ from kueue_gc.sweep.outcome import Outcome
 log = structlog.get_logger()
 
 
-def sweep(
+def run_sweep(
     collector: Collector, metrics: Metrics, stop: threading.Event, is_leader: Callable[[], bool]
 ) -> dict[str, Any] | None:
     """Gives the fields of its `sweep_finished`, unless the process is ending."""

@@ -23,7 +23,7 @@ from kueue_gc.slack.webhook import Slack, SlackError
 log = structlog.get_logger()
 
 
-class Auditing:
+class AuditTask:
     def __init__(self, metrics: Metrics, is_leader: Callable[[], bool]) -> None:
         self._metrics, self._is_leader = metrics, is_leader
         self._gauges = AuditGauges(metrics.registry)
@@ -90,7 +90,7 @@ class Auditing:
         self, webhook: Webhook, audit: Audit, cluster: str | None, notices: list[Notice], stop: threading.Event
     ) -> None:
         """A webhook that fails holds up no other."""
-        slack = self._slacks.setdefault(webhook, Slack(webhook, self._count_attempt))
+        slack = self._slacks.setdefault(webhook, Slack(webhook, self._metrics.count_notification))
         for text, told in notice_messages(audit, cluster, notices):
             try:
                 slack.post(text, stop)
@@ -102,6 +102,3 @@ class Auditing:
                 for notice in told:
                     self._alerts.mark_posted(notice, audit.at)
             log.info("notification_sent", about={each.subject or "Kueue": sorted(each.problems) for each in told})
-
-    def _count_attempt(self, succeeded: bool) -> None:
-        self._metrics.notifications.labels("success" if succeeded else "error").inc()

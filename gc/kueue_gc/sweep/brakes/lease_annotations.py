@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.errors import OperationError
-from kueue_gc.sweep.brakes.breaker import Approval, BreakerState, Moment, take_approval
-from kueue_gc.sweep.brakes.causes import Cause, HeldBack
+from kueue_gc.sweep.brakes.brake import Cause, HeldBack
+from kueue_gc.sweep.brakes.breaker import APPROVE_ADVICE, Approval, BreakerState, Moment, take_approval
 
 T = TypeVar("T")
 
@@ -46,12 +46,12 @@ class LeaderStatus(Struct, frozen=True):
     last_sweep: dict[str, Any] | None = None
 
 
-class UnreadableNoteError(OperationError):
+class UnreadableAnnotationError(OperationError):
     pass
 
 
 @dataclass(frozen=True)
-class Note(Generic[T]):
+class Annotation(Generic[T]):
     key: str
     shape: type[T]
 
@@ -62,7 +62,7 @@ class Note(Generic[T]):
             return msgspec.json.decode(annotations[self.key], type=self.shape)
         except (msgspec.DecodeError, RecursionError) as error:
             fix = "`kueue-gc resume`" if self is PAUSE else f"`kubectl -n NAMESPACE annotate lease NAME {self.key}-`"
-            raise UnreadableNoteError(
+            raise UnreadableAnnotationError(
                 f"the Lease's annotation {self.key} cannot be read ({str(error)[:200]}); remove it with {fix}"
             ) from None
 
@@ -70,7 +70,7 @@ class Note(Generic[T]):
         """For what is only shown, and never decides a delete."""
         try:
             return self.read(annotations)
-        except UnreadableNoteError:
+        except UnreadableAnnotationError:
             return None
 
     def is_readable(self, annotations: Mapping[str, str]) -> bool:
@@ -84,15 +84,13 @@ class Note(Generic[T]):
 
 
 # Written by people.
-PAUSE = Note("kueue-gc/pause", Pause)
-RESUME = Note("kueue-gc/resume", Resume)
-APPROVAL = Note("kueue-gc/approval", Approval)
+PAUSE = Annotation("kueue-gc/pause", Pause)
+RESUME = Annotation("kueue-gc/resume", Resume)
+APPROVAL = Annotation("kueue-gc/approval", Approval)
 # Written by the leader.
-BREAKER = Note("kueue-gc/breaker", BreakerState)
-KEEPS_HISTORY = Note("kueue-gc/keeps-history", bool)
-STATUS = Note("kueue-gc/status", LeaderStatus)
-
-APPROVE_ADVICE = "take the change back, or run `kueue-gc approve`"
+BREAKER = Annotation("kueue-gc/breaker", BreakerState)
+KEEPS_HISTORY = Annotation("kueue-gc/keeps-history", bool)
+STATUS = Annotation("kueue-gc/status", LeaderStatus)
 
 
 @dataclass(frozen=True)
@@ -119,10 +117,10 @@ class Orders:
 def read_orders(annotations: Mapping[str, str]) -> Orders:
     problems = []
 
-    def read(note: Note[T]) -> T | None:
+    def read(annotation: Annotation[T]) -> T | None:
         try:
-            return note.read(annotations)
-        except UnreadableNoteError as error:
+            return annotation.read(annotations)
+        except UnreadableAnnotationError as error:
             problems.append(HeldBack(Cause.LEASE_UNREADABLE, str(error)))
             return None
 

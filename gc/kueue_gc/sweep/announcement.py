@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from kueue_gc.config.settings import Settings
 from kueue_gc.slack.text import as_code
 from kueue_gc.slack.webhook import Slack, SlackError
-from kueue_gc.sweep.brakes.assembly import BrakeAssembly
+from kueue_gc.sweep.assembly import Assembly
 from kueue_gc.sweep.brakes.breaker import Moment
 
 log = structlog.get_logger()
 
 
-def announce(
-    assembly: BrakeAssembly,
+def announce_breaker(
+    assembly: Assembly,
     settings: Settings,
     cluster: str | None,
     stop: threading.Event,
@@ -25,7 +25,7 @@ def announce(
     """What was posted is part of the breaker's state, so that a new leader does not post it again."""
     if not (webhook := settings.slack.webhook_for(None)):
         return
-    slack, memory = Slack(webhook, on_attempt), assembly.memory
+    slack, memory = Slack(webhook, on_attempt), assembly.breaker
     subject = f"kueue-gc on {as_code(cluster)}" if cluster else "kueue-gc"
     approve = "kueue-gc approve" if settings.leader_election.enabled else "kueue-gc run --once --approve"
 

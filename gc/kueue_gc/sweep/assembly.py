@@ -1,0 +1,106 @@
+"""This module joins the elector, the brakes and the recorder to a collector, for the daemon and `run --once` alike."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from kueue_gc.api.client import Client
+from kueue_gc.cluster.connection import Cluster
+from kueue_gc.cluster.lease import Elector, elector_for
+from kueue_gc.cluster.lease_object import LeaseObject, daemons_lease
+from kueue_gc.config.settings import Settings
+from kueue_gc.core.durations import format_time
+from kueue_gc.core.errors import ConfigError
+from kueue_gc.sweep.brakes.brake import Brake
+from kueue_gc.sweep.brakes.breaker import BreakerMemory, policy_hash
+from kueue_gc.sweep.brakes.catalog import configured_brakes
+from kueue_gc.sweep.brakes.other_lease import DaemonsHistoryBrake, OtherLease
+from kueue_gc.sweep.brakes.own_lease import OwnLease, PauseBrake
+from kueue_gc.sweep.clock import Clock
+from kueue_gc.sweep.collector import Collector
+from kueue_gc.sweep.kueue_strain import KueueStrain
+from kueue_gc.sweep.recording import EventSource, Recording
+
+
+@dataclass(frozen=True)
+class RunFlags:
+    """These are the flags of `run` that concern the sweep, and that the config cannot set."""
+
+    namespaces: tuple[str, ...] = ()
+    lease: tuple[str, str] | None = None  # This is the namespace and the name that --lease gave.
+    approve: bool = False
+    without_history: bool = False
+
+
+class Assembly:
+    """A process has one of these. It holds what outlives a reload: the elector, the breaker's state and the recorder.
+
+    Call `configure` first and after each reload. Then start the elector, if there is one, and tell `recording` when
+    the lead is won or lost. At the end, close `recording` and then call `resign`, since only a leader may record.
+    """
+
+    def __init__(
+        self, client: Client, settings: Settings, flags: RunFlags, events: EventSource, is_daemon: bool
+    ) -> None:
+        self._flags, self._events, self._is_daemon = flags, events, is_daemon
+        self._clock = Clock(now=client.clock.now)
+        self._has_election = settings.leader_election.enabled
+        self.breaker = BreakerMemory()
+        self.recording = Recording(events, self.is_leader)
+        self.own_lease: OwnLease | None = None
+        self.elector: Elector | None = None
+        # A dry run of `run --once` writes nothing to the cluster, so it takes no Lease.
+        if self._has_election and (is_daemon or not settings.dry_run):
+            if flags.lease not in (None, daemons_lease(client, settings)):
+                raise ConfigError("--lease: with leaderElection.enabled, the config names the Lease; drop one")
+            self.own_lease = OwnLease(self.breaker, self._clock, is_daemon)
+            self.elector = elector_for(client, settings, self.own_lease)
+            self.own_lease.look_soon = self.elector.look_soon
+
+    def is_leader(self) -> bool:
+        """With election off, every process leads. With it on, only the one that holds the Lease does."""
+        return self.elector.is_leader() if self.elector else not self._has_election
+
+    def configure(self, cluster: Cluster, settings: Settings, kueue_strain: KueueStrain | None = None) -> Collector:
+        """Puts the settings in force, and returns the collector that sweeps under them."""
+        brakes = [*self.recording.brakes(settings), *self.brakes(self._events.cluster().client, settings)]
+        collector = Collector(cluster, settings, self._flags.namespaces, brakes, kueue_strain)
+        self.recording.configure(settings, collector.policy)
+        if self.own_lease:
+            self.own_lease.configure(settings, collector.brakes.holding)
+        return collector
+
+    def publish_sweep(self, summary: dict[str, Any]) -> None:
+        """Has the elector write the last sweep's figures on the Lease, for `kueue-gc status`."""
+        if self.own_lease:
+            self.own_lease.last_sweep = {"at": format_time(self._clock.now()), **summary}
+            self.own_lease.look_soon()
+
+    def resign(self) -> None:
+        if self.elector:
+            self.elector.resign()
+
+    def brakes(self, client: Client, settings: Settings) -> list[Brake]:
+        """The Lease's brakes come first, because the breaker starts from the state that they read."""
+        breaker = None if self._flags.approve else self.breaker
+        return [
+            *self._lease_brakes(client, settings),
+            *configured_brakes(settings, self._clock.now, breaker, self._is_daemon),
+        ]
+
+    def _lease_brakes(self, client: Client, settings: Settings) -> list[Brake]:
+        flags = self._flags
+        lease: OwnLease | OtherLease
+        brakes: list[Brake]
+        if self.own_lease:
+            lease = self.own_lease
+            brakes = [lease, PauseBrake(lease)]
+        elif self._is_daemon and settings.dry_run:
+            return []
+        else:
+            theirs = LeaseObject(client, *(flags.lease or daemons_lease(client, settings)))
+            lease = OtherLease(theirs, self.breaker, self._clock, policy_hash(settings) if flags.approve else None)
+            brakes = [lease]
+        is_the_leases_daemon = self.own_lease and self._is_daemon
+        if not (is_the_leases_daemon or settings.dry_run or settings.history.enabled or flags.without_history):
+            brakes.append(DaemonsHistoryBrake(lambda: lease.orders))
+        return brakes

@@ -1,0 +1,127 @@
+"""This module runs a recorder while history is on and the process leads. With history off, none of it is imported."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from kueue_gc.api.listener import Listener, Relay
+from kueue_gc.cluster.connection import Cluster
+from kueue_gc.cluster.inventory import gather
+from kueue_gc.config.settings import Settings
+from kueue_gc.core.policy import Policy
+from kueue_gc.sweep.brakes.brake import Brake
+
+if TYPE_CHECKING:
+    from kueue_gc.history.recording.recorder import Recorder
+    from kueue_gc.history.recording.resyncer import Resyncer
+
+LAST_COMMIT = 3.0  # A recorder that is being stopped gets this many seconds to commit what it has.
+
+
+@dataclass(frozen=True)
+class EventSource:
+    """Tells the recorder where its events come from: the daemon's watches, or the lists of `run --once`."""
+
+    relay: Relay  # The lists and watches pass every object to this.
+    cluster: Callable[[], Cluster]  # This is a function, because a reload may replace the connection.
+    list_again: Callable[[], None] | None = None  # This is None where there are no watches.
+    on_written: Callable[[int], None] = lambda records: None
+    on_error: Callable[[], None] = lambda: None
+
+
+class _Running(NamedTuple):
+    recorder: "Recorder"
+    resyncer: "Resyncer | None"
+
+
+def check_history(settings: Settings) -> None:
+    """Raises ConfigError for settings with which nothing could ever be recorded."""
+    if settings.history.enabled:
+        from kueue_gc.history.store.writer import check_cluster_name
+
+        check_cluster_name(settings)
+
+
+class Recording:
+    """Starts, replaces and stops the process's recorder as the settings and the lead change."""
+
+    def __init__(self, events: EventSource, is_leader: Callable[[], bool]) -> None:
+        self._events, self._is_leader = events, is_leader
+        self._lock = threading.Lock()
+        # Other threads read this without the lock. It is replaced in one assignment, which the GIL makes atomic.
+        self._running: _Running | None = None
+        self._made_for: object = None
+        self._closed = False
+        self._settings: Settings
+        self._policy: Policy
+
+    @property
+    def recorder(self) -> "Recorder | None":
+        return running.recorder if (running := self._running) else None
+
+    @property
+    def lag(self) -> float:
+        return recorder.lag if (recorder := self.recorder) else 0
+
+    def brakes(self, settings: Settings) -> list[Brake]:
+        if not settings.history.enabled:
+            return []
+        from kueue_gc.sweep.brakes.history import HistoryBrake
+
+        return [HistoryBrake(lambda: self.recorder)]
+
+    def configure(self, settings: Settings, policy: Policy) -> None:
+        """The policy must be the sweep's, or the recorder and the sweep would not share their watches."""
+        with self._lock:
+            self._settings, self._policy = settings, policy
+            # A new recorder needs new lists, so it is made only for a change that concerns it.
+            needs = (settings.history, settings.cluster_name, settings.api.timeout, policy.scope, policy.owner_rules)
+            if needs != self._made_for:
+                self._made_for = needs
+                self._restart(self._is_leader(), LAST_COMMIT)
+
+    def change_role(self, leading: bool) -> None:
+        with self._lock:
+            self._restart(leading, patience=0)
+
+    def prune_for(self, seconds: float) -> None:
+        """`run --once` calls this after its sweep. A daemon's recorder prunes by itself."""
+        recorder, deadline = self.recorder, time.monotonic() + seconds
+        while recorder and not recorder.failure and recorder.prune() and time.monotonic() < deadline:
+            pass
+
+    def close(self, patience: float = LAST_COMMIT) -> None:
+        """Stops recording for good, and waits up to `patience` seconds for the last commit."""
+        with self._lock:
+            self._closed = True
+            self._restart(False, patience)
+
+    def _restart(self, leading: bool, patience: float) -> None:
+        running, self._running = self._running, None
+        self._events.relay.target = Listener()
+        if running:
+            if running.resyncer:
+                running.resyncer.close()
+            running.recorder.close(patience)
+        if leading and self._settings.history.enabled and not self._closed:
+            self._start()
+
+    def _start(self) -> None:
+        from kueue_gc.history.recording.recorder import Recorder, RecorderHooks
+        from kueue_gc.history.recording.resyncer import Resyncer
+        from kueue_gc.history.store.writer import open_ledger
+
+        settings, events, resyncer = self._settings, self._events, None
+        cluster = replace(events.cluster(), gone_pods=set())
+        hooks = RecorderHooks(self._is_leader, events.on_written, events.on_error)
+        watching = events.list_again is not None
+        recorder = Recorder(lambda: open_ledger(settings), settings, self._policy, cluster.client, hooks, watching)
+        if events.list_again:
+            resyncer = Resyncer(recorder, lambda: gather(cluster, self._policy)[0], events.list_again)
+        self._running = _Running(recorder, resyncer)
+        events.relay.target = recorder.handler
+        recorder.start()
+        if resyncer:
+            resyncer.start()
