@@ -1,4 +1,4 @@
-"""Reads one Workload's evidence again, straight from the API server, for the check before its delete."""
+"""The re-check before a delete reads the Workload's evidence again, straight from the API server."""
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -32,7 +32,10 @@ def _decode_identity(raw: msgspec.Raw) -> _Identity:
 
 
 class FreshEvidence:
-    """For one sweep. The Workload itself is not read again: the delete's preconditions vouch for it."""
+    """Reads evidence for one sweep.
+
+    The Workload itself is not read again, since the delete's preconditions cover it.
+    """
 
     def __init__(self, client: Client, discovery: Discovery, policy: Policy, monotonic: Callable[[], float]) -> None:
         self._monotonic = monotonic
@@ -43,6 +46,7 @@ class FreshEvidence:
         # A label that puts a hold on must count from the very next delete.
         holds_by_label = any(hold.match.namespace_selector.terms for hold in policy.holds)
         self._namespace_max_age = 0.0 if holds_by_label else NAMESPACE_MAX_AGE
+        # Workers read this cache without its lock. The GIL makes a single lookup atomic.
         self._namespaces: dict[str, tuple[float, Namespace | None]] = {}
         self._namespaces_lock = threading.Lock()
         self._names: dict[tuple[Kind, str], Mapping[str, str]] = {}
@@ -52,11 +56,12 @@ class FreshEvidence:
         return GroupPods(workloads, self._list_pods, self._monotonic)
 
     def read(self, workload: Workload, group_pods: GroupPods | None = None) -> Inventory:
-        """Raises ClusterError rather than leave a gap."""
+        """Reads all that the decision needs about one Workload. It raises ClusterError rather than leave a gap."""
         namespace = workload.namespace
-        self._namespace(namespace, self._namespace_max_age)  # now, so that the owner is normally the last thing read
+        # The Namespace is read early, so that the owner is normally the last thing read.
+        self._namespace(namespace, self._namespace_max_age)
         owned_by_pods = workload.pod_group or any(ref.kind == POD for ref in workload.owners)
-        # Pods first, as lists are slow.
+        # Pods come before other owners, because lists are slow.
         owners = {(POD, namespace): self._pods(workload, group_pods)} if owned_by_pods else {}
         for kind in {ref.kind for ref in workload.owners} - {POD}:
             owners[kind, namespace] = self._owners(kind, workload)
@@ -72,7 +77,7 @@ class FreshEvidence:
         now, known = self._monotonic(), self._namespaces.get(name)
         if known is None or now - known[0] >= max_age:
             read = (now, get_record(self._client, NAMESPACE_QUERY, name))
-            with self._namespaces_lock:  # another worker may have asked later, and been answered sooner
+            with self._namespaces_lock:  # Another worker may have asked later, and been answered sooner.
                 known = self._namespaces[name] = max(read, self._namespaces.get(name, read), key=lambda each: each[0])
         return {name: known[1]} if known[1] else {}
 
@@ -87,7 +92,7 @@ class FreshEvidence:
         return Listing(found, absent={ref.uid for ref in refs} - found.keys())
 
     def _name(self, ref: OwnerRef, namespace: str) -> str:
-        """An owner known only by its UID can only be found in a list.
+        """Returns the name under which to read an owner. One that is known only by its UID is found in a list.
 
         One list in each sweep is enough: it is younger than the Workload, and a UID never comes back.
         """

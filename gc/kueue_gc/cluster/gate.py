@@ -1,4 +1,4 @@
-"""Every change that kueue-gc can make to a cluster: delete a Workload, release it, and save its own Lease."""
+"""The gate makes every change that kueue-gc can make: it deletes a Workload, releases it, and saves the Lease."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -16,8 +16,9 @@ from kueue_gc.core.records import KUEUE_FINALIZER, Workload
 
 T = TypeVar("T")
 
-LONGEST_LOGIN_WAIT = 0.5  # seconds
-LONGEST_CONNECTION_WAIT = 2.0  # seconds; enough for a handshake through a distant proxy
+LONGEST_LOGIN_WAIT = 0.5  # A write is refused if a login took more seconds than this since its re-check began.
+# A write may take this many seconds to connect, which is enough for a handshake through a distant proxy.
+LONGEST_CONNECTION_WAIT = 2.0
 _JSON = {"Content-Type": "application/json"}
 
 
@@ -26,7 +27,7 @@ class StaleEvidenceError(ClusterError):
 
 
 class _Deleted(Wire):
-    kind: Literal["Status", "Workload"]  # any other answer is not the API server's word
+    kind: Literal["Status", "Workload"]  # Any other answer does not come from the API server.
     metadata: dict[str, Any] = {}  # noqa: RUF012
 
 
@@ -38,17 +39,22 @@ class Gate:
     workloads: Resource
     dry_run: bool
     is_leader: Callable[[], bool] = lambda: True
-    brakes: Callable[[Workload], None] = lambda workload: None  # raises WriteRefusedError, and never waits
-    after_write: Callable[[Workload], None] = lambda workload: None  # whatever came of it
-    # Seconds spent renewing credentials when the re-check began. If that grows, the write is refused.
+    # This raises WriteRefusedError to refuse a write, and never waits.
+    brakes: Callable[[Workload], None] = lambda workload: None
+    # This is called after each write, whatever came of it.
+    after_write: Callable[[Workload], None] = lambda workload: None
+    # This many seconds had gone into logins when the re-check began. If that grows, the write is refused.
     login_wait_baseline: float | None = None
 
     def for_evidence_read_from_now(self) -> "Gate":
-        """It shuts once a login keeps requests waiting. That can take minutes, in which an owner may change."""
+        """Returns a gate that shuts if a login keeps requests waiting from now on.
+
+        A login can take minutes, in which an owner may change.
+        """
         return replace(self, login_wait_baseline=self.client.credentials.login_wait)
 
     def delete(self, workload: Workload) -> Metadata | None:
-        """Deletes exactly the version that was judged. Gives what is left if a finalizer holds it."""
+        """Deletes exactly the version that was judged. Returns what is left if a finalizer holds it."""
         options = {
             "apiVersion": "v1",
             "kind": "DeleteOptions",
@@ -61,7 +67,7 @@ class Gate:
         return msgspec.convert(answer.metadata, Metadata)
 
     def release(self, workload: Workload, held: Metadata) -> bool:
-        """Takes off Kueue's finalizer and no other, unless the object changed. True if none is left."""
+        """Takes off Kueue's finalizer and no other, unless the object changed. Returns True if none is left."""
         others = [name for name in held.finalizers or () if name != KUEUE_FINALIZER]
         patch = {"metadata": {"uid": workload.uid, "resourceVersion": held.resource_version, "finalizers": others}}
         headers = {"Content-Type": "application/merge-patch+json"}

@@ -1,4 +1,4 @@
-"""The pods of the groups that are about to be deleted.
+"""This module lists the pods of the groups that are about to be deleted.
 
 Only a list can show that no live pod has joined a group, and the API server scans the whole namespace for each. So
 groups that have all had their turn share their lists, for as long as the answer is fresh.
@@ -14,13 +14,14 @@ from kueue_gc.core.records import Owner, Workload
 from kueue_gc.core.selectors import is_label_value
 
 LIVE = "status.phase!=Succeeded,status.phase!=Failed"
-SHARED_FOR = 0.5  # seconds from the answer
+SHARED_FOR = 0.5  # A list is shared for this many seconds after its answer came.
 
-ListPods = Callable[[str, str, str], Mapping[str, Owner]]  # by namespace, label selector and field selector
+# It takes a namespace, a label selector and a field selector.
+ListPods = Callable[[str, str, str], Mapping[str, Owner]]
 
 
 class GroupPods:
-    """Make it only once each of the Workloads has had its turn. It lists nothing until it is asked."""
+    """Shares lists among pod groups. Make it only once each has had its turn. It lists nothing until it is asked."""
 
     def __init__(self, workloads: Iterable[Workload], list_pods: ListPods, monotonic: Callable[[], float]) -> None:
         self._names: dict[str, list[str]] = {}
@@ -28,11 +29,12 @@ class GroupPods:
             if is_label_value(workload.name):
                 self._names.setdefault(workload.namespace, []).append(workload.name)
         self._list_pods, self._monotonic = list_pods, monotonic
-        self._locks: dict[str, threading.Lock] = {}  # by namespace, so that a slow list holds up no other
+        # Each namespace has its own lock, so that a slow list holds up no other. The GIL makes `setdefault` atomic.
+        self._locks: dict[str, threading.Lock] = {}
         self._answers: dict[str, tuple[float, Listing]] = {}
 
     def of(self, workload: Workload) -> Listing:
-        """A listing that has every live pod of its group, and every pod that is labelled as a member."""
+        """Returns a listing with every live pod of the Workload's group, and every pod that is labelled as a member."""
         namespace = workload.namespace
         with self._locks.setdefault(namespace, threading.Lock()):
             answered_at, listing = self._answers.get(namespace, (0.0, None))
@@ -40,7 +42,7 @@ class GroupPods:
                 listing = self._list_by_label(namespace)
                 self._answers[namespace] = self._monotonic(), listing
             if not (listing.whole or (namespace, workload.name) in listing.pod_groups):
-                # Its pods are gone, or they lack the label.
+                # The group's pods are gone, or they lack the label.
                 listing = Listing(self._list_pods(namespace, "", ""), whole=True)
                 self._answers[namespace] = self._monotonic(), listing
             return listing

@@ -1,4 +1,4 @@
-"""Leader election on a Lease.
+"""Replicas elect their leader through a Lease.
 
 Every replica looks at the Lease every two seconds or sooner. The holder renews it, and leads for two thirds of its
 duration from just before each renewal was sent. A standby takes over once it has seen the same `spec` for a whole
@@ -28,33 +28,36 @@ from kueue_gc.config.settings import Settings
 log = structlog.get_logger()
 
 _TRUSTED_SHARE = 2 / 3
-_LONGEST_BETWEEN_LOOKS = 2.0  # seconds
-_ATTEMPTS = 5  # at a write that others keep overtaking
-_RELEASE_TIMEOUT = 4.0  # all told; it comes out of the ten seconds after SIGTERM
+_LONGEST_BETWEEN_LOOKS = 2.0  # Every replica reads the Lease at least once in this many seconds.
+_ATTEMPTS = 5  # A write that others keep overtaking is tried this often.
+_RELEASE_TIMEOUT = 4.0  # Handing the Lease back may take this many of the ten seconds that follow SIGTERM.
 
 
 def _boot_clock() -> float:
-    """Monotonic. On Linux time.monotonic stands still while the machine is suspended, and this does not."""
+    """Reads a monotonic clock that keeps running while the machine is suspended, as time.monotonic does not."""
     return time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.monotonic()
 
 
 @dataclass(frozen=True)
 class Look:
-    """The Lease as it was just read."""
+    """Describes the Lease as it was just read."""
 
-    uid: str | None  # None if it does not exist
+    uid: str | None  # This is None if the Lease does not exist.
     annotations: Mapping[str, str]
-    age: float  # seconds since it was asked for
-    identity: str  # this process's
+    age: float  # The request was sent this many seconds ago.
+    identity: str  # This is the name under which this process campaigns.
     was_ours: bool
-    is_ours: bool  # it will be, if the write that follows succeeds
+    is_ours: bool  # The Lease will be ours if the write that follows succeeds.
 
 
 class Annotator:
-    """Whoever else has a use for the Lease."""
+    """Reads and writes annotations on the Lease each time the elector looks at it."""
 
     def annotate(self, look: Look) -> Mapping[str, str]:
-        """The annotations that it should have. Called before this process may lead, and must not wait."""
+        """Returns the annotations that the Lease should have.
+
+        It runs before this process may lead, and must not wait.
+        """
         return look.annotations
 
     def cannot_read(self, error: str) -> None:
@@ -62,17 +65,23 @@ class Annotator:
 
 
 class Elector:
+    """Campaigns for the Lease, and renews it while this process leads.
+
+    Any thread may call `is_leader`, which takes no lock. It reads one float, and the GIL makes that atomic.
+    """
+
     def __init__(
         self, lease: LeaseObject, duration: float, annotator: Annotator, clock: Callable[[], float] = _boot_clock
     ) -> None:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
-        self.holder: str | None = None  # as last seen
+        self.holder: str | None = None  # This is the holder as it was last seen.
         self.description = str(lease)
         self._lease, self._duration, self._annotator, self._clock = lease, duration, annotator, clock
         self._lock = threading.Lock()
         self._renewed_at = -math.inf
-        self._term = 0  # how often it has become the leader
-        self._seen: tuple[dict[str, Any], float] = ({}, 0.0)  # the Lease's spec, and since when
+        self._term = 0  # This counts how often this process has become the leader.
+        # This pairs the Lease's spec with the time when it was first seen.
+        self._seen: tuple[dict[str, Any], float] = ({}, 0.0)
         self._holders_duration = duration
         self._resigned = threading.Event()
         self._woken = threading.Event()
@@ -81,7 +90,7 @@ class Elector:
         return self._clock() < self._renewed_at + self._duration * _TRUSTED_SHARE and not self._resigned.is_set()
 
     def look_soon(self) -> None:
-        """For an annotator that has news."""
+        """Asks for the next look at once, because the annotator has something to write."""
         self._woken.set()
 
     def campaign(self) -> bool:
@@ -99,20 +108,20 @@ class Elector:
             return self.is_leader()
 
     def _look_and_write(self) -> None:
-        # From before the request: a standby starts counting when it sees the write, which is later.
+        # The lead counts from before the request, because a standby counts from when it sees the write, which is later.
         started = self._clock()
         lease = self._read()
         is_ours = not self._held_by_another(lease)
         if self.holder != self.identity:
             self._renewed_at = -math.inf
         wanted = self._annotated(lease, started, is_ours)
-        has_news = annotations_of(wanted) != annotations_of(lease)
+        annotations_changed = annotations_of(wanted) != annotations_of(lease)
         if not is_ours:
-            if has_news:
+            if annotations_changed:
                 self._lease.save(wanted)
             return
         is_renewal_due = started + self._look_period > self._renewed_at + self._period
-        if has_news or is_renewal_due or lease["spec"].get("holderIdentity") != self.identity:
+        if annotations_changed or is_renewal_due or lease["spec"].get("holderIdentity") != self.identity:
             self._lease.save(self._claimed(wanted))
             self.holder = self.identity
             if not self.is_leader():
@@ -120,7 +129,7 @@ class Elector:
             self._renewed_at = started
 
     def campaign_until_settled(self, stop: threading.Event) -> bool:
-        """For a single sweep. It gives way once it sees the holder renew, and outwaits one that has died."""
+        """Campaigns for `run --once`. It gives way once it sees the holder renew, and outwaits one that has died."""
         if self.campaign():
             return True
         first_seen = self._seen[0]
@@ -141,7 +150,7 @@ class Elector:
         """Hands the Lease back, so that a standby need not wait. Call it once no delete is in flight."""
         self._resigned.set()
         self._woken.set()
-        # In a thread, because no request's timeout covers a login or a name lookup.
+        # The release runs in a thread, because no request's timeout covers a login or a name lookup.
         release = threading.Thread(target=self._release, name="lease", daemon=True)
         release.start()
         release.join(_RELEASE_TIMEOUT)
@@ -157,8 +166,8 @@ class Elector:
                 try:
                     started, lease = self._clock(), self._read()
                     if lease["spec"].get("holderIdentity") == self.identity:
-                        last_word = self._annotated(lease, started, is_ours=True)
-                        self._lease.save({**last_word, "spec": {**lease["spec"], "holderIdentity": ""}})
+                        annotated = self._annotated(lease, started, is_ours=True)
+                        self._lease.save({**annotated, "spec": {**lease["spec"], "holderIdentity": ""}})
                     return
                 except ClusterError as error:
                     if not error.is_conflict or attempt == _ATTEMPTS:
@@ -167,7 +176,7 @@ class Elector:
 
     @property
     def _period(self) -> float:
-        """Between renewals."""
+        """Returns the seconds between two renewals."""
         return min(self._duration / 7.5, 10)
 
     @property
@@ -185,9 +194,10 @@ class Elector:
                 if str(error) != last_error:
                     log.warning("lease_failed", lease=self.description, error=str(error))
                 last_error = str(error)
-            except Exception:  # were this thread to end, the process would look healthy and never lead again
+            except Exception:  # If this thread ended, the process would never lead again.
                 log.exception("lease_failed", lease=self.description)
-            # By term, because a lead that ran out and was won back since the last look has still ended a sweep.
+            # This compares terms, because a lead that ran out and was won back since the last look has still ended a
+            # sweep.
             term = self._term if self.is_leader() else 0
             if term != announced and not self._resigned.is_set():
                 announced = term
@@ -211,7 +221,7 @@ class Elector:
         spec, now = lease["spec"], self._clock()
         if spec != self._seen[0]:
             self._seen = (spec, now)
-        if spec:  # a Lease that was deleted is still its last holder's, who may not have noticed
+        if spec:  # A Lease that was deleted still belongs to its last holder, who may not have noticed.
             self.holder = spec.get("holderIdentity") or None
             self._holders_duration = spec.get("leaseDurationSeconds") or self._duration
         if self.holder in (None, self.identity):
@@ -232,6 +242,7 @@ class Elector:
 
 def elector_for(client: Client, settings: Settings, annotator: Annotator) -> Elector:
     duration = settings.leader_election.lease_duration
-    # A stop event of its own, because the Lease is handed back after everything else has stopped.
+    # The elector's client has a stop event of its own, because the Lease is handed back after everything else has
+    # stopped.
     own = replace(client, timeout=min(client.timeout, duration / 3), stop=threading.Event(), retries=False)
     return Elector(LeaseObject(own, *daemons_lease(client, settings)), duration, annotator)

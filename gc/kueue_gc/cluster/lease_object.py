@@ -1,4 +1,4 @@
-"""One Lease on the API server."""
+"""This module reads and saves one Lease on the API server."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -32,14 +32,14 @@ class LeaseObject:
         }
 
     def read(self) -> dict[str, Any] | None:
-        """None if the API server says that there is none."""
+        """Returns None if the API server says that there is no such Lease."""
         try:
             lease = self.client.get(LEASES.at(self.namespace, self.name), dict[str, Any])
         except ApiError as error:
             if error.says_gone(self.name):
                 return None
             raise
-        if lease.get("kind") != "Lease":  # any other answer would pass for a Lease without a pause
+        if lease.get("kind") != "Lease":  # Any other answer would pass for a Lease without a pause.
             raise ApiError(f"cannot get the Lease {self}: the answer is not what an API server sends")
         return self.blank() | lease
 
@@ -48,7 +48,7 @@ class LeaseObject:
 
 
 def daemons_lease(client: Client, settings: Settings) -> tuple[str, str]:
-    """The namespace and name of the config's Lease, if it speaks of one, or else of the chart's."""
+    """Returns the namespace and name of the config's Lease, if it names one, or else of the chart's."""
     election = settings.leader_election
     if election.enabled or election.namespace:
         return election.namespace or client.credentials.namespace, election.name
@@ -64,6 +64,9 @@ def with_annotations(lease: Mapping[str, Any], annotations: Mapping[str, str]) -
 
 
 def claimed_until(spec: Mapping[str, Any]) -> float:
-    """When the Lease runs out by its holder's own word. Good enough to show or to give way, never to take over."""
+    """Returns when the Lease runs out, by its holder's clock.
+
+    That is good enough to show or to give way by, and never to take over by.
+    """
     renewed = spec.get("renewTime")
     return datetime.fromisoformat(renewed).timestamp() + (spec.get("leaseDurationSeconds") or 0) if renewed else 0

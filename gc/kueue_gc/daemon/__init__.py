@@ -1,1 +1,1 @@
-"""The long-running process: its tasks, schedules, reloads, health, metrics and HTTP server."""
+"""This package is the long-running process, with its tasks, schedules, reloads, probes and metrics."""

@@ -1,4 +1,4 @@
-"""The daemon's audit, with its log lines, gauges and Slack messages. One of these outlives every reload."""
+"""This module runs the daemon's audits, with their log lines, gauges and Slack messages."""
 
 import threading
 from collections.abc import Callable
@@ -30,10 +30,10 @@ class AuditTask:
         self._auditor = Auditor()
         self._slacks: dict[Webhook, Slack] = {}
         self._outage: OutageCheck | None = None
-        self._lock = threading.Lock()  # for the next two
+        self._lock = threading.Lock()  # This lock guards `_alerts` and `_latest`.
         self._alerts = Alerts()
         self._latest: tuple[Audit, Settings, str | None] | None = None
-        self.posts = Task("notification", self._post)  # a task of its own, so that Slack can delay no audit
+        self.posts = Task("notification", self._post)  # Posting is a task of its own, so that Slack can delay no audit.
 
     def run(self, cluster: Cluster, settings: Settings) -> None:
         if settings.audit.enabled and self._is_leader():
@@ -48,12 +48,13 @@ class AuditTask:
             self._withdraw()
 
     def kueue_changed(self, cluster: Cluster, settings: Settings) -> bool:
-        """Whether Kueue has gone down or come back since the last audit, so that the next one should not wait."""
+        """Says whether Kueue has gone down or come back since the last audit, so that the next should not wait."""
         outage = self._outage
         return bool(outage and outage.changed(cluster, settings))
 
     def _audit(self, cluster: Cluster, settings: Settings) -> None:
-        self._outage = None  # or a slow audit would be asked for again while it runs
+        # This is cleared first, or the outage check would ask for a slow audit again while it runs.
+        self._outage = None
         audit = self._auditor.audit(cluster, settings)
         self._outage = OutageCheck(audit)
         self._gauges.show(audit)
@@ -69,7 +70,7 @@ class AuditTask:
         self._gauges.show(None)
         self._metrics.forget_success("audit")
         self._outage = None
-        self._auditor = Auditor()  # its last scrape would no longer be that of the previous audit
+        self._auditor = Auditor()  # The old auditor's last scrape would be too old to compare the next audit with.
         with self._lock:
             self._latest = None
         self.posts.end_run()
@@ -84,14 +85,14 @@ class AuditTask:
             notices = list(self._alerts.due(audit, patience, lambda subject: route(subject) == route(None)))
         for webhook in settings.slack.webhooks:
             routed = [notice for notice in notices if route(notice.subject) == webhook]
-            self._tell(webhook, audit, cluster, routed, stop)
+            self._post_to(webhook, audit, cluster, routed, stop)
 
-    def _tell(
+    def _post_to(
         self, webhook: Webhook, audit: Audit, cluster: str | None, notices: list[Notice], stop: threading.Event
     ) -> None:
-        """A webhook that fails holds up no other."""
+        """Posts the notices to one webhook. A webhook that fails holds up no other."""
         slack = self._slacks.setdefault(webhook, Slack(webhook, self._metrics.count_notification))
-        for text, told in notice_messages(audit, cluster, notices):
+        for text, posted in notice_messages(audit, cluster, notices):
             try:
                 slack.post(text, stop)
             except SlackError as error:
@@ -99,6 +100,6 @@ class AuditTask:
                     log.error("notification_failed", error=str(error), note="it is tried again after the next audit")
                 return
             with self._lock:
-                for notice in told:
+                for notice in posted:
                     self._alerts.mark_posted(notice, audit.at)
-            log.info("notification_sent", about={each.subject or "Kueue": sorted(each.problems) for each in told})
+            log.info("notification_sent", about={each.subject or "Kueue": sorted(each.problems) for each in posted})

@@ -1,4 +1,4 @@
-"""The daemon's connection to its cluster: one set of watches, and a client for each task."""
+"""The daemon's connection to its cluster has one set of watches, and a client for each task."""
 
 import threading
 import time
@@ -38,14 +38,15 @@ def wait_for_credentials(kubeconfig: Path | None, context: str | None, probes: P
 
 
 class Connection:
-    """Only the sweep's requests, and the lists that it may be waiting for, show that the sweep is not stuck."""
+    """Makes the clients. Only the sweep's requests, and the lists that it waits for, show that it is not stuck."""
 
     def __init__(
         self, credentials: Credentials, timeout: float, stop: threading.Event, metrics: Metrics, probes: Probes
     ) -> None:
         self._metrics, self._probes = metrics, probes
         self.kueue_strain = KueueStrain(time.monotonic)
-        self.client = Client(credentials, timeout, stop, self._count)  # for the Lease, and other routine requests
+        # This client is for the Lease, and other routine requests.
+        self.client = Client(credentials, timeout, stop, self._count)
         self.listener = Relay()
         self._open()
 

@@ -1,4 +1,4 @@
-"""`kueue-gc run`: joins the daemon's parts, starts them, and stops them in order."""
+"""`kueue-gc run` joins the daemon's parts, starts them, and stops them in order."""
 
 import threading
 import time
@@ -50,11 +50,11 @@ class Daemon:
         self._collector: Collector
         self._sweeps = Task("sweep", self._sweep)
         self._audits = Task("audit", self._audit)
-        self._auditing = AuditTask(self._metrics, self._is_leader)
+        self._audit_task = AuditTask(self._metrics, self._is_leader)
         self._outage_checks = Task("outage check", self._check_for_outage)
         self._reload_effect = ReloadEffect()
         self._reload_counts = Task("reload count", self._count_reload)
-        self._tasks = [self._sweeps, self._audits, self._outage_checks, self._auditing.posts, self._reload_counts]
+        self._tasks = [self._sweeps, self._audits, self._outage_checks, self._audit_task.posts, self._reload_counts]
         self._probes = Probes(self._tasks)
 
     def connect(self, kubeconfig: Path | None, context: str | None) -> None:
@@ -161,10 +161,10 @@ class Daemon:
             self._metrics.forget_success("sweep")
 
     def _audit(self, stop: threading.Event) -> None:
-        self._auditing.run(self._connection.for_audits, self._config.settings)
+        self._audit_task.run(self._connection.for_audits, self._config.settings)
 
     def _check_for_outage(self, stop: threading.Event) -> None:
-        if self._auditing.kueue_changed(self._connection.for_audits, self._config.settings):
+        if self._audit_task.kueue_changed(self._connection.for_audits, self._config.settings):
             self._audits.trigger()
 
     def _change_role(self, leading: bool) -> None:

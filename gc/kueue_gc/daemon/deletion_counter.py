@@ -1,4 +1,4 @@
-"""The count of deletes by namespace. Where namespaces come and go, as in CI, their series must go too."""
+"""This module counts deletes by namespace. Where namespaces come and go, as in CI, their series must go too."""
 
 import threading
 import time
@@ -16,7 +16,7 @@ class DeletionCounter:
     def __init__(self, counter: Counter, clock: Callable[[], float] = time.monotonic) -> None:
         self._counter, self._clock = counter, clock
         self._lock = threading.Lock()
-        self._seen_at: dict[tuple[str, Reason], float] = {}  # for each series, the last sign of its namespace
+        self._seen_at: dict[tuple[str, Reason], float] = {}  # This says when each series' namespace was last seen.
 
     def count(self, namespace: str, reason: Reason) -> None:
         with self._lock:
@@ -24,7 +24,7 @@ class DeletionCounter:
             self._seen_at[namespace, reason] = self._clock()
 
     def forget_gone(self, plan: Plan) -> None:
-        """Where Namespaces are not read, a Workload is the only sign that one exists."""
+        """Drops the series of namespaces that are long gone. Where Namespaces are not read, it goes by Workloads."""
         present = {name for name, namespace in plan.inventory.namespaces.items() if not namespace.unreadable}
         present.update(verdict.workload.namespace for verdict in plan.verdicts)
         now = self._clock()

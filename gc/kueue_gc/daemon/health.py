@@ -1,4 +1,4 @@
-"""What /healthz and /readyz answer. An API server that is down is no reason to restart the process."""
+"""This module decides what /healthz and /readyz answer. An API server that is down is no reason for a restart."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -9,18 +9,20 @@ WEDGED_AFTER = 900.0
 
 
 class Probes:
+    """Many threads use this without a lock. Each field is set in one assignment, which the GIL makes atomic."""
+
     def __init__(self, tasks: Sequence[Task], clock: Callable[[], float] = time.monotonic) -> None:
         self._tasks, self._clock = tasks, clock
         self._ticked_at = self._progressed_at = clock()
         self.answered = False
-        self.longest_wait = 0.0  # that the settings ask a task to make
+        self.longest_wait = 0.0  # The settings may ask a task to wait this many seconds.
 
     def tick(self) -> None:
-        """The main loop is turning."""
+        """Records that the main loop is still turning."""
         self._ticked_at = self._clock()
 
     def progress(self) -> None:
-        """A task's request has ended, well or badly."""
+        """Records that a task's request has ended, well or badly."""
         self._progressed_at = self._clock()
 
     def not_ready(self) -> str | None:

@@ -1,4 +1,4 @@
-"""The daemon's Prometheus metrics. No label holds a Workload's name."""
+"""These are the daemon's Prometheus metrics. No label holds a Workload's name."""
 
 import time
 from collections import Counter as Tally
@@ -34,7 +34,7 @@ class Metrics:
         self.notifications = self.counter("notifications", "Attempts to post to Slack.", "result")
         self.history_records = self.counter("history_records", "Writes of a Workload's record to the history store.")
         self.history_errors = self.counter("history_errors", "Failed uses of the history store.")
-        # A series that first appears at 1 shows no increase.
+        # Each series starts at 0, because one that first appears at 1 shows no increase.
         for outcome in Outcome:
             self.deletes.labels(outcome.value)
         for result in ("success", "error"):
@@ -93,7 +93,7 @@ class Metrics:
             self._held_back.labels(cause.value).set_function(partial(applies, cause))
 
     def forget_success(self, task: str) -> None:
-        """For a task that this process no longer runs."""
+        """Drops the timestamp of a task that this process no longer runs."""
         with suppress(KeyError):
             self.last_success.remove(task)
 
@@ -101,7 +101,7 @@ class Metrics:
         self.notifications.labels("success" if succeeded else "error").inc()
 
     def count_result(self, verdict: Verdict, result: RemovalResult) -> None:
-        if result.outcome is not Outcome.DEFERRED:  # those are counted together when the sweep ends
+        if result.outcome is not Outcome.DEFERRED:  # Deferred Workloads are counted together when the sweep ends.
             self.deletes.labels(result.outcome.value).inc()
         if result.released:
             self.released.inc()

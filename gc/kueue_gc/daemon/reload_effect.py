@@ -1,4 +1,4 @@
-"""Logs how many Workloads a reload makes newly due, before any of them is deleted."""
+"""This module logs how many Workloads a reload makes newly due, before any of them is deleted."""
 
 import threading
 
@@ -14,7 +14,7 @@ log = structlog.get_logger()
 
 
 class ReloadEffect:
-    """Counting may have to list, so the main loop only notes a change, and a task does the rest."""
+    """Counting may have to list, so the main loop only calls `remember`, and a task calls `report`."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -27,7 +27,7 @@ class ReloadEffect:
             self._change = self._change[0] if self._change else before, after
 
     def report(self, cluster: Cluster, leading: bool) -> None:
-        """Returns once what was noted has been logged, by whichever thread. A standby reads nothing."""
+        """Returns once the remembered change has been logged, by whichever thread. A standby reads nothing."""
         with self._counting:
             with self._lock:
                 change, self._change = self._change, None
@@ -54,6 +54,6 @@ def _count(cluster: Cluster, before: Policy, after: Policy) -> tuple[int, int]:
             raise ClusterError(f"some evidence could not be read. {inventory.warnings[-1]}")
         return {verdict.workload.uid for verdict in make_plan(inventory, policy, now).due()}
 
-    # In this order, since the watches hold what the old policy reads, and the next sweep needs what the new one does.
+    # The old policy goes first, because the watches hold what it reads, and the next sweep needs what the new one does.
     was_due, is_due = due_under(before), due_under(after)
     return len(is_due - was_due), len(was_due - is_due)

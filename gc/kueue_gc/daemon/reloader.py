@@ -1,4 +1,4 @@
-"""The settings in force, which follow the config file."""
+"""The reloader holds the settings in force, and follows the config file."""
 
 import os
 import time
@@ -28,7 +28,7 @@ class Reloader:
         configure_logs(self.settings.log)
 
     def poll(self) -> bool:
-        """True if `settings` has changed. Call `applied` once it is in force."""
+        """Returns True if `settings` has changed. Call `applied` once the change is in force."""
         try:
             settings = self._file.poll(time.monotonic()) if self._file else None
         except ConfigError as error:

@@ -1,4 +1,4 @@
-"""Tasks that run on a schedule, one run at a time."""
+"""The daemon's tasks run on a schedule, one run at a time."""
 
 import threading
 import time
@@ -17,7 +17,10 @@ log = structlog.get_logger()
 
 
 def trigger_for(schedule: str, time_zone: str) -> Any:
-    """APScheduler counts weekdays from Monday, and wants day and weekday both to match. A CronJob does not."""
+    """Makes a trigger that fires when a CronJob with this schedule would.
+
+    APScheduler itself counts weekdays from Monday, and wants both the day and the weekday to match.
+    """
     parsed = parse_schedule(schedule)
     if not isinstance(parsed, Cron):
         return IntervalTrigger(seconds=parsed, timezone="UTC")
@@ -40,7 +43,10 @@ def trigger_for(schedule: str, time_zone: str) -> Any:
 
 
 class Task:
-    """Runs on a thread of its own. However often it falls due during a run, one more run follows."""
+    """A task runs on a thread of its own. However often it falls due during a run, one more run follows.
+
+    Other threads read its attributes without a lock. Each is set in one assignment, which the GIL makes atomic.
+    """
 
     def __init__(self, name: str, work: Callable[[threading.Event], None]) -> None:
         self.name = name

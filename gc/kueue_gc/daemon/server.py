@@ -1,4 +1,4 @@
-"""Serves /metrics, /healthz and /readyz."""
+"""This module serves /metrics, /healthz and /readyz."""
 
 import io
 import socket
@@ -17,23 +17,23 @@ from kueue_gc.config.values import split_address
 
 log = structlog.get_logger()
 
-Probe = Callable[[], str | None]  # what is wrong, or None
+Probe = Callable[[], str | None]  # A probe returns what is wrong, or None.
 
 
 class _Handler(WSGIRequestHandler):
-    timeout = 10  # for a client that stalls
+    timeout = 10  # A client that stalls is dropped after this many seconds.
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Probes and scrapes would drown the log."""
+        """Logs nothing, because probes and scrapes would drown the log."""
 
     def get_stderr(self) -> io.StringIO:
-        """wsgiref would write a traceback among the logs when a client stops reading."""
+        """Discards the traceback that wsgiref would write among the logs when a client stops reading."""
         return io.StringIO()
 
 
 class _Server(ThreadingWSGIServer):
     def server_bind(self) -> None:
-        """Without a host it means every address, of both families where the machine has both."""
+        """Binds the socket. No host means every address, of both families where the machine has both."""
         self.server_name, self.server_port = host, port = str(self.server_address[0]), self.server_address[1]
         both = not host and socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
@@ -42,7 +42,8 @@ class _Server(ThreadingWSGIServer):
         self.setup_environ()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), ConnectionError | TimeoutError):  # a client that hangs up, or stalls
+        # A client that hangs up or stalls is no fault of ours.
+        if not isinstance(sys.exception(), ConnectionError | TimeoutError):
             log.exception("http_request_failed")
 
 
@@ -66,7 +67,7 @@ def serve(address: str, registry: CollectorRegistry, healthy: Probe, ready: Prob
             return route(request, respond)
         except Exception:
             log.exception("http_request_failed", path=request["PATH_INFO"])
-            raise  # for wsgiref to answer 500
+            raise  # wsgiref then answers 500.
 
     server = _Server(split_address(address), _Handler)
     server.set_app(answer)

@@ -1,4 +1,4 @@
-"""The daemon's sweep, with its log lines and metrics."""
+"""This module runs one of the daemon's sweeps, and logs and counts what came of it."""
 
 import threading
 import time
@@ -18,7 +18,7 @@ log = structlog.get_logger()
 def run_sweep(
     collector: Collector, metrics: Metrics, stop: threading.Event, is_leader: Callable[[], bool]
 ) -> dict[str, Any] | None:
-    """Gives the fields of its `sweep_finished`, unless the process is ending."""
+    """Returns the fields of the sweep's `sweep_finished`, or None if the process is ending."""
     started, succeeded, braked = time.monotonic(), False, False
     summary: dict[str, Any] = {"result": "error", "dry_run": collector.settings.dry_run, "held_back": None}
     try:
@@ -39,7 +39,7 @@ def run_sweep(
         metrics.show_plan(None)
         log.exception("sweep_finished", **summary)
     metrics.sweep_duration.observe(time.monotonic() - started)
-    if succeeded and (braked or not stop.is_set()):  # one that a reload or a lost Lease cut short proves nothing
+    if succeeded and (braked or not stop.is_set()):  # A sweep that a reload or a lost Lease cut short proves nothing.
         metrics.last_success.labels("sweep").set_to_current_time()
     metrics.sweeps.labels("success" if succeeded else "error").inc()
     return summary

@@ -1,1 +1,1 @@
-"""Carries out a plan: pace, check again, delete. What to delete is the core's business, not this package's."""
+"""This package carries out a plan: it paces, checks again and deletes. The core decides what to delete."""

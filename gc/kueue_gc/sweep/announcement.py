@@ -1,4 +1,4 @@
-"""Tells Slack once that the breaker has tripped, and once that it has cleared."""
+"""This module tells Slack once that the breaker has tripped, and once that it has cleared."""
 
 import threading
 from collections.abc import Callable
@@ -22,7 +22,7 @@ def announce_breaker(
     stop: threading.Event,
     on_attempt: Callable[[bool], None] = lambda succeeded: None,
 ) -> None:
-    """What was posted is part of the breaker's state, so that a new leader does not post it again."""
+    """Posts what is new. What was posted is part of the breaker's state, so a new leader does not repeat it."""
     if not (webhook := settings.slack.webhook_for(None)):
         return
     slack, memory = Slack(webhook, on_attempt), assembly.breaker

@@ -1,4 +1,4 @@
-"""What the attempts at one Workload have done so far. An answer can be lost, so some of it is only a maybe."""
+"""This module tracks what the attempts at one Workload have done. An answer can be lost, so some is uncertain."""
 
 from dataclasses import dataclass, replace
 
@@ -13,11 +13,11 @@ RELEASED_BUT_HELD = RemovalResult(Outcome.TERMINATING, "held by another party's 
 @dataclass(eq=False)
 class Attempts:
     planned: Verdict
-    writing: bool = False  # a delete or a patch is on its way
-    maybe_deleted: bool = False  # a delete was sent, and its answer lost
-    accepted: bool = False  # the API server took our delete
-    held_version: str | None = None  # the version that our delete left behind
-    maybe_released: bool = False
+    writing: bool = False  # A delete or a patch is on its way.
+    maybe_deleted: bool = False  # A delete was sent, and its answer was lost.
+    accepted: bool = False  # The API server accepted our delete.
+    held_version: str | None = None  # Our delete left the Workload at this version, held by a finalizer.
+    maybe_released: bool = False  # A patch that takes Kueue's finalizer off was sent, and its answer was lost.
 
     @property
     def wrote(self) -> bool:
@@ -27,7 +27,7 @@ class Attempts:
         return RemovalResult(Outcome.DELETED if self.wrote else Outcome.GONE, released=self.maybe_released)
 
     def catch_up(self, current: Metadata, label_keys: frozenset[str]) -> RemovalResult | None:
-        """Takes in the Workload as it is now. Gives a result if there is nothing more to do, or to dare."""
+        """Compares the Workload as it is now with the plan. Returns a result if the removal must end here."""
         workload = self.planned.workload
         if self.maybe_deleted and not self.accepted and current.deletion_timestamp:
             self.accepted = True
@@ -39,7 +39,7 @@ class Attempts:
         return None if current.resource_version == (self.held_version or workload.resource_version) else CHANGED
 
     def conclude(self, result: RemovalResult) -> RemovalResult:
-        """The last attempt's result, in the light of the earlier ones."""
+        """Corrects the last attempt's result for what earlier attempts did, or may have done."""
         unfinished = result.outcome in (Outcome.DEFERRED, Outcome.FAILED)
         if self.accepted:
             held = result.outcome in (Outcome.CHANGED, Outcome.DEFERRED)

@@ -1,4 +1,4 @@
-"""The time, as a sweep sees it. It is passed in, so that tests can move it by hand."""
+"""A sweep takes the time from this clock. It is passed in, so that tests can move it by hand."""
 
 import threading
 import time
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Clock:
-    now: Callable[[], float] = time.time  # seconds since the epoch; decides what is due
-    monotonic: Callable[[], float] = time.monotonic  # for pacing and latencies
-    wait: Callable[[threading.Event, float], bool] = threading.Event.wait  # true if the event cut it short
+    now: Callable[[], float] = time.time  # This gives seconds since the epoch, and decides what is due.
+    monotonic: Callable[[], float] = time.monotonic  # Pacing and latencies use this one.
+    # This returns True if the event cut the wait short.
+    wait: Callable[[threading.Event, float], bool] = threading.Event.wait

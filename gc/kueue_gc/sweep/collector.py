@@ -1,4 +1,4 @@
-"""Joins one set of settings to one cluster: makes plans, and carries them out."""
+"""A collector joins one set of settings to one cluster. It makes plans, and carries them out."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -27,18 +27,18 @@ log = structlog.get_logger()
 
 
 class LivePlan(NamedTuple):
-    """A plan of a live cluster, and the API version at which its Workloads were read and must be deleted."""
+    """Holds a live cluster's plan, and the API version at which its Workloads were read and must be deleted."""
 
     plan: Plan
     workloads: Resource
 
 
 class Swept(NamedTuple):
-    """A plan, and what came of it."""
+    """Holds a plan, and what came of it."""
 
     plan: Plan
-    result: SweepResult | None  # None in a dry run
-    held_back: HeldBack | None  # in a dry run, what would have held it back
+    result: SweepResult | None  # This is None in a dry run.
+    held_back: HeldBack | None  # In a dry run, this is what would have held the sweep back.
 
     @property
     def failure(self) -> str | None:
@@ -86,23 +86,23 @@ class Collector:
         evidence = FreshEvidence(client, self.cluster.discovery, self.policy, self.clock.monotonic)
         remover = Remover(evidence, gate, self.pacer, self.policy, stop, self.clock, self.brakes)
 
-        def tell_everybody(verdict: Verdict, removal: RemovalResult) -> None:
+        def after_removal(verdict: Verdict, removal: RemovalResult) -> None:
             self.brakes.after_removal(verdict, removal)
             on_result(verdict, removal)
 
-        result = Sweep(plan, remover, tell_everybody, exiting=client.stop).run(self._failed)
+        result = Sweep(plan, remover, after_removal, exiting=client.stop).run(self._failed)
         self.brakes.after_sweep()
         failed = {uid for uid, each in result.taken.items() if each.error}
-        # Remembered while they are due, or two sets that always fail would take turns to go first.
+        # Failures are remembered while they are due, or two sets that always fail would take turns to go first.
         self._failed = failed | self._failed.intersection(each.workload.uid for each in plan.due())
         if failed:
-            self.cluster.discovery.forget()  # a kind may have moved to another version
+            self.cluster.discovery.forget()  # A kind may have moved to another version.
         refusals = (each.error.held_back for each in result.taken.values() if isinstance(each.error, HeldBackError))
         return Swept(plan, result, first_of(refusals))
 
 
 def failure_of(plan: Plan, result: SweepResult | None) -> str | None:
-    """Why a sweep ends as an error, although it did what it safely could."""
+    """Says why a sweep ends as an error, although it did what it safely could."""
     if result and result.failure:
         return result.failure
     if plan.inventory.degraded:
@@ -111,7 +111,7 @@ def failure_of(plan: Plan, result: SweepResult | None) -> str | None:
 
 
 def log_sweep(swept: Swept, seconds: float) -> dict[str, Any]:
-    """Gives the fields that it logged."""
+    """Logs `sweep_finished`, and returns its fields."""
     (plan, result, held_back), failure = swept, swept.failure
     due = [verdict.workload.size for verdict in plan.verdicts if verdict.action is Action.DELETE]
     summary = {

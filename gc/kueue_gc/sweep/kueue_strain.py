@@ -1,4 +1,4 @@
-"""Adaptive pacing's second signal: how long new Workloads wait for Kueue's first answer.
+"""Adaptive pacing also watches how long new Workloads wait for Kueue's first answer.
 
 Each delete makes Kueue try its cohort's pending Workloads again, which the latency of our own requests does not show.
 So while people submit jobs, deletes start at a gentle rate, and go faster only for as long as Kueue answers as quickly
@@ -12,31 +12,34 @@ from statistics import median
 
 from kueue_gc.core.records import Workload
 
-SWEEP_WITHIN = 18 * 60.0  # seconds; the gentle rate still clears maxPerSweep in this time
-QUIET_AFTER = 30.0  # seconds without an answer, after which nobody is taken to be submitting
-SAMPLES = 9  # answers between two adjustments
+SWEEP_WITHIN = 18 * 60.0  # The gentle rate still clears maxPerSweep in this many seconds.
+QUIET_AFTER = 30.0  # After this many seconds without an answer, nobody is taken to be submitting.
+SAMPLES = 9  # This many answers come between two adjustments.
 
-_STRAINED = 1.1  # times the calm wait
+_STRAINED = 1.1  # Kueue counts as strained at this many times its calm wait.
 _GROWTH = 1.2
 _MOST_SPEEDUP = 20.0
-_CALM_DRIFT = 1.01  # for each adjustment, so that a Kueue that has become slower for good is accepted
-_MOST_UNANSWERED = 1000  # some never get an answer, such as those behind the head of a StrictFIFO queue
+_CALM_DRIFT = 1.01  # The calm wait may grow by this factor at each adjustment, to follow a Kueue that stays slower.
+_MOST_UNANSWERED = 1000  # Some Workloads never get an answer, such as those behind the head of a StrictFIFO queue.
 
 
 class KueueStrain:
-    """Outlives sweeps and reloads. The watch calls `changed`, and the pacer asks for `ceiling`."""
+    """One of these outlives sweeps and reloads. The watch calls `changed`, and the pacer asks for `ceiling`.
+
+    Only `changed` takes the lock. The other methods read or assign single floats, which the GIL makes atomic.
+    """
 
     def __init__(self, monotonic: Callable[[], float]) -> None:
         self._monotonic = monotonic
         self._lock = threading.Lock()
-        self._unanswered: dict[str, float] = {}  # when each was first seen, by UID, oldest first
+        self._unanswered: dict[str, float] = {}  # This says when each UID was first seen, oldest first.
         self._waits: list[float] = []
         self._calm = math.inf
         self._answered_at = self._deleted_at = -math.inf
-        self._speedup = 1.0  # over the gentle rate
+        self._speedup = 1.0  # The ceiling is this many times the gentle rate.
 
     def ceiling(self, max_per_sweep: int) -> float:
-        """In deletes a second."""
+        """Returns the most deletes a second that Kueue is thought to bear."""
         if self._monotonic() - self._answered_at > QUIET_AFTER:
             return math.inf
         return max(max_per_sweep, 10_000) / SWEEP_WITHIN * self._speedup
@@ -45,7 +48,7 @@ class KueueStrain:
         self._deleted_at = self._monotonic()
 
     def changed(self, before: object, after: object) -> None:
-        """A watched object of any kind has a new version. `before` is None for a new one."""
+        """Handles a new version of a watched object of any kind. `before` is None for a new object."""
         if not isinstance(after, Workload) or not after.progress:
             return
         with self._lock:
@@ -67,7 +70,7 @@ class KueueStrain:
             return
         typical, self._waits = median(self._waits), []
         if now - self._deleted_at > 1:
-            self._speedup = 1.0  # calm answers with no deletes say nothing of how many Kueue can bear
+            self._speedup = 1.0  # Calm answers while nothing is deleted do not show how much Kueue can bear.
         elif typical > _STRAINED * self._calm:
             self._speedup = max(1.0, self._speedup / 2)
         elif self._calm < math.inf:

@@ -1,4 +1,4 @@
-"""What became of the entries of a plan."""
+"""These types say what became of each due Workload in a plan."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -10,11 +10,11 @@ from kueue_gc.core.decision import Action, Verdict
 
 
 class Outcome(StrEnum):
-    DELETED = "deleted"  # it is gone, by our hand
-    TERMINATING = "terminating"  # accepted, but a finalizer holds it
-    GONE = "gone"  # someone else was first
-    CHANGED = "changed"  # the re-check or a precondition said no
-    DEFERRED = "deferred"  # past maxPerSweep, or the sweep was stopped
+    DELETED = "deleted"  # We deleted it, and it is gone.
+    TERMINATING = "terminating"  # Our delete was accepted, but a finalizer holds it.
+    GONE = "gone"  # Somebody else deleted it first.
+    CHANGED = "changed"  # The re-check or a precondition said no.
+    DEFERRED = "deferred"  # It was past maxPerSweep, or the sweep was stopped.
     FAILED = "failed"
 
 
@@ -22,9 +22,9 @@ class Outcome(StrEnum):
 class RemovalResult:
     outcome: Outcome
     note: str | None = None
-    accepted: bool = False  # the API server took our delete, whatever came of it
-    in_doubt: bool = False  # a delete was sent, and nobody knows what came of it
-    released: bool = False  # we took Kueue's finalizer off
+    accepted: bool = False  # The API server accepted our delete, whatever came of it.
+    in_doubt: bool = False  # A delete was sent, and nobody knows what came of it.
+    released: bool = False  # We took Kueue's finalizer off.
     error: ClusterError | None = None
 
     @property
@@ -39,8 +39,8 @@ CHANGED = RemovalResult(Outcome.CHANGED, "it changed after the plan was made")
 @dataclass(frozen=True)
 class SweepResult:
     due: int
-    taken: Mapping[str, RemovalResult] = field(default_factory=dict)  # by UID
-    gave_up: str | None = None  # why it ended early, unless it was asked to
+    taken: Mapping[str, RemovalResult] = field(default_factory=dict)  # The keys are UIDs.
+    gave_up: str | None = None  # This says why the sweep ended early, unless it was asked to stop.
 
     def of(self, verdict: Verdict) -> RemovalResult | None:
         return self.taken.get(verdict.workload.uid, DEFERRED) if verdict.action is Action.DELETE else None

@@ -1,4 +1,4 @@
-"""Spaces the deletes of all workers evenly, at the ceiling or at the adaptive rate below it."""
+"""The pacer spaces the deletes of all workers evenly, at the ceiling or at the adaptive rate below it."""
 
 import threading
 
@@ -9,13 +9,17 @@ from kueue_gc.sweep.kueue_strain import KueueStrain
 
 
 class Pacer:
-    """Outlives a sweep, so that frequent small sweeps do not each start from a crawl."""
+    """A pacer outlives a sweep, so that frequent small sweeps do not each start from a crawl.
+
+    Its properties read without the lock. Each value is replaced in one assignment, which the GIL makes atomic.
+    """
 
     def __init__(self, settings: PacingSettings, clock: Clock, kueue: KueueStrain | None = None) -> None:
         self._kueue = kueue or KueueStrain(clock.monotonic)
         self.settings, self._clock = settings, clock
         self._lock = threading.Lock()
-        self._queue = threading.Lock()  # held while waiting, so that a change of rate applies to the next turn
+        # A worker holds this while it waits, so that a change of rate applies to the very next turn.
+        self._queue = threading.Lock()
         self._rate = rate.start(settings.max_per_second, self._clock.monotonic())
         self._last_turn = self._held_until = -float("inf")
 
@@ -30,7 +34,7 @@ class Pacer:
         return self._clock.monotonic() < self._held_until
 
     def wait_for_turn(self, stop: threading.Event) -> bool:
-        """False if stopped. Unused turns are not saved up, so there is never a burst."""
+        """Returns False if it was stopped first. Unused turns are not saved up, so there is never a burst."""
         with self._queue:
             if self._clock.monotonic() - self._last_turn > rate.IDLE:
                 with self._lock:
@@ -49,7 +53,7 @@ class Pacer:
             self._rate = rate.answered(self._rate, latency, self._clock.monotonic())
 
     def strained(self, hold_for: float) -> None:
-        """`Retry-After` is addressed to the client, so it holds every worker."""
+        """Slows down. `Retry-After` is addressed to the whole client, so `hold_for` holds every worker."""
         with self._lock:
             now = self._clock.monotonic()
             self._rate = rate.strained(self._rate, now)

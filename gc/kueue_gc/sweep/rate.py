@@ -1,4 +1,4 @@
-"""Adaptive pacing: how fast to delete, given how the API server has been answering.
+"""Adaptive pacing chooses how fast to delete from how the API server has been answering.
 
 The rate starts low and climbs while answers are quick. It halves when they slow down or fail.
 """
@@ -6,17 +6,17 @@ The rate starts low and climbs while answers are quick. It halves when they slow
 from dataclasses import dataclass, replace
 from statistics import median
 
-START = 20.0  # deletes a second
-FLOOR = 2.0  # so that a sweep always ends, and there are always fresh latencies to recover by
-WINDOW = 0.25  # seconds between adjustments, at least
-SAMPLES = 5  # answers in a window, at least
-IDLE = 60.0  # after this long without a delete, what was learnt of the server is out of date
+START = 20.0  # A sweep starts at this many deletes a second.
+FLOOR = 2.0  # The rate stays above this, so that a sweep ends and there are fresh latencies to recover by.
+WINDOW = 0.25  # At least this many seconds pass between two adjustments.
+SAMPLES = 5  # An adjustment needs at least this many answers.
+IDLE = 60.0  # After this many seconds without a delete, what was learnt of the server is out of date.
 
-_OPENING_GROWTH = 1.5  # for each window, until the first cut
+_OPENING_GROWTH = 1.5  # The rate grows by this factor in each window, until the first cut.
 _GROWTH = 1.1
-_STRAINED = 3.0  # times the calm latency
-_NOISE = 0.01  # seconds; a rise smaller than this is no sign of anything
-_CALM_DRIFT = 0.01  # for each second, so that a server that has become slower for good is accepted
+_STRAINED = 3.0  # The server counts as strained at this many times its calm latency.
+_NOISE = 0.01  # A rise of fewer seconds than this is no sign of anything.
+_CALM_DRIFT = 0.01  # The calm latency may rise by this share each second, to follow a server that stays slower.
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ class Rate:
     per_second: float
     window_start: float
     latencies: tuple[float, ...] = ()
-    calm: float | None = None  # the latency when the server is at ease
+    calm: float | None = None  # This is the latency when the server is at ease.
     cut_at: float | None = None
 
 
@@ -43,14 +43,14 @@ def answered(rate: Rate, latency: float, now: float) -> Rate:
     if typical > max(_STRAINED * calm, calm + _NOISE):
         return strained(rate, now)
     if len(latencies) / elapsed < rate.per_second / 2:
-        return rate  # something else is the limit; a rate far above the real one would take long to cut
+        return rate  # Something else limits the deletes, and a rate far above the real one would take long to cut.
     growth = _OPENING_GROWTH if rate.cut_at is None else _GROWTH
     return replace(rate, per_second=min(rate.ceiling, max(rate.per_second * growth, rate.per_second + 2)))
 
 
 def strained(rate: Rate, now: float) -> Rate:
-    """The server was slow, said 429 or 5xx, or did not answer."""
+    """Halves the rate, because the server was slow, said 429 or 5xx, or did not answer."""
     if rate.cut_at is not None and now - rate.cut_at < WINDOW:
-        return rate  # requests that were in flight together tell of one event
+        return rate  # Requests that were in flight together report the same trouble, which earns only one cut.
     per_second = min(rate.ceiling, max(FLOOR, rate.per_second / 2))
     return replace(rate, per_second=per_second, latencies=(), window_start=now, cut_at=now)

@@ -1,4 +1,4 @@
-"""The `workload_deleted` record, which without history is all that remains of a Workload."""
+"""This module logs each result. Without history, `workload_deleted` is all that remains of a Workload."""
 
 import structlog
 
@@ -25,7 +25,7 @@ def log_result(plan: Plan, verdict: Verdict, result: RemovalResult) -> None:
         note=result.note,
     )
     if result.outcome is Outcome.FAILED:
-        # If it did go, no later sweep will see it, and this is the only trace.
+        # If the Workload did go, no later sweep will see it, and this line is its only trace.
         entry.error("delete_failed", **(_record_fields(plan, verdict) if result.in_doubt else {}))
     elif result.outcome is Outcome.TERMINATING and not result.released:
         entry.warning("finalizer_not_released")
@@ -54,7 +54,7 @@ def _record_fields(plan: Plan, verdict: Verdict) -> dict[str, object]:
 
 
 def _run_seconds(workload: Workload, now: float) -> int:
-    """All its time admitted. An orphan that never finished held its quota until now."""
+    """Sums all the time for which it was admitted. An orphan that never finished held its quota until now."""
     if workload.admitted_at is None:
         return workload.past_run_seconds
     ended_at = min(filter(None, (workload.finished_at, workload.terminating_since)), default=now)

@@ -1,4 +1,4 @@
-"""Removes one Workload: wait, read its owner, decide again, delete, release."""
+"""The remover takes one Workload: it waits its turn, reads the owner, decides again, deletes and releases."""
 
 import threading
 from collections.abc import Sequence
@@ -22,14 +22,15 @@ from kueue_gc.sweep.clock import Clock
 from kueue_gc.sweep.outcome import CHANGED, DEFERRED, Outcome, RemovalResult
 from kueue_gc.sweep.pacer import Pacer
 
-_SLOW_WEBHOOK = 1.0  # seconds
-_LONGEST_GATHERING = 1.0  # seconds for which turns are collected
+_SLOW_WEBHOOK = 1.0  # A webhook that takes more seconds than this to fail is taken to be timing out.
+_LONGEST_GATHERING = 1.0  # Pod groups collect their turns for at most this many seconds.
 _BY_RETENTION = {Reason.EXPIRED, Reason.OVER_LIMIT}
 
 
 class _SharedTurn(NamedTuple):
     pods: GroupPods
-    gate: Gate  # from before the first list, since a login may hold that up while another Workload asks for it
+    # This gate dates from before the first list, since a login may delay a list that several Workloads wait for.
+    gate: Gate
 
 
 @dataclass
@@ -42,10 +43,11 @@ class Remover:
     clock: Clock
     brakes: Brakes = field(default_factory=Brakes)
     _webhook_hangs: bool = False
-    _had_turn: dict[str, _SharedTurn] = field(default_factory=dict)  # by UID
+    # The keys are UIDs. Workers add and pop single entries without a lock, which the GIL makes safe.
+    _had_turn: dict[str, _SharedTurn] = field(default_factory=dict)
 
     def take_turns_together(self, workloads: Sequence[Workload]) -> int:
-        """Waits for the turns of the first few, so that their groups can share lists. Gives their number."""
+        """Waits for the turns of the first few Workloads, so that their groups can share lists. Returns how many."""
         if workloads[0].uid in self._had_turn:
             return 0
         until, taken = self.clock.monotonic() + _LONGEST_GATHERING, list[Workload]()
@@ -61,13 +63,13 @@ class Remover:
         return len(taken)
 
     def remove(self, attempts: Attempts) -> RemovalResult:
-        """The last attempt's result."""
+        """Tries until it has an answer, and returns the last attempt's result, which `Attempts.conclude` corrects."""
         count, overtaken, previous = 0, 0, None
         shared = self._had_turn.pop(attempts.planned.workload.uid, None)
         if self.pacer.is_held:
             shared = None
         while shared or self.pacer.wait_for_turn(self.stop):
-            turn, shared = shared, None  # a retry takes a new turn, and so needs new lists
+            turn, shared = shared, None  # A retry takes a new turn, and so needs new lists.
             try:
                 return self._attempt(attempts, turn)
             except SupersededError as error:
@@ -104,7 +106,7 @@ class Remover:
             return RemovalResult(Outcome.CHANGED, refusal)
         if self.stop.is_set():
             return DEFERRED
-        # One that is terminating gets no second DELETE, which would override the first one's propagation.
+        # A terminating Workload gets no second DELETE, which would override the first one's propagation policy.
         if current and current.deletion_timestamp:
             return self._release(gate, current, attempts)
         return self._delete(gate, attempts)
@@ -131,7 +133,7 @@ class Remover:
         return self._release(gate, held, attempts)
 
     def _after_conflict(self, workload: Workload, attempts: Attempts) -> RemovalResult:
-        """The change may be our own earlier delete, landing late. That is worth one more attempt."""
+        """Looks into a conflict, which may come from our own earlier delete landing late. If so, it tries again."""
         if (current := self._look_up(workload)) is None:
             return attempts.vanished()
         return attempts.catch_up(current, self.policy.label_keys) or (
@@ -139,7 +141,7 @@ class Remover:
         )
 
     def _check_again(self, planned: Verdict, group_pods: GroupPods | None) -> str | None:
-        """Why not, if fresh evidence says no. Nothing may wait between this and the write."""
+        """Says why the Workload must stay after all, on fresh evidence. Nothing may wait between this and the write."""
         fresh = self.evidence.read(planned.workload, group_pods)
         now = self.clock.now()
         decided = decide_again(planned, fresh, self.policy, now)
@@ -162,7 +164,7 @@ class Remover:
         try:
             gone = gate.release(workload, held)
         except ApiError as error:
-            if error.says_gone(workload.name):  # Kueue released it first
+            if error.says_gone(workload.name):  # Kueue released it first.
                 return attempts.vanished()
             if error.is_conflict:
                 attempts.writing = False

@@ -1,4 +1,4 @@
-"""One sweep: carries out a plan's deletes.
+"""A sweep carries out one plan's deletes.
 
 The due Workloads form one queue, the longest overdue first. The sweep takes a batch from its head, a few worker
 threads hand each Workload to the Remover, and a cooldown separates one batch from the next. Each result is logged
@@ -32,19 +32,19 @@ from kueue_gc.sweep.removal import Remover
 
 log = structlog.get_logger()
 
-# Failures in a row, each after its own retries, that say more of the server than of the Workloads.
+# After this many failures in a row, each with its own retries, the fault is taken to be the server's.
 _MOST_UNANSWERED = 3
 _MOST_FAILURES = 10
 
-_MOST_TOGETHER = 100  # Workloads that take their turns at once, so that pod groups can share lists
+_MOST_TOGETHER = 100  # At most this many Workloads take their turns at once, so that pod groups can share lists.
 
 OnResult = Callable[[Verdict, RemovalResult], None]
 
-EXIT_GRACE = 4.0  # seconds for requests in flight, once the process is ending
+EXIT_GRACE = 4.0  # Once the process is ending, requests in flight get this many seconds.
 
 
 class FailureGroup(NamedTuple):
-    """Workloads that take the same requests to remove, so that what blocks one blocks them all, and no others."""
+    """Workloads in one group take the same requests to remove, so what blocks one blocks them all, and no others."""
 
     namespace: str
     owner_kinds: frozenset[Kind]
@@ -63,18 +63,19 @@ class Sweep:
         """`exiting` is set when the process is ending, after which requests that hang are not waited for."""
         self._plan, self._remover, self._on_result = plan, remover, on_result
         self._stop, self._exiting = remover.stop, exiting
+        # Changes take this lock. `run` and `_next` read single counts without it, which the GIL makes safe.
         self._lock = threading.Lock()
         self._batch_lock = threading.Lock()
         self._taken: dict[str, RemovalResult] = {}
         self._server_failures = 0
-        self._consecutive_failures: Counter[FailureGroup] = Counter()  # in a row
+        self._consecutive_failures: Counter[FailureGroup] = Counter()
         self._in_flight: set[Attempts] = set()
         self._gave_up: str | None = None
-        self._allowance = 0  # what is left of maxPerSweep
+        self._allowance = 0  # This is what is left of maxPerSweep.
         self._log_failure = LOG_STREAM.watch()
 
     def run(self, failed_before: Set[str] = frozenset()) -> SweepResult:
-        """Those that failed in the previous sweep go last, or they could use up every sweep's patience."""
+        """Workloads that failed in the previous sweep go last, or their failures could end every sweep early."""
         pacing = self._remover.pacer.settings
         due = sorted(self._plan.due(), key=lambda verdict: verdict.workload.uid in failed_before)
         waiting = (verdict for verdict in due if not self._is_set_aside(verdict))
@@ -86,7 +87,7 @@ class Sweep:
             if self._remover.clock.wait(self._stop, pacing.cooldown if batch_was_full else 0):
                 break
             started += len(batch)
-            # Daemon threads, so that a request that hangs cannot hold up the end of the process.
+            # These are daemon threads, so that a request that hangs cannot hold up the end of the process.
             workers = [
                 threading.Thread(target=self._work, args=(batch,), name="sweep", daemon=True)
                 for _ in range(min(pacing.concurrency, len(batch)))
@@ -95,7 +96,7 @@ class Sweep:
                 worker.start()
             self._wait_for(workers)
         with self._lock:
-            # The process is ending while their requests hang. What was sent must still reach the log.
+            # Any that are left have requests that hang while the process ends. What was sent must still reach the log.
             for attempts in list(self._in_flight):
                 self._finish(attempts, DEFERRED)
             return SweepResult(len(due), dict(self._taken), self._gave_up)
@@ -127,7 +128,7 @@ class Sweep:
         with self._batch_lock:
             if batch and batch[0].workload.pod_group and not self._is_set_aside(batch[0]):
                 count = self._remover.take_turns_together([each.workload for each in islice(batch, _MOST_TOGETHER)])
-                # Those of one namespace in a row, or its lists would go stale in between.
+                # The Workloads of one namespace go one after another, or its lists would go stale in between.
                 together = sorted((batch.popleft() for _ in range(count)), key=lambda each: each.workload.namespace)
                 batch.extendleft(reversed(together))
             return batch.popleft() if batch and not self._stop.is_set() else None
@@ -147,7 +148,7 @@ class Sweep:
         return self._consecutive_failures[_failure_group(verdict)] >= _MOST_FAILURES
 
     def _end_if_log_is_lost(self) -> None:
-        """A deletion record may be all that remains of a Workload."""
+        """Ends the sweep if the log cannot be written, because a line there may be all that remains of a Workload."""
         if why := self._log_failure():
             self._gave_up = f"the sweep ended early: the log cannot be written: {why}"
             self._stop.set()

@@ -1,4 +1,4 @@
-"""`pause`, `resume`, `approve` and `status`, which work through the daemon's Lease."""
+"""`pause`, `resume`, `approve` and `status` work through the daemon's Lease."""
 
 import functools
 import sys
@@ -125,7 +125,7 @@ def approve(brakes: "RemoteBrakes", yes: bool) -> None:
         raise OperationError(found.orders.unreadable.detail)
     if not (trip := found.trip):
         _say("The breaker has not tripped, so there is nothing to approve.")
-        if found.own_word and found.own_word.dry_run:
+        if found.leaders_status and found.leaders_status.dry_run:
             _say("A dry run only says that it would trip. Arm it first, and approve once it has.")
         return
     _say(f"The breaker of {found.lease} has tripped, under the policy {trip.policy}.")

@@ -32,7 +32,8 @@ def run(
     """
     from kueue_gc.app.signals import exit_on_signals, on_signals
 
-    exit_on_signals()  # before the slow imports: process 1 ignores a signal that it has no handler for
+    # This comes before the slow imports, because process 1 ignores a signal that it has no handler for.
+    exit_on_signals()
     if approve and not once:
         raise click.UsageError("--approve needs --once; for a daemon, run `kueue-gc approve`")
     from kueue_gc.sweep.assembly import RunFlags
@@ -49,5 +50,6 @@ def run(
         daemon = Daemon(options.config, flags, run_flags)
         daemon.connect(options.kubeconfig, options.context)
         received: list[int] = []
-        on_signals(received.append)  # no more than this, since a handler can interrupt the holder of any lock
+        # The handler does no more than this, because it can interrupt the holder of any lock.
+        on_signals(received.append)
         daemon.run(until=lambda: bool(received))

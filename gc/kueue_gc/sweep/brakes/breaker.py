@@ -1,8 +1,10 @@
-"""The breaker: whether a plan deletes more than anybody has agreed to. Pure.
+"""The breaker holds a plan that deletes more than anybody has agreed to.
 
 A trip describes one plan. An approval signs that description, and becomes an allowance: so many Workloads, of those
 that were due by the trip's moment, where it showed them and under that policy. The allowance only shrinks. Whatever is
 due beyond it is unapproved, and counts toward the limits.
+
+The functions are pure steps from one state to the next. `BreakerBrake`, at the end, applies them to each sweep.
 """
 
 import hashlib
@@ -34,20 +36,22 @@ Count = Annotated[int, Meta(ge=0)]
 APPROVE_ADVICE = "take the change back, or run `kueue-gc approve`"
 
 _LARGEST_NAMESPACES = 5
-_MOST_GAPS = 200  # an annotation is small. A gap that is left out later looks new, which errs toward staying tripped.
+# A trip names at most this many gaps, to keep its annotation small. A gap that is left out looks new later, which errs
+# toward staying tripped.
+_MOST_GAPS = 200
 
 
 class Trip(Struct, frozen=True):
     policy: str
-    since: Moment  # when it first tripped. Later plans bring the rest up to date.
+    since: Moment  # It first tripped at this time. Later plans bring the other fields up to date.
     at: Moment
-    count: Count  # all that was due, which is what an approval allows
+    count: Count  # This many were due, and an approval allows this many.
     unapproved: Count
     in_scope: Count
     namespaces: dict[str, int]
-    only: tuple[str, ...] = ()  # --namespace
-    gaps: tuple[str, ...] = ()  # the evidence that was missing already
-    kept_by: str | None = None  # what the latest plan lacks, without which it cannot clear
+    only: tuple[str, ...] = ()  # These are the namespaces that --namespace narrowed the plan to.
+    gaps: tuple[str, ...] = ()  # This evidence was already missing when it tripped.
+    kept_by: str | None = None  # This names what the latest plan lacks, without which the trip cannot clear.
 
     @property
     def summary(self) -> str:
@@ -73,15 +77,16 @@ class Approval(Struct, frozen=True):
 
 
 class Allowance(Struct, frozen=True):
-    approval: str  # its id. It stays when nothing is left, so that one approval is never taken twice.
-    trip: Trip  # as it was signed
+    # This is the approval's id. It stays when nothing is left, so that one approval is never taken twice.
+    approval: str
+    trip: Trip  # This is the trip as it was signed.
     left: Count
 
     def is_in_time(self, verdict: Verdict) -> bool:
         return verdict.due_at is not None and verdict.due_at <= self.trip.at.timestamp()
 
     def covered(self, due: Sequence[Verdict], sees_less: bool) -> int:
-        """How many of these it allows. No namespace gets the share that was shown for another."""
+        """Counts how many of the due Workloads it allows. No namespace gets the share that was shown for another."""
         shown = self.trip.namespaces
         counts = Counter(each.workload.namespace for each in due if self.is_in_time(each))
         named = sum(min(counts[name], most) for name, most in shown.items())
@@ -94,7 +99,7 @@ class Allowance(Struct, frozen=True):
 class BreakerState(Struct, frozen=True, omit_defaults=True):
     trip: Trip | None = None
     allowance: Allowance | None = None
-    posted: Moment | None = None  # the `since` of the trip that Slack believes to be standing
+    posted: Moment | None = None  # This is the `since` of the trip that Slack was last told is standing.
 
 
 def policy_hash(settings: Settings) -> str:
@@ -110,13 +115,13 @@ def take_approval(state: BreakerState, approval: Approval | None) -> BreakerStat
         return state
     signed, trip = approval.trip, state.trip
     answered = trip and (trip.since, trip.policy) == (signed.since, signed.policy)
-    # One that answers no standing trip is late, or is an old one whose allowance was lost.
+    # An approval that answers no standing trip allows nothing. It is late, or its allowance was lost.
     allowance = Allowance(approval.id, signed, signed.count if answered else 0)
     return replace(state, trip=None if answered else trip, allowance=allowance)
 
 
 def under_policy(state: BreakerState, policy: str) -> BreakerState:
-    """Another policy voids the allowance for good."""
+    """Voids the allowance for good if it was given under another policy."""
     return leave_at_most(state, 0) if state.allowance and state.allowance.trip.policy != policy else state
 
 
@@ -129,7 +134,7 @@ def leave_at_most(state: BreakerState, count: int) -> BreakerState:
 def judge(
     state: BreakerState, plan: Plan, policy: str, limits: BrakeSettings, removed: Set[str] = frozenset()
 ) -> BreakerState:
-    """The state after a plan. `removed` has UIDs that are gone, although a watch may not have shown that yet."""
+    """Returns the state after a plan. `removed` has UIDs that are gone, although a watch may not show it yet."""
     state = under_policy(state, policy)
     due = [each for each in plan.verdicts if each.action is Action.DELETE and each.workload.uid not in removed]
     approved = 0
@@ -155,7 +160,7 @@ def judge(
     since = standing.since if standing else at
     trip = Trip(policy, since, at, len(due), unapproved, len(plan.verdicts), largest, only, gaps, lack)
     if standing and replace(trip, at=standing.at, in_scope=standing.in_scope) == standing:
-        return state  # nothing new to publish
+        return state  # There is nothing new to publish.
     return replace(state, trip=trip)
 
 
@@ -166,7 +171,10 @@ def _is_too_many(unapproved: int, in_scope: int, limits: BrakeSettings) -> bool:
 
 
 def what_it_lacks(plan: Plan, earlier: Trip) -> str | None:
-    """In words. Fewer are due in a plan that sees less than the trip's did, which says nothing of the policy."""
+    """Says in words what this plan cannot see that the trip's plan could.
+
+    Fewer Workloads are due in a plan that sees less, and that does not show that the policy was mended.
+    """
     if plan.policy.scope.only not in (earlier.only, ()):
         return "--namespace narrows the plan"
     lost = [gap for gap in evidence_gaps(plan) if {gap, gap.partition(" in ")[0]}.isdisjoint(earlier.gaps)]
@@ -174,7 +182,7 @@ def what_it_lacks(plan: Plan, earlier: Trip) -> str | None:
 
 
 def evidence_gaps(plan: Plan) -> set[str]:
-    """What could not be read: a kind, a kind in one namespace, or a Namespace."""
+    """Names each thing that could not be read: a kind, a kind in one namespace, or a Namespace."""
     inventory, by_namespace = plan.inventory, plan.policy.scope.literal_namespaces is not None
     gaps = {
         f"{kind} in {namespace}" if by_namespace else str(kind)
@@ -185,15 +193,19 @@ def evidence_gaps(plan: Plan) -> set[str]:
 
 
 class BreakerMemory:
-    """Outlives a reload. With leader election the Lease has a copy, which outlives the process."""
+    """Keeps the breaker's state across reloads. With leader election, a copy on the Lease outlives the process.
+
+    `state` is changed only under the lock. It is immutable, so the GIL makes it safe to read without one.
+    """
 
     def __init__(self, state: BreakerState | None = None) -> None:
         self.state = state or BreakerState()
-        self.removed: set[str] = set()  # UIDs, until a plan no longer has them
+        # These UIDs were deleted, and stay here until a plan no longer has them. Only a sweep uses the set.
+        self.removed: set[str] = set()
         self._lock = threading.Lock()
 
     def change(self, step: Callable[[BreakerState], BreakerState]) -> tuple[BreakerState, BreakerState]:
-        """Gives the state before and after."""
+        """Applies one step, and returns the state before and after it."""
         with self._lock:
             before, self.state = self.state, step(self.state)
             return before, self.state
@@ -243,7 +255,8 @@ class BreakerBrake(Brake):
         return state if state.trip and not self._may_clear else judged
 
     def before_write(self, workload: Workload) -> HeldBack | None:
-        # An approval may end the trip at any moment, but it was not weighed against this plan.
+        # This plan's own judgement stands, because an approval that has ended the trip since was not weighed against
+        # it.
         return self._judgement
 
     def after_removal(self, verdict: Verdict, result: RemovalResult) -> None:

@@ -1,4 +1,4 @@
-"""The annotations on the Lease, through which people and the leader speak to each other. Each holds JSON."""
+"""People and the leader speak to each other through these annotations on the Lease. Each holds JSON."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -38,11 +38,12 @@ class Resume(Struct, frozen=True):
 
 
 class LeaderStatus(Struct, frozen=True):
-    holder: str  # who wrote this. A holder from before there were brakes leaves its predecessor's in place.
+    # This process wrote the status. A holder from before there were brakes leaves its predecessor's in place.
+    holder: str
     version: str
     dry_run: bool
-    holding: tuple[HeldBack, ...] = ()  # but for a pause and a trip, which have their own annotations
-    confirmed_pause: str | None = None  # its id, once no write is in flight
+    holding: tuple[HeldBack, ...] = ()  # This leaves out a pause and a trip, which have their own annotations.
+    confirmed_pause: str | None = None  # This is the pause's id, once no write is in flight.
     last_sweep: dict[str, Any] | None = None
 
 
@@ -67,7 +68,7 @@ class Annotation(Generic[T]):
             ) from None
 
     def read_or_none(self, annotations: Mapping[str, str]) -> T | None:
-        """For what is only shown, and never decides a delete."""
+        """Takes an unreadable value for an absent one. Use it only where that cannot allow a delete."""
         try:
             return self.read(annotations)
         except UnreadableAnnotationError:
@@ -77,17 +78,17 @@ class Annotation(Generic[T]):
         return self.key not in annotations or self.read_or_none(annotations) is not None
 
     def written(self, annotations: Mapping[str, str], value: T | None) -> dict[str, str]:
-        """A copy with this value, or without the annotation."""
+        """Returns a copy of the annotations with this value, or without this annotation if the value is None."""
         if value is None:
             return {key: text for key, text in annotations.items() if key != self.key}
         return {**annotations, self.key: msgspec.json.encode(value).decode()}
 
 
-# Written by people.
+# People write these, through the commands.
 PAUSE = Annotation("kueue-gc/pause", Pause)
 RESUME = Annotation("kueue-gc/resume", Resume)
 APPROVAL = Annotation("kueue-gc/approval", Approval)
-# Written by the leader.
+# The leader writes these.
 BREAKER = Annotation("kueue-gc/breaker", BreakerState)
 KEEPS_HISTORY = Annotation("kueue-gc/keeps-history", bool)
 STATUS = Annotation("kueue-gc/status", LeaderStatus)
@@ -95,7 +96,7 @@ STATUS = Annotation("kueue-gc/status", LeaderStatus)
 
 @dataclass(frozen=True)
 class Orders:
-    """All on a Lease that can stop a delete."""
+    """Holds everything on a Lease that can stop a delete."""
 
     pause: Pause | None = None
     breaker: BreakerState = BreakerState()  # noqa: RUF009
@@ -105,7 +106,7 @@ class Orders:
 
     @property
     def approved_breaker(self) -> BreakerState:
-        """As it will be once the leader has seen the approval."""
+        """Returns the breaker's state as it will be once the leader has seen the approval."""
         return take_approval(self.breaker, self.approval)
 
     def holding(self, now: float) -> list[HeldBack]:

@@ -1,4 +1,4 @@
-"""The brakes on a daemon's Lease, as they bind a sweep that runs with leader election off, such as on a laptop."""
+"""A sweep that runs with leader election off, such as on a laptop, still obeys the brakes on a daemon's Lease."""
 
 import threading
 from collections.abc import Callable
@@ -18,13 +18,15 @@ from kueue_gc.sweep.brakes.lease_annotations import Orders, read_orders
 from kueue_gc.sweep.brakes.own_lease import LONGEST_UNREAD
 from kueue_gc.sweep.clock import Clock
 
-_READ_EVERY = 1.0  # seconds
-_LOOK_FOR_EVERY = 3.0  # while there is none
+_READ_EVERY = 1.0  # A sweep reads the Lease again after this many seconds.
+_LOOK_FOR_EVERY = 3.0  # While there is no Lease, a sweep looks for one after this many seconds.
 
 
 class OtherLease(Brake):
+    """One worker at a time reads the Lease. The others use `orders` without the lock, which the GIL makes safe."""
+
     def __init__(self, lease: LeaseObject, memory: BreakerMemory, clock: Clock, approved_policy: str | None) -> None:
-        """A trip under `approved_policy` is no brake."""
+        """A trip under `approved_policy` does not hold, because --approve has let that policy through."""
         self._lease, self._memory, self._clock, self._approved_policy = lease, memory, clock, approved_policy
         self.orders = Orders()
         self._exists = self._is_forbidden = False
@@ -84,7 +86,7 @@ class OtherLease(Brake):
             self._read()
 
     def _with_the_daemons_allowance(self, state: BreakerState) -> BreakerState:
-        """What was approved for the daemon does not trip this run's own breaker."""
+        """Adopts the daemon's allowance, so that what was approved there does not trip this run's own breaker."""
         theirs, ours = self.orders.approved_breaker.allowance, state.allowance
         if theirs is None or (ours and ours.approval == theirs.approval and ours.left <= theirs.left):
             return state

@@ -1,6 +1,6 @@
-"""The brakes that a replica finds on its own Lease, and what it writes there in return.
+"""A replica obeys the brakes that it finds on its own Lease, and writes its own state there in return.
 
-The elector shows this every Lease that it reads, before it lets the process lead, and saves the annotations that it
+The elector shows `OwnLease` every Lease that it reads, before it lets the process lead, and saves the annotations that it
 is given back. People own the pause and the approval. The leader owns the breaker's state and its status: a standby
 follows the Lease, and a leader's memory overrules it.
 """
@@ -35,11 +35,17 @@ from kueue_gc.sweep.clock import Clock
 
 log = structlog.get_logger()
 
-LONGEST_UNREAD = 5.0  # seconds. A pause takes no longer than this to act, even if the Lease cannot be read.
+LONGEST_UNREAD = 5.0  # A pause takes at most this many seconds to act, even if the Lease cannot be read.
 _POLL = 0.05
 
 
 class OwnLease(Brake, Annotator):
+    """Holds while the Lease is unread or unreadable, and keeps its annotations up to date.
+
+    The elector's thread writes the attributes, and the sweep's workers read them and change `_writing`, all without a
+    lock. That relies on the GIL, under which each assignment or set operation is atomic and all are seen in order.
+    """
+
     def __init__(self, memory: BreakerMemory, clock: Clock, is_daemon: bool) -> None:
         self._memory, self._clock, self._is_daemon = memory, clock, is_daemon
         self.orders = Orders()
@@ -50,14 +56,15 @@ class OwnLease(Brake, Annotator):
         self._policy = ""
         self._holding: Callable[[], list[HeldBack]] = list
         self._read_at, self._read_error = -float("inf"), "it has not been read yet"
-        self._writing: set[str] = set()  # UIDs
+        self._writing: set[str] = set()  # A write is in flight for each of these UIDs.
         self._breaker_is_loaded = False
         self._last_seen: Mapping[str, str] = {}
-        self._paused_on: tuple[str, Pause] | None = None  # the UID of the Lease that had it
+        # This pairs the last pause that was seen with the UID of the Lease that had it.
+        self._paused_on: tuple[str, Pause] | None = None
         self._logged_pause: Pause | None = None
 
     def configure(self, settings: Settings, holding: Callable[[], list[HeldBack]]) -> None:
-        """The settings in force, and all the brakes, for the status."""
+        """Takes the settings in force, and a function that asks all the brakes, for the published status."""
         self._settings, self._policy, self._holding = settings, policy_hash(settings), holding
         self.look_soon()
 
@@ -80,7 +87,8 @@ class OwnLease(Brake, Annotator):
         self._wait_until_read(stop)
 
     def before_write(self, workload: Workload) -> None:
-        # Before the pause is looked at: either this write sees the pause, or its confirmation sees this write.
+        # The write is registered before the pause is looked at. So either this write sees the pause, or the pause's
+        # confirmation sees this write.
         self._writing.add(workload.uid)
 
     def after_write(self, workload: Workload) -> None:
@@ -92,7 +100,7 @@ class OwnLease(Brake, Annotator):
         return self._clock.monotonic() - self._read_at > LONGEST_UNREAD
 
     def _wait_until_read(self, stop: threading.Event) -> None:
-        """One slow answer should not end a sweep."""
+        """Waits a little for a stale Lease to be read, because one slow answer should not end a sweep."""
         deadline = self._clock.monotonic() + LONGEST_UNREAD
         while self._is_stale() and self._clock.monotonic() < deadline and not self._clock.wait(stop, _POLL):
             pass
@@ -115,7 +123,7 @@ class OwnLease(Brake, Annotator):
         return annotations if look.uid or self.paused() else look.annotations
 
     def _with_what_was_lost(self, look: Look) -> Mapping[str, str]:
-        """A Lease that was deleted takes the pause with it, and may have been made anew by one who never saw that."""
+        """Puts a pause back on a Lease that was deleted, and perhaps made anew by a replica that never saw it."""
         if look.uid is None:
             return self._last_seen
         annotations = look.annotations
@@ -138,8 +146,8 @@ class OwnLease(Brake, Annotator):
         previous, pause = STATUS.read_or_none(annotations), self.orders.pause
         if previous and not (look.was_ours and self.last_sweep):
             self.last_sweep = previous.last_sweep
-        has_a_note = {Cause.PAUSED, Cause.TRIPPED} if self._memory.state.trip else {Cause.PAUSED}
-        holding = tuple(each for each in self._holding() if each.cause not in has_a_note)
+        annotated_causes = {Cause.PAUSED, Cause.TRIPPED} if self._memory.state.trip else {Cause.PAUSED}
+        holding = tuple(each for each in self._holding() if each.cause not in annotated_causes)
         status = LeaderStatus(look.identity, __version__, self._settings.dry_run, holding, None, self.last_sweep)
         if pause and not self._writing:
             status = replace(status, confirmed_pause=pause.id)
@@ -170,13 +178,13 @@ class OwnLease(Brake, Annotator):
 
 
 def _has_lost(annotations: Mapping[str, str], pause: Pause) -> bool:
-    """A new Lease may carry the resume of an earlier pause, which its maker remembered."""
+    """Says whether a new Lease lacks the pause. It may carry an earlier pause's resume, which does not count."""
     resume = RESUME.read_or_none(annotations)
     return PAUSE.key not in annotations and (resume is None or resume.at < pause.at)
 
 
 class PauseBrake(Brake):
-    """Apart from the Lease's own brake, as a pause and an unreadable Lease can both apply."""
+    """Holds during a pause. It is a brake of its own, because a pause and an unreadable Lease can both apply."""
 
     def __init__(self, lease: OwnLease) -> None:
         self._lease = lease

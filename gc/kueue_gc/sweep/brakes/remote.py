@@ -1,4 +1,4 @@
-"""Works a daemon's brakes from outside, through its Lease: pause, resume, approve and status."""
+"""`pause`, `resume`, `approve` and `status` work a daemon's brakes from outside, through its Lease."""
 
 import getpass
 import math
@@ -34,17 +34,17 @@ from kueue_gc.sweep.brakes.lease_annotations import (
 from kueue_gc.sweep.clock import Clock
 
 SCHEMA = 1
-CONFIRM_WITHIN = 20.0  # seconds
+CONFIRM_WITHIN = 20.0  # `pause` waits this many seconds for the leader to confirm.
 _POLL = 0.2
-_ATTEMPTS = 20  # at a write, which the leader's renewal may overtake
-_CLOCKS_AGREE = 2.0  # seconds
+_ATTEMPTS = 20  # A write is tried this often, because the leader's renewals may overtake it.
+_CLOCKS_AGREE = 2.0  # Clocks that differ by no more seconds than this count as agreeing.
 
 
 @dataclass(frozen=True)
 class DaemonStatus:
     lease: str
     now: float
-    leader: str | None  # None if the Lease is free or has run out
+    leader: str | None  # This is None if the Lease is free or has run out.
     published: LeaderStatus | None
     orders: Orders
 
@@ -53,26 +53,26 @@ class DaemonStatus:
         return self.orders.approved_breaker.trip
 
     @property
-    def own_word(self) -> LeaderStatus | None:
-        """What the leader said of itself, or with no leader, what the last one said."""
+    def leaders_status(self) -> LeaderStatus | None:
+        """Returns what the leader published about itself or, with no leader, what the last one did."""
         return self.published if self.published and self.leader in (None, self.published.holder) else None
 
     @property
     def holding(self) -> list[HeldBack]:
-        told = self.own_word.holding if self.own_word and self.leader else ()
-        # That it could write its status shows that it can read the Lease, and the annotations speak for themselves.
-        told = tuple(each for each in told if each.cause is not Cause.LEASE_UNREADABLE)
-        return in_order([*self.orders.holding(self.now), *told])
+        published = self.leaders_status.holding if self.leaders_status and self.leader else ()
+        # A leader that wrote its status can read the Lease, and we see for ourselves if an annotation is unreadable.
+        published = tuple(each for each in published if each.cause is not Cause.LEASE_UNREADABLE)
+        return in_order([*self.orders.holding(self.now), *published])
 
     def document(self) -> dict[str, Any]:
-        said, first, pause = self.own_word, first_of(self.holding), self.orders.pause
+        reported, first, pause = self.leaders_status, first_of(self.holding), self.orders.pause
         allowance = self.orders.approved_breaker.allowance
         return {
             "schema": SCHEMA,
             "lease": self.lease,
             "leader": self.leader,
-            "version": said.version if said else None,
-            "dry_run": said.dry_run if said else None,
+            "version": reported.version if reported else None,
+            "dry_run": reported.dry_run if reported else None,
             "keeps_history": self.orders.keeps_history,
             "held_back": first.cause.value if first else None,
             "brakes": [{"cause": each.cause.value, "detail": each.detail} for each in self.holding],
@@ -84,10 +84,13 @@ class DaemonStatus:
         }
 
     def rows(self) -> list[tuple[str, str]]:
-        document, said = self.document(), self.own_word
+        document, reported = self.document(), self.leaders_status
         rows = [("Lease", self.lease), ("Leader", self.leader or "none, so nothing is being deleted")]
-        if said:
-            rows += [("Version", said.version), ("Dry run", "yes, nothing is deleted" if said.dry_run else "no")]
+        if reported:
+            rows += [
+                ("Version", reported.version),
+                ("Dry run", "yes, nothing is deleted" if reported.dry_run else "no"),
+            ]
         elif self.leader:
             rows.append(("Version", "unknown: this leader publishes no status, and may know of no brakes"))
         rows += [("Held back", f"{each.cause}: {each.detail}") for each in self.holding] or [("Held back", "no")]
@@ -120,7 +123,7 @@ class RemoteBrakes:
         return DaemonStatus(str(self.lease), now, leader, STATUS.read_or_none(annotations), read_orders(annotations))
 
     def pause(self, seconds: float | None, reason: str | None) -> Pause:
-        self._read()  # which also shows the API server's time
+        self._read()  # The answer also shows the API server's time, which `_now` needs.
         now = self._now()
         until = None if seconds is None else datetime.fromtimestamp(math.ceil(now.timestamp() + seconds), UTC)
         pause = Pause(uuid.uuid4().hex, self._who(), now, reason, until)
@@ -128,7 +131,7 @@ class RemoteBrakes:
         return pause
 
     def wait_until_confirmed(self, pause: Pause) -> str:
-        """Gives the leader that confirmed it, or a later pause that took its place."""
+        """Returns the leader that confirmed this pause, or a later one that took its place."""
         deadline, problem = self._clock.monotonic() + CONFIRM_WITHIN, ""
         brief = LeaseObject(self._client.without_retries(), self.lease.namespace, self.lease.name)
         while self._clock.monotonic() < deadline:
@@ -148,7 +151,7 @@ class RemoteBrakes:
         )
 
     def resume(self, reason: str | None) -> bool:
-        """False if it was not paused."""
+        """Returns False if it was not paused."""
         if PAUSE.key not in annotations_of(self._read()):
             return False
         resume = Resume(self._who(), self._now(), reason)
@@ -201,7 +204,7 @@ class RemoteBrakes:
         )
 
     def _now(self) -> datetime:
-        """The API server's time, as a laptop's may be far out."""
+        """Returns the API server's time, because a laptop's may be far out."""
         ahead = self._client.clock.ahead_by or 0
         return datetime.fromtimestamp(time.time() - (ahead if abs(ahead) > _CLOCKS_AGREE else 0), UTC)
 

@@ -1,4 +1,4 @@
-"""When deleting is allowed. Pure.
+"""Windows say when deleting is allowed.
 
 A window opens at a time on the wall clock and stays open for an elapsed time. An opening that the change to summer
 time skips comes late by the length of the skip. One that the change back repeats comes the first time only, unless
@@ -18,13 +18,13 @@ from kueue_gc.core.durations import NEVER, format_time
 from kueue_gc.sweep.brakes.brake import Brake, Cause, HeldBack
 
 _DAY = 86400
-_LONGEST_GAP = (8 * 366 + 1) * _DAY  # from one 29 February to the next
-_LAST_MOMENT = 253402300799 - 2 * _DAY  # near the end of the year 9999, where `date` ends
+_LONGEST_GAP = (8 * 366 + 1) * _DAY  # This is the longest time from one 29 February to the next.
+_LAST_MOMENT = 253402300799 - 2 * _DAY  # This is near the end of the year 9999, where `date` ends.
 
 
 @dataclass(frozen=True)
-class Spell:
-    """Whether deleting is allowed, and a moment up to which that certainly lasts. For a shut one, the next opening."""
+class WindowState:
+    """Says whether deleting is allowed, and until when that is certain. A shut one lasts until the next opening."""
 
     is_open: bool
     until: float
@@ -43,16 +43,18 @@ class Windows:
         self._zone = ZoneInfo(settings.time_zone)
         self._each = [(parse_opening(each.schedule), each.duration) for each in settings.brakes.windows]
 
-    def at(self, now: float) -> Spell:
+    def at(self, now: float) -> WindowState:
         if not self._each:
-            return Spell(True, NEVER)
+            return WindowState(True, NEVER)
         for cron, duration in self._each:
             for opening in self._openings(cron, now - duration, now):
-                return Spell(True, opening + duration)
-        return Spell(False, min(next(self._openings(cron, now, now + _LONGEST_GAP), NEVER) for cron, _ in self._each))
+                return WindowState(True, opening + duration)
+        return WindowState(
+            False, min(next(self._openings(cron, now, now + _LONGEST_GAP), NEVER) for cron, _ in self._each)
+        )
 
     def _openings(self, cron: Cron, after: float, until: float) -> Iterator[float]:
-        # From the day before, whose last opening may have been skipped into the next.
+        # The search starts a day early, because summer time may have pushed that day's last opening into the next.
         first, last = (
             datetime.fromtimestamp(min(max(moment, 0), _LAST_MOMENT), self._zone).date()
             for moment in (after - _DAY, until + _DAY)
@@ -83,11 +85,13 @@ def _openings_on(cron: Cron, day: date, zone: ZoneInfo) -> list[float]:
 class WindowBrake(Brake):
     def __init__(self, settings: Settings, now: Callable[[], float]) -> None:
         self._windows, self._now = Windows(settings), now
-        self._known = (0.0, Spell(False, 0.0))  # a spell, and from when it is known to last
+        # This caches a state and the time from which it holds. Threads share it without a lock, because the GIL makes
+        # replacing the pair atomic.
+        self._known = (0.0, WindowState(False, 0.0))
 
     def holding(self) -> HeldBack | None:
-        now, (since, spell) = self._now(), self._known
-        if not since <= now < spell.until:
-            spell = self._windows.at(now)
-            self._known = now, spell
-        return spell.held_back
+        now, (since, state) = self._now(), self._known
+        if not since <= now < state.until:
+            state = self._windows.at(now)
+            self._known = now, state
+        return state.held_back
