@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kueue_gc.config.brakes import BrakeSettings
-from kueue_gc.sweep.brakes.breaker import BreakerState, judge, policy_hash, take_approval
+from kueue_gc.sweep.brakes.breaker import BreakerState, judge, leave_at_most, policy_hash, take_approval
 from tests.core.planning import settings_of
 from tests.sweep.brakes.plans import NOW, approval_of, plan
 
@@ -155,3 +157,16 @@ def test_no_plan_passes_with_more_than_the_limit_beyond_an_allowance_that_never_
         state = judge(state, plan([1.0] * old + [NOW + 1] * new), policy, TEN)
         assert state.allowance.left <= min(before, old)
         assert (state.trip is None) == (old + new - min(before, old) <= 10)
+
+
+@pytest.mark.parametrize(
+    ("archived", "new", "policy", "unapproved"), [(0, 50, "a", None), (700, 0, "a", 700), (0, 50, "edited", 550)]
+)
+def test_the_worked_example_in_the_docs_holds(archived, new, policy, unapproved):
+    limits = settings_of({"brakes": {"maxDue": 500}}).brakes
+    tripped = judge(BreakerState(), plan({"vision": 600, "speech": 300}), "a", limits)
+    state = leave_at_most(take_approval(tripped, approval_of(tripped.trip)), 500)
+    later = plan({"vision": 200, "speech": 300, "archive": archived}, at=NOW + 300)
+    later = replace(later, verdicts=[*later.verdicts, *plan([NOW + 60] * new).verdicts])
+    trip = judge(state, later, policy, limits).trip
+    assert (trip and trip.unapproved) == unapproved

@@ -255,8 +255,7 @@ class BreakerBrake(Brake):
         return state if state.trip and not self._may_clear else judged
 
     def before_write(self, workload: Workload) -> HeldBack | None:
-        # This plan's own judgement stands, because an approval that has ended the trip since was not weighed against
-        # it.
+        # An approval may have ended the trip meanwhile, but it was not weighed against this plan, so this still holds.
         return self._judgement
 
     def after_removal(self, verdict: Verdict, result: RemovalResult) -> None:

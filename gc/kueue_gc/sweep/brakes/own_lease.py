@@ -1,8 +1,8 @@
 """A replica obeys the brakes that it finds on its own Lease, and writes its own state there in return.
 
-The elector shows `OwnLease` every Lease that it reads, before it lets the process lead, and saves the annotations that it
-is given back. People own the pause and the approval. The leader owns the breaker's state and its status: a standby
-follows the Lease, and a leader's memory overrules it.
+The elector shows `OwnLease` every Lease that it reads, before it lets the process lead, and saves the annotations
+that it is given back. People own the pause and the approval. The leader owns the breaker's state and its status: a
+standby follows the Lease, and a leader's memory overrules it.
 """
 
 import threading

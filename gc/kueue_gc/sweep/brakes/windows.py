@@ -49,9 +49,8 @@ class Windows:
         for cron, duration in self._each:
             for opening in self._openings(cron, now - duration, now):
                 return WindowState(True, opening + duration)
-        return WindowState(
-            False, min(next(self._openings(cron, now, now + _LONGEST_GAP), NEVER) for cron, _ in self._each)
-        )
+        next_openings = (next(self._openings(cron, now, now + _LONGEST_GAP), NEVER) for cron, _ in self._each)
+        return WindowState(False, min(next_openings))
 
     def _openings(self, cron: Cron, after: float, until: float) -> Iterator[float]:
         # The search starts a day early, because summer time may have pushed that day's last opening into the next.
