@@ -10,7 +10,7 @@ from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.durations import parse_time
 from kueue_gc.history.lives.life import Amount, Life, LifeOutcome, RemovedBy, Run
 from kueue_gc.history.store.database import Database
-from kueue_gc.history.store.writer import StoreLedger
+from kueue_gc.history.store.writer import StoreWriter
 
 HOUR, DAY, GIB = 3600, 86400, 2**30
 GPU = "nvidia.com/gpu"
@@ -26,7 +26,7 @@ def url(request, tmp_path):
 
 
 def ledger(url, cluster="prod", **options):
-    return closing(StoreLedger(Database(lambda: str(url), writer=True, **options), cluster))
+    return closing(StoreWriter(Database(lambda: str(url), writer=True, **options), cluster))
 
 
 def fill(url, lives, cluster="prod", recorded=()):

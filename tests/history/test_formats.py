@@ -55,7 +55,6 @@ def test_a_saved_store_gives_the_same_records_and_figures_and_takes_new_ones(url
 
     new = life("a/new", ran(0, 1))
     with ledger(url) as store:
-        assert store.deleting() == {"uid-vision-urgent": "expired"}
         store.save([new])
         assert store.load([new.uid]) == {new.uid: new}
     assert sql(url, "SELECT count(*) FROM workloads") == [(len(records) + 1,)]

@@ -26,9 +26,9 @@ def watched(request):
         event = json.loads(line)
         version, at = decode(request.param(event["object"])), parse_time(event["seen_at"])
         name = version.owners[0].name
-        lives[name] = fold.with_version(lives.get(name), version, at, prompt=True)
+        lives[name] = fold.with_version(lives.get(name), version, at, seen_live=True)
         if event["type"] == "DELETED":
-            lives[name] = fold.removed(lives[name], at, prompt=True)
+            lives[name] = fold.removed(lives[name], at, seen_live=True)
     return lives
 
 
@@ -73,7 +73,7 @@ def test_nothing_of_a_whole_watch_is_estimated(watched):
 
 
 def folded(workload, seen=None, spelling=lambda obj: obj):
-    """Of the versions with these numbers. One that follows a gap is not prompt, as it can only come from a list."""
+    """Of the versions with these numbers. One that follows a gap was not seen live, as only a list can bring it."""
     count = len(workload.versions)
     life, previous = None, -1
     for number in sorted({each % count for each in (range(count) if seen is None else seen)}):
@@ -143,7 +143,7 @@ def test_pods_that_were_done_before_an_admission_are_not_taken_off_it_again():
 def test_after_a_restore_the_clusters_account_replaces_ours_and_is_estimated():
     workload = Simulated().admit(10).evict(30).admit(100).finish(5)
 
-    life = fold.with_version(folded(workload), decode(workload.versions[1][1]), START + 500, prompt=False)
+    life = fold.with_version(folded(workload), decode(workload.versions[1][1]), START + 500, seen_live=False)
 
     assert (runs_of(life), life.outcome, life.ended_at) == ([(10, None, True)], LifeOutcome.RUNNING, None)
 
@@ -162,9 +162,9 @@ def test_one_that_had_finished_loses_nothing_by_vanishing():
     assert (runs_of(life), life.outcome) == ([(10, 15, False)], SUCCEEDED)
 
 
-@pytest.mark.parametrize(("prompt", "estimated"), [(True, False), (False, True)])
-def test_a_delete_without_a_time_of_its_own_is_measured_only_if_it_was_seen_at_once(prompt, estimated):
-    life = fold.removed(folded(Simulated().admit(10)), START + 50.5, prompt)
+@pytest.mark.parametrize(("seen_live", "estimated"), [(True, False), (False, True)])
+def test_a_delete_without_a_time_of_its_own_is_measured_only_if_it_was_seen_at_once(seen_live, estimated):
+    life = fold.removed(folded(Simulated().admit(10)), START + 50.5, seen_live)
     assert (runs_of(life), life.outcome) == ([(10, 50, estimated)], CANCELLED)
 
 
@@ -274,13 +274,13 @@ def test_a_life_that_was_seen_whole_is_exact_in_both_api_versions(workload):
 
 
 @given(any_life_with_gaps(), st.booleans())
-def test_seeing_the_same_thing_twice_changes_nothing(case, prompt):
+def test_seeing_the_same_thing_twice_changes_nothing(case, seen_live):
     workload, seen = case
     for count in range(1, len(seen) + 1):
         life, (at, obj) = folded(workload, seen[:count]), workload.versions[seen[count - 1]]
-        assert fold.with_version(life, decode(obj), at + 99, prompt) == life
+        assert fold.with_version(life, decode(obj), at + 99, seen_live) == life
         touched = obj | {"metadata": obj["metadata"] | {"resourceVersion": "1"}}
-        assert fold.with_version(life, decode(touched), at + 99, prompt).runs == life.runs
+        assert fold.with_version(life, decode(touched), at + 99, seen_live).runs == life.runs
 
 
 @given(any_life(), st.lists(st.integers(0, 99), max_size=8))
@@ -288,7 +288,7 @@ def test_runs_never_overlap_in_whatever_order_the_versions_come(workload, order)
     life = None
     for step, number in enumerate(order):
         _, obj = workload.versions[number % len(workload.versions)]
-        life = fold.with_version(life, decode(obj), workload.now + step, prompt=False)
+        life = fold.with_version(life, decode(obj), workload.now + step, seen_live=False)
         assert all(run.ended_at is not None and run.ended_at <= after.admitted_at for run, after in pairwise(life.runs))
         assert all(run.admitted_at <= run.ended_at for run in life.runs if run.ended_at)
 

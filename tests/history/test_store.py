@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from sqlalchemy import inspect
 
 from kueue_gc.core.errors import OperationError
-from kueue_gc.history.lives.ledger import Present
 from kueue_gc.history.lives.life import Amount, Shrink
+from kueue_gc.history.lives.store import Present
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.migrations import upgrade
 from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, metadata
@@ -111,7 +111,8 @@ def test_the_migrations_make_the_tables_that_the_code_expects_and_that_a_new_sto
     database = Database(lambda: url, writer=True)
     with database.transaction(writing=True) as connection:
         new = described(connection)
-        connection.exec_driver_sql("DROP VIEW allocations")
+        for view in inspect(connection).get_view_names():
+            connection.exec_driver_sql(f"DROP VIEW {view}")
         connection.exec_driver_sql(f"DROP TABLE {FORMAT_TABLE}")
         metadata.drop_all(connection)
         upgrade(connection)

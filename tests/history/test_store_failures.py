@@ -11,7 +11,7 @@ from kueue_gc.doctor.history import check_history
 from kueue_gc.history.store import postgresql, sqlite
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.reader import read_store
-from kueue_gc.history.store.writer import open_ledger
+from kueue_gc.history.store.writer import open_store
 from tests.core.planning import settings_of
 from tests.history.stores import at, connect, fill, ledger, life, ran, sql
 from tests.lab.postgres import PASSWORD, Postgres
@@ -175,8 +175,8 @@ def test_a_changed_password_is_read_from_its_file(postgres, tmp_path):
     url, file = postgres.database(), tmp_path / "url"
     file.write_text(url.replace(PASSWORD, "old-s3cr3t") + "\n")
     with pytest.raises(ConfigError, match="needs clusterName"):
-        open_ledger(settings_of({"history": {"urlFile": str(file)}}))
-    store = open_ledger(settings_of({"clusterName": "prod", "history": {"urlFile": str(file)}}))
+        open_store(settings_of({"history": {"urlFile": str(file)}}))
+    store = open_store(settings_of({"clusterName": "prod", "history": {"urlFile": str(file)}}))
     assert "password" in failure(lambda: store.save([ONE]))
     file.write_text(url)
     store.save([ONE])
@@ -212,7 +212,7 @@ def test_a_commit_waits_for_the_disk_even_where_the_server_is_set_not_to(postgre
 )
 def test_a_malformed_url_is_refused_without_being_quoted(url):
     with pytest.raises((ConfigError, OperationError), match="postgresql://") as caught:
-        open_ledger(settings(url))
+        open_store(settings(url))
     assert "s3cr3t" not in str(caught.value)
 
 

@@ -37,9 +37,9 @@ def watched_on_real_kueue():
     for line in (STORES.parent / "lives.jsonl").read_text().splitlines():
         event = json.loads(line)
         uid, seen_at = event["object"]["metadata"]["uid"], parse_time(event["seen_at"])
-        lives[uid] = fold.with_version(lives.get(uid), decode(event["object"]), seen_at, prompt=True)
+        lives[uid] = fold.with_version(lives.get(uid), decode(event["object"]), seen_at, seen_live=True)
         if event["type"] == "DELETED":
-            lives[uid] = fold.removed(lives[uid], seen_at, prompt=True)
+            lives[uid] = fold.removed(lives[uid], seen_at, seen_live=True)
     return list(lives.values())
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from kueue_gc.config.settings import Settings
     from kueue_gc.history.query import RecordQuery
 
-_OUTCOMES = "waiting, running, succeeded, failed, cancelled, replaced or unknown"
+_OUTCOMES = "waiting, running, stopped, succeeded, failed, cancelled, replaced or unknown"
 _LAST_MOMENT = 7258118400  # This is the start of the year 2200.
 
 

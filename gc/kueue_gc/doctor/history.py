@@ -26,12 +26,12 @@ def check_history(settings: Settings) -> CheckResult:
 def _describe_store(settings: Settings) -> str:
     from kueue_gc.history.store.backend import NoStoreYet
     from kueue_gc.history.store.database import Database
-    from kueue_gc.history.store.writer import StoreLedger, check_cluster_name
+    from kueue_gc.history.store.writer import StoreWriter, check_cluster_name
 
     check_cluster_name(settings)
     with closing(Database(settings.history.read_url, writer=False)) as database:
         try:
-            until = StoreLedger(database, settings.cluster_name).recorded_until()
+            until = StoreWriter(database, settings.cluster_name).recorded_until()
         except NoStoreYet:
             state = "`kueue-gc run` will create the store"
         else:

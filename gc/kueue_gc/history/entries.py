@@ -12,6 +12,7 @@ CSV_COLUMNS = (
     *("cluster", "namespace", "name", "uid", "owner", "local_queue", "cluster_queue", "labels"),
     *("created_at", "ended_at", "outcome", "wait_seconds", "run_seconds", "runs", "evictions", "granted", "estimated"),
     *("removed_at", "removed_by", "reason", "message"),
+    *("stopped_seconds", "check_retries", "removed_by_certain"),
 )
 
 
@@ -32,13 +33,16 @@ def entry(cluster: str, life: Life, now: float) -> dict[str, Any]:
         "ended_at": format_time(life.ended_at),
         "outcome": life.outcome.value,
         "message": life.message,
-        "wait_seconds": _plain(round(life.wait_seconds(now), 3)),
-        "run_seconds": _plain(round(life.run_seconds(now), 3)),
+        "wait_seconds": _seconds(life.wait_seconds(now)),
+        "stopped_seconds": _seconds(life.stopped_seconds(now)),
+        "run_seconds": _seconds(life.run_seconds(now)),
         "estimated": any(run.estimated for run in life.runs),
         "evictions": life.evictions,
-        "runs": [_run(run) for run in life.runs],
+        "check_retries": life.check_retries,
+        "runs": [_run(run, life.known_until(now)) for run in life.runs],
         "removed_at": format_time(life.removed_at),
         "removed_by": life.removed_by and life.removed_by.value,
+        "removed_by_certain": life.removed_by_certain,
         "reason": life.reason,
     }
 
@@ -48,18 +52,23 @@ def csv_entry(cluster: str, life: Life, now: float) -> dict[str, Any]:
         "labels": ",".join(f"{key}={value}" for key, value in sorted(life.labels.items())),
         "runs": len(life.runs),
         "evictions": sum(life.evictions.values()),
-        "granted": amounts_text(life.runs[-1].usage) if life.runs else None,
+        "granted": amounts_text(life.runs[-1].usage, life.byte_resources) if life.runs else None,
     }
 
 
-def _run(run: Run) -> dict[str, Any]:
+def _run(run: Run, now: float) -> dict[str, Any]:
     return {
+        "reserved_at": format_time(run.reserved_at),
         "admitted_at": format_time(run.admitted_at),
         "ended_at": format_time(run.ended_at),
         "ended_by": run.ended_by,
+        "evicted_at": format_time(run.evicted_at),
         "preempted_by": run.preempted_by,
         "preemptor_uid": run.preemptor_uid,
+        "preemption_reason": run.preemption_reason,
+        "local_queue": run.local_queue,
         "cluster_queue": run.cluster_queue,
+        "unready_seconds": _seconds(run.unready_seconds(now)),
         "delegated_to": run.delegated_to,
         "estimated": run.estimated,
         "usage": _usage(run.usage),
@@ -69,6 +78,10 @@ def _run(run: Run) -> dict[str, Any]:
 
 def _usage(amounts: Iterable[Amount]) -> list[dict[str, Any]]:
     return [{"resource": each.resource, "flavor": each.flavor, "amount": _plain(each.amount)} for each in amounts]
+
+
+def _seconds(seconds: float | None) -> float | None:
+    return None if seconds is None else _plain(round(seconds, 3))
 
 
 def _plain(number: float) -> float:

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 
 from kueue_gc.core.selectors import Selector, admits
-from kueue_gc.history.lives.life import Life, LifeOutcome
+from kueue_gc.history.lives.life import Life, LifeOutcome, Run
 
 
 @dataclass(frozen=True, kw_only=True)
 class RecordQuery:
     """An empty field lets everything through. A store narrows by what it can, and `selects` has the last word."""
 
+    uid: str | None = None
     name: str | None = None  # This is the Workload's name or its owner's.
     clusters: tuple[str, ...] = ()
     namespaces: tuple[str, ...] = ()  # Each is a name or a glob.
@@ -23,12 +24,13 @@ class RecordQuery:
     @property
     def narrows(self) -> bool:
         """Says whether the query leaves records out by anything but time."""
-        return any((self.name, self.clusters, self.namespaces, self.queues, self.outcomes, self.selector.terms))
+        lists = (self.clusters, self.namespaces, self.queues, self.outcomes, self.selector.terms)
+        return bool(self.uid or self.name) or any(lists)
 
     def selects(self, life: Life) -> bool:
         if not (admits(self.namespaces, life.namespace) and self.selector.matches(life.labels)):
             return False
+        queued: tuple[Life | Run, ...] = (life, *life.runs)
         return not self.queues or any(
-            admits(self.queues, queue)
-            for queue in (life.local_queue, life.cluster_queue, *(run.cluster_queue for run in life.runs))
+            admits(self.queues, each.local_queue) or admits(self.queues, each.cluster_queue) for each in queued
         )

@@ -7,8 +7,7 @@ from zoneinfo import ZoneInfo
 from rich.console import Console
 
 from kueue_gc.console.terminal import say, show_rows
-from kueue_gc.history.lives.life import Amount, Life, LifeOutcome, RemovedBy, Run
-from kueue_gc.history.usage.tally import is_eviction
+from kueue_gc.history.lives.life import Amount, Life, LifeOutcome, RemovedBy, Run, is_eviction
 from kueue_gc.history.wording import amounts_text, length_text, moment_text
 
 _STYLES = {LifeOutcome.SUCCEEDED: "bold green", LifeOutcome.FAILED: "bold red"}

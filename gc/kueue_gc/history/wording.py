@@ -1,17 +1,19 @@
 """Words resources, lengths of time and moments, as `history` and `usage` show them to people."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from kueue_gc.history.lives.life import Amount
 
 GIB = 2**30
+_ALWAYS_IN_BYTES = ("memory", "ephemeral-storage", "storage", "gpu.memory", "example.com/gpu-memory")
 
 
-def is_in_bytes(resource: str) -> bool:
-    return resource in ("memory", "ephemeral-storage", "storage") or resource.startswith("hugepages-")
+def is_in_bytes(resource: str, byte_resources: Collection[str] = ()) -> bool:
+    """`byte_resources` are those that Kueue wrote with a suffix such as Gi. Some vendors count memory in plain MiB."""
+    return resource in _ALWAYS_IN_BYTES or resource.startswith("hugepages-") or resource in byte_resources
 
 
 def resource_order(resource: str) -> tuple[int, str]:
@@ -19,17 +21,17 @@ def resource_order(resource: str) -> tuple[int, str]:
     return (0 if "/" in resource else 1 if resource == "cpu" else 2 if resource == "memory" else 3, resource)
 
 
-def amounts_text(amounts: Iterable[Amount]) -> str:
+def amounts_text(amounts: Iterable[Amount], byte_resources: Collection[str] = ()) -> str:
     """Words the amounts like `8 nvidia.com/gpu, 64Gi memory on a100`."""
     by_flavor: dict[str | None, list[str]] = defaultdict(list)
     for each in sorted(amounts, key=lambda each: resource_order(each.resource)):
-        by_flavor[each.flavor].append(f"{_amount(each)} {each.resource}")
+        by_flavor[each.flavor].append(f"{_amount(each, byte_resources)} {each.resource}")
     groups = (", ".join(texts) + (f" on {flavor}" if flavor else "") for flavor, texts in by_flavor.items())
     return "; ".join(groups) or "nothing"
 
 
-def _amount(amount: Amount) -> str:
-    if is_in_bytes(amount.resource):
+def _amount(amount: Amount, byte_resources: Collection[str]) -> str:
+    if is_in_bytes(amount.resource, byte_resources):
         for suffix, size in (("Ti", 1024 * GIB), ("Gi", GIB), ("Mi", 2**20)):
             if amount.amount >= size:
                 return f"{round(amount.amount / size, 2):g}{suffix}"

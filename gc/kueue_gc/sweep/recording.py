@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from kueue_gc.api.listener import Listener, Relay
@@ -111,13 +112,14 @@ class Recording:
     def _start(self) -> None:
         from kueue_gc.history.recording.recorder import Recorder, RecorderHooks
         from kueue_gc.history.recording.resyncer import Resyncer
-        from kueue_gc.history.store.writer import open_ledger
+        from kueue_gc.history.store.writer import open_store
 
         settings, events, resyncer = self._settings, self._events, None
         cluster = replace(events.cluster(), gone_pods=set())
         hooks = RecorderHooks(self._is_leader, events.on_written, events.on_error)
         watching = events.list_again is not None
-        recorder = Recorder(lambda: open_ledger(settings), settings, self._policy, cluster.client, hooks, watching)
+        store = partial(open_store, settings, visitor=not watching)
+        recorder = Recorder(store, settings, self._policy, cluster.client, hooks, watching)
         if events.list_again:
             resyncer = Resyncer(recorder, lambda: gather(cluster, self._policy)[0], events.list_again)
         self._running = _Running(recorder, resyncer)

@@ -4,14 +4,14 @@ from contextlib import closing
 import pytest
 
 from kueue_gc.history.store.database import Database
-from kueue_gc.history.store.writer import StoreLedger
+from kueue_gc.history.store.writer import StoreWriter
 from tests.history.recording.process import Process
 
 
 @pytest.fixture(scope="module")
 def empty_store(tmp_path_factory):
     path = tmp_path_factory.mktemp("empty") / "history.db"
-    with closing(StoreLedger(Database(lambda: str(path), writer=True), None)) as store:
+    with closing(StoreWriter(Database(lambda: str(path), writer=True), None)) as store:
         store.recorded_until()
     return path
 

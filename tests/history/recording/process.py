@@ -12,7 +12,7 @@ from kueue_gc.history.recording.backlog import Backlog
 from kueue_gc.history.recording.recorder import Recorder, RecorderHooks
 from kueue_gc.history.recording.resyncer import Resyncer
 from kueue_gc.history.store.database import Database
-from kueue_gc.history.store.writer import StoreLedger
+from kueue_gc.history.store.writer import StoreWriter
 from tests.history.simulated import KUEUE, raw
 from tests.history.stores import START, sql
 from tests.lab import objects
@@ -31,7 +31,7 @@ class Process:
         policy = to_policy(settings, only)
         self.queries = Queries(SimpleNamespace(resource=lambda kind: JOBS), policy)
         self.workloads, self.jobs = self.queries.workloads(WORKLOADS, ""), self.queries.owners(JOB, "")
-        self.store = StoreLedger(Database(lambda: str(path), writer=True), None)
+        self.store = StoreWriter(Database(lambda: str(path), writer=True), None)
         client = SimpleNamespace(clock=SimpleNamespace(now=lambda: self.now), without_retries=lambda: None)
         hooks = RecorderHooks(lambda: self.leader, self._count)
         self.backlog = Backlog(capacity)

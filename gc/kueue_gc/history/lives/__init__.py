@@ -1,1 +1,4 @@
-"""The life of a Workload, and how each new version of it changes that. Pure: no clock, cluster or store."""
+"""A life is history's record of one Workload, and the fold changes it as new versions arrive.
+
+Everything here is pure: it uses no clock, cluster or store.
+"""

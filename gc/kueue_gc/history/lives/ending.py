@@ -1,10 +1,10 @@
-"""When and how a life ended. Its parts can be learnt in any order, so it is worked out afresh from all of them."""
+"""This works out when and how a life ended. The facts arrive in any order, so it starts afresh from all of them."""
 
 from msgspec.structs import replace
 
-from kueue_gc.history.lives.life import FoldState, Life, LifeOutcome, RemovedBy
+from kueue_gc.history.lives.life import FoldState, Life, LifeOutcome, RemovedBy, Run
 
-_OWNER_SLACK = 2.0  # seconds by which an owner's own end may be dated after its Workload's delete
+_OWNER_SLACK = 2.0  # An owner's own end may be dated this many seconds after its Workload's delete.
 
 _BY_REASON = {
     **dict.fromkeys(("Succeeded", "SUCCEEDED"), LifeOutcome.SUCCEEDED),
@@ -19,44 +19,63 @@ def outcome_of_reason(reason: str) -> LifeOutcome:
 
 
 def settle(life: Life) -> Life:
-    """Fills in what follows from the fold's state."""
+    """Fills in the end, the outcome and who removed it, which all follow from the fold's state."""
     state, runs = life.fold, life.runs
     ended_at, ended_by, guessed = _end(state)
     if state.admitted:
         last = replace(
             runs[-1],
             ended_at=None if ended_at is None else max(ended_at, runs[-1].admitted_at),
-            ended_by=ended_by,
-            estimated=state.unsure_amounts or guessed,
+            ended_by=state.eviction if _was_evicted_first(runs[-1], ended_at) else ended_by,
+            estimated=state.unsure_amounts or guessed or (ended_at is None and life.unwatched_since is not None),
         )
         runs = (*runs[:-1], last)
     elif ended_at is not None and runs and runs[-1].admitted_at <= ended_at < (runs[-1].ended_at or 0):
+        ended_by = runs[-1].ended_by if _was_evicted_first(runs[-1], ended_at) else ended_by
         runs = (*runs[:-1], replace(runs[-1], ended_at=ended_at, ended_by=ended_by))
-    removed_by = RemovedBy.KUEUE_GC if state.deleted_for else RemovedBy.OTHER
+    outcome = _outcome_so_far(life) if ended_at is None else _final_outcome(state, ended_at)
+    return _with_remover(replace(life, runs=runs, ended_at=ended_at, outcome=outcome))
+
+
+def _was_evicted_first(run: Run, ended_at: float | None) -> bool:
+    """A job that was told to stop may finish, or be deleted, before Kueue has taken its quota back."""
+    return ended_at is not None and run.evicted_at is not None and run.evicted_at <= ended_at
+
+
+def _with_remover(life: Life) -> Life:
+    """Who removed a Workload follows from the journal's intent: it is confirmed, still open, or absent."""
+    if life.removed_at is None:
+        return replace(life, removed_by=None, removed_by_certain=None, reason=None)
+    reason = life.fold.deleted_for or (life.intent.reason if life.intent else None)
+    removed_in_format_1 = life.removed_by is not None and life.removed_by_certain is None
     return replace(
         life,
-        runs=runs,
-        ended_at=ended_at,
-        outcome=_outcome(state, ended_at),
-        removed_by=None if life.removed_at is None else removed_by,
-        reason=None if life.removed_at is None else state.deleted_for,
+        removed_by=RemovedBy.KUEUE_GC if reason else RemovedBy.OTHER,
+        removed_by_certain=None if removed_in_format_1 else life.intent is None,
+        reason=reason,
     )
 
 
 def _end(state: FoldState) -> tuple[float | None, str | None, bool]:
-    """When, by what, and whether the time is a guess."""
+    """Says when the life ended, what ended it, and whether that time is a guess."""
     finished_by = "Replaced" if state.finished_as is LifeOutcome.REPLACED else "Finished"
-    told = ((state.finished_at, finished_by), (state.replaced_at, "Replaced"), (state.deleted_at, "Deleted"))
-    if known := [(at, by) for at, by in told if at is not None]:
+    ends = ((state.finished_at, finished_by), (state.replaced_at, "Replaced"), (state.deleted_at, "Deleted"))
+    if known := [(at, by) for at, by in ends if at is not None]:
         return *min(known, key=lambda each: each[0]), False
     if state.gone_at is None:
         return None, None, False
     return state.gone_at, None if state.vanished else "Deleted", state.gone_unseen
 
 
-def _outcome(state: FoldState, ended_at: float | None) -> LifeOutcome:
-    if ended_at is None:
-        return LifeOutcome.RUNNING if state.admitted else LifeOutcome.WAITING
+def _outcome_so_far(life: Life) -> LifeOutcome:
+    if life.unwatched_since is not None:
+        return LifeOutcome.UNKNOWN
+    if life.fold.admitted:
+        return LifeOutcome.RUNNING
+    return LifeOutcome.STOPPED if life.current_stop else LifeOutcome.WAITING
+
+
+def _final_outcome(state: FoldState, ended_at: float) -> LifeOutcome:
     if state.finished_as is LifeOutcome.REPLACED or state.replaced_at is not None:
         return LifeOutcome.REPLACED
     owner_is_done = state.owner_outcome in (LifeOutcome.SUCCEEDED, LifeOutcome.FAILED)

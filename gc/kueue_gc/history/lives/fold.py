@@ -1,30 +1,35 @@
-"""From the record so far and one piece of news to the next record. News that is not new gives an equal record."""
+"""Each function here applies one event to a record and gives the next. An event that is not new changes nothing."""
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import IntEnum
 
 from msgspec.structs import replace
 
 from kueue_gc.history.lives.ending import outcome_of_reason, settle
-from kueue_gc.history.lives.life import Life, LifeOutcome
+from kueue_gc.history.lives.evictions import follow_evictions
+from kueue_gc.history.lives.life import Intent, Life, LifeOutcome
+from kueue_gc.history.lives.periods import follow_reservations, follow_stops
 from kueue_gc.history.lives.runs import follow_runs
 from kueue_gc.history.lives.version import OwnerReport, WorkloadVersion
 
-_NOT_EVICTIONS = (None, "Finished", "Replaced", "Deleted")
+_FORMAT = 2
+_MOST_ATTEMPTS = 8
+_FORGOTTEN_ATTEMPTS = ""  # This stands for attempts that no longer fit, and no attempt can withdraw it.
 
 
 class LabelSource(IntEnum):
-    """Where several have a label, the first counts."""
+    """Where several sources have a label, the first of these counts."""
 
+    ADMIN = -1  # Somebody ran `kueue-gc store relabel`.
     WORKLOAD = 0
     OWNER = 1
     NAMESPACE = 2
 
 
-def with_version(life: Life | None, version: WorkloadVersion, now: float, prompt: bool) -> Life:
-    """`prompt`: it was seen as it happened, and so was the version before it."""
+def with_version(life: Life | None, version: WorkloadVersion, now: float, seen_live: bool) -> Life:
+    """With `seen_live`, the version was seen as it happened, and so was the one before it."""
     if life is None:
         life = Life(
             uid=version.uid,
@@ -33,21 +38,28 @@ def with_version(life: Life | None, version: WorkloadVersion, now: float, prompt
             resource_version="",
             created_at=version.created_at,
             seen_at=now,
+            check_retries=0,
+            stops=(),
         )
     if life.resource_version != version.resource_version:
-        life = settle(_take_in(life, version, now, prompt))
+        life = settle(_apply(life, version, now, seen_live))
+    elif life.fold.format < _FORMAT and life.ended_at is None:
+        # The earlier format took less from this same version, and could not tell that it is stopped.
+        life = settle(_apply(life, version, life.seen_at, seen_live=False))
     return with_labels(life, version.labels, LabelSource.WORKLOAD)
 
 
-def _take_in(life: Life, version: WorkloadVersion, now: float, prompt: bool) -> Life:
-    runs, state = follow_runs(life, version, float(math.floor(now)), prompt)  # like every time that Kueue gives
+def _apply(life: Life, version: WorkloadVersion, now: float, seen_live: bool) -> Life:
+    second = float(math.floor(now))  # Every time that Kueue gives is in whole seconds too.
+    runs, state = follow_runs(life, version, second, seen_live)
+    runs, stops = follow_stops(life, runs, version, second)
+    evictions, check_retries = follow_evictions(life, runs, state, version)
     owner = version.owners[0] if version.owners else None
-    seen_evictions = Counter(run.ended_by for run in runs if run.ended_by not in _NOT_EVICTIONS)
     return replace(
         life,
         resource_version=version.resource_version,
         seen_at=now,
-        # References are dropped as their owners go.
+        # Kubernetes drops a reference when its owner goes, so the first one stays.
         owner_kind=life.owner_kind or (owner and owner.kind.name) or None,
         owner_name=life.owner_name or (owner and owner.name) or None,
         local_queue=version.local_queue,
@@ -56,12 +68,17 @@ def _take_in(life: Life, version: WorkloadVersion, now: float, prompt: bool) -> 
         images=version.images,
         requests={each.resource: each.amount for each in version.requests},
         message=version.message,
-        evictions=dict(version.evictions or seen_evictions),
+        byte_resources=tuple(sorted({*life.byte_resources, *version.byte_resources})),
+        evictions=evictions,
+        check_retries=check_retries,
         runs=runs,
+        stops=stops,
+        reservations=follow_reservations(life, version, second),
         variant=life.variant or version.variant,
         worker_copy=version.worker_copy,
         fold=replace(
             state,
+            format=_FORMAT,
             finished_at=version.finished_at,
             finished_as=None if version.finished_at is None else outcome_of_reason(version.finish_reason),
             deleted_at=version.deleted_at,
@@ -84,14 +101,26 @@ def with_labels(life: Life, labels: Mapping[str, str], source: LabelSource) -> L
     return replace(life, labels=life.labels | taken, fold=replace(life.fold, label_sources=sources))
 
 
+def without_own_labels(life: Life, keys: Collection[str]) -> Life:
+    """Drops those of these labels that the job gave itself, unless it has ended. Only its Namespace may give them."""
+    sources = life.fold.label_sources
+    the_jobs = (LabelSource.WORKLOAD, LabelSource.OWNER)
+    own = {key for key in keys if key in life.labels and sources.get(key, LabelSource.WORKLOAD) in the_jobs}
+    if not own or life.ended_at is not None:
+        return life
+    labels = {key: value for key, value in life.labels.items() if key not in own}
+    sources = {key: source for key, source in sources.items() if key not in own}
+    return replace(life, labels=labels, fold=replace(life.fold, label_sources=sources))
+
+
 def with_owner(life: Life, owner: OwnerReport) -> Life:
     life = with_labels(life, owner.labels, LabelSource.OWNER)
     if owner.outcome == life.fold.owner_outcome:
         return life
-    told = settle(replace(life, fold=replace(life.fold, owner_outcome=owner.outcome, owner_ended_at=owner.ended_at)))
+    after = settle(replace(life, fold=replace(life.fold, owner_outcome=owner.outcome, owner_ended_at=owner.ended_at)))
     # Most owners only confirm what their Workloads said, which is not worth a write.
-    confirms = life.ended_at is not None and life.fold.owner_outcome is None and told.outcome is life.outcome
-    return life if confirms else told
+    confirms = life.ended_at is not None and life.fold.owner_outcome is None and after.outcome is life.outcome
+    return life if confirms else after
 
 
 def with_pod_group(life: Life, pods: Sequence[OwnerReport | None]) -> Life:
@@ -111,27 +140,52 @@ def with_pod_group(life: Life, pods: Sequence[OwnerReport | None]) -> Life:
 
 
 def replaced(life: Life, at: float) -> Life:
-    """The next slice was admitted then, and holds the quota, although this one is marked Finished only later."""
+    """Ends a slice when the next one was admitted. That one holds the quota, though Kueue finishes this one later."""
     earliest = at if life.fold.replaced_at is None else min(at, life.fold.replaced_at)
     return settle(replace(life, fold=replace(life.fold, replaced_at=earliest)))
 
 
+def with_intent(life: Life, reason: str, attempt: str, now: float) -> Life:
+    """Opens an intent to delete the Workload, or adds this attempt to the one that is open."""
+    if life.fold.deleted_for:
+        return life
+    earlier = tuple(each for each in life.intent.attempts if each != attempt) if life.intent else ()
+    if len(earlier) >= _MOST_ATTEMPTS:
+        earlier = (_FORGOTTEN_ATTEMPTS, *earlier[2:])
+    return settle(replace(life, intent=Intent(reason, now, (*earlier, attempt))))
+
+
+def without_attempt(life: Life, attempt: str) -> Life:
+    """This attempt wrote nothing. The intent is withdrawn, unless another attempt may have deleted the Workload."""
+    if life.intent is None:
+        return life
+    others = tuple(each for each in life.intent.attempts if each != attempt)
+    return settle(replace(life, intent=replace(life.intent, attempts=others) if others else None))
+
+
+def without_intent_before(life: Life, moment: float) -> Life:
+    """Withdraws an intent from before this moment. The caller has seen the Workload alive too long after it."""
+    is_stale = life.intent is not None and life.intent.at < moment
+    return replace(life, intent=None) if is_stale and life.removed_at is None and not life.fold.deleted_at else life
+
+
 def deleted_by_us(life: Life, reason: str) -> Life:
-    return settle(replace(life, fold=replace(life.fold, deleted_for=reason)))
+    """Confirms the intent, because the API server has accepted the delete. Nothing withdraws it after that."""
+    return settle(replace(life, intent=None, fold=replace(life.fold, deleted_for=reason)))
 
 
-def removed(life: Life, now: float, prompt: bool) -> Life:
-    """Its delete was seen, though late unless `prompt`."""
+def removed(life: Life, now: float, seen_live: bool) -> Life:
+    """Closes the record of a Workload whose delete was seen. Without `seen_live`, that may have been long after."""
     if life.removed_at is not None and not life.fold.vanished:
         return life
     state = replace(life.fold, vanished=False)
     if state.finished_at is None and state.deleted_at is None:
-        state = replace(state, gone_at=float(math.floor(now)), gone_unseen=not prompt)
+        state = replace(state, gone_at=float(math.floor(now)), gone_unseen=not seen_live)
     return settle(replace(life, removed_at=now, unwatched_since=None, fold=state))
 
 
 def vanished(life: Life, now: float, recorded_until: float | None) -> Life:
-    """A complete list lacks it."""
+    """Closes the record of a Workload that a complete list lacks."""
     if life.removed_at is not None:
         return life
     last_known = float(math.floor(max(life.seen_at, life.unwatched_since or recorded_until or 0)))
@@ -140,15 +194,15 @@ def vanished(life: Life, now: float, recorded_until: float | None) -> Life:
 
 
 def unwatched(life: Life, recorded_until: float | None) -> Life:
-    """Its namespace has left the scope."""
-    if life.ended_at is not None or life.unwatched_since is not None:
+    """Marks an unfinished Workload that nobody records any more, so that it does not stay running for ever."""
+    if life.ended_at is not None:
         return life
-    return replace(life, unwatched_since=max(life.seen_at, recorded_until or 0))
+    return settle(replace(life, unwatched_since=life.unwatched_since or max(life.seen_at, recorded_until or 0)))
 
 
 def seen_again(life: Life) -> Life:
-    """It exists, whatever was believed."""
+    """Opens the record again, because the Workload has been seen to exist."""
     if life.removed_at is None:
-        return life if life.unwatched_since is None else replace(life, unwatched_since=None)
+        return life if life.unwatched_since is None else settle(replace(life, unwatched_since=None))
     state = replace(life.fold, gone_at=None, gone_unseen=False, vanished=False, deleted_for=None)
     return settle(replace(life, removed_at=None, fold=state))

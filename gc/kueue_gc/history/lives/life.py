@@ -1,18 +1,30 @@
-"""What history remembers of one Workload. Times are seconds since the epoch."""
+"""These are the facts that history keeps of one Workload. Times are seconds since the epoch.
+
+A field that is None in a record of format 1 was not recorded then. It stays None, and never becomes zero.
+"""
 
 from collections.abc import Iterator
 from enum import StrEnum
 
 from msgspec import Struct
 
+PREEMPTED = "Preempted"
+ON_HOLD = "OnHold"
+NOT_EVICTIONS = ("Finished", "Replaced", "Deleted", ON_HOLD)
+
+
+def is_eviction(ended_by: str | None) -> bool:
+    return ended_by is not None and ended_by not in NOT_EVICTIONS
+
 
 class LifeOutcome(StrEnum):
     WAITING = "waiting"
     RUNNING = "running"
+    STOPPED = "stopped"  # It is deactivated or on hold, and so is not waiting.
     SUCCEEDED = "succeeded"
     FAILED = "failed"
-    CANCELLED = "cancelled"  # deleted unfinished
-    REPLACED = "replaced"  # by a newer slice of an elastic job
+    CANCELLED = "cancelled"  # It was deleted before it finished.
+    REPLACED = "replaced"  # A newer slice of its elastic job took its place.
     UNKNOWN = "unknown"
 
 
@@ -23,8 +35,8 @@ class RemovedBy(StrEnum):
 
 class Amount(Struct, frozen=True, gc=False, array_like=True):
     resource: str
-    flavor: str | None  # None where it is not known
-    amount: float  # in the resource's own unit: cores, bytes, devices
+    flavor: str | None  # This is None where the flavor is not known.
+    amount: float  # The unit is the resource's own: cores, bytes or devices.
 
 
 class Shrink(Struct, frozen=True, gc=False, array_like=True):
@@ -34,26 +46,76 @@ class Shrink(Struct, frozen=True, gc=False, array_like=True):
     usage: tuple[Amount, ...]
 
 
+class Period(Struct, frozen=True, gc=False, array_like=True):
+    """A period lasts until further notice while `until` is None."""
+
+    since: float
+    until: float | None
+
+    def seconds(self, known_until: float) -> float:
+        return max(0.0, min(known_until, known_until if self.until is None else self.until) - self.since)
+
+
+class Stop(Period, frozen=True, gc=False, array_like=True):
+    """During a stop the Workload is deactivated or on hold. It holds no quota, and does not wait for any."""
+
+    why: str | None
+
+
+class Reservation(Period, frozen=True, gc=False, array_like=True):
+    """During a reservation the Workload holds quota, and waits for its admission checks or its topology."""
+
+    cluster_queue: str | None
+    local_queue: str | None
+    usage: tuple[Amount, ...]
+
+
+class Intent(Struct, frozen=True, gc=False, array_like=True):
+    """An open intent says that kueue-gc set out to delete the Workload, and has not learnt whether it did."""
+
+    reason: str
+    at: float  # The latest attempt began then.
+    attempts: tuple[str, ...]  # Each of these may have deleted it.
+
+
 class Run(Struct, frozen=True, gc=False, omit_defaults=True):
-    """One admission."""
+    """A run is one admission."""
 
     admitted_at: float
-    ended_at: float | None = None  # None while it lasts
-    ended_by: str | None = None  # an eviction's reason, or Finished, Replaced, Deleted; None if nobody saw
-    preemptor_uid: str | None = None  # of a Workload
-    preempted_by: str | None = None  # that Workload's namespace/name, where its record was found
+    ended_at: float | None = None  # This is None while the run lasts.
+    ended_by: str | None = None  # This is an eviction's reason or one of NOT_EVICTIONS, and None if nobody saw.
+    evicted_at: float | None = None  # Kueue told it to stop then, which is before it gave up its quota.
+    preemptor_uid: str | None = None
+    preempted_by: str | None = None  # This is the preemptor's namespace/name, if its record was found.
+    preemption_reason: str | None = None  # This is Kueue's word, such as InClusterQueue.
     cluster_queue: str | None = None
-    usage: tuple[Amount, ...] = ()  # what was granted
-    shrinks: tuple[Shrink, ...] = ()  # oldest first
+    local_queue: str | None = None
+    reserved_at: float | None = None
+    usage: tuple[Amount, ...] = ()  # Kueue granted these amounts.
+    shrinks: tuple[Shrink, ...] = ()  # The oldest comes first.
+    unready: tuple[Period, ...] | None = None  # PodsReady was False in these. It is None if Kueue does not report that.
+    stops: tuple[Stop, ...] | None = None  # These fell in the wait before this run.
     estimated: bool = False
-    unseen: bool = False  # known only from Kueue's sum of execution time, so its place and amounts are guesses
-    delegated_to: str | None = None  # on a MultiKueue manager: its name for the worker that ran it
+    unseen: bool = False  # Only Kueue's sum of execution time shows this run, so its place and amounts are guesses.
+    delegated_to: str | None = None  # A MultiKueue manager gives this name to the worker that ran it.
 
     def seconds(self, now: float) -> float:
         return max(0.0, (now if self.ended_at is None else self.ended_at) - self.admitted_at)
 
+    def unready_seconds(self, now: float) -> float | None:
+        end = now if self.ended_at is None else self.ended_at
+        return None if self.unready is None else sum(period.seconds(end) for period in self.unready)
+
+    @property
+    def stopped_seconds(self) -> float | None:
+        """The Workload was stopped for this much of the wait before this run."""
+        return None if self.stops is None else sum(stop.seconds(self.admitted_at) for stop in self.stops)
+
     def stretches(self) -> Iterator[tuple[float, float | None, tuple[Amount, ...]]]:
-        """Start, end and amounts of each part in which the amounts stay the same. An open run's last has no end."""
+        """Yields the start, end and amounts of each part in which the amounts stay the same.
+
+        The last part of a run that still lasts has no end.
+        """
         since, usage = self.admitted_at, self.usage
         for shrink in self.shrinks:
             if self.ended_at is not None and shrink.at >= self.ended_at:
@@ -65,26 +127,31 @@ class Run(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class FoldState(Struct, frozen=True, gc=False, omit_defaults=True):
-    """What only the fold reads. A store keeps it as one JSON value; fields may be added, with defaults."""
+    """The fold needs these to apply the next version.
 
-    admitted: bool = False  # the last run is the admission that the Workload still shows
-    unsure_amounts: bool = False  # that run's amounts changed at a moment that nobody saw
-    earlier_evictions: int = 0  # Kueue's count when that run began
-    eviction: str | None = None  # why that run is being stopped
-    pods: int = 0  # how many its spec asks for, less the reclaimable ones
-    past_seconds: float = 0  # Kueue's sum of execution time, as last seen
-    explained_seconds: float = 0  # how much of that sum the runs here account for
+    A store keeps them as one JSON value under these names, so a field may be added, with a default, and never renamed.
+    """
+
+    format: int = 1  # The fold of this format applied the latest version.
+    admitted: bool = False  # The last run is the admission that the Workload still shows.
+    unsure_amounts: bool = False  # The amounts of the current run changed at a moment that nobody saw.
+    follows_readiness: bool = False  # The current run began in a format that records PodsReady.
+    earlier_evictions: int = 0  # This was Kueue's count of evictions when the current run began.
+    eviction: str | None = None  # The current run is being stopped for this reason.
+    pods: int = 0  # The spec asks for this many pods, less the reclaimable ones.
+    past_seconds: float = 0  # This is Kueue's sum of execution time, as last seen.
+    explained_seconds: float = 0  # The recorded runs account for this much of Kueue's sum.
     finished_at: float | None = None
     finished_as: LifeOutcome | None = None
-    replaced_at: float | None = None  # when the next slice was admitted
-    deleted_at: float | None = None  # its deletionTimestamp
-    gone_at: float | None = None  # when it was last known to exist
-    gone_unseen: bool = False  # that is not when it went
-    vanished: bool = False  # nor is its last version known
-    deleted_for: str | None = None  # the API server accepted kueue-gc's delete, made for this reason
+    replaced_at: float | None = None  # The next slice was admitted then.
+    deleted_at: float | None = None  # This is the Workload's deletionTimestamp.
+    gone_at: float | None = None  # The Workload was last known to exist then.
+    gone_unseen: bool = False  # Nobody saw the delete as it happened, so gone_at is an estimate.
+    vanished: bool = False  # Only a list showed that it is gone, so its last version is not known.
+    deleted_for: str | None = None  # This confirms an intent: the API server accepted a delete made for this reason.
     owner_outcome: LifeOutcome | None = None
     owner_ended_at: float | None = None
-    label_sources: dict[str, int] = {}  # a LabelSource for each label that is not the Workload's own
+    label_sources: dict[str, int] = {}  # Each label that is not the Workload's own has its LabelSource here.
 
 
 class Life(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
@@ -93,26 +160,33 @@ class Life(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     name: str
     resource_version: str
     created_at: float
-    seen_at: float  # when this version was first seen
+    seen_at: float  # This version was first seen then.
     owner_kind: str | None = None
     owner_name: str | None = None
     local_queue: str | None = None
-    cluster_queue: str | None = None  # of its latest admission or reservation
+    cluster_queue: str | None = None  # This is the queue of its latest admission or reservation.
     priority: int | None = None
     labels: dict[str, str] = {}
     images: tuple[str, ...] = ()
-    requests: dict[str, float] = {}  # what all its pods asked for together
+    requests: dict[str, float] = {}  # All its pods together asked for these.
+    byte_resources: tuple[str, ...] = ()  # Kueue wrote these with a binary suffix, which their names do not imply.
     outcome: LifeOutcome = LifeOutcome.WAITING
     message: str | None = None
     ended_at: float | None = None
-    evictions: dict[str, int] = {}  # by reason, with those that nobody saw
-    runs: tuple[Run, ...] = ()  # oldest first; they never overlap, nor do those of an elastic job's slices
-    variant: bool = False  # another Workload owns it and has the same runs, so these must not be counted
-    worker_copy: bool = False  # on a MultiKueue worker; the manager's record has the same namespace and name
-    unwatched_since: float | None = None  # it left the scope unfinished, and nothing is known of it after this
+    evictions: dict[str, int] = {}  # The counts are by reason, and include evictions that nobody saw.
+    check_retries: int | None = None  # Admission checks caused this many of the evictions without interrupting a run.
+    runs: tuple[Run, ...] = ()  # The oldest comes first. They never overlap, nor do those of an elastic job's slices.
+    unloaded_runs: int = 0  # This many runs come before `runs`, and were left in the store as the fold needs none.
+    stops: tuple[Stop, ...] | None = None  # These came after the last run. Each run has those before it.
+    reservations: tuple[Reservation, ...] = ()  # These have led to no run. One that does becomes its `reserved_at`.
+    variant: bool = False  # Another Workload owns it and has the same runs, so these must not be counted.
+    worker_copy: bool = False  # It is on a MultiKueue worker, and the manager's record has the same namespace and name.
+    unwatched_since: float | None = None  # It left the scope unfinished then, and nothing later is known.
+    intent: Intent | None = None
     removed_at: float | None = None
     removed_by: RemovedBy | None = None
-    reason: str | None = None  # why kueue-gc deleted it
+    removed_by_certain: bool | None = None
+    reason: str | None = None  # kueue-gc deleted it for this reason.
     fold: FoldState = FoldState()
 
     @property
@@ -123,6 +197,10 @@ class Life(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     def owner(self) -> str | None:
         return f"{self.owner_kind}/{self.owner_name}" if self.owner_kind else None
 
+    @property
+    def current_stop(self) -> Stop | None:
+        return self.stops[-1] if self.stops and self.stops[-1].until is None else None
+
     def known_until(self, now: float) -> float:
         return next(moment for moment in (self.ended_at, self.unwatched_since, now) if moment is not None)
 
@@ -130,5 +208,16 @@ class Life(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
         return sum(run.seconds(self.known_until(now)) for run in self.runs)
 
     def wait_seconds(self, now: float) -> float:
-        """All its time unadmitted."""
+        """Gives all the time in which it was not admitted, whether it was stopped or in the queue."""
         return max(0.0, self.known_until(now) - self.created_at - self.run_seconds(now))
+
+    def stopped_seconds(self, now: float) -> float | None:
+        if self.stops is None:
+            return None
+        before_runs = sum(run.stopped_seconds or 0.0 for run in self.runs)
+        since_then = sum(stop.seconds(self.known_until(now)) for stop in self.stops)
+        return min(before_runs + since_then, self.wait_seconds(now))
+
+    def queued_seconds(self, now: float) -> float:
+        """Gives the wait that people mean, which leaves out the time in which it was stopped."""
+        return self.wait_seconds(now) - (self.stopped_seconds(now) or 0.0)

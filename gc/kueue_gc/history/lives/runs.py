@@ -1,4 +1,4 @@
-"""Works out a Workload's runs from its conditions, and from Kueue's sums where versions were missed.
+"""This works out a Workload's runs from its conditions, and from Kueue's sums where versions were missed.
 
 A Workload shows only its latest admission. Of the earlier ones, Kueue keeps how many there were and their total time.
 So when a version does not follow from the one before, the rise in those two says what happened in between.
@@ -6,17 +6,17 @@ So when a version does not follow from the one before, the rise in those two say
 
 from msgspec.structs import replace
 
-from kueue_gc.history.lives.life import Amount, FoldState, Life, Run, Shrink
+from kueue_gc.history.lives.life import ON_HOLD, PREEMPTED, Amount, FoldState, Life, Run, Shrink
+from kueue_gc.history.lives.periods import follow_readiness
 from kueue_gc.history.lives.version import WorkloadVersion
 
-_ROUNDING = 1.0  # Kueue's times and its sum are whole seconds, cut off separately
-_PREEMPTED = "Preempted"
+_ROUNDING = 1.0  # Kueue's times and its sum are whole seconds, and each is cut off by itself.
 
 
-def follow_runs(life: Life, version: WorkloadVersion, now: float, prompt: bool) -> tuple[tuple[Run, ...], FoldState]:
-    """The runs with this version taken in. The end of the current admission is left for `settle` to fill in."""
+def follow_runs(life: Life, version: WorkloadVersion, now: float, seen_live: bool) -> tuple[tuple[Run, ...], FoldState]:
+    """Gives the runs with this version applied. It leaves the end of the current admission for `settle` to fill in."""
     runs, state = list(life.runs), life.fold
-    if version.past_seconds < state.past_seconds:  # cleared when maximumExecutionTimeSeconds is exceeded
+    if version.past_seconds < state.past_seconds:  # Kueue clears it when maximumExecutionTimeSeconds is exceeded.
         state = replace(state, explained_seconds=0)
     changed_at = version.admitted_changed_at
     same_admission = state.admitted and version.admitted and runs[-1].admitted_at == changed_at
@@ -26,8 +26,8 @@ def follow_runs(life: Life, version: WorkloadVersion, now: float, prompt: bool) 
     elif not same_admission:
         unexplained = max(0.0, version.past_seconds - state.explained_seconds)
         if state.admitted and changed_at is not None:
-            runs[-1], unexplained = _close(life, version, changed_at, unexplained, prompt)
-            if version.past_seconds == state.past_seconds:  # the sum may yet follow
+            runs[-1], unexplained = _close(life, version, changed_at, unexplained, seen_live)
+            if version.past_seconds == state.past_seconds:  # Kueue's sum may still rise in a later version.
                 state = replace(state, explained_seconds=state.explained_seconds + runs[-1].seconds(now))
         if unexplained and changed_at is not None:
             runs += _unseen_run(runs, version, changed_at, unexplained)
@@ -38,31 +38,39 @@ def follow_runs(life: Life, version: WorkloadVersion, now: float, prompt: bool) 
     if version.admitted and changed_at is not None:
         if not state.admitted:
             runs, state = _open(runs, state, version, changed_at)
-        runs[-1], state = _follow_admission(runs[-1], state, version, now, prompt)
+        runs[-1], state = _follow_admission(runs[-1], state, version, now, seen_live)
+        if state.follows_readiness:
+            runs[-1] = replace(runs[-1], unready=follow_readiness(runs[-1], version.readiness, life.seen_at))
     return tuple(runs), replace(state, past_seconds=version.past_seconds, pods=version.pods)
 
 
+def needs_every_run(life: Life, version: WorkloadVersion) -> bool:
+    """Says whether the version undoes runs that were left in the store."""
+    return bool(life.unloaded_runs) and (version.admitted_changed_at or 0) < (life.runs[0].ended_at or 0)
+
+
 def _went_back(last: Run, state: FoldState, changed_at: float | None) -> bool:
-    """Whether the version is from before what is recorded, as it is after a restore of etcd."""
+    """Says whether the version is from before what is recorded, as it is after a restore of etcd."""
     return changed_at is None or changed_at < (last.admitted_at if state.admitted else last.ended_at or 0)
 
 
 def _rewind(runs: list[Run], state: FoldState, version: WorkloadVersion) -> tuple[list[Run], FoldState]:
-    """The cluster's account of the time since then stands, and ours is dropped, or the two would overlap."""
+    """Drops the runs since the time that the cluster went back to, as they would overlap its own account."""
     back_to = version.admitted_changed_at
     kept = [run for run in runs if back_to is not None and run.ended_at is not None and run.ended_at <= back_to]
     explained = version.past_seconds
     return kept, replace(state, admitted=False, unsure_amounts=True, eviction=None, explained_seconds=explained)
 
 
-def _close(life: Life, version: WorkloadVersion, by: float, unexplained: float, prompt: bool) -> tuple[Run, float]:
-    """The open run, which was over by then, and the seconds that are still unexplained after it."""
+def _close(life: Life, version: WorkloadVersion, by: float, unexplained: float, seen_live: bool) -> tuple[Run, float]:
+    """Ends the current run, which was over by the time `by`. It also gives the seconds that remain unexplained."""
     run, state = life.runs[-1], life.fold
     evictions = sum(version.evictions.values()) - state.earlier_evictions
     longest = by - run.admitted_at
     sum_agrees = abs(unexplained - longest) <= _ROUNDING
-    sum_is_silent = not unexplained or abs(version.past_seconds - longest) <= _ROUNDING  # absent, or was cleared
-    end_is_known = not version.admitted and (prompt or (evictions <= 1 and (sum_agrees or sum_is_silent)))
+    # The sum says nothing if this Kueue keeps none, or has cleared it.
+    sum_is_silent = not unexplained or abs(version.past_seconds - longest) <= _ROUNDING
+    end_is_known = not version.admitted and (seen_live or (evictions <= 1 and (sum_agrees or sum_is_silent)))
     if end_is_known:
         seconds, unexplained = longest, 0
     else:
@@ -71,15 +79,27 @@ def _close(life: Life, version: WorkloadVersion, by: float, unexplained: float, 
         seconds = min(seconds, longest)
         unexplained = max(0.0, unexplained - seconds)
     is_latest = end_is_known or evictions <= 1
-    reason = state.eviction or ((version.eviction or _new_reason(life, version)) if is_latest else None)
+    reason = state.eviction or ((_why_it_stopped(version) or _new_reason(life, version)) if is_latest else None)
     closed = replace(
-        run,
+        _with_eviction(run, version) if is_latest and not state.eviction and reason == version.eviction else run,
         ended_at=run.admitted_at + seconds,
         ended_by=reason,
-        preemptor_uid=run.preemptor_uid or (version.preemptor_uid if is_latest and reason == _PREEMPTED else None),
-        estimated=not end_is_known or state.unsure_amounts or (not prompt and version.pods != state.pods),
+        preemptor_uid=run.preemptor_uid or (version.preemptor_uid if is_latest and reason == PREEMPTED else None),
+        estimated=not end_is_known or state.unsure_amounts or (not seen_live and version.pods != state.pods),
     )
     return closed, unexplained
+
+
+def _why_it_stopped(version: WorkloadVersion) -> str | None:
+    return version.eviction or (ON_HOLD if version.on_hold else None)
+
+
+def _with_eviction(run: Run, version: WorkloadVersion) -> Run:
+    """Adds what the version says of the eviction that it shows, if it shows one."""
+    run = replace(run, evicted_at=version.evicted_at)
+    if version.eviction != PREEMPTED:
+        return replace(run, preemptor_uid=None, preemption_reason=None)
+    return replace(run, preemptor_uid=version.preemptor_uid, preemption_reason=version.preemption_reason)
 
 
 def _new_reason(life: Life, version: WorkloadVersion) -> str | None:
@@ -87,43 +107,50 @@ def _new_reason(life: Life, version: WorkloadVersion) -> str | None:
 
 
 def _unseen_run(runs: list[Run], version: WorkloadVersion, until: float, seconds: float) -> list[Run]:
-    """Its amounts are a stand-in until the next known run gives its own."""
+    """Makes a run for time that Kueue counted and nobody saw. The next known run replaces its amounts."""
     since = max(until - seconds, (runs[-1].ended_at or 0) if runs else 0)
-    reason = None if version.admitted else version.eviction
     run = Run(
         admitted_at=since,
         ended_at=until,
-        ended_by=reason,
-        preemptor_uid=version.preemptor_uid if reason == _PREEMPTED else None,
+        ended_by=None if version.admitted else _why_it_stopped(version),
+        local_queue=runs[-1].local_queue if runs else version.local_queue,
         cluster_queue=runs[-1].cluster_queue if runs else version.cluster_queue,
         usage=_without_flavors(runs[-1].usage) if runs else version.requests,
         estimated=True,
         unseen=True,
         delegated_to=version.delegated_to,
     )
-    return [run] if since < until else []
+    return [run if version.admitted else _with_eviction(run, version)] if since < until else []
 
 
 def _open(runs: list[Run], state: FoldState, version: WorkloadVersion, at: float) -> tuple[list[Run], FoldState]:
-    guess = {"usage": _without_flavors(version.granted), "cluster_queue": version.cluster_queue}
+    queues = {"cluster_queue": version.cluster_queue, "local_queue": version.local_queue}
+    guess = queues | {"usage": _without_flavors(version.granted), "delegated_to": version.delegated_to}
     known = max((index + 1 for index, run in enumerate(runs) if not run.unseen), default=0)
-    earlier = [*runs[:known], *(replace(run, **guess, delegated_to=version.delegated_to) for run in runs[known:])]
+    earlier = [*runs[:known], *(replace(run, **guess) for run in runs[known:])]
     evictions = max(0, sum(version.evictions.values()) - (version.eviction is not None))
-    opened = Run(admitted_at=at, cluster_queue=version.cluster_queue, usage=version.granted)
-    return [*earlier, opened], replace(state, admitted=True, earlier_evictions=evictions)
+    reserved_at = version.reserved_changed_at if version.reserved else None
+    opened = Run(
+        admitted_at=at,
+        reserved_at=None if reserved_at is None else min(at, max(reserved_at, (runs[-1].ended_at or 0) if runs else 0)),
+        cluster_queue=version.cluster_queue,
+        local_queue=version.local_queue,
+        usage=version.granted,
+    )
+    return [*earlier, opened], replace(state, admitted=True, follows_readiness=True, earlier_evictions=evictions)
 
 
 def _follow_admission(
-    run: Run, state: FoldState, version: WorkloadVersion, now: float, prompt: bool
+    run: Run, state: FoldState, version: WorkloadVersion, now: float, seen_live: bool
 ) -> tuple[Run, FoldState]:
     held = run.shrinks[-1].usage if run.shrinks else run.usage
     if version.held and version.held != held:
         earlier = tuple(each for each in run.shrinks if each.at < now)
         run = replace(run, shrinks=(*earlier, Shrink(now, version.held)))
-        state = replace(state, unsure_amounts=state.unsure_amounts or not prompt)
+        state = replace(state, unsure_amounts=state.unsure_amounts or not seen_live)
     if version.eviction:
         state = replace(state, eviction=version.eviction)
-        run = replace(run, preemptor_uid=version.preemptor_uid if version.eviction == _PREEMPTED else None)
+        run = _with_eviction(run, version)
     return replace(run, delegated_to=version.delegated_to or run.delegated_to), state
 
 

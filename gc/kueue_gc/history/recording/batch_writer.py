@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from kueue_gc.core.policy import Scope
 from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.ledger import Ledger, OvertakenError
 from kueue_gc.history.lives.life import Life
+from kueue_gc.history.lives.runs import needs_every_run
+from kueue_gc.history.lives.store import OvertakenError, Store
 from kueue_gc.history.recording.events import (
     DeleteAccepted,
     Event,
@@ -33,8 +34,8 @@ def is_older(version: str, than: str) -> bool:
 class BatchWriter:
     """It keeps no record in memory. If the store fails part of the way, the same batch can safely be written again."""
 
-    def __init__(self, ledger: Ledger, scope: Scope, namespaces: NamespaceLabels, watching: bool) -> None:
-        self._ledger, self._scope, self._namespaces = ledger, scope, namespaces
+    def __init__(self, store: Store, scope: Scope, namespaces: NamespaceLabels, watching: bool) -> None:
+        self._store, self._scope, self._namespaces = store, scope, namespaces
         # The -n of a `run --once` narrows only that run, so the namespaces that it leaves out still count as recorded.
         self._recorded_scope = scope if watching else replace_scope(scope, only=())
         self._owners = OwnerIndex()
@@ -69,14 +70,14 @@ class BatchWriter:
             elif isinstance(event, DeleteAccepted):
                 uids.add(event.uid)
         uids |= self._owners.pending.keys()
-        stored = dict(self._ledger.load(uids)) if uids else {}
+        stored = self._load(uids, batch) if uids else {}
         lives = dict(stored)
         for event in batch:
             if isinstance(event, WorkloadSeen):
                 self._apply_version(event, lives)
             elif isinstance(event, DeleteAccepted) and event.uid in lives:
                 life = fold.deleted_by_us(lives[event.uid], event.reason)
-                lives[event.uid] = fold.removed(life, event.at, prompt=True) if event.gone else life
+                lives[event.uid] = fold.removed(life, event.at, seen_live=True) if event.gone else life
         self._end_replaced_slices(batch, stored, lives)
         complete = [self._with_related_objects(life, lives) for life in lives.values()]
         written = self._save([life for life in complete if life != stored.get(life.uid)], stored)
@@ -84,6 +85,13 @@ class BatchWriter:
             self._replaced_at.pop((life.namespace, life.name), None)
         self._owners.committed()
         return written
+
+    def _load(self, uids: Set[str], batch: Sequence[Event]) -> dict[str, Life]:
+        """Loads only the latest runs of each record, unless a restore of etcd has undone more than those."""
+        stored = dict(self._store.load(uids, every_run=False))
+        versions = (event.version for event in batch if isinstance(event, WorkloadSeen))
+        undone = {each.uid for each in versions if each.uid in stored and needs_every_run(stored[each.uid], each)}
+        return stored | dict(self._store.load(undone)) if undone else stored
 
     def _apply_version(self, event: WorkloadSeen, lives: dict[str, Life]) -> None:
         """Folds one version of a Workload into its record in `lives`, unless the record has a newer one."""
@@ -107,10 +115,10 @@ class BatchWriter:
         """Ends an elastic job's old slice when the next was admitted, so that their quota is counted once."""
         slices = {event.version.uid: event.version.replaces for event in batch if isinstance(event, WorkloadSeen)}
         for uid, previous in slices.items():
-            if previous and uid in lives and lives[uid].runs:
+            if previous and uid in lives and lives[uid].runs and not lives[uid].unloaded_runs:
                 namespace = lives[uid].namespace
                 self._replaced_at[namespace, previous] = lives[uid].runs[0].admitted_at
-                for life in self._ledger.load_named(namespace, previous):
+                for life in self._store.load_named(namespace, previous):
                     stored.setdefault(life.uid, life)
                     lives.setdefault(life.uid, life)
         for life in list(lives.values()) if self._replaced_at else ():
@@ -125,7 +133,8 @@ class BatchWriter:
         unnamed = {run.preemptor_uid for run in life.runs if run.preemptor_uid and not run.preempted_by}
         if not unnamed:
             return life
-        found = {**self._ledger.load(unnamed - lives.keys()), **{uid: lives[uid] for uid in unnamed & lives.keys()}}
+        found = dict(self._store.load(unnamed - lives.keys(), every_run=False))
+        found |= {uid: lives[uid] for uid in unnamed & lives.keys()}
         runs = (
             replace(run, preempted_by=found[run.preemptor_uid].key) if run.preemptor_uid in found else run
             for run in life.runs
@@ -137,17 +146,15 @@ class BatchWriter:
 
         A list proves this only for the namespaces that it covers. Records outside the scope are marked as unwatched.
         """
-        unlisted = [
-            each for each in self._ledger.present() if each.uid not in event.uids and each.uid not in seen_since
-        ]
+        unlisted = [each for each in self._store.present() if each.uid not in event.uids and each.uid not in seen_since]
         gone = {
             each.uid
             for each in unlisted
             if event.namespace in ("", each.namespace) and self._scope.covers(each.namespace)
         }
         uids = [*gone, *(each.uid for each in unlisted if not self._recorded_scope.covers(each.namespace))]
-        recorded_until = self._ledger.recorded_until() if uids else None
-        deleting = self._ledger.deleting() if gone else {}
+        recorded_until = self._store.recorded_until() if uids else None
+        deleting = self._store.deleting() if gone else {}
 
         def closed(life: Life) -> Life:
             if life.uid not in gone:
@@ -160,7 +167,7 @@ class BatchWriter:
 
         written = 0
         for start in range(0, len(uids), BATCH):
-            lives = self._ledger.load(uids[start : start + BATCH])
+            lives = self._store.load(uids[start : start + BATCH], every_run=False)
             written += self._save([after for life in lives.values() if (after := closed(life)) != life], lives)
         self._owners.forget_workloads(gone)
         self._replaced_at.clear()
@@ -168,5 +175,5 @@ class BatchWriter:
 
     def _save(self, lives: list[Life], loaded: Mapping[str, Life]) -> int:
         if lives:
-            self._ledger.save(lives, loaded)
+            self._store.save(lives, loaded)
         return len(lives)

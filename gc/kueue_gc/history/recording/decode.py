@@ -28,13 +28,16 @@ from kueue_gc.cluster.workload_wire import (
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.quantities import parse_quantity
 from kueue_gc.core.records import WORKLOAD, State
-from kueue_gc.history.lives.life import Amount, LifeOutcome
-from kueue_gc.history.lives.version import OwnerReport, WorkloadVersion
+from kueue_gc.history.lives.life import ON_HOLD, Amount, LifeOutcome
+from kueue_gc.history.lives.version import OwnerReport, Readiness, WorkloadVersion
+from kueue_gc.history.wording import is_in_bytes
 
 _LONGEST_TEXT = 300
 _PREEMPTOR = re.compile(r"\(UID: ([-\w]{1,64})")
 # Versions of Kueue that lack status.clusterName name the worker only in an admission check's message.
 _WORKER = re.compile(r'The workload (?:got reservation|was admitted) on "([^"]+)"')
+_BINARY_SUFFIXES = ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+_DEACTIVATED = ("Deactivated", "InactiveWorkload")  # An eviction's reason begins with one of these.
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,11 @@ class VersionDecoder:
             evictions[reason] = evictions.get(reason, 0) + each.count
         messages = (parse_detail(each.message, str) or "" for each in (evicted, preempted) if each)
         preemptor = _PREEMPTOR.search(" ".join(messages))
+        reserved, eviction = conditions.get("QuotaReserved"), status.true_condition("Evicted")
+        preemption, requeued = status.true_condition("Preempted"), status.true_condition("Requeued")
+        hold = reserved if reserved and reserved.status == "False" and reserved.reason == ON_HOLD else None
+        inactive = spec.active is False
+        deactivation = eviction if inactive and eviction and (eviction.reason or "").startswith(_DEACTIVATED) else None
         main = workload.main_owner
         return WorkloadVersion(
             uid=workload.uid,
@@ -79,18 +87,28 @@ class VersionDecoder:
             labels=workload.labels,
             images=_images(spec),
             requests=tuple(Amount(name, None, float(amount)) for name, amount in workload.requests),
+            byte_resources=_byte_resources(status.assignments),
             pods=sum(left.values()),
+            reserved=reserved is not None and reserved.status == "True",
+            reserved_changed_at=_changed_at(reserved),
             admitted=workload.admitted_at is not None,
-            admitted_changed_at=seconds(admitted.last_transition_time) if admitted else None,
+            admitted_changed_at=_changed_at(admitted),
             granted=_usage(status.assignments, counts, {}),
             held=_usage(status.assignments, counts, left),
+            readiness=_readiness(conditions.get("PodsReady")),
             past_seconds=workload.past_run_seconds,
             evictions=evictions,
-            eviction=_text(evicted.reason) if evicted and evicted.status == "True" else None,
+            eviction=_text(eviction.reason) if eviction else None,
+            evicted_at=_changed_at(eviction),
             preemptor_uid=preemptor[1] if preemptor else None,
+            preemption_reason=_text(preemption.reason) if preemption else None,
+            on_hold=hold is not None,
+            stopped=inactive or hold is not None,
+            stopped_at=_changed_at(deactivation or hold),
+            reactivated_at=_changed_at(requeued) if requeued and requeued.reason == "Reactivated" else None,
             finished_at=workload.finished_at,
             finish_reason=workload.finish_reason,
-            message=_message(conditions),
+            message=_why_inactive(deactivation) if inactive and not workload.finished_at else _message(conditions),
             deleted_at=workload.terminating_since,
             variant=any(ref.kind == WORKLOAD for ref in workload.owners),
             worker_copy=workload.worker_copy,
@@ -102,6 +120,23 @@ class VersionDecoder:
 def _text(text: str | None) -> str | None:
     """Shortens a text and removes each NUL, for which PostgreSQL would refuse the whole batch."""
     return text[:_LONGEST_TEXT].replace("\0", "") if text else None
+
+
+def _changed_at(condition: Condition | None) -> float | None:
+    return seconds(condition.last_transition_time) if condition else None
+
+
+def _readiness(condition: Condition | None) -> Readiness | None:
+    if condition is None or (since := _changed_at(condition)) is None:
+        return None
+    return Readiness(condition.status == "True", since, condition.reason in ("WaitForRecovery", "Recovered"))
+
+
+def _byte_resources(assignments: list[Assignment]) -> tuple[str, ...]:
+    """Only what Kueue wrote counts, because a job could otherwise change everybody's units by asking for 1Ki GPUs."""
+    amounts = (pair for each in assignments for pair in (each.resource_usage or {}).items())
+    names = {name for name, quantity in amounts if str(quantity).endswith(_BINARY_SUFFIXES) and not is_in_bytes(name)}
+    return tuple(sorted(_text(name) or "" for name in names))
 
 
 def _pod_set_name(name: Detail) -> str:
@@ -144,6 +179,12 @@ def _message(conditions: dict[str, Condition]) -> str | None:
         if name in conditions and conditions[name].status == status:
             return _text(parse_detail(conditions[name].message, str))
     return None
+
+
+def _why_inactive(deactivation: Condition | None) -> str:
+    """Kueue says nothing new of a Workload that was deactivated after an eviction, while it waited."""
+    message = parse_detail(deactivation.message, str) if deactivation else None
+    return _text(message) or "The workload is deactivated"
 
 
 def _worker(status: Status) -> str | None:

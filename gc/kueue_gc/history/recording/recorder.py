@@ -32,7 +32,7 @@ from kueue_gc.api.client import Client
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.core.policy import Policy
-from kueue_gc.history.lives.ledger import Ledger
+from kueue_gc.history.lives.store import Store
 from kueue_gc.history.recording.backlog import Backlog
 from kueue_gc.history.recording.batch_writer import BATCH, BatchWriter
 from kueue_gc.history.recording.events import DeleteAccepted
@@ -60,7 +60,7 @@ class RecorderHooks:
 class Recorder:
     def __init__(
         self,
-        open_ledger: Callable[[], Ledger],
+        open_store: Callable[[], Store],
         settings: Settings,
         policy: Policy,
         client: Client,
@@ -69,7 +69,7 @@ class Recorder:
         backlog: Backlog | None = None,
     ) -> None:
         """`watching` is false for `run --once`, which has only lists, and so records a moment and not a period."""
-        self._open_ledger, self._hooks, self._watching = open_ledger, hooks, watching
+        self._open_store, self._hooks, self._watching = open_store, hooks, watching
         self._keep, self._scope, self.now = settings.history.keep, policy.scope, client.clock.now
         self._backlog = Backlog() if backlog is None else backlog
         label_keys = frozenset(settings.history.labels)
@@ -78,7 +78,7 @@ class Recorder:
         self.handler = EventHandler(policy, label_keys, self._backlog, self._namespaces, self.resync, self.now)
         self.failure: str | None = None  # It says why the latest use of the store failed, if it did.
         self.failures = 0  # A store that failed may come back from a backup, so earlier reads no longer count.
-        self._store: tuple[Ledger, BatchWriter] | None = None
+        self._store: tuple[Store, BatchWriter] | None = None
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
@@ -105,8 +105,8 @@ class Recorder:
 
         With `end_deleting`, it also clears the store's list of the Workloads that were about to be deleted.
         """
-        with suppress(OperationError), self._using_store() as (ledger, writer):
-            if self.failure and self._saved_period and (ledger.recorded_until() or 0) < self._saved_period[1]:
+        with suppress(OperationError), self._using_store() as (store, writer):
+            if self.failure and self._saved_period and (store.recorded_until() or 0) < self._saved_period[1]:
                 self._saved_period = None  # The store came back empty, or from a backup.
                 self.handler.start_over()
             # The period is taken before the backlog is written, so that it covers no event that is still waiting.
@@ -114,12 +114,12 @@ class Recorder:
             if not self._write_backlog(writer):
                 return
             if period and self._is_worth_saving(period):
-                ledger.note_recording(*period)
+                store.note_recording(*period)
                 self._saved_period = period
             if end_deleting and self.handler.listed_at is not None:  # Otherwise the first list still needs it.
-                ledger.note_deleting({})
+                store.note_deleting({})
             elif self.failure:
-                ledger.prune(-math.inf)  # This write changes nothing, and shows whether the store is back.
+                store.prune(-math.inf)  # This write changes nothing, and shows whether the store is back.
             self._in_step_at = started if period else self._in_step_at
             self._recovered()
 
@@ -135,19 +135,19 @@ class Recorder:
 
     def before_deleting(self, reasons: Mapping[str, str]) -> Mapping[str, tuple[str, bool]]:
         """Saves that these Workloads are about to be deleted. Returns their stored versions, or none on a failure."""
-        with suppress(OperationError), self._using_store() as (ledger, _):
+        with suppress(OperationError), self._using_store() as (store, _):
             waiting = self._backlog.oldest(len(self._backlog))
             done = {event.uid: event.reason for event in waiting if isinstance(event, DeleteAccepted)}
-            ledger.note_deleting({**done, **reasons})
-            return ledger.versions(reasons)
+            store.note_deleting({**done, **reasons})
+            return store.versions(reasons)
         return {}
 
     def prune(self) -> bool:
         """Drops a few records that are older than `history.keep`. Returns True if there may be more."""
         # It waits for a list, which reopens the record of a Workload that only seemed to be gone.
         if self._keep < math.inf and self.handler.listed_at is not None:
-            with suppress(OperationError), self._using_store() as (ledger, writer):
-                return self._write_backlog(writer) and ledger.prune(self.now() - self._keep) > 0
+            with suppress(OperationError), self._using_store() as (store, writer):
+                return self._write_backlog(writer) and store.prune(self.now() - self._keep) > 0
         return False
 
     def _period(self) -> tuple[float, float] | None:
@@ -165,15 +165,15 @@ class Recorder:
         return grew_by >= _SAVE_PERIOD_EVERY or (self._closing.is_set() and grew_by != 0)
 
     @contextmanager
-    def _using_store(self) -> Iterator[tuple[Ledger, BatchWriter]]:
+    def _using_store(self) -> Iterator[tuple[Store, BatchWriter]]:
         """Holds the lock and opens the store. A failure is logged, kept in `failure`, and raised as OperationError."""
         with self._lock:
             if not self._hooks.is_leader():
                 raise OperationError("only the leader records")
             try:
                 if self._store is None:
-                    ledger = self._open_ledger()
-                    self._store = ledger, BatchWriter(ledger, self._scope, self._namespaces, self._watching)
+                    store = self._open_store()
+                    self._store = store, BatchWriter(store, self._scope, self._namespaces, self._watching)
                 yield self._store
             except (OperationError, ConfigError) as error:
                 raise self._failed(str(error)) from None

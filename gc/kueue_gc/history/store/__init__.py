@@ -1,4 +1,4 @@
-"""Where records are kept: one SQLite file, or a PostgreSQL database that several clusters may share.
+"""The store keeps the records, in one SQLite file or in a PostgreSQL database that several clusters may share.
 
 Importing anything here loads SQLAlchemy, so callers import it only when history is on.
 """

@@ -1,4 +1,4 @@
-"""What differs between the two databases."""
+"""A backend holds what differs between the two databases."""
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager
@@ -9,11 +9,11 @@ from sqlalchemy.sql.dml import Insert
 
 from kueue_gc.core.errors import OperationError
 
-LOCK_WAIT = 5  # seconds
+LOCK_WAIT = 5  # A transaction waits this many seconds for a lock.
 
 
 class StoreError(OperationError):
-    """One line that names the store, without its password, and says what is wrong with it."""
+    """Its message is one line that names the store, without its password, and says what is wrong with it."""
 
     def __init__(self, store: str, problem: str) -> None:
         super().__init__(f"history store {store}: {problem}")
@@ -27,26 +27,28 @@ class NoStoreYet(StoreError):
 
 
 class Backend(Protocol):
-    name: str  # for messages
+    name: str  # Messages use this name, which has no password.
 
     def connect(self, writing: bool) -> Connection:
-        """Changes nothing in a store that exists."""
+        """Connects, and changes nothing in a store that exists."""
 
     def is_taken(self, tables: Collection[str]) -> bool:
-        """Whether a database with these tables, and no format of ours, belongs to something else."""
+        """Says whether a database with these tables, and no format of ours, belongs to something else."""
 
     def prepare_to_write(self, connection: Connection) -> None:
-        """Called once the store is known to be ours, or empty."""
+        """This is called once the store is known to be ours, or empty."""
 
     def transaction(self, connection: Connection, writing: bool, limit: float | None) -> AbstractContextManager[None]:
-        """Reads see one moment. It fails if the database has not answered within `limit` seconds."""
+        """All reads in it see one moment. It fails if the database has not answered within `limit` seconds."""
 
-    def lock_for_migration(self, connection: Connection) -> None: ...
+    def lock_for_migration(self, connection: Connection) -> None:
+        """Waits for the writes under way, and keeps out every other writer until the transaction ends."""
 
-    def upsert(self, table: Table, key: list[str]) -> Insert: ...
+    def upsert(self, table: Table, key: list[str]) -> Insert:
+        """Gives a statement that adds a row, or replaces the one with the same key."""
 
     def describe(self, error: BaseException) -> str:
-        """The driver's error, as a cause and a fix."""
+        """Words the driver's error as a cause and a fix."""
 
     def check_writable(self, connection: Connection | None) -> None:
-        """Raises what a writer would meet, as far as that shows without writing. None is for a store yet to be made."""
+        """Raises what a writer would meet, as far as that shows without writing. None is for a future store."""

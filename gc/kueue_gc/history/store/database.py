@@ -1,17 +1,19 @@
-"""The connection to a store. It opens on first use, checks the format, and turns every failure into one line."""
+"""The connection to a store opens on first use, checks the format, and turns every failure into one line."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import msgspec
-from sqlalchemy import Connection, inspect
+from sqlalchemy import Connection, inspect, select
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from kueue_gc.config.history import is_postgresql
 from kueue_gc.history.store.backend import Backend, NoStoreYet, StoreError
-from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, create
+from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, create, recordings
 
-ANSWER_WITHIN = 20.0  # seconds, for each of the recorder's transactions
+ANSWER_WITHIN = 20.0  # Each of the recorder's transactions may take this many seconds.
+_STILL_RECORDING = 30  # A daemon that recorded this many seconds ago is taken to be running.
 
 
 def backend_for(url: str) -> Backend:
@@ -25,10 +27,17 @@ def backend_for(url: str) -> Backend:
 
 
 class Database:
-    """Only a writer creates or migrates a store. After a failure, the next transaction connects afresh."""
+    """Only a writer creates or migrates a store. After a failure, the next transaction connects afresh.
 
-    def __init__(self, read_url: Callable[[], str], writer: bool, limit: float | None = ANSWER_WITHIN) -> None:
-        self._read_url, self._writer, self._limit = read_url, writer, limit
+    A migration stops every daemon of an earlier release that records into the store. So a writer that is only a
+    `visitor`, such as `run --once`, refuses to migrate while one does.
+    """
+
+    def __init__(
+        self, read_url: Callable[[], str], writer: bool, limit: float | None = ANSWER_WITHIN, visitor: bool = False
+    ) -> None:
+        self._read_url, self._writer, self._limit, self._visitor = read_url, writer, limit, visitor
+        self.format = FORMAT  # A reader may find an older format, which this has during its transaction.
         self.backend = backend_for(read_url())
         self._connection: Connection | None = None
 
@@ -37,8 +46,11 @@ class Database:
         with self._explaining_failures():
             connection = self._connection or self._open()
             with self.backend.transaction(connection, writing, self._limit):
-                if writing:  # a newer release may have migrated it since it was opened
-                    self._stored_format(connection)
+                # Another process may have migrated the store since it was opened, or restored an older one.
+                if writing or not self._writer:
+                    self.format = self._stored_format(connection)
+                if writing and self.format != FORMAT:
+                    raise StoreError(self.backend.name, f"has gone back to format {self.format}")
                 yield connection
 
     def check_writable(self) -> None:
@@ -68,7 +80,7 @@ class Database:
                 raise StoreError(self.backend.name, self.backend.describe(error.orig)) from None
             if isinstance(error, msgspec.DecodeError):
                 raise StoreError(self.backend.name, f"a record is damaged: {error}") from None
-            # One without a file's name is from whatever the caller does with the records, such as a closed pipe.
+            # An error without a file's name is from whatever the caller does, such as writing to a closed pipe.
             if isinstance(error, OSError) and error.filename:
                 raise StoreError(self.backend.name, f"cannot be opened: {error.strerror}") from None
             raise
@@ -80,18 +92,31 @@ class Database:
             found = self._format(connection)
         if self._writer:
             backend.prepare_to_write(connection)
+            if found not in (None, FORMAT) and self._visitor:
+                self._refuse_if_in_use(connection)
             if found != FORMAT:
                 self._migrate(connection)
         elif found is None:
             raise NoStoreYet(backend.name)
-        elif found != FORMAT:
-            raise StoreError(backend.name, f"has the older format {found}; `kueue-gc run` of this release upgrades it")
         return connection
+
+    def _refuse_if_in_use(self, connection: Connection) -> None:
+        is_a_daemons = recordings.c.ended_at > recordings.c.started_at  # A single sweep records only a moment.
+        is_recent = recordings.c.ended_at > time.time() - _STILL_RECORDING
+        with self.backend.transaction(connection, False, ANSWER_WITHIN):
+            cluster = connection.scalar(select(recordings.c.cluster).where(is_a_daemons, is_recent).limit(1))
+        if cluster is not None:
+            daemon = f"the daemon of cluster {cluster}" if cluster else "a daemon"
+            raise StoreError(
+                self.backend.name,
+                f"has an older format, and {daemon} is recording into it; upgrade that daemon first, "
+                f"or wait {_STILL_RECORDING}s if it has just stopped",
+            )
 
     def _migrate(self, connection: Connection) -> None:
         with self.backend.transaction(connection, True, None):
             self.backend.lock_for_migration(connection)
-            found = self._format(connection)  # again, as another writer may have come first
+            found = self._format(connection)  # Another writer may have come first.
             if found is None:
                 create(connection)
             elif found != FORMAT:
@@ -100,7 +125,7 @@ class Database:
                 upgrade(connection)
 
     def _format(self, connection: Connection) -> int | None:
-        """None for a database that is free to become a store."""
+        """Gives None for a database that is free to become a store."""
         tables = inspect(connection).get_table_names()
         if FORMAT_TABLE in tables:
             return self._stored_format(connection)

@@ -1,4 +1,4 @@
-"""A store in PostgreSQL. The URL goes to libpq as it is, so sslmode and the like work as they do for psql."""
+"""This keeps a store in PostgreSQL. The URL goes to libpq as it is, so sslmode and the like work as for psql."""
 
 import os
 import re
@@ -17,10 +17,10 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql.dml import Insert
 
 from kueue_gc.history.store.backend import LOCK_WAIT, StoreError
-from kueue_gc.history.store.tables import metadata
+from kueue_gc.history.store.tables import FORMAT_TABLE, metadata
 
 _DEFAULTS = {"connect_timeout": 5, "application_name": "kueue-gc", "client_encoding": "utf8"}
-_MIGRATION_LOCK = int.from_bytes(b"kueue-gc")  # any number that other programs are unlikely to pick
+_MIGRATION_LOCK = int.from_bytes(b"kueue-gc")  # Any number will do that other programs are unlikely to pick.
 # A writer that is cut off must not leave its locks to the next leader. A delete relies on a commit being on disk.
 _START_WRITING = (
     "SET LOCAL idle_in_transaction_session_timeout = '30s'; "
@@ -42,7 +42,7 @@ class PostgresqlBackend:
             self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
             if not re.fullmatch("[0-9,]*", str(self._options.get("port", ""))):
                 raise ValueError
-        except (psycopg.Error, ValueError):  # libpq's message would quote the URL
+        except (psycopg.Error, ValueError):  # libpq's own message would quote the URL, password and all.
             problem = "its URL is not like postgresql://USER:PASSWORD@HOST:PORT/DATABASE; write % in a password as %25"
             raise StoreError("in PostgreSQL", problem) from None
         host, port, database = (self._options.get(key, "") for key in ("host", "port", "dbname"))
@@ -52,7 +52,7 @@ class PostgresqlBackend:
         def open_socket() -> psycopg.Connection[Any]:
             # Nothing is prepared or set for the session, so that a pooler can stand in between.
             connection = psycopg.connect(**self._options, prepare_threshold=None)
-            # One character that it lacks, in any Workload, would fail every batch.
+            # With another encoding, one character that it lacks, in any Workload, would fail every batch.
             if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
                 connection.close()
                 raise StoreError(self.name, f"has the encoding {encoding}; create the database with ENCODING 'UTF8'")
@@ -106,10 +106,16 @@ class PostgresqlBackend:
 
     def lock_for_migration(self, connection: Connection) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+        # A writer of an earlier release reads the format as its transaction begins, and not again. With this lock it
+        # either commits before the migration, or finds the new format and writes nothing.
+        if connection.exec_driver_sql(f"SELECT to_regclass('{FORMAT_TABLE}')").scalar():
+            connection.exec_driver_sql(f"LOCK TABLE {FORMAT_TABLE} IN ACCESS EXCLUSIVE MODE")
 
     def upsert(self, table: Table, key: list[str]) -> Insert:
         statement = insert(table)
         changed = {each.name: each for each in statement.excluded if each.name not in (*key, "id")}
+        if not changed:
+            return statement.on_conflict_do_nothing(index_elements=key)
         return statement.on_conflict_do_update(index_elements=key, set_=changed)
 
     def describe(self, error: BaseException) -> str:

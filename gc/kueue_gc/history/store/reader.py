@@ -1,4 +1,4 @@
-"""The commands' side of a store. It never writes, and holds only a few records at a time."""
+"""The commands read a store through this. It never writes, and holds only a few records at a time."""
 
 import math
 from collections import defaultdict
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, Select, case, exists, func, select, union_all
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, case, exists, func, select, union_all
 
 from kueue_gc.config.history import HistorySettings
 from kueue_gc.core.selectors import is_glob
@@ -19,6 +19,7 @@ from kueue_gc.history.coverage import Coverage
 from kueue_gc.history.lives.life import Amount, Life, Run, Shrink
 from kueue_gc.history.query import RecordQuery
 from kueue_gc.history.store.database import Database
+from kueue_gc.history.store.formats import tables_of
 from kueue_gc.history.store.rows import read_lives
 from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import prunings, recordings, runs, workloads
@@ -27,9 +28,9 @@ _FAR_FUTURE = 1e18
 
 
 class StoredLife(NamedTuple):
-    cluster: str  # empty without a clusterName
+    cluster: str  # This is empty without a clusterName.
     life: Life
-    known_until: float  # what "now" is for a life that has not ended: no later than its cluster was recorded
+    known_until: float  # A life that has not ended is known up to then, which is as far as its cluster was recorded.
 
 
 @contextmanager
@@ -39,37 +40,40 @@ def read_store(settings: HistorySettings, now: float) -> Iterator["StoreReader"]
         closing(Database(settings.read_url, writer=False, limit=None)) as database,
         database.transaction() as connection,
     ):
-        yield StoreReader(connection, now)
+        yield StoreReader(connection, now, database.format)
 
 
 class StoreReader:
-    def __init__(self, connection: Connection, now: float) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, now: float, stored_format: int) -> None:
+        self.connection, self.format = connection, stored_format
+        self.tables = tables_of(stored_format)
         periods = defaultdict(list)
         for cluster, since, until in connection.execute(select(recordings).order_by(*recordings.primary_key)):
             periods[cluster].append((since, until))
         pruned = {row.cluster: row.pruned_until for row in connection.execute(select(prunings))}
         self.coverage = Coverage(now, dict(periods), pruned)
+        self.byte_resources = frozenset(connection.scalars(select(self.tables.byte_resources)))
         self._known_until = cache(self.coverage.known_until)
 
     def newest(self, query: RecordQuery) -> Iterator[StoredLife]:
-        """Whole records, the latest created first."""
-        statement = select(workloads).where(*_narrowed(query)).order_by(workloads.c.created_at.desc())
+        """Yields whole records, the latest created first."""
+        workloads = self.tables.workloads
+        statement = select(workloads).where(*narrowed(workloads, query)).order_by(workloads.c.created_at.desc())
         if query.since is not None:
             statement = statement.where(func.coalesce(workloads.c.ended_at, _FAR_FUTURE) >= query.since)
         if query.until is not None:
             statement = statement.where(workloads.c.created_at < query.until)
-        result = self._connection.execute(statement, execution_options={"yield_per": 200})
+        result = self.connection.execute(statement, execution_options={"yield_per": 200})
         for rows in result.mappings().partitions(200):
-            for row, life in zip(rows, read_lives(self._connection, rows), strict=True):
+            for row, life in zip(rows, read_lives(self.connection, rows, self.tables), strict=True):
                 if query.selects(life):
                     yield self._stored(row["cluster"], self._with_preemptors(life))
 
     def that_ran(self, query: RecordQuery) -> Iterator[StoredLife]:
-        """The lives to count in the query's period, with only the fields that usage needs, as there are many."""
+        """Yields the lives to count in the query's period, with only the fields that usage needs, as there are many."""
         labels, evictions = _decoder(dict[str, str]), _decoder(dict[str, int])
         usage, shrinks = _decoder(tuple[Amount, ...]), _decoder(tuple[Shrink, ...])
-        result = self._connection.execute(_runs_to_count(query), execution_options={"yield_per": 2000})
+        result = self.connection.execute(_runs_to_count(query), execution_options={"yield_per": 2000})
         for _, group in groupby((row for some in result.partitions(2000) for row in some), itemgetter(0)):
             rows: list[Any] = list(group)
             _, cluster, namespace, queue, label_text, eviction_text, created, seen, ended, unwatched = rows[0][:10]
@@ -112,7 +116,7 @@ class StoreReader:
         unnamed = [run.preemptor_uid for run in life.runs if run.preemptor_uid and not run.preempted_by]
         if not unnamed:
             return life
-        found = self._connection.execute(
+        found = self.connection.execute(
             select(*workloads.c["uid", "namespace", "name"]).where(workloads.c.uid.in_(unnamed))
         )
         names = {row.uid: f"{row.namespace}/{row.name}" for row in found}
@@ -124,7 +128,9 @@ def _decoder(shape: Any) -> Callable[[str], Any]:
     return lru_cache(maxsize=4096)(msgspec.json.Decoder(shape).decode)
 
 
-def _narrowed(query: RecordQuery) -> Iterator[ColumnElement[bool]]:
+def narrowed(workloads: FromClause, query: RecordQuery) -> Iterator[ColumnElement[bool]]:
+    if query.uid:
+        yield workloads.c.uid == query.uid
     if query.name:
         yield (workloads.c.name == query.name) | (workloads.c.owner_name == query.name)
     if query.clusters:
@@ -155,7 +161,7 @@ def _runs_to_count(query: RecordQuery) -> Select[Any]:
             *runs.c["admitted_at", "ended_at", "ended_by", "cluster_queue", "usage", "shrinks", "estimated", "unseen"],
         )
         .join_from(workloads, runs)
-        .where(workloads.c.id.in_(in_period), ~workloads.c.variant, *_narrowed(query))
+        .where(workloads.c.id.in_(in_period), ~workloads.c.variant, *narrowed(workloads, query))
         .where(case((runs.c.delegated_to.is_(None), True), else_=~recorded_by_its_worker))
         .order_by(workloads.c.id, runs.c.number)
     )

@@ -1,13 +1,14 @@
-"""Lives as rows, and back. A field goes into the column of its name, or into `internal` if there is none."""
+"""This turns lives into rows, and back. A field goes into the column of its name, or into `internal` if none has it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, RowMapping, Table, select
+from sqlalchemy import Connection, RowMapping, Table, func, select
 
 from kueue_gc.history.lives.life import Life, Run
+from kueue_gc.history.store.formats import CURRENT_TABLES, Tables
 from kueue_gc.history.store.tables import JSON_TEXT, runs, workloads
 
 # PostgreSQL refuses a NUL in text, and a long value in an index. One such record must not block all the others.
@@ -15,19 +16,24 @@ _LONGEST_INDEXED = 512
 
 
 class _Layout:
+    """A JSON column that may be null is null where its field has the default."""
+
     def __init__(self, record: type[msgspec.Struct], table: Table) -> None:
-        columns = [column for column in table.columns if column.name in record.__struct_fields__]
+        defaults = {field.name: field.default for field in msgspec.structs.fields(record)}
+        columns = [column for column in table.columns if column.name in defaults]
         self._json = [str(column.name) for column in columns if column.type is JSON_TEXT]
         self._plain = [str(column.name) for column in columns if column.type is not JSON_TEXT]
+        self._null_for = {name: defaults[name] for name in self._json if table.c[name].nullable}
         self._indexed = {column.name for index in table.indexes for column in index.columns}
         self._rest = {
-            field.name: field.default
-            for field in msgspec.structs.fields(record)
-            if field.name not in table.columns and field.name != "runs"
+            name: default
+            for name, default in defaults.items()
+            if name not in table.columns and name not in ("runs", "unloaded_runs")
         }
 
     def row(self, record: msgspec.Struct) -> dict[str, Any]:
-        row = {name: _json(getattr(record, name)) for name in self._json}
+        row: dict[str, Any] = {name: _json(getattr(record, name)) for name in self._json}
+        row.update((name, None) for name, default in self._null_for.items() if getattr(record, name) == default)
         internal = {name: value for name, default in self._rest.items() if (value := getattr(record, name)) != default}
         for name in self._plain:
             value = row[name] = getattr(record, name)
@@ -39,7 +45,7 @@ class _Layout:
 
     def fields(self, row: RowMapping) -> dict[str, Any]:
         fields = {name: row[name] for name in self._plain}
-        fields.update((name, msgspec.json.decode(row[name])) for name in self._json)
+        fields.update((name, msgspec.json.decode(row[name])) for name in self._json if row[name] is not None)
         if row["internal"]:
             fields.update(msgspec.json.decode(row["internal"], type=dict))
         return fields
@@ -56,16 +62,32 @@ def workload_row(life: Life, cluster: str) -> dict[str, Any]:
     return _LIFE.row(life) | {"cluster": cluster}
 
 
-def run_rows(life: Life, workload_id: int) -> Iterator[dict[str, Any]]:
-    for number, run in enumerate(life.runs, start=1):
-        yield _RUN.row(run) | {"workload_id": workload_id, "number": number}
+def run_row(run: Run, workload_id: int, number: int) -> dict[str, Any]:
+    """The two sums are there so that SQL can add them up. They are never read back."""
+    last_change = max((period.until or period.since for period in run.unready or ()), default=run.admitted_at)
+    sums = {"stopped_seconds": run.stopped_seconds, "unready_seconds": run.unready_seconds(last_change)}
+    return _RUN.row(run) | sums | {"workload_id": workload_id, "number": number}
 
 
-def read_lives(connection: Connection, rows: Sequence[RowMapping]) -> list[Life]:
-    """The lives of a few rows of `workloads`, with their runs."""
-    found: Mapping[int, list[dict[str, Any]]] = defaultdict(list)
-    if rows:
-        query = select(runs).where(runs.c.workload_id.in_([row["id"] for row in rows])).order_by(*runs.primary_key)
-        for run in connection.execute(query).mappings():
-            found[run["workload_id"]].append(_RUN.fields(run))
-    return [msgspec.convert(_LIFE.fields(row) | {"runs": found[row["id"]]}, Life) for row in rows]
+def read_lives(
+    connection: Connection, rows: Sequence[RowMapping], tables: Tables = CURRENT_TABLES, latest_runs: int | None = None
+) -> list[Life]:
+    """Gives the lives of a few rows of `workloads`, with all their runs or only the latest."""
+    if not rows:
+        return []
+    ids, runs = [row["id"] for row in rows], tables.runs
+    query = select(runs).where(runs.c.workload_id.in_(ids))
+    if latest_runs is not None:
+        record, other = tables.workloads, runs.alias()
+        last = select(func.max(other.c.number)).where(other.c.workload_id == record.c.id).scalar_subquery()
+        query = select(runs).where(record.c.id.in_(ids), runs.c.workload_id == record.c.id)
+        query = query.where(runs.c.number > last - latest_runs)
+    found: Mapping[int, list[RowMapping]] = defaultdict(list)
+    for run in connection.execute(query.order_by(runs.c.workload_id, runs.c.number)).mappings():
+        found[run["workload_id"]].append(run)
+    return [_life(row, found[row["id"]]) for row in rows]
+
+
+def _life(row: RowMapping, run_rows: Sequence[RowMapping]) -> Life:
+    loaded = {"runs": list(map(_RUN.fields, run_rows)), "unloaded_runs": run_rows[0]["number"] - 1 if run_rows else 0}
+    return msgspec.convert(_LIFE.fields(row) | loaded, Life)

@@ -1,4 +1,4 @@
-"""A store in one file. Its write-ahead log lets commands read while the daemon writes."""
+"""This keeps a store in one file, whose write-ahead log lets commands read while the daemon writes."""
 
 import os
 import sqlite3
@@ -28,7 +28,7 @@ _PROBLEMS = {
 
 
 class Unindexed(FunctionElement[Any]):
-    """A column that SQLite must not search by. It has no statistics, and would pick an index that matches every row."""
+    """This marks a column that SQLite must not search by. It has no statistics, and may pick a useless index."""
 
     inherit_cache = True
 
@@ -40,7 +40,7 @@ def _compile_unindexed(element: Unindexed, compiler: SQLCompiler, **options: Any
 
 class SqliteBackend:
     def __init__(self, path: str) -> None:
-        self._path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's raises for an unknown user)
+        self._path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's own raises for an unknown user.)
         self.name = str(self._path)
         self._inode: int | None = None
 
@@ -55,7 +55,7 @@ class SqliteBackend:
 
         def open_file() -> sqlite3.Connection:
             file = sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT, isolation_level=None, check_same_thread=False)
-            file.execute("PRAGMA temp_store = MEMORY")  # the pod has no folder for temporary files
+            file.execute("PRAGMA temp_store = MEMORY")  # The pod may have no folder for temporary files.
             return file
 
         connection = create_engine("sqlite://", creator=open_file, poolclass=NullPool).connect()
@@ -90,6 +90,8 @@ class SqliteBackend:
     def upsert(self, table: Table, key: list[str]) -> Insert:
         statement = insert(table)
         changed = {each.name: each for each in statement.excluded if each.name not in (*key, "id")}
+        if not changed:
+            return statement.on_conflict_do_nothing(index_elements=key)
         return statement.on_conflict_do_update(index_elements=key, set_=changed)
 
     def describe(self, error: BaseException) -> str:

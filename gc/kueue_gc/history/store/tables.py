@@ -1,8 +1,10 @@
-"""The tables of the current format. An older store reaches them by `migrations`; docs/history.md describes them.
+"""These are the tables of the current format. An older store reaches them by `migrations`.
 
-Times are seconds since the epoch, so that the same arithmetic works on both databases.
+docs/history.md describes the public ones. Times are seconds since the epoch, so that the same
+arithmetic works on both databases.
 """
 
+import uuid
 from typing import Any
 
 from sqlalchemy import (
@@ -17,17 +19,18 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    insert,
 )
 from sqlalchemy.types import UserDefinedType
 
-from kueue_gc.history.store.views import create_allocations_1
+from kueue_gc.history.store.views import create_views_2
 
-FORMAT = 1
+FORMAT = 2
 FORMAT_TABLE = "kueue_gc_format"
 
 
 class _Json(UserDefinedType[str]):
-    """JSON for those who use SQL, and text for us: msgspec reads it straight into records."""
+    """The column is JSON for those who use SQL. It is text to us, since msgspec reads it straight into records."""
 
     cache_ok = True
 
@@ -37,6 +40,8 @@ class _Json(UserDefinedType[str]):
 
 JSON_TEXT = Text().with_variant(_Json(), "postgresql")
 ROW_ID = BigInteger().with_variant(Integer(), "sqlite")
+
+_SINCE_FORMAT_2 = {"since": 2}  # `formats.py` stands in for what has this mark when a store is older.
 
 metadata = MetaData()
 
@@ -53,7 +58,7 @@ workloads = Table(
     Column("variant", Boolean, nullable=False),
     Column("worker_copy", Boolean, nullable=False),
     Column("uid", Text, nullable=False),
-    Column("cluster", Text, nullable=False),  # empty without a clusterName
+    Column("cluster", Text, nullable=False),  # This is empty without a clusterName.
     Column("namespace", Text, nullable=False),
     Column("name", Text, nullable=False),
     Column("resource_version", Text, nullable=False),
@@ -69,13 +74,18 @@ workloads = Table(
     Column("requests", JSON_TEXT, nullable=False),
     Column("images", JSON_TEXT, nullable=False),
     Column("message", Text),
-    Column("internal", JSON_TEXT),  # whatever a record has that no column holds
+    Column("internal", JSON_TEXT),  # This has whatever no other column holds.
+    Column("check_retries", Integer, info=_SINCE_FORMAT_2),
+    Column("removed_by_certain", Boolean, info=_SINCE_FORMAT_2),
+    Column("intent", JSON_TEXT, info=_SINCE_FORMAT_2),
+    Column("reservations", JSON_TEXT, info=_SINCE_FORMAT_2),
     Index("workloads_by_uid", "uid", unique=True),
     Index("workloads_by_name", "name"),
     Index("workloads_by_owner", "owner_name"),
     Index("workloads_by_creation", "created_at"),
     Index("workloads_by_end", "ended_at", "created_at"),
     Index("workloads_by_removal", "cluster", "removed_at"),
+    Index("workloads_by_namespace", "namespace", "created_at"),
 )
 
 runs = Table(
@@ -84,7 +94,7 @@ runs = Table(
     Column("workload_id", ROW_ID, ForeignKey("workloads.id", ondelete="CASCADE"), primary_key=True),
     Column("admitted_at", Double, nullable=False),
     Column("ended_at", Double),
-    Column("number", Integer, primary_key=True),  # from 1
+    Column("number", Integer, primary_key=True),  # The first run has the number 1.
     Column("estimated", Boolean, nullable=False),
     Column("unseen", Boolean, nullable=False),
     Column("ended_by", Text),
@@ -95,6 +105,13 @@ runs = Table(
     Column("usage", JSON_TEXT, nullable=False),
     Column("shrinks", JSON_TEXT, nullable=False),
     Column("internal", JSON_TEXT),
+    Column("local_queue", Text, info=_SINCE_FORMAT_2),
+    Column("reserved_at", Double, info=_SINCE_FORMAT_2),
+    Column("evicted_at", Double, info=_SINCE_FORMAT_2),
+    Column("stopped_seconds", Double, info=_SINCE_FORMAT_2),  # It was stopped for this much of the wait before the run.
+    Column("unready_seconds", Double, info=_SINCE_FORMAT_2),  # While the run lasts, a period still open is left out.
+    Column("preemption_reason", Text, info=_SINCE_FORMAT_2),
+    Column("unready", JSON_TEXT, info=_SINCE_FORMAT_2),
     sqlite_with_rowid=False,
 )
 
@@ -110,7 +127,7 @@ prunings = Table(
     "prunings",
     metadata,
     Column("cluster", Text, primary_key=True),
-    Column("pruned_until", Double, nullable=False),  # the latest removal whose record has been dropped
+    Column("pruned_until", Double, nullable=False),  # This is the latest removal whose record has been dropped.
 )
 
 deleting = Table(
@@ -120,11 +137,42 @@ deleting = Table(
     Column("reasons", JSON_TEXT, nullable=False),  # by UID, for the Workloads that the sweep under way may delete
 )
 
+forgettings = Table(
+    "forgettings",
+    metadata,
+    Column("cluster", Text, primary_key=True),
+    Column("forgotten_until", Double, nullable=False),  # This is the latest end of a record that `store forget` erased.
+    info=_SINCE_FORMAT_2,
+)
+
+quota_periods = Table(
+    "quota_periods",
+    metadata,
+    Column("cluster", Text, primary_key=True),
+    Column("cluster_queue", Text, primary_key=True),
+    Column("flavor", Text, primary_key=True),
+    Column("resource", Text, primary_key=True),
+    Column("started_at", Double, primary_key=True),
+    Column("ended_at", Double),  # This is null while the quota is in force.
+    Column("nominal", Double, nullable=False),
+    Column("cohort", Text),
+    Column("all_namespaces", Boolean, nullable=False),  # The recorder's scope left no namespace out.
+    info=_SINCE_FORMAT_2,
+)
+
+# Kueue has written the amounts of these resources with a binary suffix, such as Gi.
+byte_resources = Table("byte_resources", metadata, Column("resource", Text, primary_key=True), info=_SINCE_FORMAT_2)
+
+# Its one row tells this store from every other, and from a copy of it.
+store_identity = Table("store_identity", metadata, Column("id", Text, primary_key=True), info=_SINCE_FORMAT_2)
+
 
 def create(connection: Connection) -> None:
-    """A new store, just as the migrations would make it. Alembic would stay in the daemon's memory, at 12 MB."""
+    """Makes a new store just as the migrations would, but without Alembic, which takes 12 MB of the daemon's memory."""
     metadata.create_all(connection)
-    connection.exec_driver_sql(create_allocations_1(connection.dialect.name))
+    connection.execute(insert(store_identity), {"id": str(uuid.uuid4())})
+    for statement in create_views_2(connection.dialect.name):
+        connection.exec_driver_sql(statement)
     connection.exec_driver_sql(
         f"CREATE TABLE {FORMAT_TABLE} (version_num VARCHAR(32) NOT NULL, "
         f"CONSTRAINT {FORMAT_TABLE}_pkc PRIMARY KEY (version_num))"

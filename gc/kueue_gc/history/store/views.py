@@ -1,6 +1,6 @@
-"""The views for those who use SQL. Migrations use these too, so a change is a new function, never an edit."""
+"""These views are for those who use SQL. Migrations use them too, so a change is a new function, never an edit."""
 
-# One row for each resource of each stretch of a run in which its amounts stay the same, counted once.
+# There is one row for each resource of each stretch of a run in which its amounts stay the same, counted once.
 _ALLOCATIONS = """
 CREATE VIEW allocations AS
 SELECT * FROM (
@@ -18,6 +18,47 @@ SELECT * FROM (
       AND c.created_at <= coalesce(w.ended_at, 1e18) AND coalesce(c.ended_at, 1e18) >= w.created_at
   ))
 ) AS stretches WHERE ended_at > started_at
+"""
+
+# Format 2 goes by each run's LocalQueue. It counts a MultiKueue manager's run unless the worker that won the job has
+# recorded it, and leaves out the moment for which a worker that lost may have admitted it.
+_ALLOCATIONS_2 = """
+VIEW allocations AS
+SELECT * FROM (
+  SELECT w.cluster, w.namespace, w.name, w.uid, coalesce(r.local_queue, w.local_queue) AS local_queue,
+         r.cluster_queue, w.labels, r.number AS run,
+         {resource} AS resource, {flavor} AS flavor, {amount} AS amount, r.estimated,
+         {greatest}(r.admitted_at, {start}) AS started_at,
+         {least}(coalesce({next_start}, 1e18), coalesce(
+           r.ended_at, w.ended_at, w.unwatched_since,
+           {greatest}(w.seen_at, coalesce((SELECT max(ended_at) FROM recordings WHERE cluster = w.cluster), 0))
+         )) AS ended_at
+  FROM workloads w JOIN runs r ON r.workload_id = w.id, {stretches}
+  WHERE NOT w.variant AND (r.delegated_to IS NULL OR NOT EXISTS (
+    SELECT 1 FROM workloads c JOIN runs cr ON cr.workload_id = c.id
+    WHERE c.name = w.name AND c.namespace = w.namespace AND c.worker_copy AND c.cluster <> w.cluster
+      AND c.created_at <= coalesce(w.ended_at, 1e18) AND coalesce(c.ended_at, 1e18) >= w.created_at
+      AND (r.unseen OR (cr.admitted_at <= coalesce(r.ended_at, 1e18) AND (
+        coalesce(cr.ended_by, '') = 'Finished'
+        OR coalesce(cr.ended_at, 1e18) >= {least}(coalesce(r.ended_at, 1e18), r.admitted_at + 60)
+      )))
+  )) AND NOT (
+    w.worker_copy AND coalesce(r.ended_by, '') <> 'Finished' AND coalesce(r.ended_at, 1e18) - r.admitted_at < 60
+    AND EXISTS (
+      SELECT 1 FROM workloads m JOIN runs mr ON mr.workload_id = m.id
+      WHERE m.name = w.name AND m.namespace = w.namespace AND m.cluster <> w.cluster AND mr.delegated_to IS NOT NULL
+        AND abs(r.ended_at - mr.admitted_at) < 60 AND coalesce(mr.ended_at, 1e18) > r.ended_at
+    )
+  )
+) AS stretches WHERE ended_at > started_at
+"""
+_QUOTAS_2 = """
+CREATE VIEW quotas AS
+SELECT q.cluster, q.cluster_queue, q.cohort, q.flavor, q.resource, q.nominal, q.started_at,
+       coalesce(q.ended_at, {greatest}(
+         q.started_at, coalesce((SELECT max(ended_at) FROM recordings WHERE cluster = q.cluster), 0)
+       )) AS ended_at
+FROM quota_periods q
 """
 _DIALECTS = {
     "sqlite": {
@@ -47,3 +88,11 @@ _DIALECTS = {
 
 def create_allocations_1(dialect: str) -> str:
     return _ALLOCATIONS.format(**_DIALECTS[dialect])
+
+
+def create_views_2(dialect: str) -> list[str]:
+    allocations, quotas = (view.format(**_DIALECTS[dialect]) for view in (_ALLOCATIONS_2, _QUOTAS_2))
+    if dialect == "postgresql":
+        # Replacing the view keeps its grants, and the views that users have made on it.
+        return [f"CREATE OR REPLACE {allocations}", quotas]
+    return ["DROP VIEW IF EXISTS allocations", f"CREATE {allocations}", quotas]

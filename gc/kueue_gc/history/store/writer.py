@@ -1,37 +1,52 @@
-"""The recorder's side of a store."""
+"""The recorder reads and writes a store through this."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import TypeVar
 
 import msgspec
-from sqlalchemy import Connection, delete, func, insert, select
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
 
 from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError, OperationError
-from kueue_gc.history.lives.ledger import OvertakenError, Present
 from kueue_gc.history.lives.life import Life
+from kueue_gc.history.lives.store import OvertakenError, Present
 from kueue_gc.history.store.database import Database
-from kueue_gc.history.store.rows import read_lives, run_rows, workload_row
+from kueue_gc.history.store.rows import read_lives, run_row, workload_row
 from kueue_gc.history.store.sqlite import Unindexed
-from kueue_gc.history.store.tables import deleting, prunings, recordings, runs, workloads
+from kueue_gc.history.store.tables import (
+    byte_resources,
+    deleting,
+    prunings,
+    recordings,
+    runs,
+    store_identity,
+    workloads,
+)
 
 T = TypeVar("T")
 
-_STEP = 500  # rows to a statement, and records to one call of `prune`
+_STEP = 500  # A statement has this many rows at most, and one call of `prune` drops this many records.
+_LATEST_RUNS = 8
 
 
-def open_ledger(settings: Settings) -> "StoreLedger":
-    """Raises ConfigError for settings that cannot work. The store itself is opened, or made, on first use."""
+def open_store(settings: Settings, visitor: bool = False) -> "StoreWriter":
+    """Raises ConfigError for settings that cannot work. The store itself is opened, or made, on first use.
+
+    A `visitor` does not migrate a store that a daemon is recording into.
+    """
     check_cluster_name(settings)
 
     def read_url() -> str:
         try:
             return settings.history.read_url()
-        except ConfigError as error:  # it could be read at the start, so it may come back
+        except ConfigError as error:  # The URL could be read at the start, so it may come back.
             raise OperationError(str(error)) from None
 
-    return StoreLedger(Database(read_url, writer=True), settings.cluster_name)
+    return StoreWriter(Database(read_url, writer=True, visitor=visitor), settings.cluster_name)
 
 
 def check_cluster_name(settings: Settings) -> None:
@@ -39,24 +54,35 @@ def check_cluster_name(settings: Settings) -> None:
         raise ConfigError(NEEDS_CLUSTER_NAME)
 
 
-class StoreLedger:
-    """A `Ledger`. It loads by UID whatever the cluster, so that a record follows a change of clusterName."""
+class StoreWriter:
+    """This is a `Store`. It loads by UID whatever the cluster, so that a record follows a change of clusterName."""
 
     def __init__(self, database: Database, cluster: str | None) -> None:
         self._database, self._cluster = database, cluster or ""
         self._own = workloads.c.cluster == self._cluster
+        self._present: tuple[ColumnElement[bool], ...] = (self._own, workloads.c.removed_at.is_(None))
 
-    def load(self, uids: Collection[str]) -> dict[str, Life]:
-        found: dict[str, Life] = {}
+    def identity(self) -> str:
         with self._database.transaction() as connection:
-            for some in _in_steps(list(uids)):
-                rows = connection.execute(select(workloads).where(workloads.c.uid.in_(some))).mappings().all()
-                found.update((life.uid, life) for life in read_lives(connection, rows))
-        return found
+            return str(connection.scalar(select(store_identity.c.id)))
+
+    def load(self, uids: Collection[str], every_run: bool = True) -> dict[str, Life]:
+        with self._database.transaction() as connection:
+            return _load(connection, list(uids), None if every_run else _LATEST_RUNS)
+
+    def load_with_intents(self) -> dict[str, Life]:
+        query = select(workloads.c.uid).where(*self._present, workloads.c.intent.is_not(None))
+        with self._database.transaction() as connection:
+            return _load(connection, connection.scalars(query).all(), _LATEST_RUNS)
 
     def versions(self, uids: Collection[str]) -> dict[str, tuple[str, bool]]:
+        query = select(*workloads.c["uid", "resource_version", "removed_at"])
         with self._database.transaction() as connection:
-            return _versions(connection, list(uids))
+            return {
+                uid: (version, removed_at is not None)
+                for some in _in_steps(list(uids))
+                for uid, version, removed_at in connection.execute(query.where(workloads.c.uid.in_(some)))
+            }
 
     def load_named(self, namespace: str, name: str) -> list[Life]:
         query = select(workloads).where(workloads.c.name == name, workloads.c.namespace == namespace)
@@ -66,23 +92,20 @@ class StoreLedger:
 
     def save(self, lives: Collection[Life], loaded: Mapping[str, Life] | None = None) -> None:
         with self._database.transaction(writing=True) as connection:
-            if loaded is not None:
-                before = (loaded[life.uid] for life in lives if life.uid in loaded)
-                expected = {life.uid: (life.resource_version, life.removed_at is not None) for life in before}
-                if _versions(connection, [life.uid for life in lives], lock=True) != expected:
-                    raise OvertakenError
-            upsert = self._database.backend.upsert(workloads, ["uid"])
             for some in _in_steps(list({life.uid: life for life in lives}.values())):
+                if loaded is not None:
+                    stored = _load(connection, [life.uid for life in some], _LATEST_RUNS, lock=True)
+                    if stored != {life.uid: _with_latest_runs(loaded[life.uid]) for life in some if life.uid in loaded}:
+                        raise OvertakenError
+                upsert = self._database.backend.upsert(workloads, ["uid"])
                 connection.execute(upsert, [workload_row(life, self._cluster) for life in some])
-                query = select(workloads.c.uid, workloads.c.id).where(workloads.c.uid.in_([life.uid for life in some]))
-                ids = {row.uid: row.id for row in connection.execute(query)}
-                connection.execute(delete(runs).where(runs.c.workload_id.in_(ids.values())))
-                if rows := [row for life in some for row in run_rows(life, ids[life.uid])]:
-                    connection.execute(insert(runs), rows)
+                _save_runs(connection, some, loaded or {})
+            for resource in sorted({resource for life in lives for resource in life.byte_resources}):
+                connection.execute(self._database.backend.upsert(byte_resources, ["resource"]), {"resource": resource})
 
     def present(self) -> Iterator[Present]:
         query = select(*workloads.c["uid", "namespace", "resource_version"])
-        query = query.where(self._own, workloads.c.removed_at.is_(None))
+        query = query.where(*self._present)
         with self._database.transaction() as connection:
             yield from (Present(*row) for row in connection.execute(query.execution_options(yield_per=_STEP)))
 
@@ -128,14 +151,46 @@ class StoreLedger:
         self._database.close()
 
 
-def _versions(connection: Connection, uids: Sequence[str], lock: bool = False) -> dict[str, tuple[str, bool]]:
-    query = select(*workloads.c["uid", "resource_version", "removed_at"])
-    query = query.with_for_update() if lock else query
-    return {
-        uid: (version, removed_at is not None)
-        for some in _in_steps(uids)
-        for uid, version, removed_at in connection.execute(query.where(workloads.c.uid.in_(some)))
-    }
+def _load(connection: Connection, uids: Sequence[str], latest_runs: int | None, lock: bool = False) -> dict[str, Life]:
+    query = select(workloads).with_for_update() if lock else select(workloads)
+    found: dict[str, Life] = {}
+    for some in _in_steps(uids):
+        rows = connection.execute(query.where(workloads.c.uid.in_(some))).mappings().all()
+        found.update((life.uid, life) for life in read_lives(connection, rows, latest_runs=latest_runs))
+    return found
+
+
+def _with_latest_runs(life: Life) -> Life:
+    surplus = max(0, len(life.runs) - _LATEST_RUNS)
+    return replace(life, runs=life.runs[surplus:], unloaded_runs=life.unloaded_runs + surplus)
+
+
+def _save_runs(connection: Connection, lives: Sequence[Life], loaded: Mapping[str, Life]) -> None:
+    """Writes each record's runs again, from the first one that differs from what was loaded."""
+    unchanged = {life.uid: _unchanged_runs(life, loaded.get(life.uid)) for life in lives}
+    changed = [life for life in lives if life.uid not in loaded or life.runs != loaded[life.uid].runs]
+    if not changed:
+        return
+    query = select(workloads.c.uid, workloads.c.id).where(workloads.c.uid.in_([life.uid for life in changed]))
+    ids = {row.uid: row.id for row in connection.execute(query)}
+    ids_by_kept_runs = defaultdict(list)
+    for life in changed:
+        ids_by_kept_runs[unchanged[life.uid]].append(ids[life.uid])
+    for kept, some in ids_by_kept_runs.items():
+        connection.execute(delete(runs).where(runs.c.workload_id.in_(some), runs.c.number > kept))
+    rows = [
+        run_row(run, ids[life.uid], number)
+        for life in changed
+        for number, run in enumerate(life.runs, start=life.unloaded_runs + 1)
+        if number > unchanged[life.uid]
+    ]
+    if rows:
+        connection.execute(insert(runs), rows)
+
+
+def _unchanged_runs(life: Life, before: Life | None) -> int:
+    pairs = zip(life.runs, before.runs if before else (), strict=False)
+    return life.unloaded_runs + sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def _in_steps(items: Sequence[T]) -> Iterator[Sequence[T]]:

@@ -8,19 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from zoneinfo import ZoneInfo
 
-from kueue_gc.history.lives.life import Life, Run
+from kueue_gc.history.lives.life import Life, Run, is_eviction
 from kueue_gc.history.usage.columns import HOURS_COLUMNS
 from kueue_gc.history.usage.keys import TIME_KEYS, Calendar, Place, key_value
 from kueue_gc.history.usage.row import UsageRow
 
 Key = tuple[str | None, ...]
 
-_NO_EVICTION = (None, "Finished", "Replaced", "Deleted")
 UNSEEN = "not seen"  # This is the reason of an eviction that only Kueue's count shows.
-
-
-def is_eviction(ended_by: str | None) -> bool:
-    return ended_by not in _NO_EVICTION
 
 
 class Tally:

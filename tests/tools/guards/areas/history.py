@@ -14,8 +14,8 @@ GUARDS = (
     Guard(
         "history-stale-writer",
         "history/recording/batch_writer.py",
-        "self._ledger.save(lives, loaded)",
-        "self._ledger.save(lives)",
+        "self._store.save(lives, loaded)",
+        "self._store.save(lives)",
         "tests/history/recording/test_writers.py",
         "a_writer_that_was_held_up",
     ),

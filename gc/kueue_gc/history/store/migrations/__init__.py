@@ -1,4 +1,4 @@
-"""Brings a store up to the current format. A revision's id is the number of the format that it makes."""
+"""This brings a store up to the current format. A revision's id is the number of the format that it makes."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 
 def upgrade(connection: Connection) -> None:
-    """Within the caller's transaction, so that a failure or a kill leaves the store as it was."""
+    """Migrates within the caller's transaction, so that a failure or a kill leaves the store as it was."""
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     command.upgrade(config, "head")
