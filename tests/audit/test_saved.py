@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from kueue_gc.app.commands.audit import audit as audit_command
-from kueue_gc.app.explaining import read_explanation
+from kueue_gc.app.explanation import read_explanation
 from kueue_gc.app.options import Options
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.durations import parse_time

@@ -74,7 +74,7 @@ def test_a_file_that_cannot_be_used_is_left_untouched(tmp_path, content):
 def test_a_writer_stops_once_a_newer_release_has_migrated_its_store(url):
     with ledger(url) as store:
         store.save([ONE])
-        sql(url, "UPDATE kueue_gc_format SET version_num = '2'")
+        sql(url, "UPDATE kueue_gc_format SET version_num = '99'")
         assert "from a newer release" in failure(lambda: store.save([TWO]))
     assert_refused(url, "has format 2, from a newer release")
     assert sql(url, "SELECT count(*), (SELECT * FROM kueue_gc_format) FROM workloads") == [(1, "2")]

@@ -1,1 +1,1 @@
-"""The command line: argument parsing and wiring only."""
+"""This package is the command line. It only parses arguments and wires the other packages together."""

@@ -1,4 +1,4 @@
-"""The `kueue-gc` command and its subcommands."""
+"""This declares the `kueue-gc` command and its subcommands."""
 
 import click
 

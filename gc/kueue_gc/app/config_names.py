@@ -1,4 +1,4 @@
-"""What the name of a config stands for: FILE, helm:FILE or configmap:NAMESPACE/NAME."""
+"""This works out what the name of a config stands for: FILE, helm:FILE or configmap:NAMESPACE/NAME."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from kueue_gc.core.errors import ConfigError
 
 
 def config_source(name: str, kubeconfig: Path | None, context: str | None) -> ConfigSource:
-    """Nothing is read yet."""
+    """Gives the source that the name stands for, without reading it yet."""
     scheme, colon, rest = name.partition(":")
     if colon and scheme == "helm":
         if not rest.strip():

@@ -2,7 +2,7 @@ from enum import IntEnum
 
 
 class ExitStatus(IntEnum):
-    """Exit statuses."""
+    """Every command ends with one of these statuses."""
 
     FINE = 0
     FAILED = 1

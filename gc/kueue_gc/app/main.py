@@ -1,4 +1,4 @@
-"""The entry point: runs a command, and turns expected failures into plain lines and exit statuses."""
+"""The entry point runs a command, and turns expected failures into plain lines and exit statuses."""
 
 import errno
 import io
@@ -17,7 +17,7 @@ from kueue_gc.app.exit_status import ExitStatus
 from kueue_gc.console.text import complain
 from kueue_gc.core.errors import ConfigError, OperationError
 
-_PIPE_CLOSED = 128 + signal.SIGPIPE  # what a shell shows for any other program in front of `| head`
+_PIPE_CLOSED = 128 + signal.SIGPIPE  # A shell shows this status for any other program in front of `| head`.
 
 
 def main() -> None:
@@ -27,7 +27,7 @@ def main() -> None:
         try:
             status = _run()
         finally:
-            sys.stdout.flush()  # now, while a failure can still be caught
+            sys.stdout.flush()  # Flushing here lets a failure to write be caught below.
     except (OSError, SystemExit) as error:
         # rich answers a closed pipe with an exit of its own.
         if isinstance(error, BrokenPipeError) or isinstance(error.__context__, BrokenPipeError):
@@ -45,7 +45,7 @@ def main() -> None:
 
 
 def _abandon(stream: TextIO) -> None:
-    """Or Python would try to write the rest as it ends, and exit with a status of its own."""
+    """Discards what the stream holds, or Python would try to write it at exit and end with a status of its own."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
@@ -54,7 +54,7 @@ def _run() -> int:
     try:
         if os.environ.get(COMPLETE_VARIABLE):
             cli.main(prog_name=name, complete_var=COMPLETE_VARIABLE)
-        # Not cli.main, which gives Ctrl-C and a closed pipe the status of a failure.
+        # This avoids cli.main, which gives Ctrl-C and a closed pipe the status of a failure.
         with cli.make_context(name, sys.argv[1:]) as context:
             cli.invoke(context)
         return ExitStatus.FINE
@@ -72,7 +72,7 @@ def _run() -> int:
 
 
 def _fail(status: ExitStatus, *lines: str) -> ExitStatus:
-    with suppress(OSError):  # stderr itself may be what failed
+    with suppress(OSError):  # It may be stderr itself that failed.
         for line in lines:
             complain(line)
     return status

@@ -9,7 +9,7 @@ from dataclasses import replace
 from kueue_gc.api.listener import Relay
 from kueue_gc.api.lists import Lists
 from kueue_gc.app.options import Options
-from kueue_gc.app.planning import connect_with_progress, report_of
+from kueue_gc.app.plans import connect_with_progress, report_of
 from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, telling_how_far
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.config.settings import Settings

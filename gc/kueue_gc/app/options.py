@@ -1,4 +1,4 @@
-"""The flags that commands share."""
+"""This declares the flags that commands share."""
 
 import functools
 import os
@@ -54,7 +54,7 @@ class Options:
         return settings
 
     def load(self, flags: Mapping[str, Any] | None = None) -> "Settings":
-        """For a command that logs nothing, and need not wait for the logging library to load."""
+        """Loads the settings for a command that logs nothing, and so need not wait for the logging library."""
         from kueue_gc.config.load import load_settings
 
         return load_settings(self.config, os.environ, flags)
@@ -89,7 +89,8 @@ def common_options(command: Command) -> Command:
         from kueue_gc.app.config_names import config_source
         from kueue_gc.config.values import check_namespace_pattern
 
-        if config is None and os.environ.get("KUEUE_GC_CONFIG") == "":  # click takes an empty one for unset
+        # click takes an empty variable for an unset one.
+        if config is None and os.environ.get("KUEUE_GC_CONFIG") == "":
             raise ConfigError("KUEUE_GC_CONFIG: is empty; unset it, or name the config file")
         for name in namespace:
             try:

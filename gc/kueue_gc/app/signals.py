@@ -1,4 +1,4 @@
-"""SIGTERM and Ctrl-C."""
+"""This handles sIGTERM and Ctrl-C."""
 
 import signal
 import sys
@@ -19,13 +19,13 @@ def on_signals(handle: Callable[[int], None]) -> None:
 
 
 def exit_on_signals() -> None:
-    """For while nothing is being written, and so there is nothing to finish."""
+    """Makes a signal end the process at once. It is for times when nothing is being written."""
     on_signals(lambda number: sys.exit(status_after(number)))
 
 
 @contextmanager
 def telling_how_far(so_far: Callable[[], str]) -> Iterator[None]:
-    """For while it is reading. A plan from part of a list could be wrong, so Ctrl-C shows only how far it came."""
+    """Makes Ctrl-C say how far the reading came, and no more, since a plan from part of a list could be wrong."""
     try:
         yield
     except (KeyboardInterrupt, SystemExit):

@@ -1,4 +1,4 @@
-"""Settings: where they come from, whether they make sense, and the policy that they amount to.
+"""This package reads the settings, checks that they make sense, and works out the policy that they amount to.
 
 Nothing here talks to a cluster, so a bad config is refused before any request is made.
 """

@@ -1,4 +1,4 @@
-"""The settings of the audit and its Slack messages."""
+"""These are the settings of the audit and its Slack messages."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Self
@@ -80,12 +80,12 @@ class AuditSettings(Section):
 
 @dataclass(frozen=True)
 class Webhook:
-    """Where a message goes. Two routes to the same place are equal."""
+    """A webhook is where a message goes. Two routes to the same place are equal."""
 
     url: SecretStr | None
     url_file: str | None
     channel: str | None
-    setting: str = field(compare=False)  # the key that names its file, for errors
+    setting: str = field(compare=False)  # Errors quote this key, which names the webhook's file.
 
 
 class SlackRoute(Section):
@@ -121,12 +121,12 @@ class SlackSettings(Section):
 
     @property
     def webhooks(self) -> list[Webhook]:
-        """Each of them once, the default first."""
+        """Gives each webhook once, the default first."""
         default = self.webhook_for(None)
         return list(dict.fromkeys([*([default] if default else []), *map(self._routed, range(len(self.routes)))]))
 
     def webhook_for(self, cluster_queue: str | None) -> Webhook | None:
-        """What concerns no queue goes to the default one, which may be unset."""
+        """Gives the queue's webhook. What concerns no queue goes to the default one, which may be unset."""
         for index, route in enumerate(self.routes):
             if cluster_queue and matches_any(cluster_queue, route.cluster_queues):
                 return self._routed(index)

@@ -1,4 +1,4 @@
-"""The settings of the brakes: when deleting is allowed, and how much may be due at once."""
+"""These are the settings of the brakes: when deleting is allowed, and how much may be due at once."""
 
 from typing import Annotated, Self
 

@@ -1,4 +1,4 @@
-"""Settings from `KUEUE_GC_*` variables."""
+"""This reads settings from `KUEUE_GC_*` variables."""
 
 import json
 import re
@@ -36,7 +36,7 @@ VARIABLES = {PREFIX + "__".join(to_snake(step).upper() for step in key): key for
 
 
 class Environment(EnvSettingsSource):
-    """The library passes over a misspelt variable. Here it is refused, like a misspelt key."""
+    """The library passes over a misspelt variable. This source refuses one, as it does a misspelt key."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         super().__init__(

@@ -1,4 +1,4 @@
-"""The settings of history: where its store is, and what it keeps."""
+"""These are the settings of history: where its store is, and what it keeps."""
 
 import re
 from pathlib import Path
@@ -18,11 +18,11 @@ def is_postgresql(url: str) -> bool:
 
 
 def check_store_url(url: str) -> None:
-    """The messages leave the URL out, since it may hold a password."""
+    """Refuses a malformed URL. The messages leave the URL out, since it may hold a password."""
     if not url or re.search(r"[\x00-\x1f\x7f]", url):
         raise ValueError("needs a file's path or a postgresql:// URL, on one line")
     if not is_postgresql(url):
-        # Also what only looks like a URL or a connection string, which would become a file named after its password.
+        # This includes what only looks like a URL, which would otherwise become a file named after its password.
         if re.match(r"[-+\w]*:|\w+=", url) or "://" in url:
             raise ValueError("is neither a postgresql:// URL nor a file's path, such as /var/lib/kueue-gc/history.db")
         return
@@ -79,7 +79,7 @@ class HistorySettings(Section):
         return bool(self.url or self.url_file)
 
     def read_url(self) -> str:
-        """The store's path or URL, password included. The file is read afresh, so that a password can be changed."""
+        """Gives the store's path or URL, password included. It reads the file afresh, so a password can be changed."""
         if self.url:
             return self.url.get_secret_value()
         if not self.url_file:

@@ -66,7 +66,7 @@ def resolve_settings(
 
 
 def _check_shape(file: ConfigFile) -> None:
-    """Slips that would otherwise pass for "everything"."""
+    """Refuses the slips that would otherwise be read as "everything"."""
     for location in file.blanks:
         in_rule = location[:2] == ("retention", "rules")
         if (location[0] == "scope" or in_rule) and (instead := _INSTEAD_OF_BLANK.get(str(location[-1]))):

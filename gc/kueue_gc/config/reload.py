@@ -21,13 +21,13 @@ class WatchedConfig:
         file = source.parse(content)
         self.settings = resolve(file)
         self._empty = not file.values
-        self._handled: bytes | str = content  # the content, or why there is none
+        self._handled: bytes | str = content  # This is the file's content, or the reason that it could not be read.
         self._seen: bytes | str = content
         self._seen_at = 0.0
         self._followed = source.can_be_followed
 
     def poll(self, now: float) -> Settings | None:
-        """New settings, once for each change. Raises ConfigError, also once, for a change that is refused."""
+        """Gives new settings once for each change. It raises ConfigError, also once, for a change that is refused."""
         if not self._followed:
             return None
         try:
@@ -49,7 +49,7 @@ class WatchedConfig:
 
 
 def changed_keys(before: Section, after: Section, above: str = "") -> Iterator[str]:
-    """Their names alone, since a value may be a secret. A list is one key."""
+    """Yields only the names of the keys that differ, since a value may be a secret. A list counts as one key."""
     for name, field in type(after).model_fields.items():
         old, new = getattr(before, name), getattr(after, name)
         if isinstance(old, Section) and isinstance(new, Section):

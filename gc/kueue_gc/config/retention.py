@@ -1,4 +1,4 @@
-"""The settings that say what is deleted: scope, retention, orphans and owner kinds."""
+"""These settings say what is deleted: scope, retention, orphans and owner kinds."""
 
 from typing import Self
 

@@ -1,4 +1,4 @@
-"""Schedules: a duration, or a cron line that means what it means to a Kubernetes CronJob."""
+"""A schedule is a duration, or a cron line that means what it means to a Kubernetes CronJob."""
 
 import re
 from calendar import monthrange
@@ -28,11 +28,11 @@ class Cron:
     hours: frozenset[int] | None
     days: frozenset[int] | None
     months: frozenset[int] | None
-    weekdays: frozenset[int] | None  # 0 is Sunday
+    weekdays: frozenset[int] | None  # Sunday is 0.
 
 
 def parse_schedule(text: str) -> float | Cron:
-    """Seconds between runs, or a cron line."""
+    """Gives the seconds between runs, or a cron line."""
     text = text.strip()
     text = _SHORTHANDS.get(text.lower(), text.removeprefix("@every "))
     fields = text.lower().split()
@@ -67,7 +67,7 @@ def _parse_field(text: str, name: str, least: int, most: int, words: tuple[str, 
     def number(word: str) -> int:
         if word in words:
             return words.index(word) + least
-        limit = 7 if name == "weekday" else most  # 7 is Sunday too
+        limit = 7 if name == "weekday" else most  # Sunday may also be written as 7.
         if not (word.isascii() and word.isdigit() and least <= int(word) <= limit):
             raise bad
         return int(word)

@@ -1,4 +1,4 @@
-"""Every setting, with its default. Docstrings become the descriptions in `config schema`."""
+"""This declares every setting, with its default. Docstrings become the descriptions in `config schema`."""
 
 from typing import Annotated, Literal, Self
 

@@ -1,4 +1,4 @@
-"""Where a config comes from: a file, or the `config` in a file of the chart's values."""
+"""A config comes from a file, or from the `config` in a file of the chart's values."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ class ConfigSource:
 
     @property
     def can_be_followed(self) -> bool:
-        """Not a pipe, as from <(...), which can be read only once."""
+        """Says whether it can be read again. A pipe, as from <(...), can be read only once."""
         return self.path.is_file()
 
     def read(self) -> bytes:

@@ -1,4 +1,4 @@
-"""The types of single settings. Values arrive as text, from a file and the environment alike."""
+"""These are the types of single settings. Values arrive as text, from a file and the environment alike."""
 
 import re
 from collections.abc import Callable
@@ -54,7 +54,7 @@ def section_type(annotation: Any) -> type[Section] | None:
 
 
 def written(default: str) -> Any:
-    """A default as a user would write it. It is parsed like any other value, and the schema shows it so."""
+    """Declares a default as a user would write it. It is parsed like any other value, and the schema shows it so."""
     return default
 
 
@@ -114,7 +114,7 @@ def split_address(address: str) -> tuple[str, int]:
 
 
 def check_url(url: str) -> None:
-    """The message leaves the URL out, since it may be a secret."""
+    """Refuses a malformed URL. The message leaves the URL out, since it may be a secret."""
     try:
         parts = urlsplit(url)
         good = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -15,7 +15,7 @@ from kueue_gc.core.errors import ConfigError
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
-MAX_VALUES = 50_000  # with aliases expanded
+MAX_VALUES = 50_000  # The values are counted with their aliases expanded.
 
 Location = tuple[str | int, ...]
 
@@ -25,10 +25,10 @@ class ConfigFile:
     path: Path
     values: dict[str, Any] = field(default_factory=dict)
     lines: dict[Location, int] = field(default_factory=dict)
-    blanks: list[Location] = field(default_factory=list)  # keys with nothing after them, not even `null`
+    blanks: list[Location] = field(default_factory=list)  # These keys have nothing after them, not even `null`.
 
     def place(self, location: Location) -> str:
-        """The file and the line of a key, or of the nearest key above it."""
+        """Gives the file and the line of a key, or of the nearest key above it."""
         while location and location not in self.lines:
             location = location[:-1]
         return f"{self.path}:{self.lines[location]}" if location else str(self.path)
@@ -53,7 +53,7 @@ def parse_config(path: Path, content: bytes) -> ConfigFile:
         line = content.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}:{line}: not UTF-8 or UTF-16 text; save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
-        # Not str(error), which quotes the line, and the line may hold a secret.
+        # The error's own text quotes the line, which may hold a secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ConfigError(f"{path}:{line}: not valid YAML: {error.problem}{_hint(error, text)}") from None
     except yaml.YAMLError:
@@ -81,7 +81,7 @@ def _hint(error: yaml.MarkedYAMLError, text: str) -> str:
 
 
 def _check_events(path: Path, text: str) -> None:
-    """From the stream of events, before anything recursive sees the text."""
+    """Checks the parser's stream of events, before anything recursive sees the text."""
     depth = 0
     for count, event in enumerate(yaml.parse(text, yaml.SafeLoader)):
         place = f"{path}:{event.start_mark.line + 1 if event.start_mark else 1}"

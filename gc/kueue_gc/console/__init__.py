@@ -1,1 +1,1 @@
-"""What people and programs read: logs, progress, tables, gauges and the shell of an HTML page. Text stays text."""
+"""This package writes what people and programs read: logs, progress, tables, gauges and the shell of an HTML page."""

@@ -1,4 +1,4 @@
-"""JSON and CSV, written a Workload at a time, so that the document is never in memory."""
+"""This writes JSON and CSV one Workload at a time, so that the whole document is never in memory."""
 
 import csv
 import re
@@ -9,7 +9,7 @@ import msgspec
 
 from kueue_gc.console.text import printable
 
-# Where a spreadsheet would start a formula: at the head of a cell, and after a semicolon,
+# A spreadsheet starts a formula at the head of a cell, and also after a semicolon,
 # which starts a new cell in the locales that write decimals with a comma.
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
 

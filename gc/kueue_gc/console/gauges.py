@@ -1,4 +1,4 @@
-"""The names of the metrics, and a gauge for figures that are computed together."""
+"""This has the names of the metrics, and a gauge for figures that are computed together."""
 
 from collections.abc import Iterator, Mapping
 
@@ -10,7 +10,7 @@ PREFIX = "kueue_gc"
 
 
 class ReplaceableGauge(Collector):
-    """A gauge whose series are replaced all at once: none outlives its subject, and no scrape sees half."""
+    """This gauge's series are replaced all at once, so none outlives its subject and no scrape sees half."""
 
     def __init__(self, registry: CollectorRegistry, name: str, documentation: str, labels: list[str]) -> None:
         self._name, self._documentation, self._labels = f"{PREFIX}_{name}", documentation, labels

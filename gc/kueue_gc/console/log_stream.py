@@ -1,4 +1,4 @@
-"""Where log lines go. One that cannot be written raises nothing, so that a full disk ends no thread but is noticed."""
+"""Log lines go to this stream. A failed write raises nothing, so a full disk ends no thread, but it is noticed."""
 
 import sys
 import threading
@@ -8,14 +8,14 @@ from collections.abc import Callable
 class LogStream:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._lost = 0  # lines
+        self._lost = 0  # This many lines could not be written.
         self._latest_was_lost = False
         self._why = ""
 
     def write_line(self, line: str) -> None:
         with self._lock:
             try:
-                # Looked up for each line, because a progress display puts its own stream in place.
+                # The stream is looked up for each line, because a progress display puts its own in place.
                 sys.stderr.write(line + "\n")
                 sys.stderr.flush()
                 self._latest_was_lost = False
@@ -23,10 +23,10 @@ class LogStream:
                 self._why, self._latest_was_lost = error.strerror or str(error), True
                 self._lost += 1
 
-    debug = info = warning = error = critical = write_line  # as structlog calls it
+    debug = info = warning = error = critical = write_line  # structlog calls the method that is named for the level.
 
     def watch(self) -> Callable[[], str | None]:
-        """Gives a function that says why, if the latest line before now or any line since was lost."""
+        """Gives a function that says why a line was lost, if the latest one before now or any since then was."""
         with self._lock:
             forgiven = self._lost - self._latest_was_lost
         return lambda: self._why if self._lost > forgiven else None

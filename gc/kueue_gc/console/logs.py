@@ -1,4 +1,4 @@
-"""Structured logs on stderr: JSON, or lines for a terminal."""
+"""Structured logs go to stderr, as JSON or as lines for a terminal."""
 
 import logging
 import os
@@ -39,7 +39,7 @@ def configure_logs(settings: LogSettings, brief: bool = False) -> None:
             structlog.processors.add_log_level,
             drop_below_level,
             structlog.processors.TimeStamper(fmt="iso", utc=True),
-            structlog.processors.format_exc_info,  # plain text: a richer one would show variables, and tokens
+            structlog.processors.format_exc_info,  # A richer traceback would show variables, and so tokens.
             *render,
         ],
         logger_factory=lambda *_: LOG_STREAM,

@@ -1,4 +1,4 @@
-"""One line of progress on stderr, with the rate and the time left. Only a terminal gets it."""
+"""This shows one line of progress on stderr, with the rate and the time left. Only a terminal gets it."""
 
 import sys
 import time
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class ProgressLine(ExitStack):
-    """From the first `show` to the end of its `with` block. Logs appear above it, and it leaves no trace."""
+    """The line shows from the first `show` to the end of the `with` block. Logs appear above it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -25,10 +25,11 @@ class ProgressLine(ExitStack):
     def show(self, doing: str, count: int, total: int | None, in_bytes: bool = False) -> None:
         now = time.monotonic()
         if doing != self._step[0] or count < self._step[1]:
-            self._started = self._updated if count else now  # work on it began when the last step ended
+            self._started = self._updated if count else now  # Work on this step began when the last one ended.
         self._step, self._updated = (doing, count, total, in_bytes), now
         if self._on_terminal:
-            self._task = self._task or self._start()  # no sooner, or it would draw over a credential plugin's prompt
+            # Starting any sooner would draw over a credential plugin's prompt.
+            self._task = self._task or self._start()
             self._task.completed, self._task.total = count, total
 
     def _start(self) -> "Task":
@@ -54,7 +55,7 @@ class ProgressLine(ExitStack):
         return f"{doing}: {' of '.join(amounts)}" if doing else "Nothing had been read yet"
 
     def __str__(self) -> str:
-        """With our own rate, since rich has none until the second page of a list."""
+        """Words the progress with a rate of our own, since rich has none until the second page of a list."""
         _, count, total, in_bytes = self._step
         rate = count / max(time.monotonic() - self._started, 1e-3)
         left = f", {format_duration(round((total - count) / rate))} left" if total and total >= count > 0 else ""

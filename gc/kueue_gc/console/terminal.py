@@ -1,4 +1,4 @@
-"""Tables for a terminal. Every cell is plain text, so nothing from a cluster is taken for markup."""
+"""This draws tables for a terminal. Every cell is plain text, so nothing from a cluster is taken for markup."""
 
 import os
 import textwrap
@@ -10,7 +10,7 @@ from rich.text import Text
 
 from kueue_gc.console.text import printable
 
-_UNBOUNDED = 400  # a pipe has no width, and whoever greps it wants whole lines
+_UNBOUNDED = 400  # A pipe has no width, and whoever greps it wants whole lines.
 _NARROWEST_DETAIL = 40
 
 
@@ -48,7 +48,7 @@ def show_table(console: Console, columns: Sequence[str], rows: Iterable[Sequence
 def show_rows(
     console: Console, titles: Sequence[str], rows: Callable[[], Iterable[Sequence[str]]], details: Iterable[str]
 ) -> None:
-    """A table of any length, written as it goes: short cells, which `rows` gives twice, then a line of detail.
+    """Writes a table of any length as it goes. Each row has short cells, which `rows` gives twice, and a detail.
 
     A name is never cut, so that it can be copied. A narrow window gets the rest on the lines below it.
     """

@@ -1,17 +1,17 @@
-"""Text for people."""
+"""This prepares text for people."""
 
 import sys
 
 
 def printable(text: str) -> str:
-    """Text from a cluster or a file, with whatever could steer a terminal spelt out."""
+    """Spells out whatever could steer a terminal, in text from a cluster or a file."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
 
 
 def complain(line: str) -> None:
-    """One plain line on stderr."""
+    """Writes one plain line on stderr."""
     print(f"kueue-gc: {printable(line)}", file=sys.stderr)
 
 

@@ -1,4 +1,4 @@
-"""What tenants ask for with `kueue-gc/keep` and `kueue-gc/ttl`."""
+"""This reads what tenants ask for with `kueue-gc/keep` and `kueue-gc/ttl`."""
 
 from collections.abc import Iterable
 
@@ -15,9 +15,9 @@ Place = tuple[str, Annotations]
 
 
 class Override(Struct, frozen=True):
-    ttl: Setting[float] | None = None  # within annotations.min and annotations.max
+    ttl: Setting[float] | None = None  # This lies within annotations.min and annotations.max.
     invalid: str | None = None
-    asked: Setting[float] | None = None  # as it was written
+    asked: Setting[float] | None = None  # This is the time to live as the tenant wrote it.
 
     def time_to_live(self, by_policy: Setting[float]) -> Setting[float]:
         """`annotations.max` bounds only what is asked beyond the policy."""
@@ -27,7 +27,7 @@ class Override(Struct, frozen=True):
         return max(self.ttl, within_policy, key=lambda each: each.value)
 
     def leaves_the_counts(self, by_policy: Setting[float]) -> bool:
-        """Whether it asks to go sooner than the policy says, and within `annotations.max`: it then gets just that."""
+        """Says whether it asks to go sooner than the policy says, within `annotations.max`. It then gets just that."""
         return bool(
             self.ttl and self.asked and self.asked.value < by_policy.value and self.asked.value <= self.ttl.value
         )

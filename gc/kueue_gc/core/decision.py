@@ -1,4 +1,4 @@
-"""The decision table. The numbers in the comments are its rows in docs/safety.md."""
+"""This is the decision table. The numbers in the comments are its rows in docs/safety.md."""
 
 from enum import StrEnum
 
@@ -47,7 +47,7 @@ _DELETES = frozenset({Reason.ORPHANED, Reason.EXPIRED, Reason.OVER_LIMIT})
 
 
 class Rank(Struct, frozen=True, gc=False):
-    """A Workload's place in its group, and when newer ones pushed it past each count."""
+    """A rank is a Workload's place in its group, with the times at which newer ones pushed it past each count."""
 
     group: Group
     newer: int
@@ -72,12 +72,12 @@ def decide(facts: WorkloadFacts, policy: Policy, now: float, rank: Rank | None) 
 
 
 def check_safety(facts: WorkloadFacts, policy: Policy, now: float) -> Verdict | None:
-    """Rows 1 to 12. None means that deleting it would be safe, and only retention is left to ask."""
+    """Applies rows 1 to 12. None means that deleting it would be safe, and only retention is left to ask."""
     workload = facts.workload
     asked = facts.override.ttl
 
     def verdict(reason: Reason, due_at: float = NEVER) -> Verdict:
-        # Only holds apply to orphans.
+        # Of all the rules, only holds apply to orphans.
         return Verdict(workload, reason, None if facts.orphan else facts.retention.rule, _finite(due_at))
 
     if facts.hold:  # 1
@@ -114,7 +114,7 @@ def check_safety(facts: WorkloadFacts, policy: Policy, now: float) -> Verdict | 
 
 
 def apply_retention(facts: WorkloadFacts, now: float, rank: Rank | None) -> Verdict:
-    """Rows 13 to 16, for a Workload that `check_safety` let through."""
+    """Applies rows 13 to 16 to a Workload that `check_safety` let through."""
     workload, keep_last = facts.workload, facts.retention.keep_last
     assert workload.finished_at is not None
 

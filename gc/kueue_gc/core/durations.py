@@ -1,4 +1,4 @@
-"""Durations and times as people write them. Inside, both are seconds, and `never` is infinity."""
+"""This reads and writes durations and times. Inside the program both are seconds, and `never` is infinity."""
 
 import math
 import re
@@ -8,7 +8,7 @@ NEVER = math.inf
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
 _LONGEST = 36500 * _DAY
-_LAST_TIME = 253402300799  # the last second that RFC 3339 can express
+_LAST_TIME = 253402300799  # This is the last second that RFC 3339 can express.
 
 _UNITS: dict[str, float] = {
     name: seconds
@@ -30,12 +30,12 @@ _EXAMPLES = "write it like 90s, 1h30m, 7d or 2w"
 
 
 def parse_duration(text: str) -> float:
-    """Go's durations, plus days, weeks and spelled-out units. What could mean two things is refused."""
+    """Reads Go's durations, and also days, weeks and spelled-out units. It refuses what could mean two things."""
     text = text.strip()
     if len(text) > 64:
         raise ValueError(f"too long for a duration; {_EXAMPLES}")
     if re.fullmatch(_NUMBER, text):
-        # Zero too: many tools read a bare 0 as "off", and here it would mean "at once".
+        # A bare 0 is refused too, since many tools read it as "off" and here it would mean "at once".
         raise ValueError(f"{text!r} has no unit; write {text}s, {text}m, {text}h or {text}d")
     total, position, previous = 0.0, 0, ""
     while match := _TERM.match(text, position):
@@ -57,12 +57,12 @@ def parse_duration(text: str) -> float:
 
 
 def parse_ttl(text: str) -> float:
-    """A duration, or `never`."""
+    """Reads a duration, or `never`."""
     return NEVER if text.strip().lower() == "never" else parse_duration(text)
 
 
 def format_duration(seconds: float) -> str:
-    """The exact duration, in a form that `parse_ttl` reads back."""
+    """Writes the exact duration, in a form that `parse_ttl` reads back."""
     if seconds == NEVER:
         return "never"
     text, rest = "", seconds
@@ -76,7 +76,7 @@ def format_duration(seconds: float) -> str:
 
 
 def format_age(seconds: float) -> str:
-    """Roughly how long, rounded down to one unit."""
+    """Says roughly how long it is, rounded down to one unit."""
     for unit, size in (("d", _DAY), ("h", _HOUR), ("m", _MINUTE)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f}{unit}"
@@ -84,7 +84,7 @@ def format_age(seconds: float) -> str:
 
 
 def parse_time(text: str) -> float:
-    """An RFC 3339 time. One without an offset is refused, since it names no moment."""
+    """Reads an RFC 3339 time. One without an offset is refused, since it names no moment."""
     moment = datetime.fromisoformat(text.strip().upper())
     if moment.tzinfo is None:
         raise ValueError(f"{text!r} has no time zone")
@@ -92,7 +92,7 @@ def parse_time(text: str) -> float:
 
 
 def format_time(seconds: float | None) -> str | None:
-    """RFC 3339 in UTC, to the second."""
+    """Writes a time as RFC 3339 in UTC, to the second."""
     if seconds is None:
         return None
     moment = datetime.fromtimestamp(min(max(seconds, 0), _LAST_TIME), UTC)

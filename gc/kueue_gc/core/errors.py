@@ -1,4 +1,4 @@
-"""The failures that are expected. Each is shown as plain lines, with the cause and the fix, and no traceback.
+"""These failures are expected. Each is shown as plain lines, with the cause and the fix, and no traceback.
 
 ConfigError       the input is wrong; exit status 2
 OperationError    the input is fine, and the work could not be done; exit status 1
@@ -7,7 +7,7 @@ OperationError    the input is fine, and the work could not be done; exit status
 
 
 class ConfigError(Exception):
-    """Bad usage, config or input. The message says where, what is wrong, and what would be right."""
+    """The usage, config or input is bad. The message says where, what is wrong, and what would be right."""
 
 
 class OperationError(Exception):

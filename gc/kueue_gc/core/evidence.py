@@ -1,4 +1,4 @@
-"""What the inventory says of one Workload's owners and pods."""
+"""This finds what the inventory says of one Workload's owners and pods."""
 
 from msgspec import Struct
 
@@ -13,7 +13,7 @@ _REPEATED_EVICTIONS = 2
 
 
 class OwnerStatus(Struct, frozen=True):
-    """One owner, as it was found. The pods of a group are one owner together."""
+    """This is one owner as it was found. The pods of a group count as one owner together."""
 
     kind: str
     name: str
@@ -31,9 +31,9 @@ def resolve_owners(workload: Workload, inventory: Inventory) -> tuple[OwnerStatu
     others = tuple(_resolve(ref, workload, inventory) for ref in workload.owners if ref.kind != POD)
     group = _resolve_group(workload, [_resolve(ref, workload, inventory) for ref in pod_refs], pods)
     if group.state is State.GONE and not workload.owners:
-        return ()  # it may have been made by hand for pods that are yet to come
+        return ()  # It may have been made by hand, for pods that are yet to come.
     if group.state is State.UNKNOWN and not pods.problem and any(_may_be_alive(each) for each in others):
-        return others  # a StatefulSet scaled to zero: it decides, and nobody looked further for pods
+        return others  # A StatefulSet that is scaled to zero decides by itself, and nobody looked further for its pods.
     return (*others, group)
 
 
@@ -78,7 +78,7 @@ def _resolve_group(workload: Workload, owners: list[OwnerStatus], pods: Listing)
     if State.TERMINATING in states:
         return group(State.TERMINATING)
 
-    # Kueue's own test for a finished group. Where it fails, Kueue would compose the group again.
+    # This is Kueue's own test for a finished group. Where it fails, Kueue would compose the group again.
     facts = [pod.pod for pod in found if pod.pod]
     succeeded = states.count(State.SUCCEEDED)
     complete = {each.group_size for each in facts} == {succeeded}
@@ -95,7 +95,7 @@ def is_orphan(owners: tuple[OwnerStatus, ...]) -> bool:
 
 
 def quiet_since(workload: Workload) -> float:
-    """When an orphan last showed a sign of life, since nothing records when its owner went. 0 if nothing says.
+    """Gives the time of an orphan's last sign of life, or 0 if it has none. Nothing records when its owner went.
 
     Kueue admits an unfinished orphan, waits in vain for its pods, evicts it, and so on for ever. That is no such sign.
     """
@@ -111,12 +111,12 @@ def _keeps_cycling(workload: Workload) -> bool:
 
 
 def may_account_for_pods(workload: Workload) -> bool:
-    """Whether Kueue counts quota for it, or is about to again, which deleting it would hand to another job."""
+    """Says whether Kueue counts quota for it, or soon will again. Deleting it would hand that to another job."""
     return workload.finished_at is None and (workload.holds_quota or (workload.active and _keeps_cycling(workload)))
 
 
 def pods_may_run(workload: Workload, inventory: Inventory) -> str | None:
-    """Why an orphan's pods may still be running, or None if it is certain that none is."""
+    """Says why an orphan's pods may still be running, or gives None if it is certain that none is."""
     pods = inventory.listing(POD, workload.namespace)
     for name in (workload.name, workload.job_uid, *(ref.uid for ref in workload.owners)):
         if name and (pod := pods.named_by_live_pods.get((workload.namespace, name))):
@@ -133,7 +133,7 @@ def _pods_are_untraceable(workload: Workload) -> bool:
 
 
 def needs_every_pod(workload: Workload, inventory: Inventory) -> bool:
-    """Whether the decision turns on there being no pod at all, which only a full list can show."""
+    """Says whether the decision turns on there being no pod at all, which only a full list can show."""
     if not (workload.pod_group or may_account_for_pods(workload)):
         return False
     owners = resolve_owners(workload, inventory)

@@ -1,4 +1,4 @@
-"""Verdicts in words."""
+"""This puts verdicts into words."""
 
 import re
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ MEANINGS: Mapping[Reason, str] = {
 # An owner that is not done may be suspended, or not yet started, and so is not said to run.
 _OWNER_STATES = {State.RUNNING: "is not done", State.TERMINATING: "is being deleted", State.UNKNOWN: "cannot be judged"}
 
-# By how the eviction's reason ends. It begins with DeactivatedDueTo, or in older versions InactiveWorkload.
+# The key is how the eviction's reason ends. It begins with DeactivatedDueTo, or in older versions InactiveWorkload.
 _WHY_KUEUE_DEACTIVATES = {
     "RequeuingLimitExceeded": "its pods were not ready in time too often, and it reached the requeuing limit",
     "MaximumExecutionTimeExceeded": "it ran longer than its maximum execution time",
@@ -43,7 +43,7 @@ _WHY_KUEUE_DEACTIVATES = {
 
 
 def deciding_setting(verdict: Verdict, facts: WorkloadFacts, policy: Policy) -> Setting[str] | None:
-    """The setting that the verdict turns on, with its value in words. None if only evidence decided."""
+    """Gives the setting that the verdict turns on, with its value in words, or None if only evidence decided."""
     if facts.hold:
         return Setting(format_duration(NEVER), f"hold in rule {facts.hold.rule}")
     if verdict.reason in (Reason.KEEP_LAST, Reason.OVER_LIMIT):
@@ -54,7 +54,7 @@ def deciding_setting(verdict: Verdict, facts: WorkloadFacts, policy: Policy) -> 
         return None
     ttl = facts.ttl
     if verdict.reason is Reason.NOT_DUE and verdict.rank and verdict.rank.passed_keep_at_most_at is not None:
-        ttl = facts.override.ttl or ttl  # only the annotation stands between it and keepAtMost
+        ttl = facts.override.ttl or ttl  # Only the annotation stands between this Workload and keepAtMost.
     if facts.orphan and verdict.reason is not Reason.PROTECTED:
         asked = facts.override.ttl
         ttl = asked if asked and asked.value > policy.orphans_after.value else policy.orphans_after
@@ -62,7 +62,7 @@ def deciding_setting(verdict: Verdict, facts: WorkloadFacts, policy: Policy) -> 
 
 
 def detail(verdict: Verdict, facts: WorkloadFacts, policy: Policy, now: float) -> str:
-    """One line on why this Workload goes or stays."""
+    """Says in one line why this Workload goes or stays."""
     workload, reason = verdict.workload, verdict.reason
     setting = deciding_setting(verdict, facts, policy)
     says = f"{setting.source} is {setting.value}" if setting else ""

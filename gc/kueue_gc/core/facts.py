@@ -1,4 +1,4 @@
-"""One Workload with its evidence and the settings that apply to it: all that the decision table reads."""
+"""The facts are all that the decision table reads: one Workload, its evidence and the settings that apply to it."""
 
 from collections.abc import Mapping
 
@@ -24,12 +24,12 @@ _NO_OVERRIDE = Override()
 
 
 class Group(Struct, frozen=True):
-    """The Workloads among which `keepLast` and `keepAtMost` count."""
+    """A group is the Workloads among which `keepLast` and `keepAtMost` count."""
 
     rule: str | None
     namespace: str | None
     key: str
-    annotated: bool = False  # those with an annotated time to live: they are ranked among the rest, but take no place
+    annotated: bool = False  # A Workload with an annotated time to live is ranked among the rest, but takes no place.
 
 
 class WorkloadFacts(Struct, frozen=True):
@@ -53,7 +53,7 @@ class WorkloadFacts(Struct, frozen=True):
 
 
 def gather_facts(workload: Workload, inventory: Inventory, policy: Policy) -> WorkloadFacts | None:
-    """None if a selector of the scope leaves the Workload out. The caller has checked its namespace's name."""
+    """Gives None if a selector of the scope leaves the Workload out. The caller has checked its namespace's name."""
     namespace = inventory.namespace(workload.namespace)
     if (in_scope := policy.scope.selects(namespace)) is False:
         return None

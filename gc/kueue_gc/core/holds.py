@@ -1,4 +1,4 @@
-"""Whether a hold keeps a Workload. Unlike other rules, a hold also applies where it only might match."""
+"""This decides whether a hold keeps a Workload. Unlike other rules, a hold also applies where it only might match."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from kueue_gc.core.records import Namespace, State, Workload
 
 class AppliedHold(Struct, frozen=True):
     rule: str
-    doubt: str | None = None  # why nobody can tell whether it matches
+    doubt: str | None = None  # This says why nobody can tell whether the hold matches.
 
 
 def find_hold(
@@ -22,7 +22,7 @@ def find_hold(
     owners: tuple[OwnerStatus, ...],
     labels: Mapping[str, str],
 ) -> AppliedHold | None:
-    """The first hold that matches, or else the first that might."""
+    """Gives the first hold that matches, or else the first that might."""
     in_doubt = None
     for hold in holds:
         selects_namespace, selector = namespace.matches(hold.match.namespace_selector), hold.match.selector
@@ -43,7 +43,7 @@ def find_hold(
 
 
 def _have_ended(owners: tuple[OwnerStatus, ...]) -> bool:
-    """Otherwise the Workload is kept in any case, for a reason that says more than a doubt."""
+    """Says whether the owners have ended. If not, the Workload is kept anyway, for a clearer reason than a doubt."""
     return all(owner.state.done or owner.state is State.GONE for owner in owners)
 
 

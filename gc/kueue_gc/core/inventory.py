@@ -1,4 +1,4 @@
-"""Everything that a plan is made from, including what could not be read."""
+"""An inventory is everything that a plan is made from, including what could not be read."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Set
@@ -10,16 +10,17 @@ from kueue_gc.core.records import Kind, Namespace, Owner, Workload
 
 @dataclass(frozen=True)
 class Listing:
-    """What was seen of one kind. Not having seen an object proves nothing unless a field here says so."""
+    """A listing is what was seen of one kind. An object's absence from it proves nothing unless a field says so."""
 
-    found: Mapping[str, Owner] = field(default_factory=dict)  # by UID; may cover other namespaces too
-    whole: bool = False  # nothing was left out, so whatever is not here is gone
-    absent: Set[str] = frozenset()  # UIDs that the API server said are gone
-    problem: str | None = None  # why it could not be read
+    # The key is the UID. These may cover other namespaces too.
+    found: Mapping[str, Owner] = field(default_factory=dict)
+    whole: bool = False  # Nothing was left out, so whatever is not here is gone.
+    absent: Set[str] = frozenset()  # The API server said that these UIDs are gone.
+    problem: str | None = None  # This says why the kind could not be read.
 
     @cached_property
     def pod_groups(self) -> Mapping[tuple[str, str], list[Owner]]:
-        """Pods by namespace and the group that they name."""
+        """Gives the pods by their namespace and the group that they name."""
         groups = defaultdict(list)
         for owner in self.found.values():
             if owner.pod and owner.pod.group:
@@ -28,7 +29,7 @@ class Listing:
 
     @cached_property
     def named_by_live_pods(self) -> Mapping[tuple[str, str], str]:
-        """A live pod's name, by namespace and each Workload name or job UID that it carries."""
+        """Gives a live pod's name, by its namespace and each Workload name or job UID that it carries."""
         return {
             (owner.namespace, name): owner.name
             for owner in self.found.values()
@@ -45,11 +46,11 @@ _NOT_READ = Listing(problem="it was not read")
 @dataclass(frozen=True)
 class Inventory:
     workloads: Collection[Workload]
-    owners: Mapping[tuple[Kind, str], Listing] = field(default_factory=dict)  # by kind and namespace
+    owners: Mapping[tuple[Kind, str], Listing] = field(default_factory=dict)  # The key is the kind and the namespace.
     namespaces: Mapping[str, Namespace] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
-    degraded: bool = False  # the API server failed to give some evidence, as opposed to refusing it
-    forbidden: bool = False  # this account may not read some evidence, which another may
+    degraded: bool = False  # The API server failed to give some evidence, as opposed to refusing it.
+    forbidden: bool = False  # This account may not read some evidence, which another account may.
 
     def listing(self, kind: Kind, namespace: str) -> Listing:
         return self.owners.get((kind, namespace), _NOT_READ)

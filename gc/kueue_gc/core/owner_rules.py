@@ -1,4 +1,4 @@
-"""When an owner is done. A kind is one row of data, and `ownerKinds` adds more rows.
+"""These rules say when an owner is done. A kind is one row of data, and `ownerKinds` adds more rows.
 
 Done means that the kind's own operator will not run it again. Kueue's test for "finished" is sometimes looser.
 """
@@ -14,7 +14,7 @@ from kueue_gc.core.records import JOB, POD, Kind, State
 @dataclass(frozen=True, slots=True)
 class HasCondition:
     type: str
-    reason: str | None = None  # None: any
+    reason: str | None = None  # None matches any reason.
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ Test = HasCondition | FieldIsSet | FieldIn | AllOf | AnyOf | Not
 
 
 def lookup(document: Any, path: str) -> Any:
-    """The value at a dotted path, or None where the document has another shape."""
+    """Gives the value at a dotted path, or None where the document has another shape."""
     for step in path.split("."):
         if not isinstance(document, dict):
             return None
@@ -70,7 +70,7 @@ def holds(test: Test, document: Mapping[str, Any]) -> bool:
             return lookup(document, path) not in (None, "")
         case FieldIn(path, values):
             value = lookup(document, path)
-            if isinstance(value, int):  # a number or a boolean, which the config gives as text in any case
+            if isinstance(value, int):  # The config gives a number or a boolean as text, so that is how it is compared.
                 return str(value).lower() in map(str.lower, values)
             return value in values
         case AllOf(tests):
@@ -108,7 +108,7 @@ class OwnerRule:
 
     @cached_property
     def reads(self) -> frozenset[str]:
-        """The top-level fields that its tests look at."""
+        """Gives the top-level fields that its tests look at."""
         return _reads(self.succeeded) | _reads(self.failed)
 
     def state(self, document: Mapping[str, Any]) -> State:

@@ -1,4 +1,4 @@
-"""The plan: one verdict for each Workload in scope. Reports, explanations and sweeps all read this value."""
+"""A plan has one verdict for each Workload in scope. Reports, explanations and sweeps all read this value."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,16 +19,16 @@ class Plan:
     inventory: Inventory
     policy: Policy
     at: float
-    verdicts: Sequence[Verdict]  # by namespace and name
+    verdicts: Sequence[Verdict]  # These are sorted by namespace and name.
 
     def facts(self, verdict: Verdict) -> WorkloadFacts:
-        """The evidence behind a verdict. Worked out again on demand, as keeping it would double the memory."""
+        """Works out the evidence behind a verdict again, since keeping it would double the memory."""
         facts = gather_facts(verdict.workload, self.inventory, self.policy)
         assert facts is not None
         return facts
 
     def due(self) -> list[Verdict]:
-        """What to delete: the longest overdue first, but those that are already terminating last."""
+        """Gives what is to be deleted. The longest overdue come first, and those already terminating come last."""
         return sorted(
             (verdict for verdict in self.verdicts if verdict.action is Action.DELETE),
             key=lambda verdict: (verdict.workload.terminating_since is not None, verdict.due_at),
@@ -76,11 +76,11 @@ def _ranked(group: Group, members: list[Workload], retention: Retention) -> Iter
 def decide_again(
     planned: Verdict, fresh: Inventory, policy: Policy, now: float
 ) -> tuple[WorkloadFacts, Verdict] | None:
-    """The verdict on fresh evidence, with the planned rank. None if the plan no longer speaks for it."""
+    """Decides on fresh evidence, with the planned rank. It gives None if the plan no longer speaks for it."""
     facts = gather_facts(planned.workload, fresh, policy)
     if facts is None:
         return None
     verdict = decide(facts, policy, now, planned.rank)
     if verdict.action is Action.DELETE and facts.group != (planned.rank.group if planned.rank else None):
-        return None  # it is in another group now, where it might be among the newest
+        return None  # It is in another group now, where it might be among the newest.
     return facts, verdict

@@ -1,4 +1,4 @@
-"""The operator's wishes, with inheritance already worked out. Each setting remembers where it came from."""
+"""A policy is the operator's wishes, with inheritance worked out. Each setting remembers where it came from."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -22,20 +22,20 @@ class Scope:
     namespaces: tuple[str, ...] = ()
     exclude_namespaces: tuple[str, ...] = ()
     selector: Selector = Selector()  # noqa: RUF009
-    only: tuple[str, ...] = ()  # from the command line; it can narrow, never widen
+    only: tuple[str, ...] = ()  # The command line gives these, which can narrow the scope and never widen it.
     namespace_selector: Selector = Selector()  # noqa: RUF009
 
     def selects(self, namespace: Namespace) -> bool | None:
-        """By its labels. None if they are needed, and not known. To be in scope it must be covered too."""
+        """Judges a Namespace by its labels, or gives None if they are needed and unknown. `covers` judges its name."""
         return namespace.matches(self.namespace_selector)
 
     def in_selected_namespaces(self, workloads: list[Workload], namespaces: Mapping[str, Namespace]) -> list[Workload]:
-        """Those whose Namespace is not known stay, so that the plan shows the gap."""
+        """Filters the Workloads. Those whose Namespace is not known stay, so that the plan shows the gap."""
         left_out = {name for name, each in namespaces.items() if self.selects(each) is False}
         return [each for each in workloads if each.namespace not in left_out] if left_out else workloads
 
     def covers(self, namespace: str) -> bool:
-        """By its name."""
+        """Says whether a namespace is in scope by its name."""
         return (
             admits(self.namespaces, namespace)
             and admits(self.only, namespace)
@@ -44,7 +44,7 @@ class Scope:
 
     @property
     def literal_namespaces(self) -> tuple[str, ...] | None:
-        """The namespaces in scope, if they can be known without a cluster-wide list."""
+        """Gives the namespaces in scope, if they can be known without a cluster-wide list."""
         for names in (self.only, self.namespaces):
             if names and not any(is_glob(name) for name in names):
                 return tuple(name for name in dict.fromkeys(names) if self.covers(name))
@@ -75,7 +75,7 @@ class Match:
 
 @dataclass(frozen=True)
 class Retention:
-    """The settings of one rule, or of the top level when `rule` is None."""
+    """These are the settings of one rule, or of the top level when `rule` is None."""
 
     rule: str | None
     match: Match
@@ -106,16 +106,16 @@ class AnnotationBounds:
 class Policy:
     scope: Scope
     holds: tuple[Hold, ...]
-    rules: tuple[Retention, ...]  # the others
+    rules: tuple[Retention, ...]  # These are the rules that are not holds.
     default: Retention
-    annotations: AnnotationBounds | None  # None: tenants' annotations are ignored
+    annotations: AnnotationBounds | None  # With None, tenants' annotations are ignored.
     orphans_after: Setting[float]
     release_finalizers: bool
     owner_rules: Mapping[Kind, OwnerRule]
-    reads_namespaces: bool  # for their annotations or their labels
+    reads_namespaces: bool  # The policy needs the Namespaces' annotations or their labels.
 
     def retention_for(self, workload: Workload, labels: Mapping[str, str], namespace: Namespace) -> Retention | None:
-        """None if that turns on the Namespace's labels, and they are not known."""
+        """Gives the first rule that matches, or None if that turns on the Namespace's labels and they are unknown."""
         for rule in self.rules:
             if rule.match.fits_apart_from_labels(workload) and rule.match.selector.matches(labels):
                 selected = namespace.matches(rule.match.namespace_selector)
@@ -124,12 +124,12 @@ class Policy:
         return self.default
 
     def for_audit(self) -> "Policy":
-        """Every namespace. The selector stays, unused, so that the audit shares the sweep's records."""
+        """Widens the scope to every namespace. The selector stays, unused, so the audit shares the sweep's records."""
         return replace(self, scope=Scope(selector=self.scope.selector), annotations=None, reads_namespaces=False)
 
     @property
     def label_keys(self) -> frozenset[str]:
-        """The only labels that can affect a decision."""
+        """Gives the only labels that can affect a decision."""
         retentions = (*self.rules, self.default)
         selectors = [self.scope.selector] + [each.match.selector for each in retentions]
         selectors += [each.match.selector for each in self.holds]
@@ -138,7 +138,7 @@ class Policy:
 
     @property
     def rule_matches(self) -> Mapping[str, Match]:
-        """By the rule's name, in the order in which they are tried."""
+        """Gives each rule's match by the rule's name, in the order in which they are tried."""
         return {each.rule: each.match for each in self.holds} | {str(each.rule): each.match for each in self.rules}
 
     @property

@@ -1,4 +1,4 @@
-"""Kubernetes resource quantities, such as 500m or 16Gi."""
+"""This reads Kubernetes resource quantities, such as 500m or 16Gi."""
 
 import re
 from decimal import Decimal

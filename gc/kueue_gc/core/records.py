@@ -1,4 +1,4 @@
-"""What is kept of each object: only what a decision, the audit or the deletion record needs.
+"""A record keeps only what a decision, the audit or the log of a delete needs from an object.
 
 There can be a quarter of a million of each, so they are structs that Python's cycle collector ignores.
 Times are seconds since the epoch.
@@ -19,7 +19,7 @@ KUEUE_FINALIZER = f"{KUEUE_GROUP}/resource-in-use"
 
 
 class Kind(NamedTuple):
-    """A kind without its version: an owner reference may name a version that is no longer served."""
+    """A kind has no version here, because an owner reference may name a version that is no longer served."""
 
     group: str
     name: str
@@ -36,7 +36,7 @@ UNRECOGNISED = Kind("", "Unknown")
 
 
 class State(StrEnum):
-    """What is known of an owner."""
+    """This is what is known of an owner."""
 
     SUCCEEDED = "succeeded"
     FAILED = "failed"
@@ -51,7 +51,7 @@ class State(StrEnum):
 
 
 class Annotations(Struct, frozen=True, gc=False):
-    """The text of `kueue-gc/keep` and `kueue-gc/ttl`, not yet parsed."""
+    """These are the text of `kueue-gc/keep` and `kueue-gc/ttl`, not yet parsed."""
 
     keep: str | None = None
     ttl: str | None = None
@@ -62,7 +62,7 @@ class OwnerRef(Struct, frozen=True, gc=False):
     name: str
     uid: str
     controller: bool = True
-    from_job_uid_label: bool = False  # known only from the job-uid label, so the name is a guess
+    from_job_uid_label: bool = False  # Only the job-uid label shows this owner, so its name is a guess.
 
 
 class Condition(Struct, frozen=True, gc=False):
@@ -80,14 +80,14 @@ class AdmissionCheckState(Struct, frozen=True, gc=False):
 
 
 class AdmissionProgress(Struct, frozen=True, gc=False):
-    """How far an unfinished Workload has come."""
+    """This says how far an unfinished Workload has come."""
 
     conditions: tuple[Condition, ...] = ()
     checks: tuple[AdmissionCheckState, ...] = ()
     check_evictions: int = 0
     gated: bool = False
     scheduling: Scheduling = Scheduling()
-    evictions: int = 0  # for any reason
+    evictions: int = 0  # This counts evictions for any reason.
 
 
 class Workload(Struct, frozen=True, gc=False):
@@ -96,27 +96,27 @@ class Workload(Struct, frozen=True, gc=False):
     uid: str
     resource_version: str = ""
     size: int = 0
-    unreadable: str | None = None  # why; the fields below are then blank
-    created_at: float = 0.0  # 0 if it was trimmed from a dump
+    unreadable: str | None = None  # This says why it could not be read, and the fields below are then blank.
+    created_at: float = 0.0  # This is 0 if it was trimmed from a dump.
     admitted_at: float | None = None
     finished_at: float | None = None
-    changed_at: float = 0.0  # the latest of its creation and its conditions' transitions
+    changed_at: float = 0.0  # This is the latest of its creation and its conditions' transitions.
     terminating_since: float | None = None
     finish_reason: str = ""
     active: bool = True
     holds_quota: bool = False
-    held_by_kueue: bool = False  # it carries Kueue's finalizer
-    worker_copy: bool = False  # of MultiKueue
+    held_by_kueue: bool = False  # It carries Kueue's finalizer.
+    worker_copy: bool = False  # It is MultiKueue's copy on a worker cluster.
     pod_group: bool = False
     owners: tuple[OwnerRef, ...] = ()
     job_uid: str | None = None
     local_queue: str | None = None
     cluster_queue: str | None = None
-    labels: Mapping[str, str] = {}  # only those that the policy looks at
+    labels: Mapping[str, str] = {}  # Only the labels that the policy looks at are kept.
     annotations: Annotations | None = None
     requests: tuple[tuple[str, Decimal], ...] = ()
-    granted: tuple[tuple[str, Decimal], ...] = ()  # by its latest admission, unless that was taken back
-    past_run_seconds: int = 0  # Kueue's sum of the admissions that were taken back
+    granted: tuple[tuple[str, Decimal], ...] = ()  # Its latest admission granted these, unless that was taken back.
+    past_run_seconds: int = 0  # This is Kueue's sum of the admissions that were taken back.
     progress: AdmissionProgress | None = None
 
     @property
@@ -125,7 +125,7 @@ class Workload(Struct, frozen=True, gc=False):
 
     @property
     def main_owner(self) -> OwnerRef | None:
-        """The one to show: what made the pods, rather than one of the pods."""
+        """Gives the owner to show, which is what made the pods rather than one of the pods."""
         if len(self.owners) < 2:
             return self.owners[0] if self.owners else None
         return min(self.owners, key=lambda ref: (ref.kind == POD, not ref.controller))
@@ -147,10 +147,10 @@ class PodFacts(Struct, frozen=True, gc=False):
 
 
 class Owner(Struct, frozen=True, gc=False):
-    """An object that exists and could own a Workload: a Job, a Pod, or any other kind."""
+    """An owner is an object that exists and could own a Workload: a Job, a Pod, or any other kind."""
 
     namespace: str
-    name: str  # blank once it is done, unless it is a pod: there are very many, and their references have the name
+    name: str  # To save memory this is blank once the owner is done, unless it is a pod. References have the name.
     uid: str
     state: State
     ended_at: float | None = None
@@ -159,18 +159,20 @@ class Owner(Struct, frozen=True, gc=False):
     cron_job: str | None = None
     pod: PodFacts | None = None
     not_started: NotStarted | None = None
-    unreadable: str | None = None  # why; its state is then unknown, and its labels and annotations are missing
+    # This says why it could not be read. Its state, labels and annotations are then unknown.
+    unreadable: str | None = None
 
 
 class Namespace(Struct, frozen=True, gc=False):
     name: str
     uid: str = ""
     annotations: Annotations | None = None
-    unreadable: str | None = None  # why
-    labels: Mapping[str, str] | None = None  # all of them; None if it is unreadable, or missing from a dump
+    unreadable: str | None = None  # This says why it could not be read.
+    # These are all its labels, or None if it is unreadable or missing from a dump.
+    labels: Mapping[str, str] | None = None
 
     def matches(self, selector: Selector) -> bool | None:
-        """None if that cannot be told."""
+        """Says whether its labels match, or gives None if that cannot be told."""
         if not selector.terms:
             return True
         return None if self.labels is None else selector.matches(self.labels)

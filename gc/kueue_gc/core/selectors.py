@@ -1,4 +1,4 @@
-"""Kubernetes label selectors, and name patterns."""
+"""This matches Kubernetes label selectors, and patterns of names."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -17,12 +17,12 @@ _COMMA_BETWEEN_TERMS = re.compile(r",(?![^()]*\))")
 @dataclass(frozen=True, slots=True)
 class Term:
     key: str
-    operator: str  # exists, absent, in, notin, < or >
+    operator: str  # This is exists, absent, in, notin, < or >.
     values: frozenset[str] = frozenset()
 
     @property
     def positive(self) -> bool:
-        """Whether it needs its label to be there."""
+        """Says whether it needs its label to be there."""
         return self.operator not in ("absent", "notin")
 
     def matches(self, labels: Mapping[str, str]) -> bool:
@@ -47,7 +47,7 @@ class Selector:
         return all(term.matches(labels) for term in self.terms)
 
     def could_match(self, known: Mapping[str, str]) -> bool:
-        """Whether none of these labels rules it out, where there may be more."""
+        """Says whether it could match an object that has these labels, and perhaps more."""
         return all(term.matches(known) for term in self.terms if term.key in known)
 
 
@@ -91,5 +91,5 @@ def matches_any(name: str, patterns: Sequence[str]) -> bool:
 
 
 def admits(patterns: Sequence[str], name: str | None) -> bool:
-    """As a filter in the config: no pattern lets everything through."""
+    """Matches a name as a filter in the config does, where an empty list of patterns lets everything through."""
     return not patterns or (name is not None and matches_any(name, patterns))

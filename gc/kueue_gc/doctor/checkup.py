@@ -97,11 +97,11 @@ def _owner_resources(cluster: Cluster, inventory: Inventory, policy: Policy) -> 
     for workload in inventory.workloads:
         for ref in workload.owners:
             used[ref.kind].add(workload.namespace)
-    if not used:  # a new installation, where Jobs are the best guess
+    if not used:  # This is a new installation, where Jobs are the best guess.
         used[JOB] = set(policy.scope.literal_namespaces or ())
     resources = {}
     for kind in sorted(used.keys() - {WORKLOAD, UNRECOGNISED}):
-        with suppress(NotServedError):  # the check of owner kinds reports it
+        with suppress(NotServedError):  # The check of owner kinds reports this error.
             resources[cluster.discovery.resource(kind)] = used[kind]
     return resources
 

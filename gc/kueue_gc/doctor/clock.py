@@ -1,4 +1,4 @@
-"""How far this machine's clock is from the API server's."""
+"""This checks how far this machine's clock is from the API server's."""
 
 from kueue_gc.api.clock import ServerClock
 from kueue_gc.doctor.result import CheckResult, Grade

@@ -1,4 +1,4 @@
-"""Checks of what kueue-gc works beside: Kueue itself, its metrics, the ProvisioningRequest API and Slack."""
+"""These check what kueue-gc works beside: Kueue itself, its metrics, the ProvisioningRequest API and Slack."""
 
 import math
 import time

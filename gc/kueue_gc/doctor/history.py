@@ -1,4 +1,4 @@
-"""The check of the history store. It creates and writes nothing."""
+"""This checks the history store. It creates and writes nothing."""
 
 import time
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""Whether the config fits what is in the cluster: its owner kinds, its rules and the names in it."""
+"""This checks whether the config fits what is in the cluster: its owner kinds, its rules and the names in it."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -16,7 +16,7 @@ from kueue_gc.core.records import UNRECOGNISED, WORKLOAD
 from kueue_gc.core.selectors import is_glob, matches_any
 from kueue_gc.doctor.result import CheckResult, Grade, skipped, some_of
 
-Names = Sequence[tuple[str, Sequence[str]]]  # a setting's key, and the names or globs in it
+Names = Sequence[tuple[str, Sequence[str]]]  # Each is a setting's key, with the names or globs in it.
 
 
 def check_owner_kinds(inventory: Inventory, policy: Policy) -> Iterator[CheckResult]:

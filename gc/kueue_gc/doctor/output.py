@@ -1,4 +1,4 @@
-"""What `doctor` found, as JSON and for a terminal."""
+"""This writes what `doctor` found, as JSON and for a terminal."""
 
 from collections import Counter
 from collections.abc import Sequence

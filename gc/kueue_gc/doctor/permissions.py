@@ -1,4 +1,4 @@
-"""The permissions that one config needs, and whether this account has them."""
+"""This lists the permissions that one config needs, and whether this account has them."""
 
 import json
 from collections.abc import Iterator, Mapping, Set
@@ -23,7 +23,7 @@ class Need:
     verbs: tuple[str, ...]
     resource: Resource
     namespaces: tuple[str, ...]
-    otherwise: str  # what happens without it
+    otherwise: str  # This says what happens without the permission.
     name: str = ""
     optional: bool = False
 

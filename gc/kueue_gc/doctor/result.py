@@ -1,4 +1,4 @@
-"""What one check came to."""
+"""A result is what one check came to."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from kueue_gc.api.errors import ClusterError
 
 class Grade(StrEnum):
     OK = "ok"
-    WARNING = "warning"  # it works, but perhaps not as was meant
+    WARNING = "warning"  # It works, but perhaps not as was meant.
     PROBLEM = "problem"
     SKIPPED = "skipped"
 

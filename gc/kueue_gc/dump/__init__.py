@@ -1,1 +1,1 @@
-"""The same inventory as a cluster gives, from saved files."""
+"""This package makes the same inventory from saved files as a cluster gives."""

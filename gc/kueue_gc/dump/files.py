@@ -1,4 +1,4 @@
-"""The objects in files that someone saved with kubectl. A file that is seen to be incomplete is refused."""
+"""This reads the objects in files that someone saved with kubectl. It refuses a file that is seen to be incomplete."""
 
 import io
 import os
@@ -22,16 +22,17 @@ from kueue_gc.dump.from_yaml import LibyamlDepthError, YamlReader
 from kueue_gc.dump.text import CUT_SHORT, MAX_DEPTH, TOO_DEEP, Document, DumpError, DumpText
 
 STDIN = "-"
-# Workloads first: an owner is older than its Workload, so a later list cannot be too early for it.
+# Workloads are listed first. An owner is older than its Workload, so a later list cannot be too early for it.
 SAVE_COMMAND = "kubectl get workloads,jobs,pods,namespaces -A -o json --show-managed-fields > dump.json"
 
-_WARNINGS = re.compile(r"(?:Warning: .*\n)*")  # kubectl's own, caught by 2>&1
+_WARNINGS = re.compile(r"(?:Warning: .*\n)*")  # These are kubectl's own warnings, which 2>&1 puts into the file.
 _JSON = re.compile(r'[\s\[]*(\{\s*("|\}|\Z)|\]|\Z)')
 _TABLE = re.compile(r"\s*((NAMESPACE\s+)?NAME(  |\t|\n)|Name:  +\S+\nNamespace:  )")
 _NO_BREAK_SPACE = re.compile(r'\A(?:.*\n){0,2} *(?:"?\w+"?:)?\u00a0')
 _to_json = msgspec.json.Encoder(decimal_format="number").encode
 
-OnRead = Callable[[str, int, int | None], None]  # the file, how many of its bytes so far, of how many
+# It is given the file's name, the bytes read so far, and the file's size.
+OnRead = Callable[[str, int, int | None], None]
 
 
 def dump_name(path: str) -> str:
@@ -42,10 +43,11 @@ def dump_name(path: str) -> str:
 class Dump:
     paths: Sequence[str]
     on_read: OnRead = lambda name, count, total: None
-    open_ended: list[str] = field(default_factory=list)  # files in a form that would not show a cut between objects
+    # These files have a form that would not show a cut between objects.
+    open_ended: list[str] = field(default_factory=list)
 
     def objects(self) -> Iterator[msgspec.Raw]:
-        """Each as compact JSON, with its apiVersion and kind. Nothing is sure until the last has been given."""
+        """Yields each object as compact JSON, with its apiVersion and kind. It may still fail after the last one."""
         for path in dict.fromkeys(self.paths):
             name = dump_name(path)
             try:
@@ -87,7 +89,8 @@ class _File:
     def __init__(self, text: DumpText) -> None:
         self._text = text
         self.count = 0
-        self._always_present: dict[str, set[str]] = {}  # by kind, which of spec and status each object has had
+        # For each kind, this has which of spec and status every object has had.
+        self._always_present: dict[str, set[str]] = {}
         self._last_lacks: str | None = None
         self.open_ended = False
 
@@ -117,7 +120,7 @@ class _File:
             if not isinstance(item, dict) or item.get("kind") or "items" in item or _item_type(head):
                 yield from self._item(item, head)
             else:
-                untyped.append(_encode(item))  # the list's own kind may yet come
+                untyped.append(_encode(item))  # The list's own kind may still come after its items.
         self._text.end_object()
         if not document.is_list:
             yield self._object(head)
@@ -147,7 +150,7 @@ class _File:
         # YAML that is cut at the end of a line is still YAML. Only the shape of its last object can tell.
         present = {path for path in ("metadata.uid", "spec", "status") if lookup(content, path) is not None}
         if kind == "Workload":
-            present.add("status")  # one that Kueue has not seen has none
+            present.add("status")  # A Workload that Kueue has not seen has no status.
         usual = self._always_present.setdefault(str(kind), present)
         self._last_lacks = min(usual - present, default=None)
         usual &= present
@@ -173,7 +176,7 @@ def _check_list(document: Document) -> None:
 def _encode(content: dict[str, Any]) -> msgspec.Raw:
     raw = _to_json(content)
     if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _depth(content) > MAX_DEPTH:
-        raw = cut_deep_values(raw)  # YAML aliases can add up to this
+        raw = cut_deep_values(raw)  # YAML aliases can add up to such a depth.
     return msgspec.Raw(raw)
 
 

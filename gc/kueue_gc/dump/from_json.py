@@ -1,4 +1,4 @@
-"""JSON documents one after another, with a list's items read one at a time."""
+"""This reads JSON documents one after another, and a list's items one at a time."""
 
 import re
 from collections.abc import Iterator
@@ -11,8 +11,9 @@ from kueue_gc.dump.text import CHUNK, CUT_SHORT, MAX_DEPTH, Document, DumpError,
 
 _STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _HALF_A_CHARACTER = "holds an escape that is half of a character"
-_MARK = re.compile(r"\ufeff(?=\s*(?:[{\[]|\Z))")  # files that were joined end to end may each bring one
-_FIRST_HALF_ALONE = re.compile(r"\\(?<!\\\\)u[dD][89abAB]\w\w[^\\]")  # ijson would read it as a question mark
+_MARK = re.compile(r"\ufeff(?=\s*(?:[{\[]|\Z))")  # Files that were joined end to end may each bring a byte order mark.
+# ijson would read half of a surrogate pair as a question mark.
+_FIRST_HALF_ALONE = re.compile(r"\\(?<!\\\\)u[dD][89abAB]\w\w[^\\]")
 
 
 class JsonReader:
@@ -64,7 +65,7 @@ class JsonReader:
 
 
 def _parse(text: DumpText) -> Iterator[list[tuple[str, Any]]]:
-    """The events of each chunk."""
+    """Yields the parser's events for each chunk of the text."""
     events = ijson.sendable_list()
     parser = ijson.basic_parse_coro(events, multiple_values=True)
     line, size, content, blank = 1, CHUNK, b"", True
@@ -75,7 +76,8 @@ def _parse(text: DumpText) -> Iterator[list[tuple[str, Any]]]:
             parser.send(content := _MARK.sub(" ", chunk).encode())
             line += content.count(b"\n")
             blank = blank and chunk.isspace()
-            size = CHUNK if events else 2 * size  # or one long string would be scanned again for each chunk
+            # Without the doubling, one long string would be scanned again for each chunk.
+            size = CHUNK if events else 2 * size
             yield events
             events.clear()
         if not blank:
@@ -86,7 +88,7 @@ def _parse(text: DumpText) -> Iterator[list[tuple[str, Any]]]:
         raise _invalid(error.args[0], content, line) from None
     except UnicodeDecodeError:
         raise DumpError(_HALF_A_CHARACTER) from None
-    except (ValueError, ArithmeticError, SystemError):  # the last is how its C code passes on a ValueError
+    except (ValueError, ArithmeticError, SystemError):  # ijson's C code passes on a ValueError as a SystemError.
         raise DumpError("is not valid JSON: a number is too long") from None
     yield events
 

@@ -1,4 +1,4 @@
-"""YAML documents, with a list's items read one at a time.
+"""This reads YAML documents, and a list's items one at a time.
 
 Values are built from the parser's events. PyYAML's own loader would hold the whole document, turn
 timestamps into dates, let a repeated key win silently, and overflow the stack on deep nesting.
@@ -12,17 +12,17 @@ import yaml
 
 from kueue_gc.dump.text import CUT_SHORT, MAX_DEPTH, MAX_OBJECT_BYTES, Document, DumpError, DumpText
 
-MAX_ALIASING = 200  # how many times its own size a file's aliases may stand for
+MAX_ALIASING = 200  # A file's aliases may stand for this many times its own size.
 
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_VALUE_WEIGHT = 32  # what a value counts for beside its text, which allows an object a million of them
+_VALUE_WEIGHT = 32  # A value counts for this much beside its text, which allows an object a million of them.
 _WORDS = {
     spelling: value
     for word, value in (("true", True), ("false", False), ("null", None), ("~", None), ("", None))
     for spelling in (word, word.title(), word.upper())
 }
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,18})(\.[0-9]+)?")
-# Always text in Kubernetes, even where an editor has dropped the quotes.
+# Kubernetes takes these as text, even where an editor has dropped the quotes.
 _TEXT_KEYS = frozenset({"labels", "annotations", "name", "namespace", "uid", "resourceVersion", "queueName"})
 _ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 
@@ -35,8 +35,8 @@ class YamlReader:
     def __init__(self, text: DumpText, in_python: bool = False) -> None:
         self._text = text
         self._get_event = (yaml.SafeLoader if in_python else _Parser)(text).get_event
-        self._anchors: dict[str, tuple[Any, int]] = {}  # the value and its weight
-        self._weight = self._aliased = 0  # of the object being read; of all aliases so far
+        self._anchors: dict[str, tuple[Any, int]] = {}  # Each anchor has its value and that value's weight.
+        self._weight = self._aliased = 0  # These are the weights of the object being read, and of all aliases so far.
         self._next_key: str | None = None
 
     def documents(self) -> Iterator[Document]:
@@ -58,7 +58,7 @@ class YamlReader:
         key, self._next_key = self._next_key or self._key(), None
         while key is not None:
             if key in document.head or (key == "items" and document.is_list):
-                self._next_key = key  # files joined end to end, with no --- between them
+                self._next_key = key  # These are files that were joined end to end, with no --- between them.
                 return
             event = self._next()
             document.closed = in_braces or document.is_list
@@ -83,7 +83,7 @@ class YamlReader:
         raise DumpError(f"has a key at line {_line(event)} that is not text")
 
     def _value(self, event: Any, key: str, depth: int) -> Any:
-        """`key` is what it is under, or for the values of labels and annotations, what they are under."""
+        """Builds one value. `key` is the key above it, or `labels` or `annotations` for the values in those."""
         before = self._weight
         self._weight += _VALUE_WEIGHT + len(key)
         value: Any
@@ -129,11 +129,12 @@ class YamlReader:
         try:
             return self._get_event()
         except yaml.MarkedYAMLError as error:
-            # Not str(error), which quotes the line, and a dump may hold secrets.
+            # The error's own text quotes the line, and a dump may hold secrets.
             mark = error.problem_mark
             line = mark.line + 1 if mark else 1
             if "nesting depth" in str(error.problem):
-                kind = LibyamlDepthError if "block" in str(error.context) else DumpError  # kubectl writes blocks
+                # kubectl writes the block style.
+                kind = LibyamlDepthError if "block" in str(error.context) else DumpError
                 raise kind(
                     "nests YAML over 1,000 levels deep, which is read only in block style and from a file"
                 ) from None

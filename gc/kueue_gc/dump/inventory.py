@@ -1,4 +1,4 @@
-"""An inventory from objects that someone saved with kubectl, for planning without a cluster."""
+"""This makes an inventory from objects that someone saved with kubectl, for planning without a cluster."""
 
 import re
 import unicodedata
@@ -21,7 +21,7 @@ from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import NAMESPACE, POD, UNRECOGNISED, WORKLOAD, Kind, Namespace, Owner, Workload
 from kueue_gc.dump.files import SAVE_COMMAND, Dump
 
-OnObject = Callable[[Kind, str, msgspec.Raw], None]  # each object in the dump, with its kind and name
+OnObject = Callable[[Kind, str, msgspec.Raw], None]  # It is given each object in the dump, with its kind and name.
 
 
 class _Name(Wire):
@@ -38,7 +38,7 @@ _decode_type = msgspec.json.Decoder(_Typed).decode
 
 
 def read_dump(dump: Dump, policies: Sequence[Policy], on_object: OnObject | None = None) -> list[Inventory]:
-    """One inventory for each policy, from one reading, since a pipe gives no second."""
+    """Makes one inventory for each policy from a single reading, since a pipe can be read only once."""
     collections = [_Collection(policy) for policy in policies]
     for raw in dump.objects():
         typed = _decode_type(raw)
@@ -136,7 +136,7 @@ def _owner(decoder: OwnerDecoder, raw: msgspec.Raw) -> Owner:
 
 
 def _namespace(name: str, raw: msgspec.Raw) -> Namespace:
-    """It is found by name, so one that was trimmed of its UID still protects."""
+    """Decodes a Namespace. It is found by name, so one that was trimmed of its UID still protects."""
     if was_cut(raw):
         return Namespace(name, name, unreadable=TOO_DEEP)
     try:

@@ -1,4 +1,4 @@
-"""The text of one dump, whatever it was compressed or encoded with, and the limits on what is read."""
+"""This reads the text of one dump, whatever it was compressed or encoded with, and limits how much is read."""
 
 import gzip
 import io
@@ -12,11 +12,11 @@ from typing import Any
 
 from kueue_gc.api.nesting import CUT_OUT
 
-MAX_BYTES = 32 << 30  # of one file, unpacked
-MAX_OBJECT_BYTES = 32 << 20  # an API server stores none over 1.5 MiB
-MAX_DEPTH = 500  # what lies deeper is cut out, which makes that one object unreadable
-MAX_CUT_DEPTH = 10_000  # of what is cut out; an API server accepts no more in all
-MAX_PACKING = 500  # dumps shrink 20 to 100 times, and gzip bombs 1,000
+MAX_BYTES = 32 << 30  # This limits one file, once it is unpacked.
+MAX_OBJECT_BYTES = 32 << 20  # An API server stores no object over 1.5 MiB.
+MAX_DEPTH = 500  # What lies deeper is cut out, which makes that one object unreadable.
+MAX_CUT_DEPTH = 10_000  # This limits the depth of what is cut out. An API server accepts no more in all.
+MAX_PACKING = 500  # Dumps shrink 20 to 100 times, and gzip bombs 1,000 times.
 
 CHUNK = 1 << 18
 CUT_SHORT = "is cut short"
@@ -26,17 +26,17 @@ _GZIP = b"\x1f\x8b"
 
 
 class DumpError(Exception):
-    """What is wrong with a dump, as the rest of a sentence that starts with its name."""
+    """The message says what is wrong with a dump, as the rest of a sentence that starts with its name."""
 
 
 @dataclass
 class Document:
-    """One JSON or YAML document. The other fields are complete only once `items` is exhausted."""
+    """This is one JSON or YAML document. The other fields are complete only once `items` is exhausted."""
 
-    head: dict[str, Any] = field(default_factory=dict)  # all but its items
+    head: dict[str, Any] = field(default_factory=dict)  # This has all of the document but its items.
     items: Iterator[Any] = field(default_factory=lambda: iter(()))
     is_list: bool = False
-    closed: bool = False  # something follows the last item, so none was cut off
+    closed: bool = False  # Something follows the last item, so none was cut off.
 
 
 class _Counted(io.RawIOBase):
@@ -58,14 +58,14 @@ class DumpText:
 
     def __init__(self, source: io.BufferedIOBase, on_read: Callable[[int], None]) -> None:
         self._stored, self._on_read = _Counted(source), on_read
-        self.count = self._object_start = 0  # in characters
+        self.count = self._object_start = 0  # Both are counted in characters.
         stored = io.BufferedReader(self._stored, CHUNK)
         self._gzip = gzip.GzipFile(fileobj=stored) if stored.peek().startswith(_GZIP) else None
         content = self._gzip or stored
         with _explaining():
             self._text = io.TextIOWrapper(content, json.detect_encoding(content.peek(4)))
         self.ahead = ""
-        self.ahead = self.read()  # for telling the format by; the next read gives it again
+        self.ahead = self.read()  # The format is told from this chunk, which the next read gives again.
 
     def read(self, size: int = CHUNK, /) -> str:
         if self.ahead:
@@ -94,7 +94,7 @@ class DumpText:
                 raise DumpError(TOO_DEEP)
             if not depth:
                 break
-            self.end_object()  # none of it is held, and its indentation alone can pass the limit on size
+            self.end_object()  # None of the value is held, and its indentation alone could pass the limit on size.
         return CUT_OUT
 
 

@@ -1,1 +1,1 @@
-"""The plan as a table, JSON, CSV and HTML; one Workload's explanation; two configs compared."""
+"""This package shows a plan as a table, JSON, CSV or HTML. It also explains one Workload, and compares two configs."""

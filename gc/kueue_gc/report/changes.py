@@ -1,4 +1,4 @@
-"""What a change of policy would do: two plans of the same moment, side by side."""
+"""This finds what a change of policy would do, by putting two plans of the same moment side by side."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +14,7 @@ from kueue_gc.core.selectors import Selector
 
 
 class Pair(Struct, frozen=True, gc=False):
-    """One Workload's verdicts. None where it is out of scope, and so stays."""
+    """A pair is one Workload's two verdicts. One is None where the Workload is out of scope, and so stays."""
 
     workload: Workload
     before: Verdict | None
@@ -38,7 +38,7 @@ class Pair(Struct, frozen=True, gc=False):
 
 
 def reading_for(before: Policy, after: Policy) -> list[Policy]:
-    """What to read under, so that the first inventory serves `before` and the last serves `after`.
+    """Gives the policies to read under, so that the first inventory serves `before` and the last serves `after`.
 
     Records keep only the labels and namespaces that a policy asks for, so each of these asks for
     both's. They are never planned with. An owner's state is settled as it is read, so if the two
@@ -71,7 +71,7 @@ def reading_for(before: Policy, after: Policy) -> list[Policy]:
 
 
 def unsettled(before: Plan, after: Plan) -> set[str]:
-    """The UIDs of Workloads that came, went or changed between two readings, which no policy is to blame for."""
+    """Gives the UIDs of Workloads that came, went or changed between two readings. No policy is to blame for those."""
     if before.inventory is after.inventory:
         return set()
     one, other = ({(each.uid, each.resource_version) for each in plan.inventory.workloads} for plan in (before, after))
@@ -79,7 +79,7 @@ def unsettled(before: Plan, after: Plan) -> set[str]:
 
 
 def pairs(before: Plan, after: Plan) -> Iterator[Pair]:
-    """Each Workload that is in either's scope."""
+    """Yields a pair for each Workload that is in the scope of either plan."""
     unpaired = {verdict.workload.uid: verdict for verdict in before.verdicts}
     for verdict in after.verdicts:
         yield Pair(verdict.workload, unpaired.pop(verdict.workload.uid, None), verdict)

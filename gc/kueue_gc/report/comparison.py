@@ -1,4 +1,4 @@
-"""A comparison of two configs as it is reported. Every format is drawn from this."""
+"""This is a comparison of two configs as it is reported. Every format is drawn from this."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

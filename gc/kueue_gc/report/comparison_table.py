@@ -1,4 +1,4 @@
-"""The comparison for a person: how many change sides, where and why."""
+"""This shows a comparison to a person: how many Workloads change sides, where and why."""
 
 from collections import Counter
 
@@ -9,7 +9,7 @@ from kueue_gc.core.durations import format_time
 from kueue_gc.report.comparison import CHANGES, Comparison, detail_of, reason_of
 from kueue_gc.report.table import namespace_rows
 
-_ROWS = 10  # of each change
+_ROWS = 10  # This many Workloads are shown for each kind of change.
 
 
 def write_table(comparison: Comparison, every_row: bool = False) -> None:

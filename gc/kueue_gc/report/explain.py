@@ -1,4 +1,4 @@
-"""One Workload's entry, with the evidence behind it."""
+"""This shows one Workload's entry, with the evidence behind it."""
 
 from typing import Any
 
@@ -93,7 +93,7 @@ def _write_waiting(console: Console, key: str, waiting: dict[str, Any]) -> None:
         say(console, "It can never be admitted as things are configured.", "bold red")
     if waiting["kueue_message"] and waiting["kueue_message"] not in waiting["message"]:
         say(console, f"Kueue last said: {waiting['kueue_message']}")
-    # Left to the terminal to wrap, so that the command can be copied in one piece.
+    # The terminal is left to wrap this, so that the command can be copied in one piece.
     console.print(printable(f"Next step: {waiting['advice']}"), style="cyan", soft_wrap=True)
     for gap in waiting["not_seen"]:
         say(console, f"Could not see: {gap}", "yellow")

@@ -1,4 +1,4 @@
-"""`--action`, `--reason` and `--rule`. They choose what a report shows, and never change a decision."""
+"""`--action`, `--reason` and `--rule` choose what a report shows, and never change a decision."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass

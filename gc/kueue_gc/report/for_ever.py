@@ -1,4 +1,4 @@
-"""What stays for ever: the Workloads that no passing of time will collect, and what would release them."""
+"""This finds the Workloads that no passing of time will collect, and says what would release them."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -29,13 +29,13 @@ _END_OF_TIME = sys.float_info.max
 
 @dataclass
 class Leftovers:
-    """Those that stay for one reason."""
+    """These are the Workloads that stay for one reason."""
 
     reason: Reason
     workloads: int = 0
     bytes: int = 0
-    oldest: str | None = None  # None if none of them says when it was created
-    oldest_age: float | None = None  # since it finished, or else since it was created
+    oldest: str | None = None  # This is None if none of them says when it was created.
+    oldest_age: float | None = None  # The age counts from when it finished, or else from when it was created.
 
     @property
     def released_by(self) -> str:
@@ -53,7 +53,7 @@ class Leftovers:
 
 
 def leftovers(plan: Plan, verdicts: Iterable[Verdict]) -> list[Leftovers]:
-    """The commonest reason first."""
+    """Groups them by reason, with the commonest first."""
     found = {reason: Leftovers(reason) for reason in Reason}
     for verdict in verdicts:
         if not _stays_for_ever(verdict, plan):
@@ -79,7 +79,7 @@ def _stays_for_ever(verdict: Verdict, plan: Plan) -> bool:
             return bool(owners) and all(owner.state.done for owner in owners)
         case Reason.MANAGED_ELSEWHERE:
             return workload.finished_at is not None or not workload.active
-        case Reason.TERMINATING:  # it may only be within the minute that Kueue gets to remove its finalizer
+        case Reason.TERMINATING:  # It may only be within the minute that Kueue gets to remove its finalizer.
             return decide(plan.facts(verdict), plan.policy, _END_OF_TIME, verdict.rank).action is Action.KEEP
         case _:
             return True

@@ -13,7 +13,7 @@ def write(result: Report | Comparison, output: str, every_row: bool) -> None:
         write_json(result.head(), result.entries(), sys.stdout.buffer)
     elif output == "csv":
         write_csv(result.COLUMNS, result.entries(), sys.stdout)
-        for warning in result.warnings:  # a spreadsheet has no place for them
+        for warning in result.warnings:  # Warnings go to stderr, as a spreadsheet has no place for them.
             complain(f"warning: {warning}")
     elif output == "html":
         from kueue_gc.report.page.render import write_page

@@ -1,4 +1,4 @@
-"""A plan as it is reported, with its outcomes if it was carried out. Every format is drawn from this."""
+"""A report is a plan, with its outcomes if it was carried out. Every format is drawn from this."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,12 +20,12 @@ SCHEMA = 1
 @dataclass(frozen=True)
 class Report:
     plan: Plan
-    verdicts: Sequence[Verdict]  # those that the filter admits; the summary covers only these
+    verdicts: Sequence[Verdict]  # The filter admits these, and the summary covers only these.
     cluster: str | None = None
-    sweep: SweepResult | None = None  # None for a dry run
+    sweep: SweepResult | None = None  # This is None for a dry run.
     notes: tuple[str, ...] = ()
     filter: Filter = field(default_factory=Filter)
-    held_back: Sequence[HeldBack] = ()  # in the order of their causes
+    held_back: Sequence[HeldBack] = ()  # These are in the order of their causes.
 
     COLUMNS: ClassVar = ("namespace", "name", "uid", "owner", "action", "reason", "rule", "due_at", "bytes", "detail")
 
@@ -80,7 +80,7 @@ class Report:
         }
 
     def result_of(self, verdict: Verdict) -> RemovalResult | None:
-        """None in a dry run, and for a Workload that stays."""
+        """Gives None in a dry run, and for a Workload that stays."""
         return self.sweep.of(verdict) if self.sweep else None
 
     def entries(self) -> Iterator[dict[str, Any]]:

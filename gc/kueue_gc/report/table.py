@@ -1,4 +1,4 @@
-"""The report for a person: what goes, from where, and why the rest stay."""
+"""This shows the report to a person: what goes, from where, and why the rest stay."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -70,7 +70,7 @@ def _headline(console: Console, report: Report, due: list[Verdict]) -> None:
 
 
 def namespace_rows(counts: Counter[str]) -> Iterator[tuple[str, list[str]]]:
-    """Each row's label and namespaces: one for each of the fullest, and one for all the rest."""
+    """Yields each row's label and namespaces. Each of the fullest has a row, and all the rest share one."""
     names = [name for name, _ in counts.most_common()]
     yield from ((name, [name]) for name in names[:_NAMESPACES])
     if rest := names[_NAMESPACES:]:

@@ -1,4 +1,4 @@
-"""One module for each command.
+"""Each command has a module here.
 
 Each imports what it needs inside the command, so that `--help` is instant and the daemon stays small.
 """

@@ -83,7 +83,7 @@ def _audit_cluster(options: Options, settings: "Settings", at: float | None) -> 
 def _audit_dump(
     options: Options, settings: "Settings", at: float | None, dumps: tuple[str, ...]
 ) -> tuple["Audit", str | None]:
-    from kueue_gc.app.planning import read_inventories
+    from kueue_gc.app.plans import read_inventories
     from kueue_gc.audit.policy import to_audit_policy
     from kueue_gc.audit.rules.audit import make_audit
     from kueue_gc.audit.saved import SavedQueues

@@ -23,7 +23,7 @@ def explain(options: Options, workload: str, output: str, at: float | None, dump
       kueue-gc explain job-train-1f3c2 -n team-a --at +7d
       kueue-gc explain team-a/job-train-1f3c2 --from-file dump.json
     """
-    from kueue_gc.app.explaining import NoSuchWorkloadError, read_explanation
+    from kueue_gc.app.explanation import NoSuchWorkloadError, read_explanation
     from kueue_gc.report.explain import write_explanation
 
     namespace, _, name = workload.rpartition("/")
@@ -37,7 +37,7 @@ def explain(options: Options, workload: str, output: str, at: float | None, dump
         entry = read_explanation(options, settings, namespace, name, at, dumps)
     except NoSuchWorkloadError:
         if settings.history.enabled and not dumps:
-            from kueue_gc.app.remembering import explain_from_history
+            from kueue_gc.app.past_workload import explain_from_history
 
             if explain_from_history(settings, namespace, name, output):
                 return

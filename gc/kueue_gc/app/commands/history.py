@@ -39,7 +39,7 @@ def history(options: Options, job: str | None, output: str, limit: int | None, *
         if not (name and job.isprintable()) or "/" in namespace or (slash and not namespace):
             raise ConfigError(f"{job!r} does not name a job; write NAMESPACE/NAME")
         query = replace(query, name=name, namespaces=(namespace,) if namespace else query.namespaces)
-    settings.history.read_url()  # fails if history is off, before its libraries are loaded
+    settings.history.read_url()  # This fails if history is off, before the store's libraries are loaded.
 
     from kueue_gc.history.output import write_records
     from kueue_gc.history.store.reader import read_store

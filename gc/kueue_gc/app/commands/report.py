@@ -56,9 +56,9 @@ def report(
     """
     import os
 
-    from kueue_gc.app.comparing import fail_if_newly_deleted, read_comparison
+    from kueue_gc.app.comparison import fail_if_newly_deleted, read_comparison
     from kueue_gc.app.config_names import config_source
-    from kueue_gc.app.planning import fail_if_degraded, read_report_with_brakes
+    from kueue_gc.app.plans import fail_if_degraded, read_report_with_brakes
     from kueue_gc.config.load import load_settings
     from kueue_gc.config.policy import to_policy
     from kueue_gc.report.filters import parse_filter

@@ -1,1 +1,1 @@
-"""The shell of an HTML page that needs no network."""
+"""This is the shell of an HTML page that needs no network."""

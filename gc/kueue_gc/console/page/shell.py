@@ -45,5 +45,5 @@ def _hash(text: str) -> str:
 
 
 def _share(count: int, whole: int) -> float:
-    """A percentage for drawing: what is not zero stays visible."""
+    """Gives a percentage for drawing, in which anything but zero stays visible."""
     return round(max(100 * count / whole, 0.8), 2) if count else 0

@@ -1,1 +1,1 @@
-"""The report as one HTML page that needs no network: its figures, template, style and script."""
+"""This package makes the report as one HTML page that needs no network."""

@@ -1,4 +1,4 @@
-"""The numbers behind the page's charts."""
+"""This works out the numbers behind the page's charts."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -25,7 +25,7 @@ _AGES = {"0-1d": _DAY, "1-3d": 3 * _DAY, "3-7d": 7 * _DAY, "7-30d": 30 * _DAY, "
 class Bar:
     label: str = ""
     note: str = ""
-    value: str | None = None  # what to filter the table by when it is clicked
+    value: str | None = None  # A click on the bar filters the table by this value.
     delete: int = 0
     keep: int = 0
     delete_bytes: int = 0
@@ -68,7 +68,7 @@ def by_reason(report: Report) -> list[Bar]:
 
 
 def by_age(report: Report) -> list[Bar]:
-    """Since it finished, or else since it was created. One that cannot be read has no age."""
+    """Counts by the time since each finished, or else since it was created. One that cannot be read has no age."""
     bars = [(Bar(label), limit) for label, limit in _AGES.items()]
     for verdict in report.verdicts:
         if since := verdict.workload.finished_at or verdict.workload.created_at:
@@ -78,7 +78,7 @@ def by_age(report: Report) -> list[Bar]:
 
 
 def falling_due(report: Report) -> list[Bar]:
-    """What is kept now and due later, for each 24 hours after the plan's moment."""
+    """Counts what is kept now and due later, for each 24 hours after the plan's moment."""
     at = report.plan.at
     first = date.fromisoformat(str(format_time(at))[:10])
     days = (first + timedelta(days=min(day + 1, (date.max - first).days)) for day in range(DAYS))
@@ -97,7 +97,7 @@ class RuleLine:
 
 
 def by_rule(report: Report) -> list[RuleLine]:
-    """Every rule, in the config's order, since one that matched nothing is most likely a mistake."""
+    """Gives every rule, in the config's order, since one that matched nothing is most likely a mistake."""
     policy = report.plan.policy
     bars: defaultdict[str | None, Bar] = defaultdict(Bar)
     for verdict in report.verdicts:

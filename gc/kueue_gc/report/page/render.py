@@ -13,7 +13,7 @@ from kueue_gc.report.comparison import CHANGES, Comparison, detail_of, reason_of
 from kueue_gc.report.page import figures
 from kueue_gc.report.report import Report
 
-_SHARED = ("namespace", "action", "reason", "rule", "detail")  # the same few texts, over and over
+_SHARED = ("namespace", "action", "reason", "rule", "detail")  # These fields have the same few texts over and over.
 
 
 def write_page(result: Report | Comparison, out: BinaryIO) -> None:
@@ -62,7 +62,7 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
 
 
 def _rows(entries: Iterable[dict[str, Any]]) -> Iterator[Markup]:
-    """The table as JSON, in pieces. A row gives each text that repeats as its place in `texts`."""
+    """Yields the table as JSON, in pieces. A row gives each text that repeats as its place in `texts`."""
     texts: dict[str, int] = {}
     yield Markup('{"rows":[')
     for index, entry in enumerate(entries):

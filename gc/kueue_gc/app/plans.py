@@ -1,4 +1,4 @@
-"""The plans that `report` and `explain` show, from a cluster or from a dump.
+"""This makes the plans that `report` and `explain` show, from a cluster or from a dump.
 
 The Kubernetes client is imported only once a cluster is wanted, so that a dump needs nothing of it.
 """
@@ -37,14 +37,14 @@ def read_report(options: Options, settings: Settings, at: float | None, dumps: S
 
 
 def read_report_with_brakes(options: Options, settings: Settings, at: float | None, dumps: Sequence[str]) -> Report:
-    """Also says what would hold its deletes back."""
+    """Makes the report, and also says what would hold its deletes back."""
     policy, orders = to_policy(settings, options.namespaces), Orders()
 
     def read_lease(cluster: "Cluster") -> None:
         from kueue_gc.cluster.lease_object import LeaseObject, annotations_of, daemons_lease
 
         nonlocal orders
-        with suppress(OperationError):  # a report needs no right to it
+        with suppress(OperationError):  # A report works without the right to read the Lease.
             lease = LeaseObject(cluster.client.without_retries(), *daemons_lease(cluster.client, settings))
             orders = read_orders(annotations_of(lease.read() or {}))
 
@@ -61,7 +61,7 @@ def read_inventories(
     also_read: Callable[["Cluster"], None] = lambda cluster: None,
     on_object: "OnObject | None" = None,
 ) -> tuple[list[Inventory], str | None, float]:
-    """An inventory for each policy, the name of what they were read from, and the time as a sweep would take it."""
+    """Gives an inventory for each policy, the name of their source, and the time as a sweep would take it."""
     progress = ProgressLine()
     with telling_how_far(lambda: progress.so_far), progress:
         if dumps:
@@ -100,7 +100,7 @@ def report_of(
 
 
 def fail_if_degraded(plan: Plan) -> None:
-    """For after a plan was shown: it is safe, but may keep more than it would with all the evidence."""
+    """Fails after a plan was shown that lacked evidence. Such a plan is safe, but may keep more than it needs to."""
     if plan.inventory.degraded:
         from kueue_gc.sweep.collector import failure_of
 

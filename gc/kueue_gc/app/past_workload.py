@@ -1,4 +1,4 @@
-"""What `explain` says of a Workload that is gone."""
+"""`explain` answers from history for a Workload that is gone."""
 
 import json
 import time
@@ -17,7 +17,7 @@ from kueue_gc.history.store.reader import read_store
 
 
 def explain_from_history(settings: Settings, namespace: str, name: str, output: str) -> bool:
-    """Shows the newest record of that name in this cluster. False if there is none."""
+    """Shows the newest record of that name in this cluster, and returns False if there is none."""
     query = RecordQuery(name=name, namespaces=(namespace,), clusters=(settings.cluster_name or "",))
     try:
         with read_store(settings.history, time.time()) as reader:

@@ -1,4 +1,4 @@
-"""`report --compare`: two configs, one moment, and the same evidence."""
+"""`report --compare` plans under two configs, at one moment and on the same evidence."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from kueue_gc.app.exit_status import ExitStatus
 from kueue_gc.app.options import Options
-from kueue_gc.app.planning import read_inventories, report_of
+from kueue_gc.app.plans import read_inventories, report_of
 from kueue_gc.config.environment import VARIABLES
 from kueue_gc.config.settings import Settings
 from kueue_gc.config.source import ConfigSource
@@ -51,7 +51,7 @@ def read_comparison(
 
 
 def fail_if_newly_deleted(comparison: Comparison, most: int, arms: bool) -> None:
-    """Filters choose what is shown, and hide nothing from this. `arms`: only the other config has dryRun off."""
+    """Counts every change, whatever the filters show. `arms` says that only the other config has dryRun off."""
     summary = replace(comparison, filter=Filter()).summary
     if arms:
         due = summary["after"]["delete"]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from kueue_gc.app.options import Options
-from kueue_gc.app.planning import read_inventories, report_of
+from kueue_gc.app.plans import read_inventories, report_of
 from kueue_gc.audit.rules.waits import may_be_waiting
 from kueue_gc.audit.saved import SavedQueues
 from kueue_gc.config.policy import to_policy
@@ -63,7 +63,7 @@ def read_explanation(
 
 
 def _named(report: Report, namespace: str, name: str, in_dump: bool) -> list[Workload]:
-    """The Workload of that name, or else an owner's Workloads with the newest unfinished one first."""
+    """Gives the Workload of that name, or else an owner's Workloads with the newest unfinished one first."""
     inventory = report.plan.inventory
     here = [each for each in inventory.workloads if each.namespace == namespace]
     if found := [each for each in here if each.name == name]:
