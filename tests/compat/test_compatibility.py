@@ -1,4 +1,4 @@
-"""All that 0.1.0 offered still holds. tests/data/compat/0.1.0 is its recording, made by tests/tools/interface.
+"""All that the releases offered still holds. Each has a recording in tests/data/compat, made by tests/tools/interface.
 
 A failure here is a break for users: put back what is missing, and leave the recording as it is.
 """
@@ -15,15 +15,22 @@ from tests.tools.interface.facts import INPUTS, running_source
 from tests.tools.interface.parts import PARTS, record
 
 
+def recordings(part):
+    """Gives the facts of each release that had this part."""
+    found = {path.parent.name: set(path.read_text().splitlines()) for path in INPUTS.glob(f"*/{part}.txt")}
+    assert found
+    assert all(found.values())
+    return found
+
+
 def lost(part):
-    released = set((INPUTS / "0.1.0" / f"{part}.txt").read_text().splitlines())
-    assert released
-    return sorted(released - record(part))
+    return sorted(set().union(*recordings(part).values()) - record(part))
 
 
 @pytest.mark.parametrize("part", PARTS)
 def test_what_was_released_still_holds(part):
-    missing = lost(part)
+    today = record(part)
+    missing = [f"{release}: {fact}" for release, facts in recordings(part).items() for fact in sorted(facts - today)]
     assert not missing, "No longer true:\n" + "\n".join(missing)
 
 

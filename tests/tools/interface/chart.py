@@ -15,8 +15,10 @@ def chart(folder):
     yield from values("value", yaml.safe_load(quietly("helm", "show", "values", folder)))
     given = yaml.safe_load((INPUTS / "every-value.yaml").read_text())
     switched_off = {"serviceAccount": {"create": False, "name": _MARK}, "rbac": {"create": False}}
-    numbers = {str(value) for _, value in leaves(given) if type(value) is int}
-    for name, chosen in (("by default", {}), ("with every-value.yaml", given), ("with its own account", switched_off)):
+    added = yaml.safe_load((INPUTS / "values-added-in-0.2.0.yaml").read_text())
+    choices = {"by default": {}, "with every-value.yaml": given, "with its own account": switched_off, **added}
+    for name, chosen in choices.items():
+        numbers = {f"{value}{unit}" for _, value in leaves(chosen) if type(value) is int for unit in ("", "s")}
         text = quietly("helm", "template", "kueue-gc", folder, "-n", "kueue-gc", "-f", "-", stdin=json.dumps(chosen))
         rendered = documents(text)
         for kind in ("ServiceAccount", "ClusterRole", "ServiceMonitor", "PrometheusRule", "NetworkPolicy"):

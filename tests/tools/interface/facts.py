@@ -44,6 +44,11 @@ def fields(subject, document, path=""):
             yield from fields(subject, inner, f"{path}[]")
 
 
+def columns(subject, csv):
+    header = csv.partition("\n")[0].split(",")
+    return (f"{subject} has {column} as column {number}" for number, column in enumerate(header, start=1))
+
+
 def only(document, *keys):
     return {key: document[key] for key in keys if key in document}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from tests.lab.product import run
-from tests.tools.interface.facts import DATA, INPUTS, fields, leaves, only, values
+from tests.tools.interface.facts import DATA, INPUTS, columns, fields, leaves, only, values
 
 _AT = ("--at", "2026-12-27T09:00:00Z")
 
@@ -35,12 +35,15 @@ def config():
     """The defaults, and that each key and each variable sets what it did."""
     text = (INPUTS / "every-key.yaml").read_text()
     variables = dict(_variables(yaml.safe_load(text), "KUEUE_GC"))
+    added = (INPUTS / "keys-added-in-0.2.0.yaml").read_text()
     with_file = {"KUEUE_GC_CONFIG": INPUTS / "stricter.yaml", "KUEUE_GC_SLACK__WEBHOOK_URL": "http://127.0.0.1:1/hook"}
     show = ("config", "show", "-o", "json")
     ways = {
         "by default,": {},
         "from every-key.yaml,": {"config": text},
         "from variables,": {"env": variables},
+        "from keys-added-in-0.2.0.yaml,": {"config": added},
+        "from variables added in 0.2.0,": {"env": dict(_variables(yaml.safe_load(added), "KUEUE_GC"))},
         "from KUEUE_GC_CONFIG and a secret variable,": {"env": with_file},
     }
     with ThreadPoolExecutor(2) as pool:
@@ -111,8 +114,7 @@ def reports():
     for name, result in zip(calls, results, strict=True):
         yield f"{name} exits {result.status}"
         if "CSV" in name:
-            header = result.stdout.partition("\n")[0].split(",")
-            yield from (f"{name} has {column} as column {number}" for number, column in enumerate(header, start=1))
+            yield from columns(name, result.stdout)
         elif result.status == 0:
             yield from _plan(name, result.json)
 
@@ -123,6 +125,19 @@ def _plan(name, document):
     for entry in document.get("workloads", [document]):
         decided = only(entry, "owner", "action", "reason", "rule", "due_at", "bytes", "change", "setting")
         yield from values(f"{name}: for {entry['name']},", decided)
+
+
+def waits():
+    """Records what `audit` and `explain` say of a dump in which Workloads wait."""
+    dump = ("--from-file", DATA / "waiting.json", *_AT, "-o", "json")
+    audit = run("audit", *dump)
+    yield f"audit of a dump exits {audit.status}"
+    yield from fields("audit of a dump", audit.json)
+    yield from (f"{each['object']} waits for the cause {each['cause']}" for each in audit.json["waiting"])
+    one_of_each = {each["cause"]: each["object"] for each in sorted(audit.json["waiting"], key=lambda e: e["object"])}
+    with ThreadPoolExecutor(2) as pool:
+        for result in pool.map(lambda name: run("explain", name, *dump), one_of_each.values()):
+            yield from fields("explain of a waiting Workload", only(result.json, "evidence"))
 
 
 def refusals():

@@ -2,15 +2,20 @@
 
 from tests.deploy.chart import CHART, ROOT
 from tests.tools.interface import daemon, live, offline
+from tests.tools.interface.brakes import brakes
 from tests.tools.interface.chart import chart
+from tests.tools.interface.history import history
 
 _OF_THE_COMMAND = {
     "commands": offline.commands,
     "config": offline.config,
     "reports": offline.reports,
+    "waits": offline.waits,
     "statuses": offline.refusals,
     "daemon": daemon.unconnected,
     "cluster": live.cluster,
+    "history": history,
+    "brakes": brakes,
 }
 PARTS = (*_OF_THE_COMMAND, "chart")
 
