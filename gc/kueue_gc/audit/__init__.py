@@ -1,1 +1,1 @@
-"""Gathers each queue's figures and findings. It only reads, and never changes the cluster."""
+"""The audit gathers each queue's figures and findings. It only reads, and never changes the cluster."""

@@ -18,20 +18,20 @@ from kueue_gc.web.request import WebError
 
 class Auditor:
     def __init__(self) -> None:
-        self._scraped: dict[str, Scrape] = {}  # by URL, and never more than one
+        self._scraped: dict[str, Scrape] = {}  # This holds only the last scrape, under its URL.
 
     def audit(self, cluster: Cluster, settings: Settings, at: float | None = None) -> Audit:
         """What cannot be read is in the result. Only StoppedError is raised."""
         ahead = 0 if at is None else at - cluster.client.clock.now()
         stuck_after = settings.audit.stuck_after - ahead
         snapshot = read_snapshot(cluster, to_policy(settings), settings.audit.kueue_namespace, stuck_after)
-        if snapshot.cluster_queues is None:  # an outage of Kueue, and so of its conversion webhook, may be why
+        if snapshot.cluster_queues is None:  # Kueue may be down, and its conversion webhook with it.
             with suppress(ClusterError):
                 snapshot = replace(snapshot, kueue_leads_until=read_kueue_lease(cluster, settings))
         url = settings.audit.metrics_url
         if url and snapshot.cluster_queues is not None:
             snapshot = self._with_scrape(snapshot, settings, url)
-        if snapshot.kueue_leads_until is not None:  # a Kueue that renews its Lease now is taken to do so then
+        if snapshot.kueue_leads_until is not None:  # A Kueue that leads now is taken to lead at `at` too.
             snapshot = replace(snapshot, kueue_leads_until=snapshot.kueue_leads_until + ahead)
         return make_audit(snapshot, to_audit_policy(settings.audit), cluster.client.clock.now() if at is None else at)
 

@@ -1,4 +1,4 @@
-"""The JSON of ClusterQueues, LocalQueues and AdmissionChecks, v1beta1 or v1beta2, into their records."""
+"""Decodes the JSON of ClusterQueues, LocalQueues and AdmissionChecks, at v1beta1 or v1beta2, into records."""
 
 import math
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _LONGEST_MESSAGE = 400
 
 
 class _Resource(Wire):
-    """In a spec it has the quotas, and in a status the total."""
+    """A resource has its quotas in a ClusterQueue's spec, and its total in the status."""
 
     name: str
     nominal_quota: str | float = 0
@@ -45,15 +45,15 @@ class _Strategy(Wire):
 
 class _Spec(Wire):
     stop_policy: str | None = None
-    cohort: str | None = None  # v1beta1
+    cohort: str | None = None  # This is v1beta1's name for cohortName.
     cohort_name: str | None = None
     queueing_strategy: str | None = None
     namespace_selector: dict[str, Any] | None = None
     resource_groups: list[_ResourceGroup] | None = None
-    admission_checks: list[str] | None = None  # v1beta1
+    admission_checks: list[str] | None = None  # Only v1beta1 has this field.
     admission_checks_strategy: _Strategy | None = None
-    cluster_queue: str | None = None  # of a LocalQueue
-    controller_name: str = ""  # of an AdmissionCheck
+    cluster_queue: str | None = None  # Only a LocalQueue has this field.
+    controller_name: str = ""  # Only an AdmissionCheck has this field.
 
 
 class _Condition(Wire):
@@ -101,7 +101,7 @@ def _parts(raw: msgspec.Raw) -> tuple[Metadata, _Spec, _Status]:
 
 
 def decode_cluster_queue(raw: msgspec.Raw) -> ClusterQueue:
-    """An odd one has no figures, and does not hide the others."""
+    """A ClusterQueue that cannot be decoded gets a record with no figures, so that the others are still audited."""
     try:
         meta, spec, status = _parts(raw)
     except msgspec.ValidationError:
@@ -124,8 +124,8 @@ def decode_cluster_queue(raw: msgspec.Raw) -> ClusterQueue:
         quotas=quotas,
         checks=(*(spec.admission_checks or ()), *(check.name for check in by_strategy)),
         cohort=spec.cohort_name or spec.cohort or "",
-        strict=spec.queueing_strategy == "StrictFIFO",
-        selects="none" if selector is None else "some" if any(selector.values()) else "all",
+        strict_fifo=spec.queueing_strategy == "StrictFIFO",
+        namespaces_selected="none" if selector is None else "some" if any(selector.values()) else "all",
         changed_at=max(seconds(each) or 0 for each in times),
         terminating_since=seconds(meta.deletion_timestamp),
         finalizers=tuple(meta.finalizers or ()),

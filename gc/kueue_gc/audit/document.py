@@ -1,4 +1,4 @@
-"""An audit as JSON, and as log lines that have the same fields."""
+"""Writes an audit as JSON, and as log lines that have the same fields."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from kueue_gc.core.durations import format_time
 
 log = structlog.get_logger()
 
-WORST_FEW = 3  # of each kind of finding, wherever a person reads them
+WORST_FEW = 3  # The log, the table and Slack show this many findings of each kind.
 
 
 def audit_document(audit: Audit, cluster: str | None) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The last audit, as gauges. What could not be measured has no series."""
+"""Shows the last audit as gauges. What could not be measured has no series."""
 
 from collections import Counter
 

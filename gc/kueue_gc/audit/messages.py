@@ -1,4 +1,4 @@
-"""An audit as Slack messages. Text from the cluster is escaped and set as code, so it can mention nobody."""
+"""Writes an audit as Slack messages. Text from the cluster is escaped and set as code, so it can mention nobody."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,10 +14,10 @@ from kueue_gc.audit.text import causes, counted, evidence, figure, headline, mea
 from kueue_gc.core.durations import format_time
 from kueue_gc.slack.text import LONGEST_LINE, as_code
 
-LONGEST_MESSAGE = 4000  # Slack's advice; it splits or cuts a longer one
+LONGEST_MESSAGE = 4000  # Slack advises this limit, and splits or cuts a longer message.
 _LONGEST_SECTION = 3400
 _LONGEST_NAME = 260
-_MOST_QUEUES = 20  # in one audit that is sent whole
+_MOST_QUEUES = 20  # An audit of more queues than this is summed up.
 _LABELS = {Check.PENDING: "Pending Workloads", Check.WAIT: "Longest wait", Check.QUOTA: "Quota reserved"}
 _TITLES = {
     Occasion.CHANGE: ":rotating_light: *ALERT*",
@@ -27,7 +27,7 @@ _TITLES = {
 
 
 def notice_messages(audit: Audit, cluster: str | None, notices: Iterable[Notice]) -> Iterator[tuple[str, list[Notice]]]:
-    """As few messages as hold the notices, each with those that it tells of. One cause gets one section."""
+    """Packs the notices into few messages, and yields each with its notices. A shared cause gets one section."""
     queues = {queue.name: queue for queue in audit.queues if queue.exists}
     groups = list(_grouped(notices, queues))
     sections = [
@@ -58,7 +58,7 @@ def _grouped(notices: Iterable[Notice], queues: Mapping[str, QueueAudit]) -> Ite
 
 
 def _first_finding(notice: Notice) -> str | None:
-    """The likeliest cause, since the kinds are in the order of causes before their effects."""
+    """Returns the likeliest cause, which is the first, since FindingKind lists causes before their effects."""
     return next((kind for kind in FindingKind if kind in notice.problems), None)
 
 
@@ -90,7 +90,7 @@ def _title(occasion: Occasion, subject: str, problems: Sequence[str], cleared: S
 
 
 def _summary(title: str, names: Sequence[str], troubled: Sequence[QueueAudit]) -> str:
-    """Many queues in one section: their names, the worst figure of each check, and each finding once."""
+    """Sums up many queues in one section: their names, the worst figure of each check, and each finding once."""
     lines = [title, _listed(names)]
     for check in Check:
         if breached := [queue for queue in troubled if check in queue.breaches]:
@@ -116,7 +116,7 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def audit_messages(audit: Audit, cluster: str | None) -> list[str]:
-    """A whole audit, whatever its status. The queues in trouble come first, and are summed up if they are many."""
+    """Writes a whole audit, whatever its status. Queues in trouble come first, and are summed up if they are many."""
     sections = ["\n".join([f"*{headline(audit)}*", *(as_code(error) for error in audit.errors[:WORST_FEW])])]
     if loose := audit.loose_findings:
         sections.append(_section([f"*{AuditStatus.ALERT}* {_subject(None)}"], loose))
@@ -175,7 +175,7 @@ def _figures(queue: QueueAudit) -> Iterator[str]:
 
 
 def _section(head: list[str], findings: Sequence[Finding]) -> str:
-    """With fewer examples of each kind, down to none, until it fits."""
+    """Writes one section, with as many examples of each kind of finding as fit."""
     groups = by_kind(findings)
     for examples in range(WORST_FEW, -1, -1):
         lines = list(head)
@@ -186,7 +186,7 @@ def _section(head: list[str], findings: Sequence[Finding]) -> str:
             lines += (f"• {as_code(f'{each.object}: {each.detail}')}" for each in shown)
             if len(shown) < len(group):
                 lines.append(f"• {len(group) - len(shown):,} more, which `kueue-gc audit --all` lists")
-            # Whole or not at all: a command that was cut short could name another object.
+            # A command is shown whole or not at all, since one that was cut short could name another object.
             if shown and "`" not in shown[0].advice:
                 lines.append(f"Next step{' for the first' if len(group) > 1 else ''}: {as_code(shown[0].advice, None)}")
         if len(text := "\n".join(lines)) <= _LONGEST_SECTION:

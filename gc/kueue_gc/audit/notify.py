@@ -1,4 +1,4 @@
-"""`audit --notify`: sends each webhook its share of one audit, whatever the status."""
+"""Carries out `audit --notify`, which sends each webhook its share of one audit, whatever the status."""
 
 import threading
 from dataclasses import replace
@@ -10,7 +10,7 @@ from kueue_gc.slack.webhook import Slack, SlackError
 
 
 def post_audit(audit: Audit, cluster: str | None, settings: SlackSettings) -> list[str]:
-    """Gives an error for each webhook that failed. One with no queue gets a message too, which shows that it works."""
+    """Returns an error for each webhook that failed. A webhook with no queue gets a message too, to show it works."""
     errors = []
     for webhook in settings.webhooks:
         slack = Slack(webhook)

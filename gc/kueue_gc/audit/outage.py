@@ -15,7 +15,7 @@ CHECK_EVERY = "20s"
 
 
 class OutageCheck:
-    """One for each audit, against which it compares."""
+    """Compares Kueue's Lease with what one audit found. Each audit gets a new check."""
 
     def __init__(self, audit: Audit) -> None:
         self._was_down = any(finding.kind is FindingKind.KUEUE_DOWN for finding in audit.findings)
@@ -35,5 +35,5 @@ class OutageCheck:
 
 
 def read_kueue_lease(cluster: Cluster, settings: Settings) -> float:
-    """When it expires, in one attempt."""
+    """Returns when Kueue's Lease expires. A failed read is not tried again."""
     return kueue_leads_until(replace(cluster, client=cluster.client.without_retries()), settings.audit.kueue_namespace)

@@ -15,11 +15,11 @@ from kueue_gc.core.records import WORKLOAD, Workload
 
 T = TypeVar("T")
 
-_MOST_NAMESPACES = 20  # beyond that, one list of them all is quicker
+_MOST_NAMESPACES = 20  # With more namespaces than this, one cluster-wide list is quicker.
 
 
 def read_one_wait(cluster: Cluster, policy: Policy, workload: Workload, inventory: Inventory) -> QueueSnapshot:
-    """`inventory` covers its namespace. What could not be read is in the snapshot's `errors`."""
+    """The inventory must cover the Workload's namespace. The snapshot's `errors` name what could not be read."""
     unseen: list[str] = []
 
     def attempt(read: Callable[[], T], what: str) -> T | None:
@@ -58,7 +58,7 @@ def read_one_wait(cluster: Cluster, policy: Policy, workload: Workload, inventor
 
 
 def _cluster_queues(cluster: Cluster, name: str) -> tuple[dict[str, ClusterQueue], bool]:
-    """All of them and True, or with only the right to get one, that one and False."""
+    """Returns the ClusterQueues, and whether they are all there. A caller who may not list gets only the named one."""
     try:
         return read_queues.read_cluster_queues(cluster), True
     except ClusterError as error:
@@ -71,7 +71,7 @@ def _cluster_queues(cluster: Cluster, name: str) -> tuple[dict[str, ClusterQueue
 def _elsewhere(
     cluster: Cluster, policy: Policy, queues: set[str], own: str
 ) -> tuple[dict[tuple[str, str], LocalQueue], dict[str, Workload]]:
-    """Every LocalQueue, and the Workloads of the other namespaces that use these ClusterQueues."""
+    """Reads every LocalQueue, and the Workloads of the other namespaces that use these ClusterQueues."""
     local_queues = read_queues.read_local_queues(cluster)
     namespaces = {each.namespace for each in local_queues.values() if each.cluster_queue in queues} - {own}
     queries = Queries(cluster.discovery, policy)

@@ -59,7 +59,7 @@ def read_provisioning_api(cluster: Cluster) -> ProvisioningApi:
 
 
 def kueue_leads_until(cluster: Cluster, namespace: str) -> float:
-    """When Kueue's leader Lease expires. Infinite without one, since Kueue can run without an election."""
+    """Returns when Kueue's leader Lease expires, or infinity if there is none, as Kueue can run without an election."""
     try:
         return cluster.client.get(LEASES.at(namespace, KUEUE_LEASE), Lease).expires_at
     except ApiError as error:
@@ -69,7 +69,7 @@ def kueue_leads_until(cluster: Cluster, namespace: str) -> float:
 
 
 def read_kueue_config(cluster: Cluster, namespace: str) -> list[str]:
-    """The files in Kueue's ConfigMap. None of them if there is no such ConfigMap."""
+    """Returns the text of each file in Kueue's ConfigMap, or an empty list if there is no such ConfigMap."""
     try:
         data = cluster.client.get(_CONFIG_MAPS.at(namespace, KUEUE_CONFIG_MAP), _ConfigMap).data
     except ApiError as error:

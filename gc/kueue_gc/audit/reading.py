@@ -1,4 +1,4 @@
-"""Takes one look at the cluster. A part that cannot be read is left out, and the snapshot says so."""
+"""Builds a QueueSnapshot from the cluster. A part that cannot be read is left out, and the snapshot says so."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -22,7 +22,7 @@ from kueue_gc.core.records import KUEUE_GROUP, WORKLOAD, Workload
 T = TypeVar("T")
 
 _AS_WERE = "as were admitted-not-started and owner-terminating"
-_STATUS_LAG = 3.0  # Kueue writes a queue's status about a second after a Workload has gone
+_STATUS_LAG = 3.0  # Kueue writes a queue's status about a second after a Workload has gone.
 
 
 def read_snapshot(cluster: Cluster, policy: Policy, kueue_namespace: str, stuck_after: float) -> QueueSnapshot:
@@ -30,19 +30,19 @@ def read_snapshot(cluster: Cluster, policy: Policy, kueue_namespace: str, stuck_
     errors: list[str] = []
     warnings: list[str] = []
 
-    def attempt(read: Callable[[], T], notes: list[str], loss: str = "") -> T | None:
+    def attempt(read: Callable[[], T], problems: list[str], loss: str = "") -> T | None:
         try:
             return read()
         except StoppedError:
             raise
         except ClusterError as error:
-            notes.append(f"{loss}{error}")
+            problems.append(f"{loss}{error}")
             return None
 
     cluster_queues = attempt(lambda: queues.read_cluster_queues(cluster), errors)
     if cluster_queues is None:
         return QueueSnapshot(errors=tuple(errors))
-    # Workloads before LocalQueues, so that one made in between cannot seem to have no queue.
+    # Workloads are read before LocalQueues, so that a Workload made in between cannot seem to have no queue.
     workloads = attempt(lambda: _workloads(cluster, policy), errors, "waits are not known: ")
     unfinished = None if workloads is None else [each for each in workloads if each.finished_at is None]
     local_queues = attempt(lambda: queues.read_local_queues(cluster), errors, "waits are not known: ")
@@ -106,7 +106,7 @@ def _owners(cluster: Cluster, policy: Policy, unfinished: list[Workload]) -> Inv
 
 @dataclass(frozen=True)
 class _WithWorkloads:
-    """A Source in which these are the only Workloads."""
+    """Answers every query for Workloads with the given ones, and passes other queries on to the source."""
 
     source: Source
     workloads: Mapping[str, Workload]

@@ -1,4 +1,4 @@
-"""The same look at the queues, from files that someone saved with kubectl."""
+"""Builds a QueueSnapshot from files that someone saved with kubectl."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.records import KUEUE_GROUP, Kind
 
-# The queues first, so that a status cannot count a Workload that came too late to be saved.
+# The queues are saved first, so that a status cannot count a Workload that came too late to be saved.
 SAVE_COMMAND = (
     "kubectl get clusterqueues,admissionchecks,workloads,localqueues,jobs,pods,namespaces,leases -A -o json > dump.json"
 )
@@ -24,13 +24,13 @@ _LEASE = Kind("coordination.k8s.io", "Lease")
 
 @dataclass
 class SavedQueues:
-    """Collects what an inventory passes over. Hand `add` to the reading of a dump."""
+    """Collects the queues, checks and Leases of a dump. The dump's reader calls `add` for each kind that it skips."""
 
     cluster_queues: dict[str, ClusterQueue] = field(default_factory=dict)
     local_queues: dict[tuple[str, str], LocalQueue] = field(default_factory=dict)
     checks: dict[str, AdmissionCheck] = field(default_factory=dict)
-    leases: dict[str, float] = field(default_factory=dict)  # when Kueue's expires, by namespace
-    last_renewal: float = 0.0  # of any Lease
+    leases: dict[str, float] = field(default_factory=dict)  # This maps a namespace to when Kueue's Lease there expires.
+    last_renewal: float = 0.0  # This is the latest renewal of any Lease, Kueue's or not.
     damaged: list[str] = field(default_factory=list)
 
     def add(self, kind: Kind, name: str, raw: msgspec.Raw) -> None:
@@ -54,7 +54,7 @@ class SavedQueues:
             self.leases[lease.metadata.namespace] = lease.expires_at
 
     def for_one_wait(self, inventory: Inventory) -> QueueSnapshot:
-        """What the dump lacks is left out, and `errors` says so."""
+        """Builds the snapshot that `explain` needs. What the dump lacks is left out, and its `errors` say so."""
         lacking = [
             f"the dump has no {kind}; save them with: {SAVE_COMMAND}"
             for kind, found in (("ClusterQueues", self.cluster_queues), ("LocalQueues", self.local_queues))

@@ -1,4 +1,4 @@
-"""Kueue's own metrics, as an extra source: how many Workloads each queue admitted, and after what wait."""
+"""Scrapes Kueue's own metrics, which say how many Workloads each queue admitted, and after what wait."""
 
 import math
 import re
@@ -29,12 +29,12 @@ _HINTS = {
     403: "bind the token's account to the ClusterRole kueue-metrics-reader",
 }
 
-Series = tuple[str, frozenset[tuple[str, str]]]  # a name and its labels
-Scrape = Mapping[str, Mapping[Series, float]]  # by ClusterQueue
+Series = tuple[str, frozenset[tuple[str, str]]]  # A series is a name and its labels.
+Scrape = Mapping[str, Mapping[Series, float]]  # The outer key is a ClusterQueue's name.
 
 
 def scrape(settings: AuditSettings, timeout: float) -> Scrape | None:
-    """None if a follower answered, which counts no admissions. Raises WebError."""
+    """Returns None if a follower answered, since a follower counts no admissions. A failure raises WebError."""
     assert settings.metrics_url
     parts = urlsplit(settings.metrics_url)
     path = parts.path.rstrip("/")
@@ -57,13 +57,13 @@ def scrape(settings: AuditSettings, timeout: float) -> Scrape | None:
 
 
 def parse_scrape(lines: Iterable[bytes]) -> Scrape | None:
-    """None for a follower's answer. Taken for the leader's, it would look like a restart."""
+    """Returns None for a follower's answer, which would look like a restart if it were taken for the leader's."""
     wanted, from_kueue, from_leader = [], False, False
     for line in lines:
         from_kueue |= line.startswith(b"kueue_") and not line.startswith(b"kueue_gc_")
         if not from_leader and _FOLLOWER not in line:
             from_leader = line.startswith(_SCHEDULED) or bool(_ADMITS.search(line))
-        if line.startswith(_WANTED):  # the parser is slow, and a large cluster has megabytes of other lines
+        if line.startswith(_WANTED):  # The parser is slow, and a large cluster has megabytes of other lines.
             wanted.append(line.decode(errors="replace"))
     if not from_kueue:
         raise WebError("the answer holds none of Kueue's metrics")
@@ -89,7 +89,7 @@ def admissions(current: Scrape, previous: Scrape | None) -> dict[str, Admissions
     for queue, now in current.items():
         before = (previous or {}).get(queue, {})
         if any(now.get(key, 0) < value for key, value in before.items()):
-            before = {}  # Kueue restarted, so all that it has counted is new
+            before = {}  # Kueue restarted, so all that it has counted is new.
         seconds, count = ((_sum(now, name) or 0) - (_sum(before, name) or 0) for name in (_WAIT_SUM, _WAIT_COUNT))
         total = _sum(now, _ADMITTED)
         mean = seconds / count if count > 0 and _sum(now, _WAIT_SUM) is not None else None

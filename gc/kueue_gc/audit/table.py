@@ -1,4 +1,4 @@
-"""The audit for a person: each queue's figures beside its thresholds, then what was found."""
+"""Prints an audit for a person: each queue's figures beside its thresholds, and then what was found."""
 
 from collections.abc import Sequence
 
@@ -34,14 +34,14 @@ def write_audit_table(audit: Audit, cluster: str | None, every_finding: bool = F
         for finding in shown:
             where = f" in {finding.cluster_queue}" if finding.cluster_queue not in (None, finding.object) else ""
             say(console, f"  {finding.object}{where}: {finding.detail}")
-            # Left to the terminal to wrap, so that the command can be copied in one piece.
+            # The terminal wraps this line, so that the command can be copied in one piece.
             console.print(printable(f"    {finding.advice}"), style="cyan", soft_wrap=True)
         if len(shown) < len(findings):
             say(console, f"  and {len(findings) - len(shown):,} more; --all lists them", "dim")
 
 
 def _waiting(console: Console, waiting: Sequence[Waiting], now: float, every: bool) -> None:
-    """For each queue and cause, the count and the one that has waited longest. The largest counts come first."""
+    """Prints the count and the longest wait for each queue and cause. The largest counts come first."""
     groups: dict[tuple[str | None, WaitCause], list[Waiting]] = {}
     for each in waiting:
         groups.setdefault((each.cluster_queue, each.cause), []).append(each)

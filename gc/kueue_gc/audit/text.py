@@ -1,4 +1,4 @@
-"""An audit in words, for the table and for Slack alike."""
+"""Puts an audit's figures into the words that the table and Slack share."""
 
 from kueue_gc.audit.rules.audit import Audit, AuditStatus, QueueAudit
 from kueue_gc.audit.rules.queue_checks import Check
@@ -40,12 +40,12 @@ def mean_wait(queue: QueueAudit) -> str | None:
 
 
 def causes(queue: QueueAudit) -> str | None:
-    """Why its Workloads wait, such as "70 quota, 3 too-large". It holds no text from the cluster."""
+    """Says why a queue's Workloads wait, as in "70 quota, 3 too-large". The result holds no text from the cluster."""
     return ", ".join(f"{count:,} {cause}" for cause, count in (queue.waiting_by_cause or {}).items()) or None
 
 
 def evidence(queue: QueueAudit, check: Check) -> str | None:
-    """What is behind a figure."""
+    """Names the Workload or the quota that a figure comes from."""
     wait, quota = queue.figures.wait, queue.figures.fullest
     if check is Check.WAIT and wait and wait.workload:
         return f"{wait.workload} has waited longest"

@@ -1,1 +1,1 @@
-"""The audit's rules: figures, thresholds, findings and what is news. No I/O and no clock."""
+"""These rules compute figures, breaches, findings and which alerts to post. They use no I/O and no clock."""

@@ -1,4 +1,4 @@
-"""Which audits are news: a change in a queue's problems, a reminder, or a recovery."""
+"""Decides what an audit should post: a change in a queue's problems, a reminder, or a recovery."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -9,8 +9,8 @@ from kueue_gc.audit.rules.audit import Audit
 from kueue_gc.audit.rules.findings import FindingKind
 from kueue_gc.audit.rules.queue_checks import Check
 
-Subject = str | None  # a ClusterQueue's name, or None for the findings that have no queue
-Problems = frozenset[str]  # breaches, and kinds of finding
+Subject = str | None  # A subject is a ClusterQueue's name, or None for the findings that have no queue.
+Problems = frozenset[str]  # A problem is a breach or a kind of finding.
 
 _NOTHING: tuple[Problems, float] = frozenset(), 0.0
 _BLOCK_A_QUEUE = frozenset(
@@ -40,10 +40,10 @@ class Notice:
 
 @dataclass(frozen=True)
 class Patience:
-    """The seconds that pass before something is news."""
+    """Holds the seconds that must pass before each kind of notice is posted."""
 
-    hold_for: float = 0  # a new problem must last this long
-    clear_after: float = 0  # one that was posted must stay away this long
+    hold_for: float = 0  # A new problem must last this long.
+    clear_after: float = 0  # A problem that was posted must stay away this long.
     repeat_after: float = math.inf
 
 
@@ -56,7 +56,7 @@ class Alerts:
     _posted: dict[Subject, tuple[Problems, float]] = field(default_factory=dict)
 
     def observe(self, audit: Audit) -> None:
-        """To be called for every audit, since a gap in a problem starts its `for` again."""
+        """This must be called for every audit, since a gap in a problem starts its `for` again."""
         unseen = _unseen(audit)
         seen = {(subject, problem) for subject, problems in _problems(audit).items() for problem in problems}
         posted = {(subject, problem) for subject, (problems, _) in self._posted.items() for problem in problems}
@@ -65,9 +65,12 @@ class Alerts:
         self._away_since = {key: self._away_since.get(key, audit.at) for key in posted - seen - unknown}
 
     def due(
-        self, audit: Audit, patience: Patience, hears_of_kueue: Callable[[Subject], bool] = lambda subject: True
+        self, audit: Audit, patience: Patience, shares_kueue_webhook: Callable[[Subject], bool] = lambda subject: True
     ) -> Iterator[Notice]:
-        """For the audit that was observed last. `hears_of_kueue`: its messages go where those about Kueue do."""
+        """Yields the notices for the audit that was observed last.
+
+        `shares_kueue_webhook` says whether a subject's messages go to the same webhook as those about Kueue itself.
+        """
         problems, unseen = _problems(audit), _unseen(audit)
         kueue_known_down = FindingKind.KUEUE_DOWN in problems[None] & self._posted.get(None, _NOTHING)[0]
         subjects = {None} if audit.blind else problems.keys() | self._posted.keys()
@@ -75,8 +78,8 @@ class Alerts:
             posted, posted_at = self._posted.get(subject, _NOTHING)
             seen = problems.get(subject, frozenset())
             new = {each for each in seen - posted if self._has_lasted(subject, each, audit.at, patience)}
-            # The effects of a cause that has been posted are no news. Those that outlast it are posted then.
-            if kueue_known_down and hears_of_kueue(subject):
+            # The effects of a cause that has been posted are not posted, unless they outlast it.
+            if kueue_known_down and shares_kueue_webhook(subject):
                 new.clear()
             elif posted & seen & _BLOCK_A_QUEUE:
                 new -= _EFFECTS_OF_A_BLOCK
@@ -92,7 +95,7 @@ class Alerts:
                 yield Notice(subject, Occasion.CHANGE, current, posted - current)
             elif current & seen and audit.at - posted_at >= patience.repeat_after:
                 yield Notice(subject, Occasion.REMINDER, current)
-            elif posted and not current and not seen:  # with a new problem still too young, it has not recovered
+            elif posted and not current and not seen:  # A queue with a problem too new to post has not recovered.
                 yield Notice(subject, Occasion.RECOVERY, cleared=posted)
 
     def _has_lasted(self, subject: Subject, problem: str, now: float, patience: Patience) -> bool:

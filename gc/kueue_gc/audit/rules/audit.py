@@ -1,4 +1,4 @@
-"""The audit: a verdict on each ClusterQueue. The table, the JSON, the gauges and Slack all read this value."""
+"""An audit is a verdict on each ClusterQueue. The table, the JSON, the gauges and Slack all read this value."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -40,8 +40,9 @@ class QueueAudit:
     breaches: tuple[Check, ...] = ()
     findings: tuple[Finding, ...] = ()
     stopped: bool = False
-    exists: bool = True  # as far as is known
-    waiting_by_cause: Mapping[WaitCause, int] | None = None  # the commonest first; None if waits are not known
+    exists: bool = True  # This is False only if the queue is known to be missing.
+    # The commonest cause comes first. This is None if waits are not known.
+    waiting_by_cause: Mapping[WaitCause, int] | None = None
 
     @property
     def status(self) -> AuditStatus:
@@ -54,12 +55,12 @@ class QueueAudit:
 class Audit:
     at: float
     queues: tuple[QueueAudit, ...]
-    findings: tuple[Finding, ...]  # by kind, the worst first
-    unchecked: frozenset[FindingKind]  # there may be findings of these kinds that were not seen
-    blind: bool  # not even the ClusterQueues could be read
-    errors: tuple[str, ...]  # why figures are missing
+    findings: tuple[Finding, ...]  # They are ordered by kind, with the worst of each kind first.
+    unchecked: frozenset[FindingKind]  # There may be findings of these kinds that were not seen.
+    blind: bool  # Not even the ClusterQueues could be read.
+    errors: tuple[str, ...]  # These say why figures are missing.
     warnings: tuple[str, ...]
-    waiting: tuple[Waiting, ...] | None = None  # the longest first; None if waits are not known
+    waiting: tuple[Waiting, ...] | None = None  # The longest comes first. This is None if waits are not known.
 
     @property
     def status(self) -> AuditStatus:
@@ -69,7 +70,7 @@ class Audit:
 
     @property
     def loose_findings(self) -> tuple[Finding, ...]:
-        """Those that belong to none of its queues."""
+        """Returns the findings that belong to none of the audited queues."""
         names = {queue.name for queue in self.queues}
         return tuple(finding for finding in self.findings if finding.cluster_queue not in names)
 
@@ -84,7 +85,7 @@ def make_audit(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Audi
     for finding in findings:
         of_queue.setdefault(finding.cluster_queue, []).append(finding)
 
-    # One that can never be admitted would hide every real wait. Until it is a finding, nothing else tells of it.
+    # A Workload that can never be admitted would hide every real wait, so it is left out once it is a finding.
     hopeless = {each.object for each in findings if each.kind is FindingKind.NEVER_ADMISSIBLE}
     waits = longest_waits((each for each in waiting if each.workload.key not in hopeless), snapshot, now)
     causes = _causes_by_queue(waiting)
@@ -112,7 +113,7 @@ def make_audit(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Audi
 
 
 def _causes_by_queue(waiting: Iterable[Waiting]) -> Mapping[str | None, Mapping[WaitCause, int]]:
-    """The commonest first."""
+    """Counts the causes in each queue, with the commonest first."""
     counts: defaultdict[str | None, Counter[WaitCause]] = defaultdict(Counter)
     for each in waiting:
         counts[each.cluster_queue][each.cause] += 1

@@ -1,4 +1,4 @@
-"""What each queue has free, and who holds the rest. It is indexed once, so that a question costs little."""
+"""Works out what each queue has free, and who holds the rest. It indexes once, so that a question costs little."""
 
 import heapq
 from collections import defaultdict
@@ -11,7 +11,7 @@ from kueue_gc.audit.rules.queues import ClusterQueue, QueueSnapshot, Quota, sche
 from kueue_gc.core.quantities import format_quantity
 
 _NAMED_HOLDERS = 3
-_Key = tuple[str, str, str]  # a ClusterQueue or a cohort, a flavor and a resource
+_Key = tuple[str, str, str]  # A key is a ClusterQueue or a cohort, a flavor and a resource.
 
 
 class Capacity:
@@ -37,7 +37,7 @@ class Capacity:
         self.shortage = cache(self._shortage)
 
     def free(self, queue: ClusterQueue, quota: Quota) -> Decimal:
-        """Infinite where it is not known."""
+        """Returns how much more the queue could reserve now, or infinity if that is not known."""
         if quota.reserved is None:
             return Decimal("inf")
         free = quota.ceiling - quota.reserved
@@ -47,7 +47,7 @@ class Capacity:
         return max(free, Decimal(0))
 
     def _shortage(self, name: str, flavor: str, resource: str) -> tuple[str, tuple[Holder, ...]]:
-        """One quota in words, and its largest holders."""
+        """Describes a quota that is short, and returns its largest holders too."""
         queue, key = self._queues.get(name), (name, flavor, resource)
         quota = queue and queue.quota(flavor, resource)
         own, parts = self._largest_in_queue(key), []

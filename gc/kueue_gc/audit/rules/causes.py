@@ -1,4 +1,4 @@
-"""Why a Workload waits: the causes, and the diagnosis of one Workload."""
+"""Defines the causes for which a Workload can wait, and the diagnosis of one waiting Workload."""
 
 from decimal import Decimal
 from enum import StrEnum
@@ -28,7 +28,7 @@ class WaitCause(StrEnum):
 
     @property
     def permanent(self) -> bool:
-        """It can never be admitted as things are configured."""
+        """Says whether a Workload with this cause can never be admitted as things are configured."""
         return self in _PERMANENT
 
 
@@ -54,20 +54,20 @@ class Holder(Struct, frozen=True, gc=False):
 
 
 class Obstacle(Struct, frozen=True, gc=False):
-    """A cause with its particulars. Workloads that are alike share one."""
+    """An obstacle is a cause with its particulars. Workloads that are alike share one."""
 
     cause: WaitCause
-    evidence: str  # the cause in words, with its numbers
-    holders: tuple[Holder, ...] = ()  # for `quota`: the largest, borrowers included
-    head: str | None = None  # for `behind-head`, if it could be seen
+    evidence: str  # This says the cause in words, with its numbers.
+    holders: tuple[Holder, ...] = ()  # For `quota`, these hold the most of it, borrowers included.
+    head: str | None = None  # For `behind-head`, this is the head of the queue, if it could be seen.
 
 
 class Waiting(Struct, frozen=True, gc=False):
     workload: Workload
     cluster_queue: str | None
     obstacle: Obstacle
-    since: float | None  # None if it does not say when it was created
-    queued: bool  # False while it is not yet requeued or lacks a pod, which is no wait for admission
+    since: float | None  # This is None if the Workload does not say when it was created.
+    queued: bool  # This is False before a requeue and while a pod is missing, which is no wait for admission.
 
     @property
     def cause(self) -> WaitCause:

@@ -1,4 +1,4 @@
-"""A finding: something that is wrong, the evidence for it, and what to do next."""
+"""A finding names something that is wrong, with the evidence for it and what to do next."""
 
 import shlex
 from collections.abc import Iterable, Mapping
@@ -11,7 +11,7 @@ from kueue_gc.core.records import KUEUE_GROUP, Workload
 
 
 class FindingKind(StrEnum):
-    """In the order in which they are shown: causes before their effects."""
+    """The kinds are listed in the order in which they are shown, with causes before their effects."""
 
     KUEUE_DOWN = "kueue-down"
     PROVISIONING_API_MISSING = "provisioning-api-missing"
@@ -36,12 +36,12 @@ class Finding(Struct, frozen=True):
     cluster_queue: str | None
     detail: str
     advice: str
-    weight: float = 0  # among those of its kind, the heaviest is the worst
-    cause: WaitCause | None = None  # of the wait, for `never-admissible`
+    weight: float = 0  # Among findings of one kind, the heaviest is the worst.
+    cause: WaitCause | None = None  # For `never-admissible`, this is the cause of the wait.
 
 
 def by_kind(findings: Iterable[Finding]) -> Mapping[FindingKind, list[Finding]]:
-    """The worst of each kind first."""
+    """Groups the findings by kind, with the worst of each kind first."""
     groups: dict[FindingKind, list[Finding]] = {kind: [] for kind in FindingKind}
     for finding in sorted(findings, key=lambda each: (-each.weight, each.object, each.cluster_queue or "")):
         groups[finding.kind].append(finding)
@@ -49,12 +49,12 @@ def by_kind(findings: Iterable[Finding]) -> Mapping[FindingKind, list[Finding]]:
 
 
 def kubectl(*words: str) -> str:
-    """A command to paste. Names come from the cluster, so each word is quoted for a shell."""
+    """Writes a command to paste. Names come from the cluster, so each word is quoted for a shell."""
     return shlex.join(("kubectl", *words))
 
 
 def kueue_object(kind: str, name: str) -> str:
-    """As kubectl takes it. With the kind in front, no name can pass for a flag."""
+    """Names an object for kubectl. With the kind in front, no name can pass for a flag."""
     return f"{kind}.{KUEUE_GROUP}/{name}"
 
 

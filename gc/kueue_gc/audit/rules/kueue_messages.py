@@ -13,7 +13,7 @@ from kueue_gc.audit.rules.causes import WaitCause
 from kueue_gc.core.quantities import parse_quantity
 from kueue_gc.core.scheduling import CUT
 
-# The first that is found decides.
+# The first pattern that is found in a message decides.
 _WHOLE_WORKLOAD = (
     (WaitCause.INVALID, r"^resources validation failed|^resources didn't satisfy LimitRange"),
     (WaitCause.NAMESPACE_NOT_SELECTED, r"^[Ww]orkload namespace doesn't match ClusterQueue selector"),
@@ -52,7 +52,7 @@ _CLAUSES = (
     (WaitCause.TOPOLOGY, r"""topology "[^"]*" (?:doesn't allow|allows) to fit.*|no topology domains at level.*"""),
 )
 
-# With the feature gate UnadmittedWorkloadsObservability. They speak for a message that no pattern knows.
+# The feature gate UnadmittedWorkloadsObservability adds these reasons. They decide where no pattern knows the message.
 REASONS = {
     "WaitingForQuota": WaitCause.QUOTA,
     "ExceedsMaxQuota": WaitCause.TOO_LARGE,
@@ -70,17 +70,17 @@ class Clause(Struct, frozen=True):
     flavor: str = ""
     resource: str = ""
     asked: Decimal = Decimal(0)
-    earlier: Decimal = Decimal(0)  # what its other pod sets were to take of that flavor
+    earlier: Decimal = Decimal(0)  # The Workload's other pod sets were to take this much of that flavor.
     most: Decimal = Decimal(0)
 
 
 class PodSetRefusal(Struct, frozen=True):
     clauses: tuple[Clause, ...]
-    understood: bool  # nothing was cut off, and nothing is left over that no pattern knows
+    understood: bool  # Nothing was cut off, and the patterns account for all of the text.
 
 
 class Refusal(Struct, frozen=True):
-    cause: WaitCause | None = None  # if the message is about the whole Workload
+    cause: WaitCause | None = None  # This is set if the message is about the whole Workload.
     pod_sets: tuple[PodSetRefusal, ...] = ()
 
     @property

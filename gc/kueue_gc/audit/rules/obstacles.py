@@ -1,4 +1,4 @@
-"""What keeps one Workload out of a working queue, by Kueue's message or else by the queue's figures.
+"""Finds what keeps one Workload out of a working queue, by Kueue's message or else by the queue's figures.
 
 A permanent cause is given only when it is certain: it holds for every flavor, at the smallest size that the Workload
 accepts, and the queue has not changed in a way that contradicts the message.
@@ -20,16 +20,16 @@ _MOST_CLAUSES = 4
 
 @dataclass(frozen=True)
 class Attempt:
-    """One kind of Workload asking one queue for quota."""
+    """Judges one request for quota in one queue. Workloads that are alike share the answer."""
 
     queue_name: str
-    queue: ClusterQueue | None  # None if it could not be read
+    queue: ClusterQueue | None  # This is None if the queue could not be read.
     scheduling: Scheduling
     requests: Mapping[str, Decimal]
     capacity: Capacity
 
     def by_message(self, reason: str) -> Obstacle | None:
-        """None if Kueue has said nothing that is known and still true."""
+        """Returns the obstacle in Kueue's message, or None if the message is not understood or no longer true."""
         message = self.scheduling.message
         refusal = read_refusal(message)
         if refusal.cause:
@@ -52,10 +52,12 @@ class Attempt:
         return self._too_large() or self._short()
 
     def _outdated(self, cause: WaitCause) -> bool:
-        """The caller has found the queue working, if it could be read."""
+        """Says whether the queue contradicts the message. A queue that could be read is known to work by now."""
         if not self.queue:
             return False
-        return cause in QUEUE_CAUSES or (cause is WaitCause.NAMESPACE_NOT_SELECTED and self.queue.selects == "all")
+        return cause in QUEUE_CAUSES or (
+            cause is WaitCause.NAMESPACE_NOT_SELECTED and self.queue.namespaces_selected == "all"
+        )
 
     def _never_fits(self, pod_set: PodSetRefusal) -> Obstacle | None:
         for each in pod_set.clauses:

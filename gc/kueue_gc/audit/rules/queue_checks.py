@@ -1,4 +1,4 @@
-"""Each ClusterQueue's figures, and which of its thresholds they breach."""
+"""Measures each ClusterQueue's figures, and finds the thresholds that they breach."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Check(StrEnum):
 class Thresholds:
     pending: int
     wait: float
-    quota_percent: float | None  # None: full quota is no breach
+    quota_percent: float | None  # None means that full quota is no breach.
     quota_needs_pending: bool = False
 
     def of(self, check: Check) -> float | None:
@@ -48,14 +48,14 @@ class Wait:
 
 @dataclass(frozen=True)
 class Figures:
-    """None is a figure that could not be measured."""
+    """A figure is None if it could not be measured."""
 
     pending: int | None = None
     admitted: int | None = None
     wait: Wait | None = None
     quota_percent: float | None = None
     fullest: Quota | None = None
-    has_quota: bool = True  # without any, the lack of a percentage is no gap
+    has_quota: bool = True  # A queue without quota has no percentage, and is still fully measured.
     admissions: Admissions = Admissions()  # noqa: RUF009
 
     @property
@@ -74,7 +74,7 @@ class Figures:
 
 
 def longest_waits(waiting: Iterable[Waiting], snapshot: QueueSnapshot, now: float) -> Mapping[str | None, Wait]:
-    """By ClusterQueue, leaving out those in which nothing waits."""
+    """Returns the longest wait of each ClusterQueue in which something waits."""
     oldest: dict[str | None, tuple[float, str]] = {}
     for each in waiting:
         local = snapshot.local_queue(each.workload)
@@ -117,8 +117,8 @@ def breaches(figures: Figures, limits: Thresholds, waiting: Mapping[WaitCause, i
 
 
 def _waits_for_quota(pending: int, waiting: Mapping[WaitCause, int]) -> bool:
-    """A pending Workload does, unless it is known to wait for something else."""
+    """A pending Workload is taken to wait for quota, unless it is known to wait for something else."""
     if any(waiting.get(cause) for cause in (WaitCause.QUOTA, WaitCause.PREEMPTING, WaitCause.UNKNOWN)):
         return True
-    # One that waits for an admission check has its quota, so Kueue does not count it as pending.
+    # A Workload that waits for an admission check has its quota, so Kueue does not count it as pending.
     return pending > sum(count for cause, count in waiting.items() if cause is not WaitCause.ADMISSION_CHECK)

@@ -1,4 +1,4 @@
-"""Findings about Kueue itself, its ClusterQueues and its AdmissionChecks."""
+"""Makes the findings about Kueue itself, its ClusterQueues and its AdmissionChecks."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from kueue_gc.core.durations import format_age
 from kueue_gc.core.records import KUEUE_FINALIZER
 
 KUEUE_LEASE = "c1f6bfd2.kueue.x-k8s.io"
-LEASE_GRACE = 60.0  # a restart, or a change of leader, is not an outage
+LEASE_GRACE = 60.0  # A restart, or a change of leader, is not an outage.
 _PROVISIONING_API = "provisioningrequests.autoscaling.x-k8s.io"
 
 
@@ -25,7 +25,7 @@ def queue_findings(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> 
     namespace, queues = policy.kueue_namespace, (snapshot.cluster_queues or {}).values()
     if snapshot.kueue_leads_until is not None and (down := kueue_down(snapshot.kueue_leads_until, namespace, now)):
         yield down
-    else:  # while Kueue is down, every status is out of date
+    else:  # While Kueue is down, every status is out of date.
         yield from quota_mismatches(snapshot, policy, now)
     for check in snapshot.checks or ():
         users: list[str | None] = [queue.name for queue in queues if check.name in queue.checks]
@@ -96,7 +96,7 @@ def kueue_down(leads_until: float, namespace: str, now: float) -> Finding | None
 
 
 def provisioning_api_missing(check: AdmissionCheck, api: ProvisioningApi | None) -> str | None:
-    """The evidence that this check cannot work for lack of the ProvisioningRequest API."""
+    """Returns the evidence that a check cannot work for lack of the ProvisioningRequest API, or else None."""
     if check.controller != PROVISIONING_CONTROLLER or api is None:
         return None
     needs = f"AdmissionCheck {check.name} needs {_PROVISIONING_API}"
@@ -105,7 +105,7 @@ def provisioning_api_missing(check: AdmissionCheck, api: ProvisioningApi | None)
     served = ", ".join(sorted(api.served))
     if api.needed and not check.active and api.needed not in api.served:
         return f"{needs} at {api.needed}, but the cluster serves only {served}"
-    # An old Kueue does not tell which it wants. A check that it has never touched shows that it found neither.
+    # An old Kueue does not say which version it wants. A check that it never touched shows that it found none.
     if not api.needed and check.active is None and not {"v1", "v1beta1"} <= api.served:
         return f"{needs} at v1 (v1beta1 up to Kueue 0.12), and is not Active; the cluster serves only {served}"
     return None

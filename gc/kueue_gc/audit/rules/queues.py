@@ -1,4 +1,4 @@
-"""What the audit looks at: the queues, the Workloads in them, and what could not be read."""
+"""Defines what the audit looks at: the queues, the Workloads in them, and what could not be read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,31 +18,31 @@ _NO_SCHEDULING = Scheduling()
 
 
 class Quota(Struct, frozen=True):
-    """One resource of one flavor."""
+    """A quota is for one resource of one flavor."""
 
     flavor: str
     resource: str
     nominal: Decimal
-    borrowable: Decimal  # its borrowing limit, if it has one and a cohort to borrow from
-    reserved: Decimal | None  # None until Kueue reports it
-    ceiling: Decimal  # the most that it could ever reserve; infinite in a cohort, without a borrowing limit
-    never_lent: Decimal  # the part of its nominal quota that is beyond its lending limit
+    borrowable: Decimal  # This is the borrowing limit, or 0 without a limit or a cohort to borrow from.
+    reserved: Decimal | None  # This is None until Kueue reports it.
+    ceiling: Decimal  # The queue can never reserve more. It is infinite in a cohort, without a borrowing limit.
+    never_lent: Decimal  # This part of the nominal quota is beyond the lending limit.
 
 
 class ClusterQueue(Struct, frozen=True):
     name: str
     uid: str = ""
     stopped: bool = False
-    active: bool | None = None  # None until Kueue reports it
+    active: bool | None = None  # This is None until Kueue reports it.
     why_inactive: str = ""
     pending: int | None = None
     admitted: int | None = None
-    quotas: tuple[Quota, ...] | None = None  # None if they cannot be read
+    quotas: tuple[Quota, ...] | None = None  # This is None if the quotas cannot be read.
     checks: tuple[str, ...] = ()
     cohort: str = ""
-    strict: bool = False  # StrictFIFO
-    selects: Literal["all", "some", "none"] = "some"  # namespaces
-    changed_at: float = 0.0  # the latest of its creation and its conditions' transitions
+    strict_fifo: bool = False
+    namespaces_selected: Literal["all", "some", "none"] = "some"
+    changed_at: float = 0.0  # This is the latest of its creation and its conditions' transitions.
     terminating_since: float | None = None
     finalizers: tuple[str, ...] = ()
 
@@ -51,7 +51,7 @@ class ClusterQueue(Struct, frozen=True):
 
     @property
     def flavor_groups(self) -> list[set[str]]:
-        """For each resource, the flavors that it can be taken from."""
+        """Returns, for each resource, the flavors that it can be taken from."""
         groups: dict[str, set[str]] = {}
         for quota in self.quotas or ():
             groups.setdefault(quota.resource, set()).add(quota.flavor)
@@ -70,49 +70,49 @@ class AdmissionCheck(Struct, frozen=True):
     name: str
     uid: str = ""
     controller: str = ""
-    active: bool | None = None  # None until its controller reports it
+    active: bool | None = None  # This is None until its controller reports it.
     why_inactive: str = ""
 
 
 class ProvisioningApi(Struct, frozen=True):
     served: frozenset[str]
-    needed: str | None  # None for a Kueue so old that it may want either version
+    needed: str | None  # This is None for a Kueue so old that it may want either version.
 
 
 class Admissions(Struct, frozen=True):
-    """One ClusterQueue's figures from Kueue's own metrics."""
+    """Holds one ClusterQueue's figures from Kueue's own metrics."""
 
     total: int | None = None
     mean_wait: float | None = None
-    recent: bool = False  # the mean is since the previous audit, and not since Kueue started
+    recent: bool = False  # The mean is since the previous audit, and not since Kueue started.
 
 
 @dataclass(frozen=True)
 class QueueSnapshot:
-    """One look at a cluster. A part that is None could not be read, and `errors` or `warnings` says why."""
+    """A snapshot is one look at a cluster. A part is None if it could not be read; `errors` or `warnings` say why."""
 
     cluster_queues: Mapping[str, ClusterQueue] | None = None
-    local_queues: Mapping[tuple[str, str], LocalQueue] | None = None  # by namespace and name
+    local_queues: Mapping[tuple[str, str], LocalQueue] | None = None  # The key is a namespace and a name.
     unfinished: Sequence[Workload] | None = None
-    owners: Inventory | None = None  # of the unfinished Workloads
+    owners: Inventory | None = None  # Only the owners of unfinished Workloads are read.
     checks: Sequence[AdmissionCheck] | None = None
-    provisioning: ProvisioningApi | None = None  # only looked for if a check needs it
-    kueue_leads_until: float | None = None  # infinite if Kueue has no Lease
+    provisioning: ProvisioningApi | None = None  # The API is looked for only if a check needs it.
+    kueue_leads_until: float | None = None  # This is infinite if Kueue has no Lease.
     admissions: Mapping[str, Admissions] = field(default_factory=dict)
     scrape_failure: str | None = None
     finished: Sequence[Workload] = ()
-    unsettled: frozenset[str] = frozenset()  # the ClusterQueues whose status cannot be compared with their Workloads
-    every_queue: bool = True  # False for a tenant who may read only some
+    unsettled: frozenset[str] = frozenset()  # These ClusterQueues' counts cannot be compared with their Workloads.
+    every_queue: bool = True  # This is False for a tenant who may read only some ClusterQueues.
     every_workload: bool = True
     from_dump: bool = False
-    errors: tuple[str, ...] = ()  # these cost a figure
+    errors: tuple[str, ...] = ()  # Each error has cost a figure, which a warning has not.
     warnings: tuple[str, ...] = ()
 
     def local_queue(self, workload: Workload) -> LocalQueue | None:
         return (self.local_queues or {}).get((workload.namespace, workload.local_queue or ""))
 
     def queue_name(self, workload: Workload) -> str | None:
-        """Where it holds quota, or else where its LocalQueue leads."""
+        """Names the ClusterQueue in which a Workload holds quota, or else the one to which its LocalQueue leads."""
         local = self.local_queue(workload)
         return workload.cluster_queue or (local.cluster_queue if local else None)
 

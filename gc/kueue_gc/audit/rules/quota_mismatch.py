@@ -1,4 +1,4 @@
-"""Whether a ClusterQueue's status counts more than its Workloads hold.
+"""Finds the ClusterQueues whose status counts more than their Workloads hold.
 
 A status does not say since when it has been as it is. So whatever could have released quota within `stuckAfter`
 is taken to explain it. Only an excess counts: a status may rightly be lower, as pods that end give their share back.
@@ -14,7 +14,7 @@ from kueue_gc.audit.rules.queues import ClusterQueue, QueueSnapshot, condition, 
 from kueue_gc.core.quantities import format_quantity
 from kueue_gc.core.records import Workload
 
-_JUST_NOW = 60.0  # a Workload that is this new may have been admitted between the reads of it and of its queue
+_JUST_NOW = 60.0  # A Workload this new may have been admitted between the reads of it and of its queue.
 
 
 def quota_mismatches(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Iterator[Finding]:
@@ -46,7 +46,7 @@ def can_count_quota(snapshot: QueueSnapshot) -> bool:
 
 
 def excesses(snapshot: QueueSnapshot) -> Iterator[tuple[ClusterQueue, int, list[str]]]:
-    """Each queue that counts too much at this moment, with its surplus of admissions and of each quota."""
+    """Yields each queue that counts too much at this moment, with its surplus of admissions and of each quota."""
     if not can_count_quota(snapshot):
         return
     holders: defaultdict[str | None, list[Workload]] = defaultdict(list)
@@ -64,7 +64,7 @@ def _surplus(queue: ClusterQueue, holders: list[Workload]) -> Iterator[str]:
     held: defaultdict[tuple[str, str], Decimal] = defaultdict(Decimal)
     for workload in holders:
         if not (granted := scheduling(workload).granted) and workload.requests:
-            return  # it does not say what it was given
+            return  # This Workload does not say what it was given, so nothing can be compared.
         for flavor, resource, amount in granted:
             held[flavor, resource] += amount
     for quota in queue.quotas or ():

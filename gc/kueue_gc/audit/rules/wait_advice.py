@@ -1,4 +1,4 @@
-"""The next step for each cause of a wait."""
+"""Gives the next step for each cause of a wait."""
 
 from typing import assert_never
 

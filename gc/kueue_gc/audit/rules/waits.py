@@ -20,7 +20,7 @@ from kueue_gc.audit.rules.queues import QueueSnapshot, condition, scheduling
 from kueue_gc.core.evidence import POD_GROUP, resolve_owners
 from kueue_gc.core.records import WORKLOAD, State, Workload
 
-# The reasons of Requeued=False with which Kueue keeps an active Workload out of its queue for a while.
+# With these reasons of Requeued=False, Kueue keeps an active Workload out of its queue for a while.
 _KEPT_OUT = {
     "PodsReadyTimeout": Obstacle(
         WaitCause.BACKOFF, "its pods were not ready in time, so Kueue evicted it and will queue it again after a delay"
@@ -31,8 +31,8 @@ _KEPT_OUT = {
     "ClusterQueueStopped": Obstacle(WaitCause.QUEUE_STOPPED, "it was evicted when its ClusterQueue was stopped"),
     "LocalQueueStopped": Obstacle(WaitCause.QUEUE_STOPPED, "it was evicted when its LocalQueue was stopped"),
 }
-_BAD_REQUEST = "Inadmissible"  # the reason of Requeued=False for devices that Kueue cannot count
-# Kueue sets these aside, so they hold up nobody in a StrictFIFO queue.
+_BAD_REQUEST = "Inadmissible"  # Requeued=False has this reason if Kueue cannot count the devices.
+# Kueue sets Workloads with these causes aside, so they hold up nobody in a StrictFIFO queue.
 _SET_ASIDE = (WaitCause.NAMESPACE_NOT_SELECTED, WaitCause.QUEUE_MISSING, WaitCause.QUEUE_STOPPED)
 
 
@@ -41,7 +41,7 @@ def diagnose_waits(snapshot: QueueSnapshot) -> list[Waiting]:
 
 
 def may_be_waiting(workload: Workload) -> bool:
-    """As far as the Workload alone shows."""
+    """Says whether the Workload waits for admission, as far as its own status shows."""
     unreserved, kept_out = condition(workload, "QuotaReserved", "False"), condition(workload, "Requeued", "False")
     return not (
         not (workload.progress and workload.active)
@@ -49,14 +49,14 @@ def may_be_waiting(workload: Workload) -> bool:
         or condition(workload, "Admitted")
         or (kept_out and kept_out.reason not in (*_KEPT_OUT, _BAD_REQUEST))
         or (unreserved and unreserved.reason == "OnHold")
-        or any(ref.kind == WORKLOAD for ref in workload.owners)  # a variant, whose parent is the one that waits
+        or any(ref.kind == WORKLOAD for ref in workload.owners)  # It is a variant, and its parent is what waits.
     )
 
 
 def waiting_since(workload: Workload) -> float | None:
-    """From its latest eviction. `Requeued` alone would not do: it keeps the time of the first."""
+    """A wait counts from the latest eviction. `Requeued` alone would not do, as it keeps the time of the first."""
     requeued, evicted = condition(workload, "Requeued"), condition(workload, "Evicted")
-    if requeued and not evicted:  # it has quota again, which cleared Evicted
+    if requeued and not evicted:  # It has quota again, which cleared Evicted.
         evicted = condition(workload, "Admitted", "False")
     times = [each.since for each in (requeued, evicted) if each and each.since]
     return max(times, default=workload.created_at) or None
@@ -79,9 +79,8 @@ class _Diagnosis:
             name = self._snapshot.queue_name(workload)
             if not condition(workload, "WaitingForReplacementPods"):
                 by_queue[name].append(workload)
-            elif obstacle := self._owner_terminating(
-                workload
-            ):  # Kueue asks for a replacement as soon as a pod is deleted
+            elif obstacle := self._owner_terminating(workload):
+                # Kueue asks for a replacement as soon as a pod is deleted.
                 yield Waiting(workload, name, obstacle, waiting_since(workload), queued=False)
         for name, workloads in by_queue.items():
             obstacles = self._in_queue(name or "", workloads)
@@ -90,9 +89,9 @@ class _Diagnosis:
                 yield Waiting(workload, name, obstacle, waiting_since(workload), _is_queued(workload))
 
     def _in_queue(self, name: str, workloads: list[Workload]) -> Mapping[str, Obstacle]:
-        """By UID."""
+        """Returns the obstacle of each Workload that waits for this ClusterQueue, by its UID."""
         found: dict[str, Obstacle] = {}
-        told: dict[str, Obstacle] = {}  # by Kueue's message
+        from_message: dict[str, Obstacle] = {}
         twins: dict[tuple[str, str | None, int], Obstacle] = {}
         in_line = []
         for workload in workloads:
@@ -101,12 +100,12 @@ class _Diagnosis:
                 continue
             in_line.append(workload)
             if obstacle := self._answer(workload, name, by_message=True):
-                told[workload.uid] = obstacle
+                from_message[workload.uid] = obstacle
                 if obstacle.cause.permanent or obstacle.cause in (WaitCause.QUOTA, WaitCause.TOPOLOGY):
                     twins[_twin_key(workload)] = obstacle
-        head, behind = self._head(name, in_line, told)
+        head, behind = self._head(name, in_line, from_message)
         for workload in in_line:
-            obstacle = told.get(workload.uid)
+            obstacle = from_message.get(workload.uid)
             if behind and workload is not head and not (obstacle and obstacle.cause.permanent):
                 obstacle = behind
             elif not obstacle and not _was_tried(workload):
@@ -124,7 +123,7 @@ class _Diagnosis:
         return None
 
     def _outside_the_line(self, workload: Workload, name: str) -> Obstacle | None:
-        """The causes that apply before Kueue's scheduler looks at it."""
+        """Finds a cause that applies before Kueue's scheduler looks at the Workload."""
         if workload.holds_quota and _is_queued(workload):
             return _with_quota(workload)
         if obstacle := self._queue_at_fault(workload, name):
@@ -132,7 +131,7 @@ class _Diagnosis:
         if kept_out := condition(workload, "Requeued", "False"):
             invalid = Obstacle(WaitCause.INVALID, f"Kueue says: {scheduling(workload).message}")
             return _KEPT_OUT.get(kept_out.reason, invalid)
-        if (queue := self._queues.get(name)) and queue.selects == "none":
+        if (queue := self._queues.get(name)) and queue.namespaces_selected == "none":
             words = f"ClusterQueue {name} has no namespaceSelector, so it admits from no namespace"
             return Obstacle(WaitCause.NAMESPACE_NOT_SELECTED, words)
         return None
@@ -168,13 +167,15 @@ class _Diagnosis:
         return self._answers[key]
 
     def _head(
-        self, name: str, in_line: list[Workload], told: Mapping[str, Obstacle]
+        self, name: str, in_line: list[Workload], from_message: Mapping[str, Obstacle]
     ) -> tuple[Workload | None, Obstacle | None]:
-        """The head of a StrictFIFO queue, and the cause for those behind it."""
+        """Returns the head of a StrictFIFO queue, and the obstacle of the Workloads behind it."""
         queue = self._queues.get(name)
-        if not (queue and queue.strict):
+        if not (queue and queue.strict_fifo):
             return None, None
-        in_line = [each for each in in_line if each.uid not in told or told[each.uid].cause not in _SET_ASIDE]
+        in_line = [
+            each for each in in_line if each.uid not in from_message or from_message[each.uid].cause not in _SET_ASIDE
+        ]
         # Kueue tries the head at once, and no other. That settles ties, since times are whole seconds.
         tried = [each for each in in_line if _was_tried(each)]
         if not (tried or self._snapshot.every_workload):
@@ -183,7 +184,7 @@ class _Diagnosis:
         if not (head := min(tried or in_line, key=_place_in_line, default=None)):
             return None, None
         words = f"ClusterQueue {name} is StrictFIFO, and {head.key} is at its head"
-        words += f" ({told[head.uid].cause})" if head.uid in told else ""
+        words += f" ({from_message[head.uid].cause})" if head.uid in from_message else ""
         return head, Obstacle(WaitCause.BEHIND_HEAD, words, head=head.key)
 
     def _unknown(self, workload: Workload, name: str) -> Obstacle:
@@ -193,7 +194,7 @@ class _Diagnosis:
         if queue and queue.quotas is not None:
             covered = {each.resource for each in queue.quotas}
             if others := [resource for resource, amount in workload.requests if amount and resource not in covered]:
-                # Not resource-not-covered, since Kueue's own config can exclude or transform a resource.
+                # The cause is not resource-not-covered, since Kueue's own config can exclude or transform a resource.
                 words += f"; it asks for {', '.join(others)}, for which ClusterQueue {name} has no quota"
         return Obstacle(WaitCause.UNKNOWN, words)
 
@@ -214,7 +215,7 @@ def _with_quota(workload: Workload) -> Obstacle:
 
 
 def _was_tried(workload: Workload) -> bool:
-    """Whether its message is the scheduler's. One from an eviction, or from a queue that was stopped, is not."""
+    """Says whether the scheduler wrote the Workload's message, and not an eviction or the stopping of a queue."""
     refusal = read_refusal(scheduling(workload).message)
     return bool(refusal.clauses) or refusal.cause not in (None, *QUEUE_CAUSES)
 

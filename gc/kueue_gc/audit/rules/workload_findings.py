@@ -1,4 +1,4 @@
-"""Findings about single Workloads. Each function in DIAGNOSES looks at one unfinished Workload."""
+"""Makes the findings about single Workloads. Each function in DIAGNOSES looks at one unfinished Workload."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,28 +25,28 @@ from kueue_gc.core.quantities import format_quantity
 from kueue_gc.core.records import POD, State, Workload
 from kueue_gc.core.scheduling import NotStarted
 
-Diagnosis = tuple[str, str, float]  # the evidence, the advice, and how bad it is
+Diagnosis = tuple[str, str, float]  # A diagnosis is the evidence, the advice, and how bad it is.
 
-# These wait for nodes, or in another cluster's queue, which may rightly take hours.
+# These controllers' checks wait for nodes, or in another cluster's queue, which may rightly take hours.
 _SLOW_CHECKS = (PROVISIONING_CONTROLLER, MULTIKUEUE_CONTROLLER)
 
 
 @dataclass(frozen=True)
 class AuditContext:
-    """What a function may look at besides its Workload."""
+    """Holds what a function in DIAGNOSES may look at besides its Workload."""
 
     snapshot: QueueSnapshot
     policy: AuditPolicy
     now: float
-    waiting: Mapping[str, Waiting]  # by UID
-    behind: Mapping[str | None, int]  # how many wait behind the head of a StrictFIFO queue, by its key
-    controllers: Mapping[str, str]  # of the AdmissionChecks
+    waiting: Mapping[str, Waiting]  # The key is a Workload's UID.
+    behind: Mapping[str | None, int]  # This counts the Workloads behind each head of a StrictFIFO queue.
+    controllers: Mapping[str, str]  # This maps each AdmissionCheck to its controller.
 
     def owners(self, workload: Workload) -> tuple[OwnerStatus, ...]:
         return resolve_owners(workload, self.snapshot.owners) if self.snapshot.owners else ()
 
     def stuck_for(self, since: float | None) -> float | None:
-        """The time since then, if that is at least `stuckAfter`."""
+        """Returns the time that has passed since then, or None if that is less than `stuckAfter`."""
         return self.now - since if since and self.now - since >= self.policy.stuck_after else None
 
 
@@ -57,7 +57,8 @@ def never_admissible(workload: Workload, context: AuditContext) -> Diagnosis | N
     count = context.behind.get(workload.key, 0)
     behind = f"{count:,} {'waits' if count == 1 else 'wait'} behind it" if count else "it blocks no other"
     evidence = f"{wait.cause}: {wait.obstacle.evidence}. It has waited {format_age(age)}, and {behind}"
-    return evidence, next_step(wait), count + age / (age + 1)  # those that block the most, then the oldest
+    # The worst is the one that blocks the most others, and then the oldest.
+    return evidence, next_step(wait), count + age / (age + 1)
 
 
 def local_queue_missing(workload: Workload, context: AuditContext) -> Diagnosis | None:
@@ -100,7 +101,7 @@ def eviction_holds_quota(workload: Workload, context: AuditContext) -> Diagnosis
     ):
         return None
     if is_orphan(context.owners(workload)) and _orphan_holds_quota(workload, context):
-        return None  # which is a quota-leak, with no pods to look for
+        return None  # This is reported as a quota-leak, since there are no pods to look for.
     return (
         f"it was evicted {format_age(age)} ago ({evicted.reason}) and still reserves {_asked(workload)}",
         "Kueue frees the quota once the job reports that its pods have stopped. Check that its operator runs, and "
@@ -250,7 +251,7 @@ def workload_findings(
 
 
 def _fits(workload: Workload, queue: ClusterQueue) -> bool:
-    """Whether each resource that the queue counts has a flavor with room for all that it is asked for."""
+    """Says whether each resource that the queue counts has a flavor with room for all that is asked of it."""
     asked = dict(workload.requests)
     quotas = [quota for quota in queue.quotas or () if quota.resource in asked]
     full = {
