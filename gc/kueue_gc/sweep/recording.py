@@ -2,10 +2,13 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
+
+import structlog
 
 from kueue_gc.api.listener import Listener, Relay
 from kueue_gc.cluster.connection import Cluster
@@ -13,10 +16,13 @@ from kueue_gc.cluster.inventory import gather
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.policy import Policy
 from kueue_gc.sweep.brakes.brake import Brake
+from kueue_gc.watched_thread import WatchedThread
 
 if TYPE_CHECKING:
     from kueue_gc.history.recording.recorder import Recorder
     from kueue_gc.history.recording.resyncer import Resyncer
+
+log = structlog.get_logger()
 
 LAST_COMMIT = 3.0  # A recorder that is being stopped gets this many seconds to commit what it has.
 
@@ -55,6 +61,7 @@ class Recording:
         self._running: _Running | None = None
         self._made_for: object = None
         self._closed = False
+        self._migrations: set[threading.Thread] = set()  # These threads are migrating the store, or waiting to.
         self._settings: Settings
         self._policy: Policy
 
@@ -65,6 +72,14 @@ class Recording:
     @property
     def lag(self) -> float:
         return recorder.lag if (recorder := self.recorder) else 0
+
+    @property
+    def threads(self) -> list[WatchedThread]:
+        return [each.thread for each in self._running or () if each]
+
+    @property
+    def is_migrating(self) -> bool:
+        return bool(self._migrations)
 
     def brakes(self, settings: Settings) -> list[Brake]:
         if not settings.history.enabled:
@@ -99,6 +114,17 @@ class Recording:
             self._closed = True
             self._restart(False, patience)
 
+    @contextmanager
+    def _migrating(self) -> Iterator[None]:
+        log.info("history_migrating", note="nothing is deleted until the store has this release's format")
+        thread, started = threading.current_thread(), time.monotonic()
+        self._migrations.add(thread)
+        try:
+            yield
+        finally:
+            self._migrations.remove(thread)
+        log.info("history_migrated", seconds=round(time.monotonic() - started, 3))
+
     def _restart(self, leading: bool, patience: float) -> None:
         running, self._running = self._running, None
         self._events.relay.target = Listener()
@@ -118,7 +144,7 @@ class Recording:
         cluster = replace(events.cluster(), gone_pods=set())
         hooks = RecorderHooks(self._is_leader, events.on_written, events.on_error)
         watching = events.list_again is not None
-        store = partial(open_store, settings, visitor=not watching)
+        store = partial(open_store, settings, visitor=not watching, migrating=self._migrating)
         recorder = Recorder(store, settings, self._policy, cluster.client, hooks, watching)
         if events.list_again:
             resyncer = Resyncer(recorder, lambda: gather(cluster, self._policy)[0], events.list_again)

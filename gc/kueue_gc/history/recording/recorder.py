@@ -39,6 +39,7 @@ from kueue_gc.history.recording.events import DeleteAccepted
 from kueue_gc.history.recording.handler import EventHandler
 from kueue_gc.history.recording.namespaces import NamespaceLabels
 from kueue_gc.history.recording.resync_request import Resync, ResyncRequest
+from kueue_gc.watched_thread import WatchedThread
 
 log = structlog.get_logger()
 
@@ -78,21 +79,22 @@ class Recorder:
         self.handler = EventHandler(policy, label_keys, self._backlog, self._namespaces, self.resync, self.now)
         self.failure: str | None = None  # It says why the latest use of the store failed, if it did.
         self.failures = 0  # A store that failed may come back from a backup, so earlier reads no longer count.
+        self.store_identity: str | None = None  # It is None until the store has been opened.
         self._store: tuple[Store, BatchWriter] | None = None
         self._lock = threading.Lock()
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
+        self.thread = WatchedThread("recorder", self._work)
         self._saved_period: tuple[float, float] | None = None
         self._prune_at = self._in_step_at = time.monotonic()
 
     def start(self) -> None:
-        self._thread.start()
+        self.thread.start()
 
     def close(self, timeout: float) -> None:
         """Stops the recorder, and waits at most `timeout` seconds for its last commit."""
         self._closing.set()
         self._backlog.stall()
-        self._thread.join(timeout)
+        self.thread.join(timeout)
 
     @property
     def lag(self) -> float:
@@ -174,6 +176,8 @@ class Recorder:
                 if self._store is None:
                     store = self._open_store()
                     self._store = store, BatchWriter(store, self._scope, self._namespaces, self._watching)
+                if self.store_identity is None or self.failure:  # A store that failed may come back as another.
+                    self.store_identity = self._store[0].identity()
                 yield self._store
             except (OperationError, ConfigError) as error:
                 raise self._failed(str(error)) from None
@@ -199,6 +203,7 @@ class Recorder:
     def _work(self) -> None:
         committed_at = -math.inf
         while not self._closing.wait(_TICK):
+            self.thread.beat()
             if self._commit_is_due(time.monotonic() - committed_at):
                 self.commit()
                 committed_at = time.monotonic()

@@ -16,6 +16,7 @@ from kueue_gc.api.errors import ClusterError
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.history.recording.recorder import Recorder
 from kueue_gc.history.recording.resync_request import Resync
+from kueue_gc.watched_thread import WatchedThread
 
 log = structlog.get_logger()
 
@@ -34,17 +35,19 @@ class Resyncer:
         self._recorder, self._read_inventory, self._list_again = recorder, read_inventory, list_again
         self._request = recorder.resync
         self._closed = threading.Event()
+        self.thread = WatchedThread("resyncer", self._work)
         self._read_at, self._pause = -math.inf, 0.0
 
     def start(self) -> None:
         self._list_again()  # A new recorder has seen nothing of what the caches already hold.
-        threading.Thread(target=self._work, name="resyncer", daemon=True).start()
+        self.thread.start()
 
     def close(self) -> None:
         self._closed.set()
 
     def _work(self) -> None:
         while not self._closed.is_set():
+            self.thread.beat()
             self.step(time.monotonic)
             self._closed.wait(_TICK)
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 import msgspec
 from sqlalchemy import Connection, inspect, select
@@ -14,6 +14,8 @@ from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, create, recordin
 
 ANSWER_WITHIN = 20.0  # Each of the recorder's transactions may take this many seconds.
 _STILL_RECORDING = 30  # A daemon that recorded this many seconds ago is taken to be running.
+
+AroundMigration = Callable[[], AbstractContextManager[None]]  # A migration, which has no time limit, runs inside this.
 
 
 def backend_for(url: str) -> Backend:
@@ -34,8 +36,14 @@ class Database:
     """
 
     def __init__(
-        self, read_url: Callable[[], str], writer: bool, limit: float | None = ANSWER_WITHIN, visitor: bool = False
+        self,
+        read_url: Callable[[], str],
+        writer: bool,
+        limit: float | None = ANSWER_WITHIN,
+        visitor: bool = False,
+        migrating: AroundMigration = nullcontext,
     ) -> None:
+        self._migrating = migrating
         self._read_url, self._writer, self._limit, self._visitor = read_url, writer, limit, visitor
         self.format = FORMAT  # A reader may find an older format, which this has during its transaction.
         self.backend = backend_for(read_url())
@@ -95,7 +103,8 @@ class Database:
             if found not in (None, FORMAT) and self._visitor:
                 self._refuse_if_in_use(connection)
             if found != FORMAT:
-                self._migrate(connection)
+                with self._migrating() if found else nullcontext():
+                    self._migrate(connection)
         elif found is None:
             raise NoStoreYet(backend.name)
         return connection

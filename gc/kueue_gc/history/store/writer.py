@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import takewhile
 from typing import TypeVar
 
@@ -14,7 +15,7 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.lives.store import OvertakenError, Present
-from kueue_gc.history.store.database import Database
+from kueue_gc.history.store.database import AroundMigration, Database
 from kueue_gc.history.store.rows import read_lives, run_row, workload_row
 from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import (
@@ -33,7 +34,7 @@ _STEP = 500  # A statement has this many rows at most, and one call of `prune` d
 _LATEST_RUNS = 8
 
 
-def open_store(settings: Settings, visitor: bool = False) -> "StoreWriter":
+def open_store(settings: Settings, visitor: bool = False, migrating: AroundMigration = nullcontext) -> "StoreWriter":
     """Raises ConfigError for settings that cannot work. The store itself is opened, or made, on first use.
 
     A `visitor` does not migrate a store that a daemon is recording into.
@@ -46,7 +47,7 @@ def open_store(settings: Settings, visitor: bool = False) -> "StoreWriter":
         except ConfigError as error:  # The URL could be read at the start, so it may come back.
             raise OperationError(str(error)) from None
 
-    return StoreWriter(Database(read_url, writer=True, visitor=visitor), settings.cluster_name)
+    return StoreWriter(Database(read_url, writer=True, visitor=visitor, migrating=migrating), settings.cluster_name)
 
 
 def check_cluster_name(settings: Settings) -> None:
