@@ -5,8 +5,8 @@ import time
 
 import msgspec
 
-from kueue_gc.audit.decode_queues import decode_admission_check, decode_cluster_queue, decode_local_queue
 from kueue_gc.audit.policy import to_audit_policy
+from kueue_gc.audit.queue_decoder import decode_admission_check, decode_cluster_queue, decode_local_queue
 from kueue_gc.audit.rules.audit import make_audit
 from kueue_gc.audit.rules.queues import QueueSnapshot
 from kueue_gc.cluster.decode_owner import OwnerDecoder

@@ -9,9 +9,9 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from kueue_gc.audit.gauges import AuditGauges
-from kueue_gc.audit.messages import LONGEST_MESSAGE, audit_messages
 from kueue_gc.audit.rules.causes import WaitCause
 from kueue_gc.audit.rules.wait_advice import next_step
+from kueue_gc.audit.slack_messages import LONGEST_MESSAGE, audit_messages
 from kueue_gc.cluster.decode_scheduling import decode_scheduling
 from kueue_gc.cluster.workload_wire import parse_workload
 from tests.audit.auditing import NAMESPACE, audit_of

@@ -220,5 +220,5 @@ def test_the_table_of_a_piped_dump_gives_the_causes_without_the_kubernetes_clien
     assert result.status == 3
     assert "  quota (4) in full\n    full/job-twin-0-21601, for 24s: it asks for 2 nvidia.com/gpu" in result.stdout
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "kueue_gc.audit.saved" in imported
+    assert "kueue_gc.audit.saved_snapshot" in imported
     assert "kubernetes" not in imported

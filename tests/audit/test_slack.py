@@ -8,9 +8,9 @@ from itertools import pairwise
 
 import pytest
 
-from kueue_gc.audit.messages import LONGEST_MESSAGE, audit_messages, notice_messages
-from kueue_gc.audit.notify import post_audit
+from kueue_gc.audit.notification import post_audit
 from kueue_gc.audit.rules.alerts import Alerts, Patience
+from kueue_gc.audit.slack_messages import LONGEST_MESSAGE, audit_messages, notice_messages
 from kueue_gc.config.audit import SlackSettings
 from kueue_gc.slack.webhook import Slack, SlackError
 from tests.audit.auditing import NAMESPACE, audit_of

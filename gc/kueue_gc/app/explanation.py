@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from kueue_gc.app.options import Options
 from kueue_gc.app.plans import read_inventories, report_of
 from kueue_gc.audit.rules.waits import may_be_waiting
-from kueue_gc.audit.saved import SavedQueues
+from kueue_gc.audit.saved_snapshot import SavedQueues
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import OperationError
@@ -56,7 +56,7 @@ def read_explanation(
     if dumps:
         snapshot = saved.for_one_wait(inventories[1])
     else:
-        from kueue_gc.audit.read_one_wait import read_one_wait
+        from kueue_gc.audit.wait_snapshot import read_one_wait
 
         snapshot = read_one_wait(clusters[0], policy, workload, inventories[0])
     return explanation(report, verdict, waiting_evidence(workload, snapshot, report.plan.at))

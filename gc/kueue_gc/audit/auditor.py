@@ -4,9 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from kueue_gc.api.errors import ClusterError
+from kueue_gc.audit.live_snapshot import read_snapshot
 from kueue_gc.audit.outage import read_kueue_lease
 from kueue_gc.audit.policy import to_audit_policy
-from kueue_gc.audit.reading import read_snapshot
 from kueue_gc.audit.rules.audit import Audit, make_audit
 from kueue_gc.audit.rules.queues import QueueSnapshot
 from kueue_gc.audit.scrape import FOLLOWER_ANSWERED, Scrape, admissions, scrape

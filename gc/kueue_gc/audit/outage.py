@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kueue_gc.api.errors import ClusterError
-from kueue_gc.audit.read_queues import kueue_leads_until
+from kueue_gc.audit.queue_reader import kueue_leads_until
 from kueue_gc.audit.rules.audit import Audit
 from kueue_gc.audit.rules.findings import FindingKind
 from kueue_gc.audit.rules.queue_findings import kueue_down

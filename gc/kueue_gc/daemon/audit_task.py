@@ -9,10 +9,10 @@ from kueue_gc.api.errors import StoppedError
 from kueue_gc.audit.auditor import Auditor
 from kueue_gc.audit.document import log_audit
 from kueue_gc.audit.gauges import AuditGauges
-from kueue_gc.audit.messages import notice_messages
 from kueue_gc.audit.outage import OutageCheck
 from kueue_gc.audit.rules.alerts import Alerts, Notice, Patience
 from kueue_gc.audit.rules.audit import Audit
+from kueue_gc.audit.slack_messages import notice_messages
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.config.audit import Webhook
 from kueue_gc.config.settings import Settings

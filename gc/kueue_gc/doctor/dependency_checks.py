@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import yaml
 
-from kueue_gc.audit.read_queues import (
+from kueue_gc.audit.queue_reader import (
     KUEUE_CONFIG_MAP,
     kueue_leads_until,
     read_admission_checks,

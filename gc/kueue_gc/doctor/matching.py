@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.api.lists import get_record
-from kueue_gc.audit.read_queues import read_cluster_queues, read_local_queues
+from kueue_gc.audit.queue_reader import read_cluster_queues, read_local_queues
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.queries import NAMESPACE_QUERY
 from kueue_gc.config.settings import Settings

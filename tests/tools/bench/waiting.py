@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 
 from kueue_gc.audit.document import audit_document
-from kueue_gc.audit.messages import LONGEST_MESSAGE, audit_messages
 from kueue_gc.audit.policy import to_audit_policy
 from kueue_gc.audit.rules.audit import make_audit
-from kueue_gc.audit.saved import SavedQueues
+from kueue_gc.audit.saved_snapshot import SavedQueues
+from kueue_gc.audit.slack_messages import LONGEST_MESSAGE, audit_messages
 from kueue_gc.cluster.decode_workload import WorkloadDecoder
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings

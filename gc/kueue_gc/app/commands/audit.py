@@ -62,7 +62,7 @@ def audit(
     }[result.status]
     errors = list(result.errors)
     if notify:
-        from kueue_gc.audit.notify import post_audit
+        from kueue_gc.audit.notification import post_audit
 
         if unsent := post_audit(result, name, settings.slack):
             errors += unsent
@@ -86,7 +86,7 @@ def _audit_dump(
     from kueue_gc.app.plans import read_inventories
     from kueue_gc.audit.policy import to_audit_policy
     from kueue_gc.audit.rules.audit import make_audit
-    from kueue_gc.audit.saved import SavedQueues
+    from kueue_gc.audit.saved_snapshot import SavedQueues
     from kueue_gc.config.policy import to_policy
 
     saved, policy = SavedQueues(), to_policy(settings).for_audit()

@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 from kueue_gc.api.errors import ClusterError, StoppedError
 from kueue_gc.api.lists import Source
 from kueue_gc.api.query import Query, R
-from kueue_gc.audit import read_queues as queues
+from kueue_gc.audit import queue_reader as queues
 from kueue_gc.audit.rules.queue_findings import lease_not_found
 from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, ClusterQueue, QueueSnapshot
 from kueue_gc.audit.rules.quota_mismatch import excesses

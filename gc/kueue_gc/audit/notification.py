@@ -3,8 +3,8 @@
 import threading
 from dataclasses import replace
 
-from kueue_gc.audit.messages import audit_messages
 from kueue_gc.audit.rules.audit import Audit
+from kueue_gc.audit.slack_messages import audit_messages
 from kueue_gc.config.audit import SlackSettings, Webhook
 from kueue_gc.slack.webhook import Slack, SlackError
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from kueue_gc.api.errors import ClusterError, StoppedError
 from kueue_gc.api.resources import Resource
-from kueue_gc.audit import read_queues
+from kueue_gc.audit import queue_reader
 from kueue_gc.audit.rules.queues import ClusterQueue, LocalQueue, QueueSnapshot
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.queries import Queries
@@ -32,7 +32,9 @@ def read_one_wait(cluster: Cluster, policy: Policy, workload: Workload, inventor
             return None
 
     namespace = workload.namespace
-    local_queues = attempt(lambda: read_queues.read_local_queues(cluster, namespace), f"the LocalQueues of {namespace}")
+    local_queues = attempt(
+        lambda: queue_reader.read_local_queues(cluster, namespace), f"the LocalQueues of {namespace}"
+    )
     name = QueueSnapshot(local_queues=local_queues).queue_name(workload)
     workloads = {each.uid: each for each in inventory.workloads}
     queues, every_queue, others = None, False, None
@@ -60,11 +62,11 @@ def read_one_wait(cluster: Cluster, policy: Policy, workload: Workload, inventor
 def _cluster_queues(cluster: Cluster, name: str) -> tuple[dict[str, ClusterQueue], bool]:
     """Returns the ClusterQueues, and whether they are all there. A caller who may not list gets only the named one."""
     try:
-        return read_queues.read_cluster_queues(cluster), True
+        return queue_reader.read_cluster_queues(cluster), True
     except ClusterError as error:
         if not error.is_forbidden:
             raise
-    queue = read_queues.read_cluster_queue(cluster, name)
+    queue = queue_reader.read_cluster_queue(cluster, name)
     return {name: queue} if queue else {}, False
 
 
@@ -72,7 +74,7 @@ def _elsewhere(
     cluster: Cluster, policy: Policy, queues: set[str], own: str
 ) -> tuple[dict[tuple[str, str], LocalQueue], dict[str, Workload]]:
     """Reads every LocalQueue, and the Workloads of the other namespaces that use these ClusterQueues."""
-    local_queues = read_queues.read_local_queues(cluster)
+    local_queues = queue_reader.read_local_queues(cluster)
     namespaces = {each.namespace for each in local_queues.values() if each.cluster_queue in queues} - {own}
     queries = Queries(cluster.discovery, policy)
 

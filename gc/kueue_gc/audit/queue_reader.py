@@ -10,7 +10,7 @@ from kueue_gc.api.lists import get_record
 from kueue_gc.api.query import Query, R
 from kueue_gc.api.resources import LEASES, Resource
 from kueue_gc.api.wire import Wire
-from kueue_gc.audit.decode_queues import Lease, decode_admission_check, decode_cluster_queue, decode_local_queue
+from kueue_gc.audit.queue_decoder import Lease, decode_admission_check, decode_cluster_queue, decode_local_queue
 from kueue_gc.audit.rules.queue_findings import KUEUE_LEASE
 from kueue_gc.audit.rules.queues import AdmissionCheck, ClusterQueue, LocalQueue, ProvisioningApi
 from kueue_gc.cluster.connection import Cluster

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from kueue_gc.audit import decode_queues as decode
+from kueue_gc.audit import queue_decoder as decode
 from kueue_gc.audit.rules.queue_findings import KUEUE_LEASE, LEASE_GRACE, lease_not_found
 from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, AdmissionCheck, ClusterQueue, LocalQueue, QueueSnapshot
 from kueue_gc.core.errors import ConfigError
