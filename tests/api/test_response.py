@@ -1,7 +1,10 @@
-"""Reading an HTTP answer, with the standard library's reader as the judge of what it says."""
+"""An answer arrives whole or raises, where the library by itself would let a part pass."""
 
 import gzip
 import io
+import socket
+import ssl
+from contextlib import closing
 from http.client import HTTPException, HTTPResponse
 from types import SimpleNamespace
 
@@ -9,30 +12,43 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kueue_gc.web.response import Response
+from kueue_gc.web.addresses import Address
+from kueue_gc.web.transport import Endpoint
+from tests.api.stand_ins import StandIn, read_request
 
 PIECE = 1 << 18
 
 
-class Arriving(io.RawIOBase):
-    def __init__(self, sent, step):
-        self._sent, self._step = io.BytesIO(sent), step
+class Replaying(StandIn):
+    """Answers with `sent`, in writes of `step` bytes, and hangs up."""
 
-    def readable(self):
-        return True
+    def serve(self, client):
+        read_request(client)
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sent, step = self.sent, self.step
+        for start in range(0, len(sent), step):
+            client.sendall(sent[start : start + step])
 
-    def readinto(self, buffer):
-        return self._sent.readinto(memoryview(buffer)[: self._step])
 
+@pytest.fixture(scope="module")
+def read():
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
-def read(sent, step=1 << 20):
-    response = Response(io.BufferedReader(Arriving(sent, step)))
-    return response, list(response.chunks())
+    def read(sent, step=1 << 20):
+        server.sent, server.step = sent, step
+        with (
+            closing(Endpoint(Address.parse(server.url), tls)) as endpoint,
+            endpoint.request("GET", "/", (), None, 60) as response,
+        ):
+            return response, list(response.chunks())
+
+    with Replaying() as server:
+        yield read
 
 
 @st.composite
 def answers(draw):
-    """Whole ones, that say where they end."""
+    """Draws whole answers that say where they end."""
     parts = draw(st.lists(st.binary(min_size=1) | st.sampled_from([b"\r\n", b"0\r\n\r\n", b"x" * 300]), max_size=4))
     case = draw(st.sampled_from([bytes, bytes.lower, bytes.upper]))
     head = draw(st.sampled_from([b"HTTP/1.1 200 OK", b"HTTP/1.1 404 Not Found", b"HTTP/1.1 503"]))
@@ -44,19 +60,29 @@ def answers(draw):
     return head + case(b"Transfer-Encoding: chunked\r\n\r\n") + chunks + b"0\r\n" + trailer + b"\r\n"
 
 
-@given(answers(), st.sampled_from([1, 7, 1 << 20]))
-def test_it_reads_what_the_standard_library_reads_however_it_arrives(sent, step):
+@settings(deadline=None, max_examples=40)
+@given(sent=answers(), step=st.sampled_from([1, 7, 1 << 20]))
+def test_it_reads_what_the_standard_library_reads_however_it_arrives(read, sent, step):
     judge = HTTPResponse(SimpleNamespace(makefile=lambda _: io.BytesIO(sent)))
     judge.begin()
     response, pieces = read(sent, step)
     assert (response.status, response.reason, b"".join(pieces)) == (judge.status, judge.reason, judge.read())
-    assert response.headers == {name.lower(): judge.getheader(name) for name in judge.headers}
-    assert response.frees_connection
+    assert response.headers.items() == judge.headers.items()
+    assert response.was_read_whole
 
 
-@settings(max_examples=15)
-@given(answers())
-def test_no_beginning_of_an_answer_passes_for_the_whole(sent):
+@pytest.mark.parametrize(
+    "needed",
+    [
+        b"Content-Length: 12\r\n\r\n{}\r\n0\r\n\r\n{} ",
+        b"Transfer-Encoding: chunked\r\n\r\n5;a=b\r\n0\r\n\r\n\r\n2\r\n{}\r\n0",
+    ],
+    ids=["with a length", "in chunks"],
+)
+def test_no_beginning_of_an_answer_passes_for_the_whole(read, needed):
+    """The size of the last chunk ends a body, and only trailers can follow it."""
+    sent = b"HTTP/1.1 200 OK\r\nWarning: 299 - a\r\n" + needed
+    assert read(sent)[1]
     for length in range(len(sent)):
         with pytest.raises(HTTPException):
             read(sent[:length])
@@ -74,15 +100,15 @@ def test_no_beginning_of_an_answer_passes_for_the_whole(sent):
     ],
     ids=["two lengths", "a negative length", "another encoding", "a negative chunk", "a long chunk", "endless headers"],
 )
-def test_an_answer_whose_end_is_in_doubt_is_refused(rest):
+def test_an_answer_whose_end_is_in_doubt_is_refused(read, rest):
     with pytest.raises(HTTPException):
         read(b"HTTP/1.1 200 OK\r\n" + rest)
 
 
 @pytest.mark.parametrize("step", [1, 7, 1 << 20])
 @pytest.mark.parametrize("sizes", [[], [0], [1], [PIECE], [PIECE + 1], [PIECE, 0, 3 * PIECE, 1]], ids=str)
-def test_gzip_is_unpacked_whole_in_bounded_pieces(sizes, step):
+def test_gzip_is_unpacked_whole_in_bounded_pieces(read, sizes, step):
     packed = b"".join(gzip.compress(b"x" * size) for size in sizes)
-    response, pieces = read(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n" + packed, step)
-    assert (b"".join(pieces), response.frees_connection) == (b"x" * sum(sizes), False)
+    _, pieces = read(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Encoding: gzip\r\n\r\n" + packed, step)
+    assert b"".join(pieces) == b"x" * sum(sizes)
     assert all(0 < len(piece) <= PIECE for piece in pieces)

@@ -15,7 +15,7 @@ from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ApiError, StoppedError
 from kueue_gc.api.resources import Resource, Target
 from kueue_gc.cluster import gate
-from kueue_gc.web import transport
+from kueue_gc.web import connection, transport
 from kueue_gc.web.addresses import Address
 from kueue_gc.web.request import WebError, request
 from kueue_gc.web.tls import tls_context
@@ -205,8 +205,8 @@ def test_once_a_kept_connection_proves_dead_the_next_request_gets_a_new_one(dead
     """They die together, when a load balancer forgets them or the machine behind it goes."""
     with Scripted(OK, OK, OK, dead) as server, endpoint_of(server) as endpoint:
         with ExitStack() as at_once:
-            for _ in range(3):
-                list(at_once.enter_context(endpoint.request("GET", "/", (), None, 60)).chunks())
+            for response in [at_once.enter_context(endpoint.request("GET", "/", (), None, 60)) for _ in range(3)]:
+                list(response.chunks())
         with pytest.raises(transport.FAILURES), endpoint.request("GET", "/", (), None, 0.1):
             pass
         wait_for(lambda: len(server.seen) == 4, "the request that failed")
@@ -227,7 +227,7 @@ def test_a_connection_that_the_server_closed_or_that_sat_idle_costs_no_request(m
         fetch(endpoint)
         wait_for(lambda: server.closed, "the server to close it")
         assert (fetch(endpoint), server.seen) == (b"{}", [1, 2])
-    monkeypatch.setattr(transport, "LONGEST_IDLE", -1)
+    monkeypatch.setattr(connection, "LONGEST_IDLE", -1)
     with Scripted() as server, endpoint_of(server) as endpoint:
         assert (fetch(endpoint), fetch(endpoint), server.seen) == (b"{}", b"{}", [1, 2])
 
@@ -246,6 +246,30 @@ def test_a_connection_that_the_server_closed_or_that_sat_idle_costs_no_request(m
 def test_an_answer_that_is_not_whole_is_an_error_even_if_it_is_json(tmp_path, answer):
     with Scripted(answer, then_closes=True) as server, pytest.raises(ApiError, match="broke"):
         client_of(tmp_path, server.url).get(THING, dict)
+
+
+def test_a_request_keeps_its_own_deadline_while_its_thread_makes_another():
+    with Trickling(TRICKLES["the body"]) as slow, Scripted() as other, endpoint_of(slow) as endpoint:
+        with pytest.raises(TimeoutError), endpoint.request("GET", "/", (), None, 0.5) as response:  # noqa: PT012
+            with request(other.url, 60, {}):
+                pass
+            response.short_body()
+        assert not slow.gave_all
+
+
+def test_a_handshake_that_trickles_inside_a_proxys_tls_does_not_outlast_the_timeout(tmp_path, certificate):
+    with Trickling(b"\x16\3\3\x10\0") as server, HttpProxy(server.port, None, certificate) as proxy:
+        cluster = {"proxy-url": proxy.url, "certificate-authority": certificate.file}
+        with pytest.raises(ApiError, match="timed out"):
+            client_of(tmp_path, f"https://127.0.0.1:{server.port}", 0.5, **cluster).get(THING, dict)
+        assert not server.gave_all
+
+
+def test_a_plain_request_reaches_an_http_proxy_with_its_whole_url_and_the_proxys_password():
+    with HttpProxy(None, ("jo", "s3cr3t")) as proxy:
+        url = f"http://127.0.0.1:{proxy.port}/hook?a=b"
+        with request(url, 60, {}, proxy=proxy.url.replace("://", "://jo:s3cr3t@")) as (response, _):
+            assert (response.status, proxy.asked_for) == (502, [url])
 
 
 def test_a_header_cannot_begin_another():

@@ -1,1 +1,1 @@
-"""HTTP and Kubernetes plumbing that knows nothing of Workloads: credentials, client, discovery, list and watch."""
+"""This package logs in to the API server, and discovers, lists and watches objects. It knows nothing of Workloads."""

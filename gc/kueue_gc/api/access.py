@@ -1,4 +1,4 @@
-"""Asks the API server who this account is and what it may do. Each is a POST, but stores nothing."""
+"""This module asks the API server who this account is and what it may do. Each POST here stores nothing."""
 
 import msgspec
 
@@ -36,7 +36,7 @@ def who_am_i(client: Client) -> str:
 
 
 def is_allowed(client: Client, verb: str, resource: Resource, namespace: str = "", name: str = "") -> bool:
-    """Without a namespace it asks about all of them, and without a name about every object."""
+    """Asks whether this account may use a verb. An empty namespace or name stands for all of them."""
     about = {"verb": verb, "group": resource.group, "resource": resource.plural, "namespace": namespace, "name": name}
     review = {
         "apiVersion": f"{_REVIEWS.group}/{_REVIEWS.version}",

@@ -1,4 +1,4 @@
-"""Requests to the API server: raw bytes, a deadline on each, and no retry that the caller did not ask for."""
+"""The client sends requests to the API server, each with a deadline. It retries only where the caller asks it to."""
 
 import random
 import ssl
@@ -17,7 +17,7 @@ from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError, TooLargeError, UnreachableError
 from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.resources import Target
-from kueue_gc.web.dial import NotSentError
+from kueue_gc.web.connection import NotSentError
 from kueue_gc.web.response import Response
 from kueue_gc.web.tls import tls_failure
 from kueue_gc.web.transport import FAILURES
@@ -26,29 +26,29 @@ T = TypeVar("T")
 
 ATTEMPTS = 4
 _FIRST_BACKOFF = 0.25
-LONGEST_RETRY_AFTER = 60.0  # asked to wait longer, give up rather than come back early
+LONGEST_RETRY_AFTER = 60.0  # If the server asks for a longer wait, we give up rather than come back early.
 _PLAIN = {"Accept": "application/json"}
 _COMPRESSED = _PLAIN | {"Accept-Encoding": "gzip"}
 
 
 @dataclass(frozen=True)
 class Request:
-    verb: str  # as RBAC calls it
+    verb: str  # This is the verb that RBAC checks, such as `list`.
     target: Target
     query: Mapping[str, str] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
     method: str = "GET"
     body: bytes | None = None
-    last_check: Callable[[], None] = lambda: None  # called right before sending, and may raise
+    last_check: Callable[[], None] = lambda: None  # This runs right before sending, and raises to prevent it.
 
     def __str__(self) -> str:
         return f"{self.verb} {self.target.description}"
 
 
 def retry_delay(error: ClusterError, attempt: int, previous: ClusterError | None = None) -> float | None:
-    """How long to wait after a failed attempt, counted from 1. None if it is not worth another."""
+    """Returns the seconds to wait after a failed attempt, or None to give up. The first attempt is number 1."""
     if error.is_unauthorized:
-        # Once more, with credentials read afresh, unless that has just been tried.
+        # A 401 gets one more attempt, with credentials read afresh, unless that has just been tried.
         return 0.0 if attempt == 1 or (previous and not previous.is_unauthorized) else None
     if not error.is_transient or attempt >= ATTEMPTS or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
         return None
@@ -65,7 +65,7 @@ class Client:
     clock: ServerClock = field(default_factory=ServerClock)
 
     def without_retries(self) -> "Client":
-        """For evidence that must be fresh: after a wait, the caller starts over."""
+        """Returns a client for evidence that must be fresh, whose caller has to start over after any wait."""
         return replace(self, retries=False)
 
     def get(self, target: Target, shape: type[T]) -> T:
@@ -85,7 +85,7 @@ class Client:
             self.stop.wait(delay)
 
     def send(self, request: Request, shape: type[T], most_bytes: int | None = None) -> T:
-        """One attempt."""
+        """Makes one attempt, and decodes the answer."""
         started, status = time.monotonic(), 0
         body = bytearray()
         try:
@@ -108,7 +108,7 @@ class Client:
 
     @contextmanager
     def open(self, request: Request, timeout: float) -> Iterator[Iterator[bytes]]:
-        """The body of a successful answer, as it arrives."""
+        """Yields the body of a successful answer as it arrives, and raises ApiError for any other answer."""
         endpoint, identity = self.credentials.current()
         path = self.credentials.path_prefix + request.target.path
         if request.query:

@@ -1,4 +1,4 @@
-"""The time by which deletes are judged: the earlier of this machine's clock and the API server's.
+"""Deletes are judged by the earlier of this machine's clock and the API server's.
 
 Every answer has a `Date`, which is cut to a whole second. The server is given the end of that second, so that two
 clocks which agree delay nothing, and one that runs ahead gains less than a second. Between answers the server's time
@@ -16,14 +16,16 @@ from kueue_gc.core.durations import format_age
 
 log = structlog.get_logger()
 
-LARGE_DIFFERENCE = 30.0  # seconds
+LARGE_DIFFERENCE = 30.0  # Clocks that differ by more seconds than this cause a warning.
 
 
 class ServerClock:
+    """Threads share this without a lock. Each field stands alone, and the GIL makes each assignment atomic."""
+
     def __init__(self, wall: Callable[[], float] = time.time, monotonic: Callable[[], float] = time.monotonic) -> None:
         self._wall, self._monotonic = wall, monotonic
         self._server_minus_monotonic = float("inf")
-        self.ahead_by: float | None = None  # this machine's lead at the last answer; None before the first
+        self.ahead_by: float | None = None  # This is how far this machine's clock led at the last answer, if any.
         self._logged = False
 
     def observe(self, date: str | None) -> None:
@@ -37,11 +39,11 @@ class ServerClock:
 
     @property
     def warning(self) -> str | None:
-        """In words, if the difference is large."""
+        """Describes the difference between the clocks, if it is large."""
         if self.ahead_by is None or abs(self.ahead_by) <= LARGE_DIFFERENCE:
             return None
         side = "ahead of" if self.ahead_by > 0 else "behind"
-        difference = format_age(abs(self.ahead_by) + 1)  # which rounds down, and would call an hour 59m
+        difference = format_age(abs(self.ahead_by) + 1)  # The added second keeps an hour from rounding down to 59m.
         return f"this machine's clock is {difference} {side} the API server's; deletes go by the earlier of the two"
 
     def log_if_newly_apart(self) -> None:

@@ -1,4 +1,4 @@
-"""Finds credentials as kubectl does, then in-cluster, and keeps them fresh."""
+"""This module finds credentials as kubectl does, or else in the pod, and keeps them fresh."""
 
 import math
 import threading
@@ -12,16 +12,17 @@ from kueue_gc.api.kubeconfig import Profile, find_kubeconfigs, pem_file, read_ku
 from kueue_gc.api.oidc import id_token
 from kueue_gc.api.plugin import log_in
 from kueue_gc.core.errors import ConfigError
-from kueue_gc.web.dial import basic_auth
+from kueue_gc.web.addresses import basic_auth
+from kueue_gc.web.connection import Headers
 from kueue_gc.web.tls import tls_context
-from kueue_gc.web.transport import Endpoint, Headers
+from kueue_gc.web.transport import Endpoint
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-TOKEN_FILE_AGE = 60.0  # seconds after which it is read again, since it is rotated in place
+TOKEN_FILE_AGE = 60.0  # A token file is rotated in place, so it is read again after this many seconds.
 
 
-class _Proof(NamedTuple):
-    """Of who we are."""
+class _Identity(NamedTuple):
+    """Holds what proves our identity to the API server, and when it has to be renewed."""
 
     authorization: str = ""
     certificate: tuple[str, str] | None = None
@@ -39,21 +40,23 @@ class Credentials:
         self.server, self.context, self.namespace = profile.url, profile.context, profile.namespace
         self.path_prefix = profile.path_prefix
         self.compression = not profile.cluster.disable_compression
-        self.login_wait = 0.0  # the seconds for which renewals have kept every request waiting, in all
+        # This adds up the seconds for which renewals have kept requests waiting. The gate reads it, and `expire` sets
+        # `_expired`, without the lock: the GIL makes both safe.
+        self.login_wait = 0.0
         self._lock = threading.Lock()
         self._expired = False
-        self._proof = _prove(profile)
-        self._endpoint = _endpoint(profile, self._proof)
-        self._headers = _headers(profile, self._proof)
+        self._identity = _identify(profile)
+        self._endpoint = _endpoint(profile, self._identity)
+        self._headers = _headers(profile, self._identity)
 
     def expire(self) -> None:
-        """After a 401: the token may have been rotated on disk, or the plugin may have a new one."""
+        """Makes the next request log in afresh. After a 401, the token's file or the plugin may have a new token."""
         self._expired = True
 
     def current(self) -> tuple[Endpoint, Headers]:
-        """Where to send a request, and the headers that say who we are."""
+        """Returns where to send a request, and the headers that say who we are."""
         with self._lock:
-            if self._expired or time.time() >= self._proof.renew_at:
+            if self._expired or time.time() >= self._identity.renew_at:
                 started = time.monotonic()
                 try:
                     self._renew()
@@ -64,43 +67,48 @@ class Credentials:
             return self._endpoint, self._headers
 
     def _renew(self) -> None:
-        """The kubeconfig is read again only after trouble. Nothing changes unless all of it works."""
+        """Logs in again, and changes nothing unless every step works. It rereads the kubeconfig only after trouble."""
         afresh, self._expired = self._expired, True
         profile = self._read(self.context) if afresh else self._profile
         if profile.url != self.server:
             raise ClusterError(f"the kubeconfig now names another server than {self.server}; restart to use it")
-        proof = _prove(profile, "" if afresh else self._proof.authorization)
-        if afresh or proof.certificate != self._proof.certificate:
-            old, self._endpoint = self._endpoint, _endpoint(profile, proof)
+        identity = _identify(profile, "" if afresh else self._identity.authorization)
+        if afresh or identity.certificate != self._identity.certificate:
+            old, self._endpoint = self._endpoint, _endpoint(profile, identity)
             old.close()
-        self._profile, self._proof, self._headers, self._expired = profile, proof, _headers(profile, proof), False
+        self._profile, self._identity, self._headers, self._expired = (
+            profile,
+            identity,
+            _headers(profile, identity),
+            False,
+        )
 
     def _read(self, context: str | None) -> Profile:
         return read_kubeconfigs(self._files, context) if self._files else read_pod(SERVICE_ACCOUNT)
 
 
-def _prove(profile: Profile, previous: str = "") -> _Proof:
-    """In kubectl's order. `previous` is the authorization that has worked so far."""
+def _identify(profile: Profile, previous: str = "") -> _Identity:
+    """Tries the ways to log in, in kubectl's order. `previous` is the authorization that has worked so far."""
     user, certificate = profile.user, profile.certificate
     if profile.server.scheme == "http" and (profile.proxy or not profile.server.is_loopback):
-        return _Proof()  # no secret leaves this machine in the clear
+        return _Identity()  # No secret may leave this machine in the clear.
     if user.token_file:
         authorization = _from_file(user.token_file, previous or _bearer(user.token))
-        return _Proof(authorization, certificate, time.time() + TOKEN_FILE_AGE)
+        return _Identity(authorization, certificate, time.time() + TOKEN_FILE_AGE)
     if user.token:
-        return _Proof(_bearer(user.token), certificate)
+        return _Identity(_bearer(user.token), certificate)
     if user.username:
-        return _Proof(basic_auth(user.username, user.password), certificate)
+        return _Identity(basic_auth(user.username, user.password), certificate)
     if user.auth_provider and profile.user_file:
         token, renew_at = id_token(profile.user_file, profile.user_name, user.auth_provider.config.id_token)
-        return _Proof(_bearer(token), certificate, renew_at)
+        return _Identity(_bearer(token), certificate, renew_at)
     if user.exec and not certificate:
         login = log_in(user.exec, profile)
         if login.client_certificate_data and login.client_key_data:
             certificate = pem_file(login.client_certificate_data), pem_file(login.client_key_data)
         due = login.renew_at(datetime.now(UTC))
-        return _Proof(_bearer(login.token or ""), certificate, due.timestamp() if due else math.inf)
-    return _Proof(basic_auth(*profile.server.login) if profile.server.login else "", certificate)
+        return _Identity(_bearer(login.token or ""), certificate, due.timestamp() if due else math.inf)
+    return _Identity(basic_auth(*profile.server.login) if profile.server.login else "", certificate)
 
 
 def _from_file(path: str, otherwise: str) -> str:
@@ -120,18 +128,18 @@ def _bearer(token: str) -> str:
     return token and f"Bearer {token}"
 
 
-def _headers(profile: Profile, proof: _Proof) -> Headers:
-    authorization = [("Authorization", proof.authorization)] if proof.authorization else []
+def _headers(profile: Profile, identity: _Identity) -> Headers:
+    authorization = [("Authorization", identity.authorization)] if identity.authorization else []
     return (*authorization, *profile.user.impersonation())
 
 
-def _endpoint(profile: Profile, proof: _Proof) -> Endpoint:
+def _endpoint(profile: Profile, identity: _Identity) -> Endpoint:
     problem = "the cluster's certificate-authority holds no certificate in PEM"
     try:
         tls = tls_context(profile.ca_file, not profile.cluster.insecure_skip_tls_verify)
-        if proof.certificate:
+        if identity.certificate:
             problem = "the client's certificate and key are not a matching pair in PEM, without a passphrase"
-            tls.load_cert_chain(*proof.certificate, password="")  # or OpenSSL would ask for one at the terminal
+            tls.load_cert_chain(*identity.certificate, password="")  # With no password, OpenSSL would prompt for one.
     except OSError:
         raise ConfigError(f"cannot connect to {profile.url}: {problem}") from None
     return Endpoint(profile.server, tls, profile.proxy, profile.cluster.tls_server_name)

@@ -1,4 +1,4 @@
-"""Which kinds the API server serves, and at which version."""
+"""Discovery finds out which kinds the API server serves, and at which versions."""
 
 import copy
 import threading
@@ -15,7 +15,7 @@ from kueue_gc.core.records import Kind
 
 T = TypeVar("T")
 
-_REMEMBER = 600.0
+_CACHE_SECONDS = 600.0
 
 
 class _Version(Struct):
@@ -43,7 +43,7 @@ class _Resources(Struct):
 
 
 class Discovery:
-    """Remembers for some minutes what is served. What is not served is asked again, as it may be installed."""
+    """Remembers for some minutes what is served. It asks again about any other kind, which may be installed later."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -51,7 +51,7 @@ class Discovery:
         self._known: dict[object, tuple[float, Any]] = {}
 
     def using(self, client: Client) -> Self:
-        """The same memory, with requests made through another client."""
+        """Returns a Discovery that shares this one's cache, and makes its requests through another client."""
         other = copy.copy(self)
         other._client = client
         return other
@@ -61,11 +61,11 @@ class Discovery:
             self._known.clear()
 
     def resource(self, kind: Kind) -> Resource:
-        """At the preferred version, whatever version an owner reference names."""
+        """Returns the kind at its preferred version, whatever version an owner reference names."""
         return self._remembered(kind, lambda: self.served(kind))[0]
 
     def served(self, kind: Kind) -> list[Resource]:
-        """The kind at each of its versions, the preferred one first. Always asks the server."""
+        """Returns the kind at each of its versions, the preferred one first. It always asks the server."""
         resources = [
             Resource(kind.group, version, each.name, each.namespaced)
             for version in self._versions(kind.group)
@@ -92,7 +92,7 @@ class Discovery:
     def _remembered(self, key: object, find: Callable[[], T]) -> T:
         with self._lock:
             known = self._known.get(key)
-        if known is None or time.monotonic() - known[0] > _REMEMBER:
+        if known is None or time.monotonic() - known[0] > _CACHE_SECONDS:
             known = (time.monotonic(), find())
             with self._lock:
                 self._known[key] = known

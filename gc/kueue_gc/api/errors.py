@@ -1,4 +1,4 @@
-"""What can go wrong with a cluster, and every question that a caller may ask of it.
+"""These errors say what went wrong with a cluster, and answer every question that a caller may have about it.
 
 Callers ask by name, and never by class or status code. Each message gives the cause and, where there is one, the fix.
 """
@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 from kueue_gc.core.errors import OperationError
 
-# Each has a space, which the names that a message quotes cannot have.
+# Each phrase has a space, so no object's name that a message quotes can match it.
 _WEBHOOK_PHRASES = ("failed calling webhook", "admission webhook", "conversion webhook", "AdmissionPolicy '")
 
 
 class ClusterError(OperationError):
-    """By itself, a failure on our side of the connection, such as a login that does not work."""
+    """This base class is raised for a failure on our side of the connection, such as a login that does not work."""
 
-    status: int = 0  # 0: there was no complete and sensible answer
-    message: str = ""  # the API server's own words; empty if something else answered
-    about: str | None = None  # the name of the object that the API server spoke of
+    status: int = 0  # The status is 0 if there was no complete and sensible answer.
+    message: str = ""  # These are the API server's own words. They are empty if something else answered.
+    about: str | None = None  # This names the object that the API server's answer is about.
     retry_after: float | None = None
 
     def says_gone(self, name: str) -> bool:
@@ -76,7 +76,7 @@ class ClusterError(OperationError):
 
     @property
     def blocks_similar_requests(self) -> bool:
-        """A missing permission or endpoint, or a webhook that is down. One that answers is judging the object."""
+        """A permission or endpoint is missing, or a webhook is down. A webhook that answers judges only one object."""
         return self.status >= 500 if self.from_webhook else self.is_forbidden or self.is_not_found
 
 

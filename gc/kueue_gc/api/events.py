@@ -1,4 +1,4 @@
-"""One watch request, as a stream of events."""
+"""This module turns one watch request into a stream of events."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from kueue_gc.api.wire import Wire
 
 
 class Event(NamedTuple):
-    type: str  # ADDED, MODIFIED, DELETED or BOOKMARK
+    type: str  # The type is ADDED, MODIFIED, DELETED or BOOKMARK.
     uid: str
     version: str
     raw: msgspec.Raw
@@ -35,7 +35,7 @@ class _Line(msgspec.Struct):
 
 
 def longest_silence(span: int) -> float:
-    """How long a watch that the server is to end after `span` seconds may say nothing."""
+    """Returns how long a watch may be silent, if the server was asked to end it after `span` seconds."""
     return span * 1.1 + 2
 
 

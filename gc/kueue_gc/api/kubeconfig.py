@@ -1,4 +1,4 @@
-"""What a kubeconfig, or a pod, says about a server and a user. Reading it runs no plugin and makes no request.
+"""This module reads what a kubeconfig or a pod says about a server and a user. It runs no plugin and makes no request.
 
 The Kubernetes library merges the files, loads certificates and reads a pod's surroundings, through its public names
 only. Where it would choose otherwise than kubectl, the choice is made here first.
@@ -31,18 +31,18 @@ _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFil
 
 @dataclass(frozen=True)
 class Profile:
-    """One context, with every path made absolute and every certificate in a file."""
+    """Describes one context, with every path made absolute and every certificate in a file."""
 
     server: Address
     proxy: Address | None
     cluster: ClusterEntry = field(repr=False)
     user: UserEntry = field(repr=False)
     ca_file: str | None
-    certificate: tuple[str, str] | None = None  # the files of a client's certificate and of its key
+    certificate: tuple[str, str] | None = None  # These files hold the client's certificate and its key.
     namespace: str = "default"
     context: str | None = None
     user_name: str = ""
-    user_file: Path | None = None  # the kubeconfig that has the user
+    user_file: Path | None = None  # This is the kubeconfig that defines the user.
 
     @property
     def url(self) -> str:
@@ -81,7 +81,7 @@ def read_kubeconfigs(files: Sequence[Path], context: str | None) -> Profile:
     except UnicodeDecodeError:
         raise ConfigError(f"{where}: a kubeconfig that is not in UTF-8 is not supported; save it as UTF-8") from None
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, RecursionError):
-        # Their text may quote the file, and with it a token.
+        # The text of these errors may quote the file, and with it a token.
         raise ConfigError(f"{where}: not a valid kubeconfig; check it with `kubectl config view`") from None
 
 
@@ -107,7 +107,7 @@ def read_pod(service_account: Path) -> Profile:
 
 
 def pem_file(pem: str) -> str:
-    """A private file with this text, which goes when the process ends."""
+    """Writes the text to a private file, which is removed when the process ends."""
     path: str = FileOrData({"pem": pem}, None, "pem", base64_file_content=False).as_file()
     return path
 
@@ -115,7 +115,7 @@ def pem_file(pem: str) -> str:
 def _merged(files: Sequence[Path]) -> Any:
     merger = KubeConfigMerger("")
     for path in files:
-        with suppress(ConfigException):  # it holds nothing but comments
+        with suppress(ConfigException):  # The library raises this for a file that holds only comments.
             merger.load_config(str(path))
     for config in merger.config_files.values():
         for section in ("clusters", "contexts", "users"):
@@ -143,19 +143,19 @@ def _profile(merger: Any, name: str) -> Profile:
 
 
 def _entry(merger: Any, kind: str, name: str, shape: type[E]) -> tuple[E, Path | None]:
-    """With the file that it is in. The library's own look-ups quote the entry in their errors, token and all."""
+    """Returns an entry and the file that has it. The library's own look-ups would quote its token in their errors."""
     node = next((each for each in merger.config.value[f"{kind}s"] if each.value["name"] == name), None)
     if node is None:
         return shape(), None
     file, entry = Path(node.path), _without_blanks(node.value.get(kind) or {})
     entry |= {key: str(file.parent / entry[key]) for key in _PATHS if key in entry}
-    if os.sep in entry.get("exec", {}).get("command", ""):  # a bare name is looked for in PATH
+    if os.sep in entry.get("exec", {}).get("command", ""):  # A bare name is looked for in PATH instead.
         entry["exec"]["command"] = str(file.parent / entry["exec"]["command"])
     return msgspec.convert(entry, shape), file
 
 
 def _without_blanks(entry: dict[str, Any]) -> dict[str, Any]:
-    """To Go, a null or an empty string is a key that was left out."""
+    """Drops each null and each empty string, which Go takes for a key that was left out."""
     kept = ((key, value) for key, value in entry.items() if value not in (None, ""))
     return {key: _without_blanks(value) if isinstance(value, dict) else value for key, value in kept}
 
@@ -173,9 +173,9 @@ def _addresses(cluster: ClusterEntry) -> tuple[Address, Address | None]:
 
 
 def _certificates(server: Address, cluster: ClusterEntry, user: UserEntry) -> Any:
-    """The library is shown no way to log in: it would wait for ever, and throw a rotated token away."""
+    """Has the library load only the certificates. If it logged in, it could wait for ever or lose a rotated token."""
     if server.scheme == "https" and user.client_key and not os.path.isfile(user.client_key):  # noqa: PTH113
-        # Without the path, in case the key itself was put there.
+        # The message leaves out the path, in case the key itself was put there.
         raise ConfigException("its client-key names a file that does not exist; a key itself goes in client-key-data")
     ours = {key: value for key, value in msgspec.to_builtins(user).items() if key.startswith("client-")}
     theirs = msgspec.to_builtins(cluster) | {"server": f"{server.scheme}://{server.authority}"}

@@ -1,4 +1,4 @@
-"""The entries of a kubeconfig, and the combinations that kubectl refuses."""
+"""These structs describe the entries of a kubeconfig, and find the combinations that kubectl refuses."""
 
 from typing import Any
 from urllib.parse import quote
@@ -100,7 +100,7 @@ class UserEntry(_Entry, frozen=True):
         return bool(self.client_certificate or self.client_certificate_data)
 
     def impersonation(self) -> list[tuple[str, str]]:
-        """As headers. The library ignores `as`, and would act with more rights than kubectl does in that context."""
+        """Returns the impersonation headers. The library ignores `as`, and so would have more rights than kubectl."""
         headers = [("Impersonate-User", self.as_user), ("Impersonate-Uid", self.as_uid)]
         headers += [("Impersonate-Group", group) for group in self.as_groups]
         for key, values in self.as_user_extra.items():

@@ -1,4 +1,4 @@
-"""Paged lists, decoded item by item, so that no more than one page is ever held as JSON."""
+"""Lists are read in pages and decoded item by item, so that no more than one page is ever held as JSON."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,16 +16,16 @@ from kueue_gc.api.wire import Required, Wire
 
 _FIRST_PAGE = 100
 _LARGEST_PAGE = 500
-_PAGE_BYTES = 4 << 20  # pages shrink to about this
+_PAGE_BYTES = 4 << 20  # Pages of large objects shrink to about this size.
 _MOST_PAGE_BYTES = 16 << 20
 _RESTARTS = 2
 
 
 class Source(Protocol):
-    """Where an inventory gets its objects: a fresh list each time, or a watch."""
+    """An inventory gets its objects from a source, which either lists them each time or watches them."""
 
     def read(self, query: Query[R]) -> Mapping[str, R]:
-        """Every object that matches, by UID. Raises ClusterError rather than give a part."""
+        """Returns every object that matches, by UID. Raises ClusterError rather than return only some."""
 
 
 class _ListMetadata(Wire):
@@ -35,14 +35,16 @@ class _ListMetadata(Wire):
 
 
 class _Page(msgspec.Struct):
-    """Both are required: an answer that merely lacks items must not read as "there are none"."""
+    """Both fields are required: an answer that merely lacks items must not read as "there are none"."""
 
     metadata: _ListMetadata
     items: list[msgspec.Raw] | None
 
 
-OnPage = Callable[[Resource, int, int | None], None]  # what is listed, how many so far, of how many
-Tell = Callable[[Callable[[Listener], None]], None]  # passes news to the listener, or withholds it
+# This is called after each page with the resource, the count so far, and the total if that is known.
+OnPage = Callable[[Resource, int, int | None], None]
+# This runs a call on the listener, or drops the call if the list's result is no longer wanted.
+Notify = Callable[[Callable[[Listener], None]], None]
 
 
 @dataclass(frozen=True)
@@ -54,22 +56,22 @@ class Lists:
     def read(self, query: Query[R]) -> Mapping[str, R]:
         return self.snapshot(query)[0]
 
-    def snapshot(self, query: Query[R], tell: Tell | None = None) -> tuple[dict[str, R], str]:
-        """The objects, and the resource version from which a watch carries on."""
-        tell = tell or (lambda news: news(self.listener))
+    def snapshot(self, query: Query[R], notify: Notify | None = None) -> tuple[dict[str, R], str]:
+        """Returns the objects, and the resource version from which a watch carries on."""
+        notify = notify or (lambda call: call(self.listener))
         for _ in range(_RESTARTS):
             try:
-                return self._pages(query, tell)
+                return self._pages(query, notify)
             except ApiError as error:
                 # The snapshot expired between two pages. Carrying on from a newer one could skip objects.
                 if not error.is_expired:
                     raise
-        return self._pages(query, tell)
+        return self._pages(query, notify)
 
-    def _pages(self, query: Query[R], tell: Tell) -> tuple[dict[str, R], str]:
+    def _pages(self, query: Query[R], notify: Notify) -> tuple[dict[str, R], str]:
         records: dict[str, R] = {}
         limit, more = _FIRST_PAGE, ""
-        tell(lambda listener: listener.list_began(query))
+        notify(lambda listener: listener.list_began(query))
         while True:
             request = query.request("list", limit=str(limit), **{"continue": more})
             try:
@@ -80,30 +82,30 @@ class Lists:
             items, metadata = page.items or [], page.metadata
             decoded = [query.record(raw) for raw in items]
             records.update((record.uid, record) for record in decoded)
-            tell(partial(_show_page, query, items, decoded))
+            notify(partial(_pass_on_page, query, items, decoded))
             left = metadata.remaining_item_count if metadata.more else 0
             self.on_page(query.resource, len(records), None if left is None else len(records) + left)
             if not metadata.more:
-                tell(lambda listener: listener.list_ended(query))
+                notify(lambda listener: listener.list_ended(query))
                 return records, metadata.resource_version
             if items:
                 limit = max(1, min(_LARGEST_PAGE, _PAGE_BYTES * len(items) // sum(map(len, items))))
             more = metadata.more
-            del page, items  # they are views of the page's bytes
+            del page, items  # They are views that would keep the page's bytes in memory.
 
     def current_version(self, query: Query[R]) -> str:
-        """The version at which a list would begin now. It reads one object's metadata at most."""
+        """Returns the version at which a list would begin now. It reads one object's metadata at most."""
         request = replace(query, labels="", fields="", metadata_only=True).request("list", limit="1")
         return self.client.without_retries().read(request, _Page).metadata.resource_version
 
 
-def _show_page(query: Query[R], items: list[msgspec.Raw], records: list[R], listener: Listener) -> None:
+def _pass_on_page(query: Query[R], items: list[msgspec.Raw], records: list[R], listener: Listener) -> None:
     for raw, record in zip(items, records, strict=True):
         listener.saw(query, raw, record.uid)
 
 
 def get_record(client: Client, query: Query[R], name: str) -> R | None:
-    """One object by name. None only if the API server itself says that there is no such object."""
+    """Reads one object by name. Returns None only if the API server itself says that there is no such object."""
     target = query.resource.at(query.namespace, name)
     try:
         raw = client.read(Request("get", target, headers=query.request("get").headers), msgspec.Raw)

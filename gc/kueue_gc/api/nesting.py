@@ -1,4 +1,4 @@
-"""JSON that is nested too deeply to decode.
+"""This module decodes JSON that is nested too deeply for Python.
 
 The API server accepts 10,000 levels, and Python's decoders far fewer. Anyone who may create an object can nest it so,
 and that must not cost the rest of its page. So what lies too deep is cut out, and a mark is left in its place.
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 TOO_DEEP = "it is nested too deeply to be read"
 _DEEPEST = 200
-CUT_OUT = secrets.token_hex(16)  # the mark, which no object can imitate
+CUT_OUT = secrets.token_hex(16)  # The mark is random, so that no object can imitate it.
 _MARK = f'"{CUT_OUT}"'.encode()
 _STRING_OR_BRACKET = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]')
 
@@ -33,7 +33,7 @@ def cut_deep_values(text: bytes | bytearray) -> bytes:
             depth += 1
             if depth == _DEEPEST + 1:
                 kept += text[start : token.start()] + _MARK
-                start = len(text)  # if it never closes, what is kept is not JSON
+                start = len(text)  # If the bracket never closes, the result is invalid JSON, as the input was.
         elif token[0] in (b"]", b"}"):
             if depth == _DEEPEST + 1:
                 start = token.end()

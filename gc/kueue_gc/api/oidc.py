@@ -1,4 +1,4 @@
-"""A kubeconfig's `oidc` auth-provider.
+"""This module logs in with a kubeconfig's `oidc` auth-provider.
 
 Most issuers take a refresh token only once, and give a new one. So the kubeconfig is the only place where tokens are
 kept: it is read before each refresh, in case kubectl came first, and written after it, or kubectl would be locked out.
@@ -18,13 +18,12 @@ import yaml
 
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.api.kubeconfig import pem_file
-from kueue_gc.web.addresses import Address, proxy_from_environment
-from kueue_gc.web.dial import basic_auth
+from kueue_gc.web.addresses import Address, basic_auth, proxy_from_environment
 from kueue_gc.web.request import WebError, request
 
-_TIMEOUT = 30.0  # seconds, for each request
-_MARGIN = 10.0  # seconds before a token's end at which it is replaced
-_LOCK_WAIT = 3.0  # seconds
+_REQUEST_SECONDS = 30.0
+_MARGIN = 10.0  # A token is replaced this many seconds before it expires.
+_LOCK_WAIT = 3.0  # Another writer gets this many seconds to give up the lock.
 
 
 class _Claims(msgspec.Struct):
@@ -41,9 +40,9 @@ class _Tokens(msgspec.Struct):
 
 
 def id_token(kubeconfig: Path, user: str, known: str) -> tuple[str, float]:
-    """A token that has not expired, and when to ask again. `known` is the one that was read with the rest."""
+    """Returns a token that has not expired, and when to ask again. `known` was read from the kubeconfig earlier."""
     if (due := _expiry(known) - _MARGIN) > time.time():
-        return known, due  # the kubeconfig may be a pipe, which cannot be read again
+        return known, due  # The kubeconfig may be a pipe, which cannot be read again.
     try:
         config = _values(_config_node(yaml.compose(kubeconfig.read_bytes()), user))
         token = config.get("id-token", "")
@@ -53,7 +52,7 @@ def id_token(kubeconfig: Path, user: str, known: str) -> tuple[str, float]:
         raise _failure(f"cannot update {error.filename or kubeconfig}: {error.strerror}", "let it be written") from None
     except (yaml.YAMLError, LookupError):
         raise _failure(f"{kubeconfig} has no auth-provider config written out under {user!r}") from None
-    # Never at once, or a clock that runs ahead would cause a refresh for every request.
+    # The next refresh is never due at once, or a clock that runs ahead would cause a refresh for every request.
     return token, max(_expiry(token) - _MARGIN, time.time() + _MARGIN)
 
 
@@ -69,7 +68,7 @@ def _refresh_and_save(kubeconfig: Path, user: str, config: Mapping[str, str]) ->
         if not config.get(key):
             raise _failure(f"the id-token has expired, and there is no {key}")
     with _locked(kubeconfig), kubeconfig.open("r+b"):
-        pass  # a refresh token is spent only if the next one can be saved
+        pass  # This proves that the next refresh token can be saved, before the current one is spent.
     try:
         tokens = _refresh(config)
     except WebError as error:
@@ -81,19 +80,19 @@ def _refresh_and_save(kubeconfig: Path, user: str, config: Mapping[str, str]) ->
 
 
 def _refresh(config: Mapping[str, str]) -> _Tokens:
-    """Raises WebError. Without a CA the system's are trusted, where the Kubernetes library would check nothing."""
+    """Gets new tokens, or raises WebError. Without a CA it trusts the system's, where the library would trust all."""
     client, secret = config["client-id"], config.get("client-secret", "")
     form = {"grant_type": "refresh_token", "refresh_token": config["refresh-token"]}
     try:
         ca_data = b64decode(config.get("idp-certificate-authority-data", "")).decode()
         ca_file = pem_file(ca_data) if ca_data else config.get("idp-certificate-authority")
-        status, body = _ask(f"{config['idp-issuer-url'].rstrip('/')}/.well-known/openid-configuration", ca_file)
+        status, body = _fetch(f"{config['idp-issuer-url'].rstrip('/')}/.well-known/openid-configuration", ca_file)
         if status == 200:
             url = msgspec.json.decode(body, type=_Issuer).token_endpoint
-            status, body = _ask(url, ca_file, form, Authorization=basic_auth(quote_plus(client), quote_plus(secret)))
-            if 400 <= status < 500:  # some issuers want the client in the form
+            status, body = _fetch(url, ca_file, form, Authorization=basic_auth(quote_plus(client), quote_plus(secret)))
+            if 400 <= status < 500:  # Some issuers want the client's id and secret in the form.
                 form |= {"client_id": client} | ({"client_secret": secret} if secret else {})
-                status, body = _ask(url, ca_file, form)
+                status, body = _fetch(url, ca_file, form)
         if status != 200:
             raise WebError(f"it answered {status}")
         return msgspec.json.decode(body, type=_Tokens)
@@ -103,33 +102,33 @@ def _refresh(config: Mapping[str, str]) -> _Tokens:
         raise WebError("its address, its idp-certificate-authority-data or the proxy is not valid") from None
 
 
-def _ask(url: str, ca_file: str | None, form: Mapping[str, str] | None = None, **headers: str) -> tuple[int, bytes]:
+def _fetch(url: str, ca_file: str | None, form: Mapping[str, str] | None = None, **headers: str) -> tuple[int, bytes]:
     body, proxy = urlencode(form).encode() if form else None, proxy_from_environment(Address.parse(url))
     headers |= {"Content-Type": "application/x-www-form-urlencoded"} if form else {}
-    with request(url, _TIMEOUT, headers, body, ca_file, proxy) as (response, _):
+    with request(url, _REQUEST_SECONDS, headers, body, ca_file, proxy) as (response, _):
         return response.status, response.short_body()
 
 
 def _save(kubeconfig: Path, user: str, tokens: Mapping[str, str]) -> None:
     """Edits YAML's nodes, not its values: Python would drop quotes that Go needs, as around "y" or "1e3"."""
-    with kubeconfig.open("r+b") as file:  # in place, as kubectl does, which keeps its links, owner and mode
+    with kubeconfig.open("r+b") as file:  # Writing in place, as kubectl does, keeps its links, owner and mode.
         root: Any = yaml.compose(file.read())
         config = _config_node(root, user)
         config.value = [pair for pair in config.value if pair[0].value not in tokens]
         config.value += [(_text_node(key), _text_node(value)) for key, value in tokens.items()]
         text = yaml.serialize(root, width=1 << 30, allow_unicode=True).encode()
         old_size = file.tell()
-        file.write(b"\n" * (len(text) - old_size))  # first, so that a full disk leaves the old text whole
+        file.write(b"\n" * (len(text) - old_size))  # The file grows first, so a full disk leaves the old text whole.
         file.flush()
         file.seek(0)
-        file.write(text.ljust(old_size, b"\n"))  # so that no end of the old text is left, even for a moment
+        file.write(text.ljust(old_size, b"\n"))  # The padding hides the old text's end until it is cut off.
         file.truncate(len(text))
         os.fsync(file.fileno())
 
 
 @contextmanager
 def _locked(kubeconfig: Path) -> Iterator[None]:
-    """With the lock file that kubectl uses."""
+    """Holds the lock file that kubectl uses for this kubeconfig."""
     lock, deadline = Path(f"{kubeconfig}.lock"), time.monotonic() + _LOCK_WAIT
     while True:
         try:
@@ -146,7 +145,7 @@ def _locked(kubeconfig: Path) -> Iterator[None]:
 
 
 def _config_node(root: Any, user: str) -> yaml.Node:
-    """Raises LookupError."""
+    """Finds the config of a user's auth-provider, or raises LookupError."""
     node: yaml.Node = {_values(each).get("name"): each for each in _children(root)["users"].value}[user]
     for key in ("user", "auth-provider", "config"):
         node = _children(node)[key]

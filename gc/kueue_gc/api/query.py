@@ -1,4 +1,4 @@
-"""Which objects to ask for, and what to decode each into."""
+"""A query says which objects to ask for, and what to decode each into."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -30,7 +30,8 @@ class Query(Generic[R]):
     labels: str = ""
     fields: str = ""
     metadata_only: bool = False
-    unreadable: Callable[[msgspec.Raw, str], R] | None = field(default=None, compare=False)  # a stand-in, given why
+    # This makes a placeholder for an object that cannot be decoded, from the object and the reason.
+    unreadable: Callable[[msgspec.Raw, str], R] | None = field(default=None, compare=False)
 
     def request(self, verb: str, **parameters: str) -> Request:
         parameters = {"labelSelector": self.labels, "fieldSelector": self.fields, **parameters}
@@ -44,7 +45,7 @@ class Query(Generic[R]):
         )
 
     def record(self, raw: msgspec.Raw) -> R:
-        """One object that cannot be read fails the rest only if nobody can tell which one it is."""
+        """Decodes one object. If that fails and no placeholder can be made for it, the whole read fails."""
         try:
             try:
                 if self.unreadable and was_cut(raw):

@@ -1,4 +1,4 @@
-"""Where objects of a kind are on the API server."""
+"""A resource says where the objects of a kind are on the API server."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,7 +16,7 @@ class Resource:
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
     def at(self, namespace: str = "", name: str = "") -> "Target":
-        """One object, or without a name the collection. Without a namespace, that of the whole cluster."""
+        """Locates one object, or the collection if there is no name. An empty namespace means the whole cluster."""
         namespace = namespace if self.namespaced else ""
         steps = ["apis", self.group] if self.group else ["api"]
         steps += [self.version, *(["namespaces", namespace] if namespace else []), self.plural, name]
@@ -25,7 +25,7 @@ class Resource:
         return Target(path, " ".join(filter(None, (str(self), name, namespace and f"in namespace {namespace}"))))
 
 
-@lru_cache(maxsize=256)  # each request has the same few steps, and one name
+@lru_cache(maxsize=256)  # Apart from one name, every request's path has the same few steps.
 def _escape(step: str) -> str:
     return quote(step, safe="") if step.strip(".") else step.replace(".", "%252E")
 
@@ -33,7 +33,7 @@ def _escape(step: str) -> str:
 @dataclass(frozen=True)
 class Target:
     path: str
-    description: str  # for messages
+    description: str  # Error messages name the target in these words.
 
 
 PODS = Resource("", "v1", "pods")

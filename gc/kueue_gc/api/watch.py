@@ -1,4 +1,4 @@
-"""List once, then watch: a source that keeps the answer to each query current.
+"""This source lists once and then watches, to keep the answer to each query current.
 
 Each query has a cache, which a list fills and a follower thread keeps up to date. The server is asked to end each watch
 after a minute at most, and that clean end is the only proof of life on a quiet cluster. The cache is trusted while such
@@ -29,12 +29,13 @@ from kueue_gc.api.query import Query, R
 
 log = structlog.get_logger()
 
-RELIST_AFTER = 6 * 3600.0  # a backstop for whatever a watch could miss without anyone noticing
-UNUSED_AFTER = 3600.0  # nobody has asked for this long, so the memory is given back
-_CAUGHT_UP = 100  # a one-second watch with fewer events than this was not cut short by its time
+RELIST_AFTER = 6 * 3600.0  # A list this often makes up for anything that a watch missed unnoticed.
+UNUSED_AFTER = 3600.0  # A cache that nobody has read for this many seconds gives its memory back.
+_CAUGHT_UP = 100  # A one-second watch with fewer events than this had time to send them all.
 _CATCH_UP_ROUNDS = 30
 
-OnChange = Callable[[object, object], None]  # a watched record as it was, or None, and as it is now
+# This is called with a watched record as it was before, or None if it is new, and as it is now.
+OnChange = Callable[[object, object], None]
 StartThread = Callable[[Callable[[], None]], None]
 
 
@@ -43,7 +44,7 @@ def _start_thread(follow: Callable[[], None]) -> None:
 
 
 class Watches:
-    """A Source. It never answers from a copy that it has reason to doubt: it catches up first, or raises."""
+    """This Source never answers from a copy that it has reason to doubt: it catches up first, or raises."""
 
     def __init__(
         self,
@@ -70,7 +71,7 @@ class Watches:
                     cache.needs_list = True
 
     def close(self) -> None:
-        """A task that is still running gets plain lists from now on."""
+        """Ends every watch. A task that is still running gets plain lists from now on."""
         with self._lock:
             self._closed = True
             for cache in self._caches.values():
@@ -93,6 +94,10 @@ class Watches:
 
 
 class WatchCache(Generic[R]):
+    """Holds the objects of one query. The follower reads `_generation` and `_closed` without the lock, relying on the
+    GIL, but only to decide whether to go on: it checks the generation again under the lock before it applies an event.
+    """
+
     def __init__(
         self, lists: Lists, query: Query[R], clock: Callable[[], float], start_thread: StartThread, on_change: OnChange
     ) -> None:
@@ -100,14 +105,14 @@ class WatchCache(Generic[R]):
         self.query = query
         self.needs_list = True
         self._lists, self._clock, self._start_thread = lists, clock, start_thread
-        self._span = min(60, math.ceil(lists.client.timeout))  # the seconds after which the server ends a watch
-        self._reading = threading.Lock()  # one reader at a time, so that two never list at once
+        self._span = min(60, math.ceil(lists.client.timeout))  # The server ends each watch after this many seconds.
+        self._reading = threading.Lock()  # Readers take turns, so that two never list at once.
         self._lock = threading.Lock()
         self._records: dict[str, R] = {}
-        self._shared = False  # a reader holds `_records`, so the next event must work on a copy
-        self._version = ""  # blank if there is none to carry on from
-        self._generation = 0  # a follower of an earlier one has been given up on, and may change nothing
-        self._heard_at = self._listed_at = -math.inf
+        self._shared = False  # While a reader holds `_records`, the next event must work on a copy.
+        self._version = ""  # The version is blank if there is none to resume from.
+        self._generation = 0  # A follower of an earlier generation has been given up on, and may change nothing.
+        self._alive_at = self._listed_at = -math.inf
         self._read_at = clock()
         self._closed = self._refusal_logged = False
 
@@ -125,7 +130,7 @@ class WatchCache(Generic[R]):
             now = self._read_at = self._clock()
             with self._lock:
                 self.needs_list |= now - self._listed_at > RELIST_AFTER
-                if not self.needs_list and now - self._heard_at <= longest_silence(self._span):
+                if not self.needs_list and now - self._alive_at <= longest_silence(self._span):
                     return self._share()
                 generation = self._give_up_on_follower()
             must_list = self.needs_list or not self._caught_up(generation)
@@ -144,27 +149,27 @@ class WatchCache(Generic[R]):
         return self._generation
 
     def _lose_trust(self) -> None:
-        if self._heard_at > -math.inf:
+        if self._alive_at > -math.inf:
             self._lists.listener.watch_broke(self.query)
-        self._heard_at = -math.inf
+        self._alive_at = -math.inf
 
     def _share(self) -> Mapping[str, R]:
         self._shared = True
         return self._records
 
     def _list(self) -> None:
-        self.needs_list, self._version, self._records = False, "", {}  # first, or memory would double
-        self._records, self._version = self._lists.snapshot(self.query, self._tell)
-        self._heard_at = self._listed_at = self._clock()
+        self.needs_list, self._version, self._records = False, "", {}  # Dropping the old records first saves memory.
+        self._records, self._version = self._lists.snapshot(self.query, self._notify)
+        self._alive_at = self._listed_at = self._clock()
 
-    def _tell(self, news: Callable[[Listener], None]) -> None:
-        """A list that outlasts its cache must not mix with that of the cache which took over."""
+    def _notify(self, call: Callable[[Listener], None]) -> None:
+        """Calls the listener, unless this cache was closed: its list must not mix with that of its successor."""
         with self._lock:
             if not self._closed:
-                news(self._lists.listener)
+                call(self._lists.listener)
 
     def _caught_up(self, generation: int) -> bool:
-        """Takes the events that were missed, which is far cheaper than a list."""
+        """Applies the events that were missed, which is far cheaper than a list. Returns whether that worked."""
         for _ in range(_CATCH_UP_ROUNDS if self._version else 0):
             try:
                 if self._watch(generation, 1) < _CAUGHT_UP:
@@ -202,11 +207,11 @@ class WatchCache(Generic[R]):
     def _regain_trust(self, generation: int) -> None:
         with self._lock:
             if generation == self._generation:
-                self._heard_at = self._clock()
+                self._alive_at = self._clock()
                 self._lists.listener.watch_alive(self.query)
 
     def _broke(self, generation: int, error: ClusterError, confirmed: bool) -> None:
-        """A server that is starting refuses everything for a moment. Right after a list, a refusal is `confirmed`."""
+        """Logs a break. A starting server refuses everything, so a refusal is `confirmed` only right after a list."""
         entry = log.bind(resource=str(self.query.resource), error=str(error))
         if error.is_refusal and confirmed and not self._refusal_logged:
             self._refusal_logged = True
@@ -219,7 +224,7 @@ class WatchCache(Generic[R]):
                 self.needs_list |= error.is_expired
 
     def _watch(self, generation: int, span: int) -> int:
-        """Applies one watch's events, and gives their number."""
+        """Applies one watch's events, and returns their number."""
         started, count, opened = self._clock(), 0, False
         try:
             with open_watch(self._lists.client, self.query, self._version, span) as events:
@@ -229,10 +234,10 @@ class WatchCache(Generic[R]):
                     count += 1
         except ApiError as error:
             if error.is_transient and not opened and generation == self._generation:
-                self.needs_list = True  # the server is away, and may come back from a backup
+                self.needs_list = True  # The server is away, and may come back from a backup.
             raise
         if self._clock() - started < span / 2:
-            # A server that is shutting down, or a proxy. Either way it does not show that all was sent.
+            # A proxy or a server that is shutting down ended it, so it does not show that all was sent.
             raise ApiError(f"the watch of {self.query.resource} ended early")
         return count
 
@@ -252,6 +257,6 @@ class WatchCache(Generic[R]):
                 listener.deleted(self.query, event.raw)
                 self._records.pop(event.uid, None)
             self._version = event.version
-            if self._heard_at > -math.inf:  # after a break, only a watch that ran to its end restores trust
-                self._heard_at = self._clock()
+            if self._alive_at > -math.inf:  # After a break, only a watch that ran to its end restores trust.
+                self._alive_at = self._clock()
                 listener.watch_alive(self.query)

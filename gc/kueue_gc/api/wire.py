@@ -1,4 +1,4 @@
-"""What every decoded Kubernetes object is made of."""
+"""Every decoded Kubernetes object is built from these types."""
 
 from datetime import datetime
 from typing import Annotated

@@ -1,1 +1,1 @@
-"""Posts a message to a webhook. What the message says is its sender's business."""
+"""This package posts a message to a Slack webhook. The caller writes the message."""

@@ -1,4 +1,4 @@
-"""Text that stays text in a Slack message."""
+"""This module escapes text from the cluster, so that Slack takes none of it for markup or a mention."""
 
 from kueue_gc.console.text import printable
 
@@ -6,7 +6,7 @@ LONGEST_LINE = 700
 
 
 def as_code(text: str, longest: int | None = LONGEST_LINE) -> str:
-    """Slack has no escape for a backtick, so it becomes a quote. It takes only these three entities."""
+    """Formats text as code. Slack has escapes only for `&`, `<` and `>`, so a backtick becomes a quote."""
     text = printable(text).replace("`", "'").replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     if longest and len(text) > longest:
         text = text[:longest]

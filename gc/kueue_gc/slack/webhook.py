@@ -1,4 +1,4 @@
-"""Posts to a Slack incoming webhook. Its URL is a secret, and is in no error or log line."""
+"""This module posts to a Slack incoming webhook. The URL is a secret, and is in no error or log line."""
 
 import json
 import re
@@ -13,15 +13,16 @@ from kueue_gc.web.request import WebError, read_secret_url, request
 
 _ATTEMPTS = 3
 _TIMEOUT = 10.0
-_SPACING = 1.0  # Slack allows a webhook one message a second
-_LONGEST_WAIT = 60.0  # asked to wait longer, give up for now
-_ERROR_CODE = re.compile(rb"[a-z]+(_[a-z]+){1,6}")  # such as channel_is_archived; any other text may echo the URL
+_SPACING = 1.0  # Slack allows a webhook one message a second.
+_LONGEST_WAIT = 60.0  # A post fails at once if Slack has asked for a pause of more seconds than this.
+# Only a code such as channel_is_archived is quoted from an answer, since any other text may echo the URL.
+_ERROR_CODE = re.compile(rb"[a-z]+(_[a-z]+){1,6}")
 
 
 class SlackError(Exception):
-    def __init__(self, cause: str, passing: bool = False) -> None:
+    def __init__(self, cause: str, is_transient: bool = False) -> None:
         super().__init__(cause)
-        self.passing = passing  # another attempt may work
+        self.is_transient = is_transient  # The failure is transient if another attempt may work.
 
 
 def _webhook_url(webhook: Webhook) -> str:
@@ -34,14 +35,14 @@ def _webhook_url(webhook: Webhook) -> str:
 
 
 class Slack:
-    """One webhook. Keeps to its rate limit from one message to the next."""
+    """Posts to one webhook, and keeps to its rate limit from one message to the next."""
 
     def __init__(self, webhook: Webhook, on_attempt: Callable[[bool], None] = lambda succeeded: None) -> None:
         self._webhook, self._on_attempt = webhook, on_attempt
         self._not_before = 0.0
 
     def post(self, text: str, stop: threading.Event) -> None:
-        """Raises SlackError unless Slack took it."""
+        """Raises SlackError unless Slack accepted the message."""
         try:
             self._post(text, stop)
         except SlackError as error:
@@ -60,7 +61,7 @@ class Slack:
             except SlackError as error:
                 self._on_attempt(False)
                 self._pause(_SPACING * attempt)
-                if not error.passing or attempt == _ATTEMPTS:
+                if not error.is_transient or attempt == _ATTEMPTS:
                     raise
             else:
                 self._on_attempt(True)
@@ -84,7 +85,9 @@ class Slack:
                 self._pause(response.retry_after or 0)
                 answer = next(chunks, b"").strip()
         except WebError as error:
-            raise SlackError(str(error), passing=True) from None
-        passing = response.status in (408, 429) or response.status >= 500
+            raise SlackError(str(error), is_transient=True) from None
+        is_transient = response.status in (408, 429) or response.status >= 500
         code = f" ({answer.decode()})" if _ERROR_CODE.fullmatch(answer) and answer.decode() not in url else ""
-        raise SlackError(f"it answered {response.status}{code}{'' if passing else '; check the webhook'}", passing)
+        raise SlackError(
+            f"it answered {response.status}{code}{'' if is_transient else '; check the webhook'}", is_transient
+        )

@@ -1,1 +1,1 @@
-"""One HTTP request with a deadline: what Slack, Kueue's metrics and the API client share."""
+"""This package makes HTTP requests with a deadline, on urllib3, for the API client, Slack and Kueue's metrics."""

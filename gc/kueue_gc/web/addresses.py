@@ -1,7 +1,8 @@
-"""Where a server or a proxy is, and which proxy the environment names for a server."""
+"""This module parses the address of a server or a proxy, and finds the proxy that the environment names."""
 
 import os
 import re
+from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,9 +17,9 @@ _DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 @dataclass(frozen=True)
 class Address:
     scheme: str
-    host: str  # in lower case, and without the brackets of an IPv6 address
+    host: str  # The host is in lower case, and an IPv6 address has no brackets.
     port: int
-    path: str = field(default="", repr=False)  # with the query; a webhook's is a secret
+    path: str = field(default="", repr=False)  # The path includes the query. A webhook's path is a secret.
     login: tuple[str, str] | None = field(default=None, repr=False)
 
     @classmethod
@@ -43,8 +44,17 @@ class Address:
 
     @property
     def authority(self) -> str:
-        """As a Host header has it."""
+        """Returns the host and port as a Host header has them, without the scheme's default port."""
         return self.host_and_port.removesuffix(f":{_DEFAULT_PORTS[self.scheme]}")
+
+    @property
+    def proxy_login(self) -> dict[str, str]:
+        """Returns the header that logs in to a proxy at this address, if the address has a user."""
+        return {"Proxy-Authorization": basic_auth(*self.login)} if self.login else {}
+
+    @property
+    def is_socks(self) -> bool:
+        return self.scheme.startswith("socks")
 
     @property
     def is_loopback(self) -> bool:
@@ -52,8 +62,12 @@ class Address:
         return ip.is_loopback if ip else self.host == "localhost"
 
 
+def basic_auth(user: str, password: str) -> str:
+    return f"Basic {b64encode(f'{user}:{password}'.encode()).decode()}"
+
+
 def proxy_from_environment(server: Address, environment: Mapping[str, str] = os.environ) -> Address | None:
-    """As Go chooses it, and so kubectl. Python's own rules differ in most details. Raises ValueError."""
+    """Chooses the proxy as kubectl does, or raises ValueError. Python's own rules differ in most details."""
 
     def variable(name: str) -> str:
         return environment.get(name.upper()) or environment.get(name, "")
@@ -69,7 +83,7 @@ def proxy_from_environment(server: Address, environment: Mapping[str, str] = os.
 
 
 def _exempts(entry: str, server: Address) -> bool:
-    """One entry of NO_PROXY: `*`, a range, or an address or a domain with or without a port."""
+    """Matches one entry of NO_PROXY, which is `*`, a range, or an address or a domain with an optional port."""
     ip = _ip(server.host)
     if entry == "*":
         return True
@@ -82,7 +96,7 @@ def _exempts(entry: str, server: Address) -> bool:
         entry = with_port[1].strip("[]")
     if ip or not entry:
         return ip is not None and ip == _ip(entry)
-    if entry.startswith((".", "*.")):  # only what is below that domain
+    if entry.startswith((".", "*.")):  # Such an entry matches only the names below its domain.
         return server.host.endswith(entry.removeprefix("*"))
     return f".{server.host}".endswith(f".{entry}")
 

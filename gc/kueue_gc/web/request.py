@@ -1,4 +1,4 @@
-"""One HTTP request to something other than the API server, with a deadline, no retry and no redirect."""
+"""This module sends one request to a server other than the API server, with a deadline and no retry or redirect."""
 
 import ssl
 from collections.abc import Iterator, Mapping
@@ -7,14 +7,14 @@ from pathlib import Path
 
 from kueue_gc.config.values import check_url
 from kueue_gc.web.addresses import Address
-from kueue_gc.web.dial import NotSentError
+from kueue_gc.web.connection import NotSentError
 from kueue_gc.web.response import Response
 from kueue_gc.web.tls import tls_context, tls_failure
 from kueue_gc.web.transport import FAILURES, Endpoint
 
 
 class WebError(Exception):
-    """Its text never holds the URL or a header, since either may be a secret."""
+    """A request failed. The text never holds the URL or a header, since either may be a secret."""
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def request(
     proxy: str | Address | None = None,
     verify: bool = True,
 ) -> Iterator[tuple[Response, Iterator[bytes]]]:
-    """A GET, or with a body a POST. Gives the answer, whatever its status, and its body as it arrives."""
+    """Sends a GET, or a POST if there is a body. Yields the answer, whatever its status, and its body in chunks."""
     method = "GET" if body is None else "POST"
     try:
         server, through = Address.parse(url), Address.parse(proxy) if isinstance(proxy, str) else proxy
@@ -41,11 +41,11 @@ def request(
 
 
 def read_secret(path: str, setting: str) -> str:
-    """Read for each use, because a mounted Secret or token is replaced in place."""
+    """Reads a secret from its file. Call it for each use, because a mounted Secret or token is replaced in place."""
     try:
         secret = Path(path).expanduser().read_bytes().decode("utf-8-sig", "replace").strip()
     except (OSError, ValueError) as error:
-        # Without the path, in case the secret itself was put where its file's name belongs.
+        # The message leaves out the path, in case the secret itself was put where its file's name belongs.
         raise WebError(f"cannot read {setting}: {getattr(error, 'strerror', 'it is not a path')}") from None
     if not (secret.isascii() and secret.isprintable() and secret):
         raise WebError(f"{setting} must hold one line of plain text")
@@ -62,7 +62,7 @@ def read_secret_url(path: str, setting: str) -> str:
 
 
 def _cause(error: Exception, timeout: float) -> str:
-    """A library's own message may quote the URL, or the answer."""
+    """Says why a request failed in our own words, since a library's message may quote the URL or the answer."""
     if isinstance(error, NotSentError):
         return f"cannot connect: {error}"
     if isinstance(error, TimeoutError):

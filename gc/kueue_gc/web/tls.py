@@ -1,13 +1,13 @@
-"""Checks certificates as Go does, whichever Python this is."""
+"""This module checks certificates as Go does, on every version of Python."""
 
 import ssl
 
 
 def tls_context(ca_file: str | None = None, verify: bool = True) -> ssl.SSLContext:
-    """Without a CA file, the system's authorities are trusted. Raises OSError."""
-    # Not create_default_context: from Python 3.13 on it is strict, and refuses the certificates of older clusters.
+    """Builds a context that trusts the CA file, or the system's authorities if there is none. Raises OSError."""
+    # From Python 3.13 on, ssl.create_default_context is strict, and refuses the certificates of older clusters.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the CA file may hold only an intermediate
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # The CA file may hold only an intermediate.
     context.hostname_checks_common_name = False
     context.set_alpn_protocols(["http/1.1"])
     if not verify:

@@ -9,8 +9,8 @@ GUARDS = (
     Guard("restore-by-absence", "api/watch.py", "if error.is_transient and not opened", "if False", _WATCH, "was_away"),
     Guard(
         "no-unasked-answer",
-        "web/dial.py",
-        "raw.pending() > 0",
+        "web/connection.py",
+        "stream.pending() > 0",
         "False",
         "tests/api/test_transport.py",
         "nobody_asked",
@@ -26,10 +26,18 @@ GUARDS = (
     Guard(
         "only-its-own-answer",
         "web/transport.py",
-        "if response and response.frees_connection:",
+        "if response and response.was_read_whole:",
         "if response:",
         "tests/api/test_transport.py",
         "what_is_left",
+    ),
+    Guard(
+        "whole-answer",
+        "web/response.py",
+        "if answer.length or ended_in_its_headers:",
+        "if False:",
+        "tests/api/test_response.py",
+        "no_beginning",
     ),
     Guard(
         "404-of-that-object",
