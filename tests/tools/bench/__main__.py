@@ -1,9 +1,11 @@
 """Runs the benchmarks that are named, or all of them. Ends with status 1 if a target is missed."""
 
 import argparse
+import inspect
 import os
 import sys
 import time
+from pathlib import Path
 
 from tests.tools.bench import drain, gentle, recording, shapes, size, steady, store, waiting
 from tests.tools.bench.figures import Figures
@@ -12,6 +14,7 @@ BENCHMARKS = {
     "groups": shapes.pod_groups,
     "namespaces": shapes.many_namespaces,
     "throttle": drain.throttle,
+    "delete-cpu": drain.delete_cpu,
     "retention": drain.against_kueues_retention,
     "gentle": gentle.default_pacing,
     "size": size.up_to_50k,
@@ -26,6 +29,8 @@ BENCHMARKS = {
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
 parser.add_argument("--runs", type=int, default=3, help="each figure is the median of this many")
+parser.add_argument("--count", type=int, help="the number of Workloads, in a benchmark that lets it be chosen")
+parser.add_argument("--against", type=Path, help="another release's command, or its checkout with a .venv")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(BENCHMARKS):
     parser.error(f"no such benchmark: {', '.join(unknown)}")
@@ -35,6 +40,7 @@ print(f"{os.cpu_count()} cores; medians of {arguments.runs}, with each run in br
 for name in arguments.names or BENCHMARKS:
     started = time.monotonic()
     print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
-    BENCHMARKS[name](figures)
+    takes = inspect.signature(BENCHMARKS[name]).parameters
+    BENCHMARKS[name](figures, **{key: value for key, value in vars(arguments).items() if value and key in takes})
     print(f"  (took {time.monotonic() - started:.0f} s)", flush=True)
 sys.exit(f"\nMissed: {'; '.join(figures.missed)}" if figures.missed else 0)

@@ -7,8 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPSConnection
 from statistics import median
+from unittest.mock import patch
 
+from tests.lab import product
 from tests.lab.api import ref
+from tests.lab.control_plane import Lab
 from tests.lab.kueue import kueue_lab
 from tests.lab.process import memory
 from tests.lab.product import run
@@ -28,6 +31,10 @@ def _sweep(lab, count, **pacing):
     config = {"dryRun": False, "pacing": {"maxPerSweep": count, **pacing}}
     result = run("run", "--once", "-o", "json", config=config, kubeconfig=lab.kubeconfig, timeout=1800)
     assert result.json["summary"]["by_outcome"]["deleted"] == count, result.stderr[-2000:]
+
+
+def _dry_run(lab):
+    assert run("run", "--once", "-o", "json", kubeconfig=lab.kubeconfig).status == 0
 
 
 def _full_throttle(lab, count):
@@ -72,7 +79,7 @@ def throttle(figures, count=1200):
         kueue.stop()
         workloads = _load_jobs(lab, count)
         lab.load(workloads)
-        planning = _cpu_of_children(lambda: run("run", "--once", "-o", "json", kubeconfig=lab.kubeconfig))
+        planning = _cpu_of_children(lambda: _dry_run(lab))
         _bare_deletes(lab, workloads)  # to warm the API server up
         rates, cpu, servers_cpu = {"bare": [], "ours": []}, [], {"bare": [], "ours": []}
         drains = {
@@ -94,6 +101,30 @@ def throttle(figures, count=1200):
     figures.show("our CPU for each delete, beyond a dry run's", [1000 * (s - planning) / count for s in cpu], "ms", 2)
     shares = [ours / bare for ours, bare in zip(rates["ours"], rates["bare"], strict=True)]
     figures.target("our share of the bare rate", figures.show("ours over bare, by pair", shares, "", 2), at_least=0.8)
+
+
+def delete_cpu(figures, count=1200, against=None):
+    """our process's CPU for each delete, beside that of the release that --against names"""
+    if not against:
+        print("  skipped: it needs --against")
+        return
+    commands = {
+        "this one": product.COMMAND,
+        "the other": against / ".venv/bin/kueue-gc" if against.is_dir() else against,
+    }
+    cpu = {who: [] for who in commands}
+    with Lab(audit=False) as lab:
+        workloads = _load_jobs(lab, count)
+        for pair in figures.runs:
+            for who in sorted(commands, reverse=bool(pair % 2)):
+                lab.load(workloads)
+                with patch.object(product, "COMMAND", commands[who]):
+                    planning = _cpu_of_children(lambda: _dry_run(lab))
+                    cpu[who].append(1000 * (_cpu_of_children(lambda: _full_throttle(lab, count)) - planning) / count)
+    for who, each in cpu.items():
+        figures.show(f"CPU for each delete, beyond a dry run's: {who}", each, "ms", 2)
+    ratios = [ours / theirs for ours, theirs in zip(cpu["this one"], cpu["the other"], strict=True)]
+    figures.target("our CPU over the other's", figures.show("this one over the other", ratios, "", 2), at_most=1.5)
 
 
 def against_kueues_retention(figures):
