@@ -10,13 +10,13 @@ import yaml
 from tests.lab import crds
 from tests.lab.certificates import write_certificates
 from tests.lab.process import Server, free_port
-from tests.lab.tools import jobset_release
+from tests.lab.tools import operator_release
 
 
 @contextmanager
 def jobset_operator(lab):
     """Enter it before Kueue starts, since Kueue looks for the JobSet API then."""
-    release, folder = jobset_release(), lab.folder / "jobset"
+    release, folder = operator_release("jobset"), lab.folder / "jobset"
     webhook_port, health = free_port(), f"127.0.0.1:{free_port()}"
     write_certificates(folder, "jobset-ca")
     crds.install(lab.api, [yaml.safe_load(path.read_text()) for path in (release / "crds").iterdir()])

@@ -16,10 +16,11 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
-KUEUE_VERSION = os.environ.get("KUEUE_LAB_VERSION") or "v0.19.2"
+NEWEST_KUEUE = "v0.19.2"
+KUEUE_VERSION = os.environ.get("KUEUE_LAB_VERSION") or NEWEST_KUEUE
 KUEUE_MINOR = int(KUEUE_VERSION.split(".")[1])
-JOBSET_MODULE = "sigs.k8s.io/jobset@v0.12.0"
 KUEUE_MODULE = "sigs.k8s.io/kueue"
 # conda-forge's prometheus package has no promtool. This is the module of Prometheus 3.5.0.
 PROMETHEUS_MODULE = "github.com/prometheus/prometheus@v0.305.0"
@@ -43,6 +44,32 @@ PACKAGES = {
     "go": "go-nocgo==1.26.3",
 }
 
+
+class Operator(NamedTuple):
+    module: str
+    version: str
+    main: str | Path  # This is a package of the module, or a Go file of the lab's own.
+    crds: str
+    webhooks: str | None = None
+
+
+_COMPONENTS = ("config/components/crd/bases/*.yaml", "config/components/webhook/manifests.yaml")
+OPERATORS = {
+    "jobset": Operator("sigs.k8s.io/jobset", "v0.12.0", "", *_COMPONENTS),
+    "lws": Operator("sigs.k8s.io/lws", "v0.9.0", "/cmd", "config/crd/bases/*.yaml", "config/webhook/manifests.yaml"),
+    "pytorch": Operator(
+        "github.com/kubeflow/training-operator",
+        "v1.9.3",
+        Path(__file__).with_name("pytorch_operator.go"),
+        "manifests/base/crds/*_pytorchjobs.yaml",
+    ),
+    "ray": Operator(
+        "github.com/ray-project/kuberay/ray-operator",
+        "v1.6.2",
+        Path(__file__).with_name("ray_operator.go"),
+        "config/crd/bases/*.yaml",
+    ),
+}
 
 switched_off = False  # by `make test-fast`
 
@@ -83,9 +110,9 @@ def kueue_release():
     return installed(f"kueue-{KUEUE_VERSION}", _build_kueue)
 
 
-def jobset_release():
-    """A folder with the program `jobset`, its CRDs in crds/ and its webhooks.yaml."""
-    return installed(f"jobset-{JOBSET_MODULE.partition('@')[2]}", _build_jobset)
+def operator_release(name):
+    """A folder with the program of one of the OPERATORS, its CRDs in crds/ and any webhooks.yaml."""
+    return installed(f"{name}-{OPERATORS[name].version}", lambda folder: _build_operator(name, folder))
 
 
 def installed(name, install, within=None):
@@ -158,22 +185,29 @@ def _build_promtool(folder):
 def _build_kueue(folder):
     print("lab: building Kueue takes five to ten minutes", file=sys.stderr)
     _go(folder, "install", f"{KUEUE_MODULE}/cmd/kueue@{KUEUE_VERSION}")
-    _copy_manifests(folder, f"{KUEUE_MODULE}@{KUEUE_VERSION}")
+    _copy_manifests(folder, f"{KUEUE_MODULE}@{KUEUE_VERSION}", *_COMPONENTS)
 
 
-def _build_jobset(folder):
-    print("lab: building the JobSet operator takes a few minutes", file=sys.stderr)
-    _go(folder, "install", JOBSET_MODULE)
-    _copy_manifests(folder, JOBSET_MODULE)
+def _build_operator(name, folder):
+    print(f"lab: building the {name} operator takes a minute or two, once Kueue is built", file=sys.stderr)
+    module, version, main, crds, webhooks = OPERATORS[name]
+    # A module that also requires Kueue gets Kueue's versions of the Kubernetes packages, which are compiled already.
+    (folder / "go.mod").write_text(
+        f"module lab\ngo 1.26.0\nrequire {KUEUE_MODULE} {NEWEST_KUEUE}\nrequire {module} {version}\n"
+    )
+    package = Path(shutil.copy(main, folder)).name if isinstance(main, Path) else module + main
+    _go(folder, "build", "-mod=mod", "-buildvcs=false", "-ldflags=-s -w", "-o", name, package)
+    _copy_manifests(folder, f"{module}@{version}", crds, webhooks)
 
 
-def _copy_manifests(folder, module):
-    components = _source(folder, module) / "config" / "components"
+def _copy_manifests(folder, module, crds, webhooks):
+    source = _source(folder, module)
     (folder / "crds").mkdir()
-    # copyfile, because Go's module cache is read-only and copytree would keep that.
-    for crd in (components / "crd" / "bases").glob("*.yaml"):
+    # This uses copyfile, because Go's module cache is read-only and copytree would keep that.
+    for crd in source.glob(crds):
         shutil.copyfile(crd, folder / "crds" / crd.name)
-    shutil.copyfile(components / "webhook" / "manifests.yaml", folder / "webhooks.yaml")
+    if webhooks:
+        shutil.copyfile(source / webhooks, folder / "webhooks.yaml")
 
 
 if __name__ == "__main__":  # the two slow installs, ahead of need
