@@ -274,26 +274,51 @@ def group_failed_for_good(kueue, namespace):
     return {"group": "expired"}
 
 
-def _start_stateful_set(kueue, namespace):
+def start_stateful_set(kueue, namespace):
     stateful_set = kueue.submit_stateful_set(namespace, "serve")
     return stateful_set, _run_pods(kueue, kueue.wait_pods(stateful_set), "Running")
 
 
-@state(set())
-def stateful_set_at_zero(kueue, namespace):
-    stateful_set, workload = _start_stateful_set(kueue, namespace)
+def scale_to_zero(kueue, stateful_set):
     kueue.api.patch(*ref(stateful_set), {"spec": {"replicas": 0}})
     wait_no_pods(kueue, stateful_set)
-    return {workload: "active"}
 
 
-if KUEUE_MINOR <= 14:  # it races with Kubernetes there, and the Workload either goes with its pods or is left ownerless
-    del STATES["stateful-set-at-zero"]
+@state(set() if KUEUE_MINOR > 14 else {QUOTA_MOVED}, quota=ONE_CPU)
+def stateful_set_at_zero(kueue, namespace):
+    stateful_set, workload = start_stateful_set(kueue, namespace)
+    if KUEUE_MINOR <= 14:
+        _scale_to_zero_leaving_no_owner(kueue, stateful_set, workload)
+        return {workload: "active"}
+    scale_to_zero(kueue, stateful_set)
+    # A Kueue that is starting may overwrite the Workload's OnHold and admit it again, as test_lab.py shows.
+    # This Job takes the freed quota, so that the Workload stays without any whichever way that race goes.
+    return {workload: "active", name(start_job(kueue, namespace)[1]): "active"}
+
+
+def _scale_to_zero_leaving_no_owner(kueue, stateful_set, workload):
+    """Kueue 0.14 takes the StatefulSet off the Workload's owners, while Kubernetes takes off the pod.
+
+    If Kueue is first, Kubernetes deletes the Workload, and the collector has nothing to judge. If Kueue is second,
+    the Workload stays with no owner and keeps its quota. A third owner, for the meantime, brings about the latter.
+    """
+    api, namespace = kueue.api, stateful_set["metadata"]["namespace"]
+    anchor = api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": namespace, "name": "a"}})
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": name(anchor), "uid": anchor["metadata"]["uid"]}
+    api.patch(
+        "Workload", namespace, workload, [{"op": "add", "path": "/metadata/ownerReferences/-", "value": reference}]
+    )
+    scale_to_zero(kueue, stateful_set)
+    wait_for(
+        lambda: api.get("Workload", namespace, workload)["metadata"]["ownerReferences"] == [reference],
+        "the Workload to lose its real owners",
+    )
+    api.patch("Workload", namespace, workload, {"metadata": {"ownerReferences": None}})
 
 
 @state({POD_REPLACED, QUOTA_MOVED})
 def stateful_set_cut_loose(kueue, namespace):
-    stateful_set, workload = _start_stateful_set(kueue, namespace)
+    stateful_set, workload = start_stateful_set(kueue, namespace)
     delete_leaving_orphans(kueue, stateful_set)
     return {workload: "active"}
 

@@ -188,9 +188,10 @@ def audit(scene):
 
     def settled():
         seen.append(scene.audit())
-        return scene.causes_in(seen[-1]) == CAUSES or len(seen) > 10
+        return scene.causes_in(seen[-1]) == CAUSES
 
-    wait_for(settled, "Kueue to try each job", 300)
+    with suppress(TimeoutError):
+        wait_for(settled, "Kueue to try each job", 120)
     return seen[-1]
 
 

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.kueue import states
+from tests.kueue.effects import PATIENCE
 from tests.kueue.states import name, start_job
 from tests.lab import objects
 from tests.lab.api import condition, ref
@@ -77,18 +78,23 @@ def partly_admitted(kueue, namespace):
     return [finish(kueue, kueue.api.get(*ref(job)))]
 
 
-@case()
-def shrinking(kueue, namespace):
+def shrinking(kueue, namespace, config):
     """The least and the most CPU-seconds, since a pod's end has no time but that at which it was seen."""
     job, workload = start_job(kueue, namespace, parallelism=3, completions=3)
     pods, start, earliest, latest = kueue.pods_of(job), since(workload, "Admitted"), 0, 0
+
+    def wait_recorded(shrinks):
+        def recorded():
+            records = run("history", "-n", namespace, "-o", "json", config=config).json["workloads"]
+            return [len(each["shrinks"]) for record in records for each in record["runs"]] == [shrinks]
+
+        wait_for(recorded, "the daemon to record a pod's end", PATIENCE)
+
     for done, pod in enumerate(pods[:2], 1):
         let_run()
         earliest += int(time.time()) - start
         kueue.set_phase(pod, "Succeeded")
-        wanted = [{"name": "main", "count": done}]
-        wait_for(lambda: kueue.api.get(*ref(workload))["status"].get("reclaimablePods") == wanted, "a pod's quota")  # noqa: B023
-        let_run(1)
+        wait_recorded(done)
         latest += time.time() - start
     let_run()
     kueue.set_phase(pods[2], "Succeeded")
@@ -165,6 +171,7 @@ def scene(kueue, tmp_path_factory):
     kueue.api.apply(URGENT)
     tenants = {key: kueue.tenant(**queue) for key, (_, queue) in CASES.items()}
     tenants["while_down"] = kueue.tenant(**PREEMPTING)
+    tenants["shrinking"] = kueue.tenant()
     config = {
         "dryRun": False,
         "scope": {"namespaces": list(tenants.values())},
@@ -178,6 +185,7 @@ def scene(kueue, tmp_path_factory):
         with Daemon(config, kueue.lab.kubeconfig) as daemon:
             daemon.wait_for(lambda: daemon.metric("history_records_total"), "it to record")
             staged = {key: pool.submit(stage, kueue, tenants[key]) for key, (stage, _) in CASES.items()}
+            staged["shrinking"] = pool.submit(shrinking, kueue, tenants["shrinking"], config)
             seen |= {key: each.result() for key, each in staged.items()}
             # Collect it all, so that history is all that is left.
             daemon.write_config(config | {"schedule": "1s", "retention": {"afterFinished": "0s"}})
@@ -299,4 +307,5 @@ def test_a_job_that_ran_while_the_daemon_was_down(scene):
 
 
 def test_nothing_that_the_daemon_watched_is_estimated(scene):
-    assert not [key for key in CASES for record in scene[key].records for run in record["runs"] if run["estimated"]]
+    watched = scene.keys() - {"while_down"}
+    assert not [key for key in watched for record in scene[key].records for run in record["runs"] if run["estimated"]]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.kueue import states
 from tests.lab import objects
 from tests.lab.api import ApiError, condition, ref
 from tests.lab.kueue import LEASE, NAMESPACE
@@ -32,6 +33,27 @@ def test_scaling_an_elastic_job_replaces_its_workload(kueue):
     kueue.wait_pods(job)
     kueue.api.patch(*ref(job), {"spec": {"parallelism": 2}})
     assert condition(kueue.workload_of(job, "Finished"), "Finished")["reason"] == "WorkloadSliceReplaced"
+
+
+def test_a_stateful_set_at_zero_takes_its_quota_again_once_its_queue_has_been_unusable(kueue):
+    """No collector runs here. A Kueue that is starting does the same if it reads the Workload before the queue."""
+    namespace = kueue.tenant()
+    stateful_set, name = states.start_stateful_set(kueue, namespace)
+
+    def wait_reason(reason):
+        def reasons():
+            conditions = kueue.api.get("Workload", namespace, name)["status"]["conditions"]
+            return [each["reason"] for each in conditions if each["type"] == "QuotaReserved"]
+
+        wait_for(lambda: reasons() == [reason], f"QuotaReserved to have the reason {reason}")
+
+    states.scale_to_zero(kueue, stateful_set)
+    wait_reason("OnHold")
+    kueue.api.patch("LocalQueue", namespace, "main", {"spec": {"stopPolicy": "Hold"}})
+    wait_reason("Inadmissible")
+    kueue.api.patch("LocalQueue", namespace, "main", {"spec": {"stopPolicy": "None"}})
+    wait_reason("QuotaReserved")
+    assert kueue.pods_of(stateful_set) == []
 
 
 def test_the_garbage_collector_takes_a_deleted_jobs_workload(kueue):

@@ -41,10 +41,6 @@ def matrix(kueue):
         with watching(tenants) as daemon:
             rows = [(feed, name) for name in STATES for feed in FEEDS] + [("hand", name) for name in CONTROLS]
             seen.namespace, seen.expected = make_states(tenants, rows)
-            # A restart by itself has moved the quota of a StatefulSet at zero, which would later pass for harm.
-            tenants.settled()
-            kueue.kill()
-            kueue.start()
             seen.before = tenants.settled()
             seen.reasons = daemon.reasons()
             seen.once, seen.daemon = sweep_once(tenants), daemon.sweep()
