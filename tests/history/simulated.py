@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from collections import Counter
 
 import msgspec
 
@@ -51,7 +52,7 @@ class Simulated:
             "spec": {"queueName": "main", "podSets": [pod_set]},
             "status": {},
         }
-        self.status = self.object["status"]
+        self.status, self._evictions = self.object["status"], Counter()
         self.touch()
 
     def touch(self):
@@ -64,33 +65,88 @@ class Simulated:
         if self._holding:
             self.true_runs[-1]["gpu_seconds"] += self._holding * seconds
 
+    def _condition(self, type_):
+        return next((each for each in self.status.get("conditions", []) if each["type"] == type_), {})
+
     def _set(self, type_, status, reason, message=""):
+        """As in Kubernetes, a condition keeps its time unless its status changes."""
+        before = self._condition(type_)
+        since = before["lastTransitionTime"] if before.get("status") == str(status) else format_time(self.now)
         entry = {"type": type_, "status": str(status), "reason": reason, "message": message}
-        others = [each for each in self.status.get("conditions", []) if each["type"] != type_]
-        self.status["conditions"] = [*others, entry | {"lastTransitionTime": format_time(self.now)}]
+        others = [each for each in self.status.get("conditions", []) if each is not before]
+        self.status["conditions"] = [*others, entry | {"lastTransitionTime": since}]
+
+    def _reserve(self, pods):
+        usage = {"count": pods, "flavors": {GPU: "a100"}, "resourceUsage": {GPU: str(pods)}}
+        self.status["admission"] = {"clusterQueue": "gpu", "podSetAssignments": [{"name": "main", **usage}]}
+        self._set("QuotaReserved", True, "QuotaReserved")
+        for type_ in filter(self._condition, ("Evicted", "Preempted")):
+            self._set(type_, False, "QuotaReserved")
+
+    def reserve(self, after=0):
+        self.wait(after)
+        self._reserve(self._pods - self._done)
+        return self.touch()
 
     def admit(self, after=0, pods=None):
         self.wait(after)
         self._holding = pods or self._pods - self._done
-        usage = {"count": self._holding, "flavors": {GPU: "a100"}, "resourceUsage": {GPU: str(self._holding)}}
-        self.status["admission"] = {"clusterQueue": "gpu", "podSetAssignments": [{"name": "main", **usage}]}
+        self._reserve(self._holding)
         self._set("Admitted", True, "Admitted")
-        if self.true_runs:
-            self._set("Evicted", False, "QuotaReserved")
         self.true_runs.append({"start": self.now, "end": None, "gpu_seconds": 0})
         return self.touch()
 
-    def evict(self, after=0, by="uid-urgent", stopping=0):
-        """Two versions: it is told to stop, and then its quota is taken back."""
+    def tell_to_stop(self, after=0, by="uid-urgent", reason="Preempted", why="InClusterQueue", message=None):
         self.wait(after)
-        self._set("Evicted", True, "Preempted", f"Preempted to accommodate a workload (UID: {by}, JobUID: other)")
-        self.status["schedulingStats"] = {"evictions": [{"reason": "Preempted", "count": len(self.true_runs)}]}
-        self.touch().wait(stopping)
-        self._end_run()
-        self._set("Admitted", False, "NoReservation")
-        del self.status["admission"]
-        past = self.status.get("accumulatedPastExecutionTimeSeconds", 0) + self.now - self.true_runs[-1]["start"]
-        self.status["accumulatedPastExecutionTimeSeconds"] = int(past)
+        message = message or f"Preempted to accommodate a workload (UID: {by}, JobUID: other)"
+        self._set("Evicted", True, reason, message)
+        if reason == "Preempted":
+            self._set("Preempted", True, why, message)
+        self._evictions[reason] += 1
+        counts = [{"reason": each, "count": count} for each, count in self._evictions.items()]
+        self.status["schedulingStats"] = {"evictions": counts}
+        return self.touch()
+
+    def _take_quota_back(self, reason="Pending", message=""):
+        if self._holding:
+            self._end_run()
+            self._set("Admitted", False, "NoReservation")
+            past = self.status.get("accumulatedPastExecutionTimeSeconds", 0) + self.now - self.true_runs[-1]["start"]
+            self.status["accumulatedPastExecutionTimeSeconds"] = int(past)
+        self._set("QuotaReserved", False, reason, message)
+        self.status.pop("admission", None)
+        return self.touch()
+
+    def evict(self, after=0, by="uid-urgent", stopping=0, **why):
+        """Two versions: it is told to stop, and then its quota is taken back."""
+        self.tell_to_stop(after, by, **why).wait(stopping)
+        return self._take_quota_back()
+
+    def deactivate(self, after=0, message="The workload is deactivated"):
+        self.wait(after)
+        self.object["spec"]["active"] = False
+        self.touch()
+        is_evicted = self._condition("Evicted").get("status") == "True"
+        return self if is_evicted else self.evict(reason="Deactivated", message=message)
+
+    def reactivate(self, after=0):
+        self.wait(after)
+        self.object["spec"]["active"] = True
+        return self.touch()
+
+    def hold(self, after=0):
+        self.wait(after)
+        return self._take_quota_back("OnHold", "StatefulSet scaled to zero; workload on hold")
+
+    def release(self, after=0):
+        self.wait(after)
+        return self._take_quota_back()
+
+    def ready(self, ready, after=0):
+        self.wait(after)
+        before = self._condition("PodsReady").get("reason", "WaitForStart") != "WaitForStart"
+        reasons = ("WaitForRecovery", "Recovered") if before else ("WaitForStart", "Started")
+        self._set("PodsReady", ready, reasons[ready])
         return self.touch()
 
     def pod_done(self, after=0):

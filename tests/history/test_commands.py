@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import time
 from unittest.mock import patch
 
 import pytest
@@ -11,8 +12,10 @@ from click.testing import CliRunner
 
 from kueue_gc.app.cli import cli
 from kueue_gc.core.errors import ConfigError, OperationError
+from kueue_gc.history.lives import fold
 from kueue_gc.history.lives.life import Amount, LifeOutcome, RemovedBy, Shrink
 from kueue_gc.history.timeline import steps
+from tests.history.simulated import Simulated, decode
 from tests.history.stores import GIB, GPU, at, connect, fill, gpus, life, ran
 from tests.lab.product import run
 
@@ -114,6 +117,26 @@ def test_explain_turns_to_this_clusters_history_for_a_workload_that_is_gone(stor
     assert (elsewhere.status, "there is no Workload vision/train" in elsewhere.stderr) == (1, True)
 
 
+def test_a_uid_gives_one_record(store):
+    assert lines(ask(store, "history", "--uid", "uid-vision-urgent"))[0].startswith("vision/job-urgent-1f3c2 (Job/")
+    with pytest.raises(OperationError, match="no record of the UID uid-vision"):
+        ask(store, "history", "--uid", "uid-vision")
+    with pytest.raises(ConfigError, match="--uid"):
+        ask(store, "history", "--uid", "")
+
+
+def test_an_open_record_of_a_cluster_that_nobody_records_any_more_is_unknown(url):
+    running = fold.with_version(None, decode(Simulated().admit(10).object), at(1), seen_live=True)
+    fill(url, [running], recorded=[(at(0), at(2))])
+
+    def outcomes(*flags):
+        return [each["outcome"] for each in json.loads(ask(url, "history", "-o", "json", *flags))["workloads"]]
+
+    assert (outcomes("--outcome", "unknown"), outcomes("--outcome", "running")) == (["unknown"], [])
+    fill(url, [], recorded=[(at(3), time.time())])
+    assert (outcomes("--outcome", "unknown"), outcomes("--outcome", "running")) == ([], ["running"])
+
+
 def test_a_record_in_json_has_the_published_fields(store):
     document = json.loads(ask(store, "history", "vision/job-train-1f3c2", "-o", "json"))
     (record,) = document["workloads"]
@@ -158,8 +181,8 @@ def test_the_list_is_newest_first_and_filtered(store, flags, names):
 
 def test_the_list_as_a_table_marks_what_is_estimated(store):
     assert lines(ask(store, "history", "-n", "speech"))[1:] == [
-        "speech/job-waits-1f3c2 2026-03-03 16:00:00 waiting 8h - -",
-        "speech/job-broke-1f3c2 2026-03-03 06:00:00 failed 0s ~1h 1 nvidia.com/gpu on a100",
+        "speech/job-waits-1f3c2 night 2026-03-03 16:00:00 waiting 8h - -",
+        "speech/job-broke-1f3c2 main 2026-03-03 06:00:00 failed 0s ~1h 1 nvidia.com/gpu on a100",
     ]
 
 

@@ -18,14 +18,19 @@ STORES = ROOT / "tests" / "data" / "stores"
 USAGE = ("usage", "--since", "2026-03-01", "--until", "2026-12-26", "--by", "cluster,namespace,flavor", "-o", "json")
 
 
-@pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
-def expected(request, url):
-    """Puts the saved store at `url`, lets a writer migrate it, and gives what was in it when it was saved."""
-    folder = STORES / f"format-{request.param}"
+def put_saved_store(url, number):
+    folder = STORES / f"format-{number}"
     if is_postgresql(url):
         sql(url, (folder / "postgresql.sql").read_text(encoding="utf-8"))
     else:
         shutil.copyfile(folder / "sqlite.db", url)
+    return folder
+
+
+@pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
+def expected(request, url):
+    """Puts the saved store at `url`, lets a writer migrate it, and gives what was in it when it was saved."""
+    folder = put_saved_store(url, request.param)
     with ledger(url) as store:
         store.recorded_until()
     return json.loads((folder / "expected.json").read_text())

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from sqlalchemy import inspect
 
 from kueue_gc.core.errors import OperationError
-from kueue_gc.history.lives.life import Amount, Shrink
-from kueue_gc.history.lives.store import Present
+from kueue_gc.history.lives.life import Amount, Intent, Shrink
+from kueue_gc.history.lives.store import OvertakenError, Present
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.migrations import upgrade
 from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, metadata
@@ -37,6 +37,30 @@ def test_a_record_comes_back_as_it_was_saved_and_a_second_save_replaces_it(url):
         assert store.load_named("vision", RICH.name) == [reopened]
         assert store.load_named("other", RICH.name) == []
     assert sql(url, "SELECT (SELECT count(*) FROM workloads), (SELECT count(*) FROM runs)") == [(2, 1)]
+
+
+def test_a_change_loads_and_writes_only_the_latest_runs(url):
+    whole = life("a/old", *(ran(n, n + 0.5, ended_by="Preempted") for n in range(50)))
+    fill(url, [whole])
+    sql(url, "UPDATE runs SET delegated_to = 'untouched' WHERE number < 50")
+    with ledger(url) as store:
+        loaded = store.load([whole.uid], every_run=False)
+        latest = loaded[whole.uid]
+        assert (len(latest.runs), latest.unloaded_runs) == (8, 42)
+        store.save([replace(latest, runs=(*latest.runs[:-1], ran(49, 51), ran(52, 53)))], loaded)
+        runs = store.load([whole.uid])[whole.uid].runs
+    assert runs == (*(replace(run, delegated_to="untouched") for run in whole.runs[:49]), ran(49, 51), ran(52, 53))
+
+
+@pytest.mark.parametrize("change", [{"labels": {}}, {"intent": Intent("expired", 1, ("a",))}, {"runs": RICH.runs[:2]}])
+def test_a_save_is_refused_if_anything_in_the_record_changed_since_it_was_loaded(url, change):
+    fill(url, [RICH])
+    with ledger(url) as store:
+        loaded = store.load([RICH.uid])
+        fill(url, [replace(RICH, **change)])
+        with pytest.raises(OvertakenError):
+            store.save([replace(RICH, message="later")], loaded)
+        assert store.load([RICH.uid]) == {RICH.uid: replace(RICH, **change)}
 
 
 def test_any_text_is_kept_as_text(url):

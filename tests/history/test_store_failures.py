@@ -76,8 +76,8 @@ def test_a_writer_stops_once_a_newer_release_has_migrated_its_store(url):
         store.save([ONE])
         sql(url, "UPDATE kueue_gc_format SET version_num = '99'")
         assert "from a newer release" in failure(lambda: store.save([TWO]))
-    assert_refused(url, "has format 2, from a newer release")
-    assert sql(url, "SELECT count(*), (SELECT * FROM kueue_gc_format) FROM workloads") == [(1, "2")]
+    assert_refused(url, "has format 99, from a newer release")
+    assert sql(url, "SELECT count(*), (SELECT * FROM kueue_gc_format) FROM workloads") == [(1, "99")]
 
 
 def test_a_reader_and_doctor_create_no_store(url):

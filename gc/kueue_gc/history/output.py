@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 from kueue_gc.console.formats import write_csv, write_json
 from kueue_gc.console.terminal import open_console, say, show_rows
 from kueue_gc.history.entries import CSV_COLUMNS, SCHEMA, csv_entry, entry
-from kueue_gc.history.lives.life import Life
+from kueue_gc.history.lives.life import Life, LifeOutcome
 from kueue_gc.history.store.reader import StoredLife
 from kueue_gc.history.timeline import show_timeline
-from kueue_gc.history.wording import amounts_text, length_text, moment_text
+from kueue_gc.history.wording import amounts_text, length_text, moment_text, requests_text
 
 _TABLE_ROWS, _TIMELINES = 50, 10  # This many records are shown without --limit.
 
@@ -43,22 +43,28 @@ def _show_list(records: list[StoredLife], zone: ZoneInfo) -> None:
         say(console, "No record matches.")
         return
     several = len({each.cluster for each in records}) > 1
-    titles = ["WORKLOAD", *["CLUSTER"] * several, f"CREATED ({zone.key})", "OUTCOME", "WAITED", "RAN", "GRANTED"]
+    created = f"CREATED ({zone.key})"
+    titles = ["WORKLOAD", *["CLUSTER"] * several, "QUEUE", created, "OUTCOME", "WAITED", "RAN", "RESOURCES"]
     rows = [
         [
             life.key,
             *[cluster] * several,
+            life.local_queue or "-",
             moment_text(life.created_at, zone),
             life.outcome.value,
-            length_text(life.wait_seconds(now)),
+            length_text(life.queued_seconds(now)),
             "~" * any(run.estimated for run in life.runs) + length_text(life.run_seconds(now)) if life.runs else "-",
         ]
         for cluster, life, now in records
     ]
-    show_rows(console, titles, lambda: rows, (_granted(each.life) for each in records))
+    show_rows(console, titles, lambda: rows, (resources_text(each.life) for each in records))
 
 
-def _granted(life: Life) -> str:
-    evictions = sum(life.evictions.values())
-    granted = amounts_text(life.runs[-1].usage) if life.runs else "-"
+def resources_text(life: Life) -> str:
+    """Words what a job was last granted or, while it waits, what it asks for."""
+    evictions = sum(life.interruptions.values())
+    if life.outcome is LifeOutcome.WAITING and life.requests:
+        granted = f"asks for {requests_text(life)}"
+    else:
+        granted = amounts_text(life.runs[-1].usage, life.byte_resources) if life.runs else "-"
     return f"{granted} ({evictions} eviction{'s' * (evictions > 1)})" if evictions else granted

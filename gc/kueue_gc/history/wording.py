@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from kueue_gc.history.lives.life import Amount
+from kueue_gc.history.lives.life import Amount, Life
 
 GIB = 2**30
 _ALWAYS_IN_BYTES = ("memory", "ephemeral-storage", "storage", "gpu.memory", "example.com/gpu-memory")
@@ -28,6 +28,11 @@ def amounts_text(amounts: Iterable[Amount], byte_resources: Collection[str] = ()
         by_flavor[each.flavor].append(f"{_amount(each, byte_resources)} {each.resource}")
     groups = (", ".join(texts) + (f" on {flavor}" if flavor else "") for flavor, texts in by_flavor.items())
     return "; ".join(groups) or "nothing"
+
+
+def requests_text(life: Life) -> str:
+    amounts = (Amount(resource, None, amount) for resource, amount in life.requests.items())
+    return amounts_text(amounts, life.byte_resources)
 
 
 def _amount(amount: Amount, byte_resources: Collection[str]) -> str:

@@ -12,8 +12,9 @@ from kueue_gc.core.errors import ConfigError, OperationError
 @common_options
 @output_option("table", "json", "csv")
 @filter_options
+@click.option("--uid", metavar="UID", help="The one record of the Workload with this UID.")
 @click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="The newest N. A table has 50 without it.")
-def history(options: Options, job: str | None, output: str, limit: int | None, **filters: Any) -> None:
+def history(options: Options, job: str | None, output: str, uid: str | None, limit: int | None, **filters: Any) -> None:
     """Show one job's timeline, or list the newest records. Needs the store, and no cluster.
 
     NAME is the Workload's or its owner's.
@@ -39,6 +40,10 @@ def history(options: Options, job: str | None, output: str, limit: int | None, *
         if not (name and job.isprintable()) or "/" in namespace or (slash and not namespace):
             raise ConfigError(f"{job!r} does not name a job; write NAMESPACE/NAME")
         query = replace(query, name=name, namespaces=(namespace,) if namespace else query.namespaces)
+    if uid is not None:
+        if not (uid.strip() and uid.isprintable()):
+            raise ConfigError("--uid: is empty, or is not plain text")
+        query, job = replace(query, uid=uid.strip()), job or f"the UID {uid}"
     settings.history.read_url()  # This fails if history is off, before the store's libraries are loaded.
 
     from kueue_gc.history.output import write_records

@@ -5,10 +5,8 @@ It works from what each version adds, so it needs only the latest runs.
 
 from collections import Counter
 
-from kueue_gc.history.lives.life import NOT_EVICTIONS, FoldState, Life, Run
+from kueue_gc.history.lives.life import ADMISSION_CHECK, NOT_EVICTIONS, FoldState, Life, Run
 from kueue_gc.history.lives.version import WorkloadVersion
-
-ADMISSION_CHECK = "AdmissionCheck"
 
 
 def follow_evictions(

@@ -9,6 +9,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 PREEMPTED = "Preempted"
+ADMISSION_CHECK = "AdmissionCheck"
 ON_HOLD = "OnHold"
 NOT_EVICTIONS = ("Finished", "Replaced", "Deleted", ON_HOLD)
 
@@ -200,6 +201,12 @@ class Life(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     @property
     def current_stop(self) -> Stop | None:
         return self.stops[-1] if self.stops and self.stops[-1].until is None else None
+
+    @property
+    def interruptions(self) -> dict[str, int]:
+        """Gives the evictions by reason, less the retries of admission checks."""
+        retries = {ADMISSION_CHECK: self.check_retries or 0}
+        return {reason: left for reason, count in self.evictions.items() if (left := count - retries.get(reason, 0))}
 
     def known_until(self, now: float) -> float:
         return next(moment for moment in (self.ended_at, self.unwatched_since, now) if moment is not None)

@@ -30,7 +30,8 @@ def follow_runs(life: Life, version: WorkloadVersion, now: float, seen_live: boo
             if version.past_seconds == state.past_seconds:  # Kueue's sum may still rise in a later version.
                 state = replace(state, explained_seconds=state.explained_seconds + runs[-1].seconds(now))
         if unexplained and changed_at is not None:
-            runs += _unseen_run(runs, version, changed_at, unexplained)
+            reserved_at = version.reserved_changed_at if version.reserved else None
+            runs += _unseen_run(runs, version, min(changed_at, reserved_at or changed_at), unexplained)
         if version.past_seconds != state.past_seconds:
             state = replace(state, explained_seconds=version.past_seconds)
         state = replace(state, admitted=False, unsure_amounts=False, eviction=None, earlier_evictions=0)

@@ -16,7 +16,8 @@ from sqlalchemy import ColumnElement, Connection, FromClause, Select, case, exis
 from kueue_gc.config.history import HistorySettings
 from kueue_gc.core.selectors import is_glob
 from kueue_gc.history.coverage import Coverage
-from kueue_gc.history.lives.life import Amount, Life, Run, Shrink
+from kueue_gc.history.lives.fold import unwatched
+from kueue_gc.history.lives.life import Amount, Life, LifeOutcome, Run, Shrink
 from kueue_gc.history.query import RecordQuery
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.formats import tables_of
@@ -25,6 +26,7 @@ from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import prunings, recordings, runs, workloads
 
 _FAR_FUTURE = 1e18
+_ABANDONED_AFTER = 7 * 86400  # After so many seconds without recording, an open record's outcome is unknown.
 
 
 class StoredLife(NamedTuple):
@@ -66,7 +68,8 @@ class StoreReader:
         result = self.connection.execute(statement, execution_options={"yield_per": 200})
         for rows in result.mappings().partitions(200):
             for row, life in zip(rows, read_lives(self.connection, rows, self.tables), strict=True):
-                if query.selects(life):
+                life = self._unknown_if_abandoned(row["cluster"], life)
+                if query.selects(life) and (not query.outcomes or life.outcome in query.outcomes):
                     yield self._stored(row["cluster"], self._with_preemptors(life))
 
     def that_ran(self, query: RecordQuery) -> Iterator[StoredLife]:
@@ -111,6 +114,17 @@ class StoreReader:
     def _stored(self, cluster: str, life: Life) -> StoredLife:
         return StoredLife(cluster, life, max(self._known_until(cluster), life.seen_at))
 
+    def _unknown_if_abandoned(self, cluster: str, life: Life) -> Life:
+        """A recorder that is gone for good could not mark its open records, so they are marked as they are read.
+
+        A record that format 1 wrote last stays as that release showed it.
+        """
+        if life.ended_at is not None or life.fold.format == 1:
+            return life
+        recorded_until = self._known_until(cluster)
+        is_abandoned = recorded_until > 0 and max(recorded_until, life.seen_at) < self.coverage.now - _ABANDONED_AFTER
+        return unwatched(life, recorded_until) if is_abandoned else life
+
     def _with_preemptors(self, life: Life) -> Life:
         """A preemptor may have been recorded later than its victim."""
         unnamed = [run.preemptor_uid for run in life.runs if run.preemptor_uid and not run.preempted_by]
@@ -138,7 +152,9 @@ def narrowed(workloads: FromClause, query: RecordQuery) -> Iterator[ColumnElemen
     if query.namespaces and not any(map(is_glob, query.namespaces)):
         yield workloads.c.namespace.in_(query.namespaces)
     if query.outcomes:
-        yield workloads.c.outcome.in_([each.value for each in query.outcomes])
+        is_wanted = workloads.c.outcome.in_([each.value for each in query.outcomes])
+        # An open record may turn out to be abandoned as it is read.
+        yield is_wanted | workloads.c.ended_at.is_(None) if LifeOutcome.UNKNOWN in query.outcomes else is_wanted
 
 
 def _runs_to_count(query: RecordQuery) -> Select[Any]:
