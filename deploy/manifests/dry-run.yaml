@@ -297,6 +297,7 @@ metadata:
     app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
+  progressDeadlineSeconds: 1500
   strategy:
     type: RollingUpdate
     rollingUpdate:
@@ -314,6 +315,7 @@ spec:
         app.kubernetes.io/version: 0.2.0
       annotations:
         checksum/config: 5542d7fa31325cc6fc11652abeedea7a7462640d01599a103e4c63545c2163bc
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: temporary-files
     spec:
       serviceAccountName: kueue-gc
       automountServiceAccountToken: true
@@ -326,17 +328,36 @@ spec:
           type: RuntimeDefault
       containers:
       - name: kueue-gc
-        image: kueue-gc:0.2.0
-        imagePullPolicy: IfNotPresent
         args:
         - run
+        image: kueue-gc:0.2.0
+        imagePullPolicy: IfNotPresent
         env:
         - name: KUEUE_GC_CONFIG
           value: /etc/kueue-gc/config.yaml
+        terminationMessagePolicy: FallbackToLogsOnError
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - mountPath: /etc/kueue-gc
+          name: config
+          readOnly: true
+        - mountPath: /tmp
+          name: temporary-files
         ports:
         - name: metrics
           containerPort: 8080
-        terminationMessagePolicy: FallbackToLogsOnError
+        startupProbe:
+          failureThreshold: 180
+          httpGet:
+            path: /healthz
+            port: metrics
+          periodSeconds: 5
+          timeoutSeconds: 10
         livenessProbe:
           failureThreshold: 6
           httpGet:
@@ -357,17 +378,9 @@ spec:
           requests:
             cpu: 50m
             memory: 160Mi
-        securityContext:
-          allowPrivilegeEscalation: false
-          capabilities:
-            drop:
-            - ALL
-          readOnlyRootFilesystem: true
-        volumeMounts:
-        - name: config
-          mountPath: /etc/kueue-gc
-          readOnly: true
       volumes:
       - name: config
         configMap:
           name: kueue-gc
+      - name: temporary-files
+        emptyDir: {}

@@ -304,6 +304,7 @@ metadata:
     app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
+  progressDeadlineSeconds: 1500
   strategy:
     type: RollingUpdate
     rollingUpdate:
@@ -321,6 +322,7 @@ spec:
         app.kubernetes.io/version: 0.2.0
       annotations:
         checksum/config: 4f8e7546cd4d87e8b77df0c438e4cf7346d3a30308c28aa1253a9cc1d58202da
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: temporary-files
     spec:
       serviceAccountName: kueue-gc
       automountServiceAccountToken: true
@@ -333,17 +335,36 @@ spec:
           type: RuntimeDefault
       containers:
       - name: kueue-gc
-        image: kueue-gc:0.2.0
-        imagePullPolicy: IfNotPresent
         args:
         - run
+        image: kueue-gc:0.2.0
+        imagePullPolicy: IfNotPresent
         env:
         - name: KUEUE_GC_CONFIG
           value: /etc/kueue-gc/config.yaml
+        terminationMessagePolicy: FallbackToLogsOnError
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - mountPath: /etc/kueue-gc
+          name: config
+          readOnly: true
+        - mountPath: /tmp
+          name: temporary-files
         ports:
         - name: metrics
           containerPort: 8080
-        terminationMessagePolicy: FallbackToLogsOnError
+        startupProbe:
+          failureThreshold: 180
+          httpGet:
+            path: /healthz
+            port: metrics
+          periodSeconds: 5
+          timeoutSeconds: 10
         livenessProbe:
           failureThreshold: 6
           httpGet:
@@ -364,17 +385,9 @@ spec:
           requests:
             cpu: 50m
             memory: 160Mi
-        securityContext:
-          allowPrivilegeEscalation: false
-          capabilities:
-            drop:
-            - ALL
-          readOnlyRootFilesystem: true
-        volumeMounts:
-        - name: config
-          mountPath: /etc/kueue-gc
-          readOnly: true
       volumes:
       - name: config
         configMap:
           name: kueue-gc
+      - name: temporary-files
+        emptyDir: {}

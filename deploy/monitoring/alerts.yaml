@@ -7,6 +7,7 @@ groups:
       == 1)) or on () absent(kueue_gc_leader{job="kueue-gc"} == 1)
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: No kueue-gc is leading, so nothing is collected or audited.
@@ -17,6 +18,7 @@ groups:
       < 3600
     for: 15m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: kueue-gc has had no successful sweep lately.
@@ -25,6 +27,7 @@ groups:
     expr: sum by (cluster, job) (increase(kueue_gc_deletes_total{job="kueue-gc",outcome="failed"}[15m])) > 0
     for: 20m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: kueue-gc keeps failing to delete Workloads.
@@ -38,6 +41,7 @@ groups:
       == 1
     for: 1h
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: '{{ $value | printf "%.0f" }} Workloads are due, and they come faster than kueue-gc deletes them.'
@@ -47,6 +51,7 @@ groups:
       by (cluster) (min_over_time(kueue_gc_dry_run{job="kueue-gc"}[10m])) == 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: The breaker has tripped, so kueue-gc deletes nothing until the policy is taken back or approved.
@@ -55,6 +60,7 @@ groups:
     expr: max by (cluster) (max_over_time(kueue_gc_held_back{job="kueue-gc",cause=~"paused"}[10m])) == 1
     for: 21600s
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: kueue-gc has been paused for a long time, and finished Workloads pile up.
@@ -64,6 +70,7 @@ groups:
       > 1000 and min by (cluster) (min_over_time(kueue_gc_dry_run{job="kueue-gc"}[10m])) == 1
     for: 1d
     labels:
+      namespace: kueue-gc
       severity: info
     annotations:
       summary: '{{ $value | printf "%.0f" }} Workloads are due, but kueue-gc is in a dry run.'
@@ -72,6 +79,7 @@ groups:
     expr: max by (cluster, job) (max_over_time(kueue_gc_history_lag_seconds{job="kueue-gc"}[3m])) > 60
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: kueue-gc cannot record history, so jobs may go unrecorded, and deletes wait.
@@ -79,10 +87,22 @@ groups:
   - alert: KueueGcConfigRefused
     expr: sum by (cluster, job) (increase(kueue_gc_config_reloads_total{job="kueue-gc",result="error"}[1h])) > 0
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: kueue-gc refused a changed config within the last hour, and kept the old one.
       runbook_url: docs/runbook.md#kueuegcconfigrefused
+- name: kueue-gc-history-api
+  rules:
+  - alert: KueueGcHistoryApiDown
+    expr: max by (cluster) (aggregator_unavailable_apiservice{name="v1.history.kueue-gc"}) > 0
+    for: 5m
+    labels:
+      namespace: kueue-gc
+      severity: critical
+    annotations:
+      summary: kueue-gc's history API is down, so no namespace in the cluster can finish being deleted.
+      runbook_url: docs/runbook.md#kueuegchistoryapidown
 - name: kueue-gc-audit
   rules:
   - alert: KueueGcNoRecentAudit
@@ -91,6 +111,7 @@ groups:
       < 3600
     for: 15m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: kueue-gc has had no successful audit lately, so the queues are unwatched.
@@ -101,6 +122,7 @@ groups:
       > 0
     for: 35m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: kueue-gc cannot post to Slack.
@@ -109,6 +131,7 @@ groups:
     expr: max by (cluster, job, cluster_queue) (kueue_gc_audit_breach{job="kueue-gc",check="pending"}) > 0
     for: 20m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: ClusterQueue {{ $labels.cluster_queue }} has more pending Workloads than its threshold.
@@ -117,6 +140,7 @@ groups:
     expr: max by (cluster, job, cluster_queue) (kueue_gc_audit_breach{job="kueue-gc",check="wait"}) > 0
     for: 20m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: ClusterQueue {{ $labels.cluster_queue }} makes Workloads wait longer than its threshold.
@@ -125,6 +149,7 @@ groups:
     expr: max by (cluster, job, cluster_queue) (kueue_gc_audit_breach{job="kueue-gc",check="quota"}) > 0
     for: 20m
     labels:
+      namespace: kueue-gc
       severity: info
     annotations:
       summary: ClusterQueue {{ $labels.cluster_queue }} has run out of quota.
@@ -133,6 +158,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="kueue-down"}) > 0
     for: 30s
     labels:
+      namespace: kueue-gc
       severity: critical
     annotations:
       summary: Kueue's leader Lease has expired, so nothing is being admitted.
@@ -141,6 +167,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="stuck-eviction"}) > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: Evicted Workloads seem stuck on an admission check, although they would fit.
@@ -149,6 +176,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="eviction-holds-quota"}) > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: Evicted Workloads still hold quota.
@@ -157,6 +185,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="quota-leak"}) > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: Workloads hold quota although their owners are done or gone.
@@ -165,6 +194,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="quota-mismatch"}) > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: A ClusterQueue counts quota that no Workload holds.
@@ -173,6 +203,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="admitted-not-started"}) > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: Admitted Workloads hold quota, but their jobs have not started.
@@ -181,6 +212,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="never-admissible"}) > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: Workloads can never be admitted as things are configured.
@@ -189,6 +221,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="check-stalled"}) > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: Workloads hold quota while an admission check does not answer.
@@ -197,6 +230,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="queue-terminating"}) > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: A ClusterQueue is being deleted and cannot go.
@@ -205,6 +239,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="check-flapping"}) > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: An admission check keeps sending Workloads back to their queue.
@@ -213,6 +248,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="provisioning-api-missing"}) > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: An AdmissionCheck needs a ProvisioningRequest API that is not served.
@@ -221,6 +257,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="local-queue-missing"}) > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: info
     annotations:
       summary: Workloads wait on a LocalQueue that does not exist.
@@ -229,6 +266,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="check-inactive"}) > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: An AdmissionCheck that a queue uses is not active.
@@ -237,6 +275,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="queue-inactive"}) > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: A ClusterQueue is not active, and was not stopped on purpose.
@@ -245,6 +284,7 @@ groups:
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="metrics-unreachable"}) > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: info
     annotations:
       summary: kueue-gc cannot scrape Kueue's metrics.
@@ -254,6 +294,7 @@ groups:
       > 0
     for: 5m
     labels:
+      namespace: kueue-gc
       severity: warning
     annotations:
       summary: The audit found {{ $labels.kind }}.

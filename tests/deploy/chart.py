@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "helm" / "kueue-gc"
 NAME = "kueue-gc"
+WITH_HISTORY_API = {"history": {"persistence": {"enabled": True}}, "historyApi": {"enabled": True}}
 
 
 def attempt(program, *args, lab=None, stdin=""):

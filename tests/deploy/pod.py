@@ -1,4 +1,4 @@
-"""Does for an installed Deployment what a kubelet would: the lab has none."""
+"""Does for an installed Deployment what a kubelet would, since only the node lab has one."""
 
 import base64
 from pathlib import Path
@@ -21,7 +21,7 @@ class Pod:
     def __init__(self, lab, namespace, root):
         self.root = root
         self.spec = lab.api.get("Deployment", namespace, NAME)["spec"]["template"]["spec"]
-        (self.container,) = self.spec["containers"]
+        self.container = self.spec["containers"][0]
         self.token = lab.service_account_token(namespace, self.spec["serviceAccountName"])
         self.env = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(lab.port)}
         self.env |= {each["name"]: each["value"] for each in self.container["env"]}
@@ -30,6 +30,7 @@ class Pod:
         self.mounts = {
             mount["mountPath"]: _files(lab, namespace, volumes[mount["name"]])
             for mount in self.container["volumeMounts"]
+            if "emptyDir" not in volumes[mount["name"]]
         }
         self.mounts[SERVICE_ACCOUNT] = {"token": self.token, "ca.crt": lab.ca_file.read_text(), "namespace": namespace}
         for folder, files in self.mounts.items():

@@ -10,7 +10,7 @@ from kueue_gc.audit.rules.findings import FindingKind
 from kueue_gc.audit.rules.queue_checks import Check
 from kueue_gc.core.durations import parse_duration
 from kueue_gc.sweep.brakes.brake import Cause, CauseKind
-from tests.deploy.chart import DEPLOY, ROOT, only, quietly, render
+from tests.deploy.chart import DEPLOY, ROOT, WITH_HISTORY_API, only, quietly, render
 
 RULES = DEPLOY / "monitoring" / "alerts.yaml"
 
@@ -32,6 +32,9 @@ UNSENT = 'notifications_total{result="error"}'
 SENT = 'notifications_total{result="success"}'
 PAUSED, TRIPPED, SHUT = (f'held_back{{cause="{each}"}}' for each in ("paused", "tripped", "outside-window"))
 LAG = "history_lag_seconds{}"
+API_DOWN, OTHER_API_DOWN = (
+    f'aggregator_unavailable_apiservice{{name="{name}"}}' for name in ("v1.history.kueue-gc", "v1beta1.metrics.k8s.io")
+)
 STANDBY = 'leader{instance="standby"}'
 BREACHES = {check: f'audit_breach{{cluster_queue="gpu",check="{check}"}}' for check in Check}
 FINDINGS = {kind: f'audit_findings{{kind="{kind}"}}' for kind in FindingKind if has_own_alert(kind)}
@@ -48,6 +51,7 @@ HEALTHY = {
     PAUSED: ZERO,
     TRIPPED: ZERO,
     SHUT: ZERO,
+    API_DOWN: ZERO,
 }
 HEALTHY |= dict.fromkeys(
     ("dry_run{}", LAG, FAILED, REFUSED, UNSENT, SENT, *BREACHES.values(), *FINDINGS.values()), ZERO
@@ -87,6 +91,9 @@ CASES = {
     "a dry run is old, with little to collect": ({"dry_run{}": ONE}, "25h", None),
     "history stays behind": ({LAG: "0+60x30"}, "10m", "HistoryBehind"),
     "history was behind for two minutes": ({LAG: "0 60 120 0x20"}, "8m", None),
+    "the history API stays down": ({API_DOWN: ONE}, "10m", "HistoryApiDown"),
+    "the history API is down for an upgrade": ({API_DOWN: "0 1 1 1 0x"}, "7m", None),
+    "another API is down": ({OTHER_API_DOWN: ONE}, "10m", None),
     "a config was refused": ({REFUSED: "0 0 1x200"}, "5m", "ConfigRefused"),
     "a config was refused long ago": ({REFUSED: "0 0 1x200"}, "2h", None),
     "no post gets through": ({UNSENT: "0+1x60"}, "45m", "SlackFailing"),
@@ -107,13 +114,17 @@ def alerts():
     return rules(yaml.safe_load(RULES.read_text()))
 
 
+def full_name(selector):
+    return selector if selector in (API_DOWN, OTHER_API_DOWN) else f"kueue_gc_{selector}"
+
+
 def promtool_test(name, changes, at, firing, fleet):
     """Alone, the series have no cluster label. In a fleet, a healthy cluster shares the Prometheus."""
     minutes = int(parse_duration(at) / 60)
     ours = 'cluster="ill",' if fleet else ""
     clusters = {ours: HEALTHY | changes} | ({'cluster="well",': HEALTHY} if fleet else {})
     series = [
-        {"series": "kueue_gc_" + selector.replace("{", f'{{{cluster}job="kueue-gc",'), "values": values}
+        {"series": full_name(selector).replace("{", f'{{{cluster}job="kueue-gc",'), "values": values}
         for cluster, its_series in clusters.items()
         for selector, values in its_series.items()
         if values
@@ -155,7 +166,7 @@ def test_every_brake_that_waits_for_a_person_has_an_alert_of_its_own(alerts):
 
 
 def test_each_alert_links_to_its_own_entry_in_the_runbook():
-    values = {"prometheusRule": {"enabled": True, "runbookUrl": "https://wiki.example/runbook"}}
+    values = WITH_HISTORY_API | {"prometheusRule": {"enabled": True, "runbookUrl": "https://wiki.example/runbook"}}
     alerts = rules(only(render(values), "PrometheusRule")["spec"])
     entries = re.findall(r"(?m)^### (.*)", (ROOT / "docs" / "runbook.md").read_text())
     links = {name: rule["annotations"]["runbook_url"] for name, rule in alerts.items()}
@@ -170,12 +181,19 @@ def test_the_charts_rules_follow_its_values(alerts):
 
     assert "SUCCESS" in quietly("promtool", "check", "rules", stdin=json.dumps(spec))
     left = rules(spec)
-    assert {"KueueGcDryRunLeftOn", "KueueGcNoRecentAudit"} <= alerts.keys() - left.keys()
+    assert {"KueueGcDryRunLeftOn", "KueueGcNoRecentAudit", "KueueGcHistoryApiDown"} <= alerts.keys() - left.keys()
     assert "> 2000000" in left["KueueGcBacklogGrowing"]["expr"]
     for rule in left.values():
         assert rule["expr"].count("{") == rule["expr"].count('{job="blue-kueue-gc",namespace="ops"')
         assert rule["labels"]["team"] == "a"
         assert rule["expr"].count(" by (") == rule["expr"].count(" by (site") > 0
+
+
+@pytest.mark.parametrize(("labels", "namespace"), [({}, "ops"), ({"namespace": "monitoring"}, "monitoring")])
+def test_every_alert_has_a_namespace_to_be_routed_by(labels, namespace):
+    values = WITH_HISTORY_API | {"prometheusRule": {"enabled": True, "alertLabels": labels}}
+    alerts = rules(only(render(values, namespace="ops"), "PrometheusRule")["spec"])
+    assert {rule["labels"]["namespace"] for rule in alerts.values()} == {namespace}
 
 
 @pytest.mark.parametrize("label", ["cluster", "site"])

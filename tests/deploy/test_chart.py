@@ -169,6 +169,24 @@ def test_the_probes_reach_the_port_that_the_config_names():
     assert container["securityContext"]["readOnlyRootFilesystem"]
 
 
+@pytest.mark.parametrize(("values", "seconds"), [({}, 900), ({"startupSeconds": 3601}, 3605)])
+def test_the_probes_and_the_rollout_outlast_a_long_start(values, seconds):
+    spec = only(render(values), "Deployment")["spec"]
+    (container,) = spec["template"]["spec"]["containers"]
+    probe = container["startupProbe"]
+    assert probe["httpGet"] == container["livenessProbe"]["httpGet"]
+    assert spec["progressDeadlineSeconds"] > probe["periodSeconds"] * probe["failureThreshold"] == seconds
+
+
+@pytest.mark.parametrize("mounts", [[], [{"name": "tmp", "mountPath": "/tmp/"}]], ids=["the chart's", "your own"])
+def test_the_pod_has_one_folder_for_temporary_files(mounts):
+    volumes = [{"name": each["name"], "emptyDir": {}} for each in mounts]
+    spec = pod_template({"extraVolumeMounts": mounts, "extraVolumes": volumes})["spec"]
+    (mount,) = (each for each in spec["containers"][0]["volumeMounts"] if each["mountPath"].startswith("/tmp"))
+    assert not mount.get("readOnly")
+    assert [each["name"] for each in spec["volumes"] if "emptyDir" in each] == [mount["name"]]
+
+
 @pytest.mark.parametrize(
     ("change", "restart", "replaced"),
     [

@@ -6,6 +6,7 @@ import pytest
 
 from tests.deploy.chart import NAME, attempt, install, only, render, template_args, uninstall
 from tests.deploy.pod import Pod
+from tests.deploy.test_chart import READS, grants
 from tests.deploy.test_install import OLD, wait_until_it_may
 from tests.lab.objects import finished_job
 
@@ -47,6 +48,12 @@ def test_a_claim_of_your_own_is_used_by_one_pod_at_a_time(values):
     assert spec["strategy"] == {"type": "Recreate"}
     assert spec["template"]["spec"]["volumes"][-1]["persistentVolumeClaim"] == {"claimName": "mine"}
     assert "PersistentVolumeClaim" not in {each["kind"] for each in objects}
+
+
+def test_history_may_read_the_quota_of_cluster_queues_with_the_audit_off():
+    values = {"config": {"audit": {"enabled": False}}}
+    added = grants(render(values | {"history": VOLUME})) - grants(render(values))
+    assert added == {(None, "kueue.x-k8s.io", "clusterqueues", verb) for verb in READS}
 
 
 def collect_and_recall(lab, home, namespace, root):

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from kueue_gc import __version__
-from tests.deploy.chart import CHART, NAME, ROOT, documents, quietly, render
+from tests.deploy.chart import CHART, NAME, ROOT, WITH_HISTORY_API, documents, quietly, render
 from tests.deploy.pod import Pod
 from tests.deploy.test_chart import as_the_daemon_reads, writes
 from tests.deploy.test_install import EVERYTHING, OLD, wait_until_it_may
@@ -24,6 +24,7 @@ INSTALLS = {
     "every extra, armed": EVERYTHING | {"config": {"dryRun": False}},
     "then with a volume": {"history": {"persistence": {"enabled": True}}},
     "then with PostgreSQL": {"history": {"existingSecret": "database"}, "config": {"clusterName": "prod"}},
+    "then with the history API": WITH_HISTORY_API,
     "roles alone": {"config": {"dryRun": False, "scope": {"namespaces": ["a"]}, "audit": {"enabled": False}}},
 }
 

@@ -35,6 +35,7 @@ PACKAGES = {
     "kubelet": "kubernetes-server==1.34.3",
     "kubectl": "kubernetes-client==1.34.3",
     "helm": "kubernetes-helm==3.19.0",
+    "helm@4": "kubernetes-helm==4.2.0",
     "kustomize": "kustomize==5.8.1",
     "prometheus": "prometheus==2.34.0",
     "postgres": "postgresql==17.10",
@@ -102,7 +103,7 @@ def tool(name):
     spec = PACKAGES[name]
     within = _CACHE_FOR_ALL_USERS if spec == PACKAGES["postgres"] and os.geteuid() == 0 else None
     folder = installed(re.sub("=+", "-", spec), lambda folder: _install_package(spec, folder), within)
-    return folder / "bin" / name
+    return folder / "bin" / name.partition("@")[0]
 
 
 def kueue_release():

@@ -53,6 +53,26 @@ history:
   # PostgreSQL: a Secret of yours, in the release's namespace, that holds its URL. Needs config.clusterName.
   existingSecret: ""
   key: url
+  # A Secret of yours with the CA that signed PostgreSQL's certificate. Empty means the image's own roots.
+  caSecret: ""
+  caKey: ca.crt
+
+# Lets tenants read their own history with `kubectl get workloadrecords`. One release in a cluster can have it.
+# While it is down, no namespace in the cluster can finish being deleted (docs/deploy.md).
+historyApi:
+  enabled: false
+  # Whoever has the role view, or Kueue's batch-user or batch-admin, may then read history where they have it.
+  aggregateRole: true
+  # A TLS Secret of yours, for <full name>-history.<namespace>.svc. Empty means a certificate that is made at start.
+  existingSecret: ""
+  # The CA that signed it, as PEM or in base64. Without this, the API server does not verify the certificate.
+  caBundle: ""
+  resources:
+    requests:
+      cpu: 20m
+      memory: 128Mi
+    limits:
+      memory: 320Mi
 
 serviceAccount:
   create: true
@@ -97,7 +117,7 @@ prometheusRule:
   maxPauseSeconds: 21600
   # Fewer due Workloads than this are no backlog.
   backlog: 1000
-  # Added to every alert, for routing.
+  # These are added to every alert, for routing. `namespace` is the release's unless you set it here.
   alertLabels: {}
   # Names of alerts to leave out.
   disabled: []
@@ -113,8 +133,10 @@ dashboard:
 
 networkPolicy:
   enabled: false
-  # The peers that may reach the metrics port. Empty means any. No other port is open.
+  # The peers that may reach the metrics port. Empty means any.
   from: []
+  # The peers that may reach the history API's port. Empty means any, and a list must hold every API server.
+  historyApiFrom: []
   # Egress rules. Empty leaves egress open; a list must allow the API server, and DNS, Slack and PostgreSQL if you use them.
   egress: []
 
@@ -122,6 +144,8 @@ podDisruptionBudget:
   enabled: false
   maxUnavailable: 1
 
+# The daemon has this long to pass the liveness probe for the first time, which leaves room for a migration of history.
+startupSeconds: 900
 livenessProbe:
   httpGet: {path: /healthz, port: metrics}
   periodSeconds: 20
@@ -133,7 +157,10 @@ readinessProbe:
   timeoutSeconds: 5
   failureThreshold: 6
 
-# These two meet the restricted Pod Security Standard. Where the platform assigns users, set both ids to null.
+podIds:
+  # Set this to false where the platform assigns users, as OpenShift does. It drops runAsUser and runAsGroup below.
+  enabled: true
+# These two meet the restricted Pod Security Standard.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532

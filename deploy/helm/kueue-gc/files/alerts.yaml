@@ -84,6 +84,15 @@ sweep:
     severity: warning
     summary: kueue-gc refused a changed config within the last hour, and kept the old one.
 
+history-api:
+  - alert: KueueGcHistoryApiDown
+    # The series is the API server's own, because only the API server knows whether it can reach the pod.
+    expr: >-
+      max by ({{ $cluster }}) (aggregator_unavailable_apiservice{name="v1.history.kueue-gc"}) > 0
+    for: 5m
+    severity: critical
+    summary: kueue-gc's history API is down, so no namespace in the cluster can finish being deleted.
+
 audit:
   - alert: KueueGcNoRecentAudit
     expr: >-

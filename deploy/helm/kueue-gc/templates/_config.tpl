@@ -15,9 +15,6 @@ text, and each key that they depend on is written out, so they cannot disagree w
 {{- $_ := set $config.leaderElection "name" ($config.leaderElection.name | default (include "kueue-gc.fullname" .)) }}
 
 {{- $_ := set $config.metrics "address" ($config.metrics.address | default ":8080") }}
-{{- if not (regexMatch `^(0\.0\.0\.0|\[::\])?:[1-9][0-9]*$` $config.metrics.address) }}
-{{- fail "config.metrics.address must be one that probes can reach, such as :8080" }}
-{{- end }}
 
 {{- $slack := $config.slack | default dict }}
 {{- if $slack.webhookUrl }}
@@ -49,5 +46,13 @@ text, and each key that they depend on is written out, so they cannot disagree w
 {{- end }}
 
 {{- define "kueue-gc.port" -}}
-{{ (include "kueue-gc.config" . | fromYaml).metrics.address | splitList ":" | last }}
+{{ include "kueue-gc.reachablePort" (list "metrics" (include "kueue-gc.config" . | fromYaml).metrics.address ":8080") }}
+{{- end }}
+
+{{/* Takes a section of the config, its address and an example of a good one. Gives the address's port. */}}
+{{- define "kueue-gc.reachablePort" -}}
+{{- if not (regexMatch `^(0\.0\.0\.0|\[::\])?:[1-9][0-9]*$` (index . 1)) }}
+{{- fail (printf "config.%s.address must be one that probes can reach, such as %s" (first .) (last .)) }}
+{{- end }}
+{{- index . 1 | splitList ":" | last }}
 {{- end }}

@@ -1,7 +1,7 @@
 {{/* .Values.history with its defaults, which `upgrade --reuse-values` from a release without it leaves out. */}}
 {{- define "kueue-gc.history" -}}
 {{- $history := deepCopy (.Values.history | default dict) }}
-{{- toYaml (merge $history (dict "key" "url" "persistence" (dict "size" "5Gi" "accessMode" "ReadWriteOnce"))) }}
+{{- toYaml (merge $history (dict "key" "url" "caKey" "ca.crt" "persistence" (dict "size" "5Gi" "accessMode" "ReadWriteOnce"))) }}
 {{- end }}
 
 {{/* Takes the config. Not empty if its store is a file. */}}

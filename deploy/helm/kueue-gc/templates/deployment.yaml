@@ -8,23 +8,21 @@
 {{- end }}
 {{- end }}
 {{- $restartOn := .Values.restartOnConfigChange | default false | ternary $config (pick $config "dryRun" "metrics" "leaderElection") }}
-{{- $checksum := dict "checksum/config" (toJson $restartOn | sha256sum) }}
-{{- $history := include "kueue-gc.history" . | fromYaml }}
-{{- $onFile := include "kueue-gc.historyFile" $config }}
-{{- $security := deepCopy (.Values.podSecurityContext | default dict) }}
-{{- if and $onFile $security.runAsGroup }}
-{{- /* A new volume belongs to root. */}}
-{{- $_ := merge $security (dict "fsGroup" $security.runAsGroup "fsGroupChangePolicy" "OnRootMismatch") }}
+{{- $api := include "kueue-gc.historyApi" . | fromYaml }}
+{{- $annotations := merge (dict "checksum/config" (toJson $restartOn | sha256sum)) (.Values.podAnnotations | default dict) }}
+{{- /* Without this, the folder for temporary files would keep the cluster autoscaler from removing the node. */}}
+{{- $_ := merge $annotations (dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "temporary-files") }}
+{{- if $api.enabled }}
+{{- $_ := merge $annotations (dict "kubectl.kubernetes.io/default-container" "kueue-gc") }}
 {{- end }}
-{{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
-{{- with .Values.image.digest }}
-{{- $image = printf "%s@%s" $.Values.image.repository . }}
-{{- end -}}
+{{- $startupSeconds := .Values.startupSeconds | default 900 }}
+{{- $onFile := include "kueue-gc.historyFile" $config -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "kueue-gc.metadata" (dict "root" .) }}
 spec:
   replicas: {{ .Values.replicaCount }}
+  progressDeadlineSeconds: {{ add $startupSeconds 600 }}
   strategy:
     {{- if $onFile }}
     {{- /* A new pod could not attach the volume while the old one has it. */}}
@@ -44,14 +42,14 @@ spec:
       labels:
         {{- include "kueue-gc.labels" (list . .Values.podLabels) | nindent 8 }}
       annotations:
-        {{- merge $checksum (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
+        {{- toYaml $annotations | nindent 8 }}
     spec:
       serviceAccountName: {{ include "kueue-gc.serviceAccount" . | quote }}
       automountServiceAccountToken: true
       {{- /* A Service named kueue-gc would inject variables that look like settings. */}}
       enableServiceLinks: false
       securityContext:
-        {{- toYaml $security | nindent 8 }}
+        {{- include "kueue-gc.podSecurityContext" . | nindent 8 }}
       {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
       {{- with get $.Values $key }}
       {{- dict $key . | toYaml | nindent 6 }}
@@ -59,69 +57,33 @@ spec:
       {{- end }}
       containers:
         - name: kueue-gc
-          image: {{ quote $image }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [run]
-          env:
-            {{- /* Not a flag, so that `kubectl exec ... kueue-gc report` reads the same file. */}}
-            - name: KUEUE_GC_CONFIG
-              value: /etc/kueue-gc/config.yaml
-            {{- with .Values.extraEnv }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
+          {{- include "kueue-gc.container" (dict "root" .) | nindent 10 }}
           ports:
             - name: metrics
               containerPort: {{ include "kueue-gc.port" . }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          {{- range $key := list "livenessProbe" "readinessProbe" "resources" "securityContext" }}
+          {{- with .Values.livenessProbe }}
+          startupProbe:
+            {{- $patience := dict "periodSeconds" 5 "failureThreshold" (div (add $startupSeconds 4) 5) }}
+            {{- merge $patience . | toYaml | nindent 12 }}
+          {{- end }}
+          {{- range $key := list "livenessProbe" "readinessProbe" "resources" }}
           {{- with get $.Values $key }}
           {{- dict $key . | toYaml | nindent 10 }}
           {{- end }}
           {{- end }}
-          {{- /* Whole folders, because a subPath mount never sees a change. */}}
-          volumeMounts:
-            - name: config
-              mountPath: /etc/kueue-gc
-              readOnly: true
-            {{- if .Values.slack.existingSecret }}
-            - name: slack
-              mountPath: /var/run/kueue-gc/slack
-              readOnly: true
-            {{- end }}
-            {{- if $history.persistence.enabled }}
-            - name: history
-              mountPath: /var/lib/kueue-gc
-            {{- else if $history.existingSecret }}
-            - name: history
-              mountPath: /var/run/kueue-gc/history
-              readOnly: true
-            {{- end }}
-            {{- with .Values.extraVolumeMounts }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
-      volumes:
-        - name: config
-          configMap:
-            name: {{ include "kueue-gc.fullname" . | quote }}
-        {{- with .Values.slack.existingSecret }}
-        - name: slack
-          secret:
-            secretName: {{ quote . }}
-            items:
-              - key: {{ quote $.Values.slack.key }}
-                path: webhook-url
+        {{- if $api.enabled }}
+        - {{ include "kueue-gc.historyApiContainer" . | indent 10 | trim }}
         {{- end }}
-        {{- if $history.persistence.enabled }}
-        - name: history
-          persistentVolumeClaim:
-            claimName: {{ include "kueue-gc.historyClaim" . | quote }}
-        {{- else if $history.existingSecret }}
-        - name: history
+      volumes:
+        {{- range include "kueue-gc.volumes" . | fromYamlArray }}
+        - name: {{ .name }}
+          {{- toYaml .source | nindent 10 }}
+        {{- end }}
+        {{- if and $api.enabled $api.existingSecret }}
+        - name: history-api
           secret:
-            secretName: {{ quote $history.existingSecret }}
-            items:
-              - key: {{ quote $history.key }}
-                path: url
+            secretName: {{ quote $api.existingSecret }}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

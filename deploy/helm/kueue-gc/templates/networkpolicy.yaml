@@ -16,6 +16,15 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if (include "kueue-gc.historyApi" $ | fromYaml).enabled }}
+    - ports:
+        - port: history-api
+          protocol: TCP
+      {{- with .historyApiFrom }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    {{- end }}
   {{- with .egress }}
   egress:
     {{- toYaml . | nindent 4 }}

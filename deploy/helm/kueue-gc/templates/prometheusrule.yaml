@@ -2,13 +2,15 @@
 {{- $values := .Values.prometheusRule }}
 {{- $alerts := tpl (.Files.Get "files/alerts.yaml") . | fromYaml }}
 {{- with $alerts.Error }}{{ fail (print "prometheusRule: " .) }}{{ end }}
-{{- $audits := (include "kueue-gc.config" . | fromYaml).audit.enabled }}
+{{- $groups := list "sweep" }}
+{{- if (include "kueue-gc.historyApi" . | fromYaml).enabled }}{{ $groups = append $groups "history-api" }}{{ end }}
+{{- if (include "kueue-gc.config" . | fromYaml).audit.enabled }}{{ $groups = append $groups "audit" }}{{ end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 {{ include "kueue-gc.metadata" (dict "root" . "labels" $values.labels) }}
 spec:
   groups:
-    {{- range $group := $audits | ternary (list "sweep" "audit") (list "sweep") }}
+    {{- range $group := $groups }}
     - name: kueue-gc-{{ $group }}
       rules:
         {{- range get $alerts $group }}
@@ -19,7 +21,8 @@ spec:
           for: {{ . }}
           {{- end }}
           labels:
-            {{- mergeOverwrite (dict "severity" .severity) ($values.alertLabels | default dict) | toYaml | nindent 12 }}
+            {{- /* An AlertmanagerConfig routes only the alerts that have its own namespace as a label. */}}
+            {{- mergeOverwrite (dict "severity" .severity "namespace" $.Release.Namespace) ($values.alertLabels | default dict) | toYaml | nindent 12 }}
           annotations:
             summary: {{ quote .summary }}
             runbook_url: {{ printf "%s#%s" $values.runbookUrl (lower .alert) | quote }}

@@ -3,6 +3,8 @@
 {{- $scope := $config.scope | default dict }}
 {{- $namespaces := $scope.namespaces | default list }}
 {{- $literal := and $namespaces (not (regexMatch `[*?\[]` (join "," $namespaces))) }}
+{{- $history := $config.history | default dict }}
+{{- $recordsQuota := or $history.url $history.urlFile }}
 
 {{- if .Values.rbac.create }}
 {{- if or $config.audit.enabled (not $literal) }}
@@ -21,6 +23,8 @@ rules:
       - admissionchecks.kueue.x-k8s.io
       - clusterqueues.kueue.x-k8s.io
       - localqueues.kueue.x-k8s.io
+      {{- else if $recordsQuota }}
+      - clusterqueues.kueue.x-k8s.io
       {{- end }}
     verbs: [get]
   {{- /* For doctor, to see whether Kueue's own retention is on. By name, as Kueue's Lease is below. */}}
@@ -37,6 +41,10 @@ rules:
     resources: [leases]
     resourceNames: [c1f6bfd2.kueue.x-k8s.io]
     verbs: [get]
+  {{- else if $recordsQuota }}
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues]
+    verbs: [get, list, watch]
   {{- end }}
   {{- /* More than four plain names are read as a glob is. */}}
   {{- if or (not $literal) (gt (len $namespaces) 4) }}
