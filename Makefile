@@ -42,8 +42,8 @@ bench: $(READY)  ## The figures in docs/performance.md
 guards: $(READY)  ## Remove each safety guard in turn, and see a test fail
 	$(BIN)/python -m tests.tools.guards $(ARGS)
 
-image-test: $(READY)  ## Build the image with buildah and run it against the lab; needs root
-	$(BIN)/python -m tests.tools.image $(ARGS)
+image-test: $(READY)  ## Only the image's part of test-node
+	$(BIN)/python -m pytest tests/node/test_image.py $(ARGS)
 
 manifests: $(READY)  ## Render deploy/manifests from the chart
 	$(BIN)/python -m tests.tools.render

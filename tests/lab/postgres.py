@@ -18,6 +18,7 @@ from pathlib import Path
 
 import psycopg
 
+from tests.lab.certificates import write_certificates
 from tests.lab.process import Server, free_port
 from tests.lab.tools import tool
 from tests.lab.waiting import wait_for
@@ -39,8 +40,12 @@ os.execv(sys.argv[3], sys.argv[3:])
 
 
 class Postgres:
-    def __init__(self, durable=False):
-        """Unless `durable`, a commit does not wait for the disk. It still outlasts stop()."""
+    def __init__(self, durable=False, tls_address=None):
+        """Unless `durable`, a commit does not wait for the disk. It still outlasts stop().
+
+        With `tls_address`, it listens there too, for TLS only, with a certificate that `ca_file` verifies.
+        """
+        self._tls_address = tls_address
         self.port = free_port()
         self._durable = durable
         self._numbers = itertools.count(1)
@@ -61,6 +66,8 @@ class Postgres:
             done = subprocess.run(command, cwd=self.folder, env={}, capture_output=True, text=True)
             if done.returncode:
                 raise RuntimeError(f"initdb failed:\n{done.stderr}")
+            if self._tls_address:
+                self._set_up_tls()
             self.start()
         except BaseException:
             self.__exit__()
@@ -71,13 +78,23 @@ class Postgres:
         self.stop()
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def _set_up_tls(self):
+        data = self.folder / "data"
+        write_certificates(data, "database-ca", address=self._tls_address)
+        self.ca_file = data / "ca.crt"
+        os.chown(data / "tls.key", self._user.pw_uid, self._user.pw_gid)
+        (data / "tls.key").chmod(0o600)
+        with (data / "postgresql.conf").open("a") as settings, (data / "pg_hba.conf").open("a") as access:
+            settings.write("ssl = on\nssl_cert_file = 'tls.crt'\nssl_key_file = 'tls.key'\n")
+            access.write("hostssl all all all scram-sha-256\n")
+
     def _command(self, program, *args):
         words = [self._user.pw_uid, self._user.pw_gid, self._programs / program, *args]
         return [sys.executable, "-I", "-S", "-c", _AS_USER, *map(str, words)]
 
     def start(self):
         settings = {
-            "listen_addresses": "127.0.0.1",
+            "listen_addresses": ",".join({"127.0.0.1", self._tls_address} - {None}),
             "port": self.port,
             "unix_socket_directories": "",
             "fsync": "on" if self._durable else "off",

@@ -116,6 +116,17 @@ def operator_release(name):
     return installed(f"{name}-{OPERATORS[name].version}", lambda folder: _build_operator(name, folder))
 
 
+def kueue_roles():
+    """A folder with Kueue's roles batch-user and batch-admin, and with the roles that aggregate into them."""
+
+    def copy(folder):
+        for path in (_source(folder, f"{KUEUE_MODULE}@{KUEUE_VERSION}") / "config/components/rbac").glob("*.yaml"):
+            if "rbac.kueue.x-k8s.io/batch-" in path.read_text():
+                shutil.copyfile(path, folder / path.name)
+
+    return installed(f"kueue-roles-{KUEUE_VERSION}", copy)
+
+
 def installed(name, install, within=None):
     """The cache's folder of this name, which install(folder) fills on first use."""
     if switched_off:

@@ -1,4 +1,4 @@
-"""Each file gets a node of its own, so that a file can run alone, and can configure Kueue in KUEUE_CONFIG."""
+"""Each file gets a node of its own, so that it can run alone. Its KUEUE_CONFIG and RESTRICTED go to node_lab."""
 
 import pytest
 
@@ -8,8 +8,9 @@ from tests.lab.tools import Unavailable
 
 @pytest.fixture(scope="module")
 def node(request):
+    settings = vars(request.module)
     try:
-        with node_lab(getattr(request.module, "KUEUE_CONFIG", None)) as node:
+        with node_lab(settings.get("KUEUE_CONFIG"), settings.get("RESTRICTED", False)) as node:
             yield node
     except Unavailable as reason:
         # These tests run only when they are asked for, so a skip would pass for a success.

@@ -1,8 +1,11 @@
 """Starts the control plane, Kueue and the node in one private network, and does what a cluster's users would."""
 
+import json
 import os
 import secrets
 from contextlib import ExitStack, contextmanager
+
+import yaml
 
 from tests.lab.api import condition
 from tests.lab.certificates import write_certificates
@@ -10,7 +13,7 @@ from tests.lab.kueue import kueue_lab
 from tests.lab.node import images
 from tests.lab.node.sandbox import ADDRESS, NAME, Sandbox
 from tests.lab.process import Server, in_network_of, unwind_on_sigterm
-from tests.lab.tools import kueue_release, tool
+from tests.lab.tools import kueue_release, kueue_roles, tool
 from tests.lab.waiting import wait_for
 
 GPUS = 64
@@ -18,22 +21,32 @@ _PROXY_USER = "front-proxy"
 
 
 @contextmanager
-def node_lab(kueue_config=None):
-    """Gives a Node. Inside the block, this thread and all that it starts see only the node's network."""
+def node_lab(kueue_config=None, restricted=False):
+    """Gives a Node. Inside the block, this thread and all that it starts see only the node's network.
+
+    With `restricted`, every namespace enforces the restricted Pod Security Standard.
+    """
     images.require("buildah", "apt-get", "ip", "nsenter", "setpriv", "unshare")
     # Nothing can be downloaded from inside that network.
-    for name in ("etcd", "kubelet", "kubectl", "helm", "postgres"):
+    for name in ("etcd", "kubelet", "kubectl", "helm", "helm@4", "postgres"):
         tool(name)
     kueue_release()
+    kueue_roles()
     images.build_busybox()
     unwind_on_sigterm()
     with ExitStack() as stack:
         sandbox = stack.enter_context(Sandbox(pause_image=images.BUSYBOX))
         stack.enter_context(in_network_of(sandbox.pid))
         flags = ["--kubelet-preferred-address-types=InternalIP", *_aggregation_flags(sandbox.folder / "front-proxy")]
+        if restricted:
+            flags.append(f"--admission-control-config-file={_write_restriction(sandbox.folder)}")
         options = {"controllers": ["*"], "node_address": ADDRESS, "apiserver_flags": flags}
         kueue = stack.enter_context(kueue_lab(kueue_config, **options))
         lab = kueue.lab
+        for path in kueue_roles().glob("*.yaml"):
+            role = yaml.safe_load(path.read_text())
+            role["metadata"]["name"] = f"kueue-{role['metadata']['name']}"
+            lab.api.apply(role)
         scheduling = f"--kubeconfig={lab.admin_kubeconfig}", "--secure-port=0", "--leader-elect=false"
         stack.callback(Server([tool("kube-scheduler"), *scheduling], lab.folder).stop)
         sandbox.start_kubelet(lab)
@@ -56,6 +69,20 @@ def _aggregation_flags(folder):
         # There is no kube-proxy, so the API server goes straight to a Service's endpoints.
         "--enable-aggregator-routing=true",
     ]
+
+
+def _write_restriction(folder):
+    security = {
+        "apiVersion": "pod-security.admission.config.k8s.io/v1",
+        "kind": "PodSecurityConfiguration",
+        "defaults": {"enforce": "restricted"},
+    }
+    plugins = [{"name": "PodSecurity", "configuration": security}]
+    path = folder / "admission.json"
+    path.write_text(
+        json.dumps({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": plugins})
+    )
+    return path
 
 
 def _takes_pods(node):

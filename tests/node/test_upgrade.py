@@ -1,0 +1,80 @@
+"""Upgrades the chart and the image of 0.2.0, with history on a volume, as docs/deploy.md says. It uses Helm 3."""
+
+import subprocess
+
+import pytest
+
+from tests.deploy.chart import NAME, ROOT
+from tests.lab.waiting import wait_for
+from tests.node.admin import PATIENCE, Admin, blocks, documented_image
+from tests.node.teams import Team
+
+RESTRICTED = True
+RELEASE = "2d5674d"
+pytestmark = pytest.mark.timeout(900)
+
+
+@pytest.fixture(scope="module")
+def released(node, tmp_path_factory):
+    """Gives a checkout of the release. Its image and the new one are on the node."""
+    folder = tmp_path_factory.mktemp("released")
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
+    subprocess.run(["tar", "--extract"], cwd=folder, input=archive, check=True)
+    node.build_image(folder, "localhost/released:0.2.0")
+    node.build_image(ROOT, documented_image())
+    return folder
+
+
+def records(admin):
+    return {each["owner_name"]: each for each in admin.in_pod("history")["workloads"]}
+
+
+def as_far_as(old, new):
+    """Gives `new` without the fields that `old` does not have, at any depth."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: as_far_as(old[key], new[key]) for key in old.keys() & new.keys()}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(as_far_as, old, new))
+    return new
+
+
+def test_an_armed_release_is_upgraded_loses_no_record_and_carries_on(node, released, tmp_path):
+    node.add_volume()
+    admin, team = Admin(node, tmp_path, "helm"), Team(node, "vision")
+    new_repository = admin.values["image"]["repository"]
+    config = {"dryRun": False, "schedule": "2s", "retention": {"afterFinished": "1s", "afterFailed": "1d"}}
+    admin.values |= {
+        "image": {"repository": "localhost/released"},
+        "config": config | {"history": {"labels": ["team"]}},
+    }
+    admin.use_checkout(released)
+    admin.follow("Install")
+    admin.wait_for_log("sweep_finished")
+    spanning = team.submit("spanning", "until [ -e /dev/shm/done ]; do sleep 1; done")
+    team.run_job("kept", "exit 1")
+    team.wait_until_collected(team.run_job("collected"))
+    wait_for(lambda: records(admin)["collected"]["removed_by"], "the record of the delete", PATIENCE)
+    before = records(admin)
+    assert {name: each["outcome"] for name, each in before.items()} == {
+        "spanning": "running",
+        "kept": "failed",
+        "collected": "succeeded",
+    }
+
+    admin.use_checkout(ROOT)
+    # The two images may have the same tag until the next release, so they are told apart by their repositories.
+    upgrade = blocks("Upgrade")[0].strip()
+    assert "is armed" in admin.run(f"{upgrade} --set image.repository={new_repository}")
+
+    admin.wait_for_log("sweep_finished")
+    admin.run("kubectl -n vision exec job/spanning -- touch /dev/shm/done")
+    team.wait_until_collected(spanning)
+    wait_for(lambda: records(admin)["spanning"]["removed_by_certain"], "the record of the delete", PATIENCE)
+    after = records(admin)
+    assert after.keys() == before.keys()
+    for name in ("kept", "collected"):
+        assert as_far_as(before[name], after[name]) == before[name]
+    (run,) = after["spanning"]["runs"]
+    assert run["admitted_at"] == before["spanning"]["runs"][0]["admitted_at"]
+    assert (after["spanning"]["outcome"], after["spanning"]["labels"]) == ("succeeded", {"team": "vision"})
+    admin.run(f"kubectl -n {NAME} exec deploy/{NAME} -- kueue-gc doctor")
