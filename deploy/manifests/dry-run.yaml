@@ -149,6 +149,7 @@ rules:
   - workloads.kueue.x-k8s.io
   - admissionchecks.kueue.x-k8s.io
   - clusterqueues.kueue.x-k8s.io
+  - cohorts.kueue.x-k8s.io
   - localqueues.kueue.x-k8s.io
   verbs:
   - get
@@ -165,6 +166,7 @@ rules:
   resources:
   - admissionchecks
   - clusterqueues
+  - cohorts
   - localqueues
   verbs:
   - get

@@ -46,7 +46,7 @@ def change_config(admin, **config):
 
 
 def endings(document):
-    return {each["owner_name"]: (each["outcome"], each["removed_by"]) for each in document["workloads"]}
+    return {each["owner"].removeprefix("Job/"): (each["outcome"], each["removed_by"]) for each in document["workloads"]}
 
 
 def is_available(node):

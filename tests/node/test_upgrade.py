@@ -26,7 +26,7 @@ def released(node, tmp_path_factory):
 
 
 def records(admin):
-    return {each["owner_name"]: each for each in admin.in_pod("history")["workloads"]}
+    return {each["owner"].removeprefix("Job/"): each for each in admin.in_pod("history")["workloads"]}
 
 
 def as_far_as(old, new):

@@ -22,6 +22,7 @@ rules:
       {{- if $config.audit.enabled }}
       - admissionchecks.kueue.x-k8s.io
       - clusterqueues.kueue.x-k8s.io
+      - cohorts.kueue.x-k8s.io
       - localqueues.kueue.x-k8s.io
       {{- else if $recordsQuota }}
       - clusterqueues.kueue.x-k8s.io
@@ -34,7 +35,7 @@ rules:
     verbs: [get]
   {{- if $config.audit.enabled }}
   - apiGroups: [kueue.x-k8s.io]
-    resources: [admissionchecks, clusterqueues, localqueues]
+    resources: [admissionchecks, clusterqueues, cohorts, localqueues]
     verbs: [get, list, watch]
   {{- /* Not a Role in Kueue's namespace, which may not exist yet. */}}
   - apiGroups: [coordination.k8s.io]
