@@ -1,25 +1,21 @@
 """Upgrades the chart and the image of 0.2.0, with history on a volume, as docs/deploy.md says. It uses Helm 3."""
 
-import subprocess
-
 import pytest
 
 from tests.deploy.chart import NAME, ROOT
+from tests.lab.releases import release_source
 from tests.lab.waiting import wait_for
 from tests.node.admin import PATIENCE, Admin, blocks, documented_image
 from tests.node.teams import Team
 
 RESTRICTED = True
-RELEASE = "2d5674d"
 pytestmark = pytest.mark.timeout(900)
 
 
 @pytest.fixture(scope="module")
-def released(node, tmp_path_factory):
+def released(node):
     """Gives a checkout of the release. Its image and the new one are on the node."""
-    folder = tmp_path_factory.mktemp("released")
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
-    subprocess.run(["tar", "--extract"], cwd=folder, input=archive, check=True)
+    folder = release_source("0.2.0")
     node.build_image(folder, "localhost/released:0.2.0")
     node.build_image(ROOT, documented_image())
     return folder

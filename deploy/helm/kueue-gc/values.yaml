@@ -144,7 +144,7 @@ podDisruptionBudget:
   enabled: false
   maxUnavailable: 1
 
-# The daemon has this long to pass the liveness probe for the first time, which leaves room for a migration of history.
+# The daemon has this long to pass the liveness probe for the first time.
 startupSeconds: 900
 livenessProbe:
   httpGet: {path: /healthz, port: metrics}

@@ -3,9 +3,11 @@
 import os
 import re
 import socket
+import ssl
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -36,6 +38,18 @@ SELECT NOT pg_is_in_recovery() AND coalesce(
 """
 
 
+def _default_roots(options: dict[str, Any]) -> dict[str, str | None]:
+    """Gives libpq the machine's own roots where it must verify the server, and would otherwise have no CA at all."""
+    # With any other mode, a CA would make libpq verify a server that it used to accept.
+    verifies = options.get("sslmode", os.environ.get("PGSSLMODE")) == "verify-full"
+    has_ca = "sslrootcert" in options or "PGSSLROOTCERT" in os.environ
+    # Path.expanduser would raise for a user with no home, as in a container.
+    own_file = Path(os.path.expanduser("~/.postgresql/root.crt"))  # noqa: PTH111
+    if not verifies or has_ca or own_file.exists():
+        return {}
+    return {"sslrootcert": ssl.get_default_verify_paths().cafile}
+
+
 class PostgresqlBackend:
     def __init__(self, url: str) -> None:
         try:
@@ -45,6 +59,7 @@ class PostgresqlBackend:
         except (psycopg.Error, ValueError):  # libpq's own message would quote the URL, password and all.
             problem = "its URL is not like postgresql://USER:PASSWORD@HOST:PORT/DATABASE; write % in a password as %25"
             raise StoreError("in PostgreSQL", problem) from None
+        self._options |= _default_roots(self._options)
         host, port, database = (self._options.get(key, "") for key in ("host", "port", "dbname"))
         self.name = f"postgresql://{host}{':' if port else ''}{port}/{database}"
 
