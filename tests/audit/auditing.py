@@ -6,7 +6,7 @@ import time
 import msgspec
 
 from kueue_gc.audit.policy import to_audit_policy
-from kueue_gc.audit.queue_decoder import decode_admission_check, decode_cluster_queue, decode_local_queue
+from kueue_gc.audit.queue_decoder import decode_admission_check, decode_cluster_queue, decode_cohort, decode_local_queue
 from kueue_gc.audit.rules.audit import make_audit
 from kueue_gc.audit.rules.queues import QueueSnapshot
 from kueue_gc.cluster.decode_owner import OwnerDecoder
@@ -41,6 +41,7 @@ def audit_of(*objects, settings=None, at=None, **snapshot):
     }
     parts = {
         "cluster_queues": {each.name: each for each in decoded("ClusterQueue", decode_cluster_queue)},
+        "cohorts": {each.name: each for each in decoded("Cohort", decode_cohort)},
         "local_queues": {(each.namespace, each.name): each for each in decoded("LocalQueue", decode_local_queue)},
         "unfinished": workloads,
         "finished": [each for each in every if each.finished_at is not None],

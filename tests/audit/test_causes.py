@@ -1,8 +1,6 @@
 """The cause of each wait, and the look-alikes that must not be called hopeless."""
 
 import shlex
-import time
-from datetime import UTC, datetime
 
 import msgspec
 import pytest
@@ -14,66 +12,31 @@ from kueue_gc.audit.rules.wait_advice import next_step
 from kueue_gc.audit.slack_messages import LONGEST_MESSAGE, audit_messages
 from kueue_gc.cluster.decode_scheduling import decode_scheduling
 from kueue_gc.cluster.workload_wire import parse_workload
-from tests.audit.auditing import NAMESPACE, audit_of
+from tests.audit.auditing import NAMESPACE
+from tests.audit.waiting import (
+    BLOCKED,
+    LONG,
+    POD_SET,
+    TAINT,
+    ago,
+    audit,
+    beyond,
+    kept_out,
+    queue,
+    refused,
+    reserved,
+    unready,
+    unused,
+    wait_of,
+    waits,
+)
 from tests.lab.objects import KUEUE, job, pod_group, status_condition, workload
-from tests.lab.queues import cluster_queue, local_queue, with_check
-
-NOW = int(time.time())
-LONG = 3600
-POD_SET = "couldn't assign flavors to pod set main: "
-TAINT = "untolerated taint {spot true NoSchedule <nil>} in flavor default"
-
-
-def ago(seconds):
-    return datetime.fromtimestamp(NOW - seconds, UTC)
-
-
-def unused(flavor="default", resource="cpu"):
-    return f"insufficient unused quota for {resource} in flavor {flavor}, 2 more needed"
-
-
-def beyond(flavor="default", asked=16, earlier=0, most=10):
-    return (
-        f"insufficient quota for cpu in flavor {flavor}, previously considered podsets requests ({earlier}) + "
-        f"current podset request ({asked}) > maximum capacity ({most})"
-    )
-
-
-def waits(message=None, reason="Pending", cpus=1, name="w", since=LONG, also=(), priority=0, min_count=None, **options):
-    """With no message, Kueue has written no condition."""
-    options = {"namespace": NAMESPACE, "requests": {"cpu": "1"}, "count": cpus, "created": ago(since), **options}
-    built = workload(name=name, pending=True, **options)
-    said = [status_condition("QuotaReserved", False, reason, ago(since), message)] if message is not None else []
-    built["status"]["conditions"] = [*said, *also]
-    built["spec"]["priority"] = priority
-    built["spec"]["podSets"][0]["minCount"] = min_count
-    return built
-
-
-def refused(*clauses, **options):
-    return waits(POD_SET + ", ".join(clauses), **options)
-
-
-def queue(name="general", flavors=("default",), limits=None, **options):
-    """Each flavor has 10 CPUs."""
-    built = cluster_queue(name, {"cpu": 10}, **options)
-    for listed in (built["spec"]["resourceGroups"][0]["flavors"], built["status"]["flavorsReservation"]):
-        listed[:] = [listed[0] | {"name": flavor} for flavor in flavors]
-    built["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0].update(limits or {})
-    return built
+from tests.lab.queues import local_queue, with_check
 
 
 def in_two_pod_sets(built):
     built["spec"]["podSets"] *= 2
     return built
-
-
-def kept_out(reason):
-    return [status_condition("Evicted", True, reason, LONG), status_condition("Requeued", False, reason, LONG)]
-
-
-def reserved(*conditions):
-    return workload(namespace=NAMESPACE, name="w", conditions=conditions or [status_condition("Admitted", False)])
 
 
 def owned_by_a_job_that_is_being_deleted():
@@ -87,10 +50,16 @@ def a_group_that_loses_a_pod(*conditions):
     return [*pods, group]
 
 
+def elsewhere(built):
+    built["metadata"] |= {"namespace": "other", "name": "twin"}
+    return [local_queue("other"), built]
+
+
 REPLACING = "WaitingForReplacementPods"
 TWO = ("default", "other")
 POOL = {"cohortName": "pool"}
 FIFO = {"queueingStrategy": "StrictFIFO"}
+BY_USAGE = FIFO | {"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}, "reserved": {"cpu": 10}}
 CASES = {
     # Kueue's wording, from 0.14 to 0.19.
     "too little is free": ([refused(unused())], "quota"),
@@ -159,7 +128,7 @@ CASES = {
         [queue(limits={"borrowingLimit": "2"}, **POOL), waits(cpus=13)],
         "too-large",
     ),
-    "it is larger than a cohort, which may have quota of its own": ([queue(**POOL), waits(cpus=11)], "quota"),
+    "it is larger than its cohort": ([queue(**POOL), waits(cpus=11)], "too-large"),
     "its two pod sets fit one flavor each": ([queue(flavors=TWO), in_two_pod_sets(waits(cpus=6))], "quota"),
     "it asks for what Kueue may be told to ignore": ([waits(requests={"a.io/nic": "1"})], "unknown"),
     "its quota is lent out": ([queue(**POOL), queue("b", reserved={"cpu": 20}, **POOL), waits()], "quota"),
@@ -169,6 +138,19 @@ CASES = {
         "quota",
     ),
     "its twin was refused": ([refused(TAINT, name="twin"), waits()], "no-matching-flavor"),
+    "its twin in another namespace was refused": ([*elsewhere(refused(TAINT)), waits()], "no-matching-flavor"),
+    "its twin's namespace has a LimitRange": (
+        [*elsewhere(waits("resources didn't satisfy LimitRange")), waits()],
+        "unknown",
+    ),
+    "its twin's namespace is not selected": (
+        [
+            queue(namespaceSelector={"matchLabels": {"a": "b"}}),
+            *elsewhere(waits("workload namespace doesn't match ClusterQueue selector")),
+            waits(),
+        ],
+        "unknown",
+    ),
     "one of another shape was refused": ([refused(TAINT, name="other", cpus=2), waits()], "unknown"),
     "the queue has no namespaceSelector": ([queue(namespaceSelector=None), waits()], "namespace-not-selected"),
     # Its place in line.
@@ -189,6 +171,25 @@ CASES = {
             refused(unused()),
         ],
         "quota",
+    ),
+    "an admitted one is not ready": ([unready(), waits(BLOCKED)], "blocked-by-unready"),
+    "another was told that an admitted one is not ready": (
+        [unready(), *elsewhere(waits(BLOCKED)), waits()],
+        "blocked-by-unready",
+    ),
+    "the admitted one has since got ready": ([unready(True), waits(BLOCKED)], "unknown"),
+    "an admitted one is not ready, which blocks nobody": ([unready(), waits()], "unknown"),
+    "blocked, and the queue is full anyway": (
+        [queue(reserved={"cpu": 10}), unready(), *elsewhere(waits(BLOCKED)), waits()],
+        "quota",
+    ),
+    "it has a lower priority, and its LocalQueue may have used less": (
+        [queue(**BY_USAGE), *elsewhere(refused(unused(), priority=9)), refused(unused())],
+        "quota",
+    ),
+    "second in its LocalQueue, in a queue ordered by usage": (
+        [queue(**BY_USAGE), *elsewhere(refused(unused())), refused(unused(), name="first", priority=9), waits()],
+        "behind-head",
     ),
     # Before the scheduler, and after it.
     "a check is open": ([with_check(reserved())], "admission-check"),
@@ -216,14 +217,6 @@ CASES = {
     "gated": ([waits(annotations={f"{KUEUE}/admission-gated-by": "example.com/gate"})], None),
     "a variant of another": ([waits(owners=[waits(name="parent")])], None),
 }
-
-
-def audit(*objects, **options):
-    return audit_of(queue(), local_queue(NAMESPACE), *objects, at=NOW, **options)
-
-
-def wait_of(result, name="w"):
-    return next((each for each in result.waiting if each.workload.name == name), None)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -261,6 +254,43 @@ def test_without_the_cluster_queue_only_a_message_that_is_wholly_understood_make
 def test_a_head_that_cannot_be_seen_is_not_guessed():
     wait = wait_of(audit(queue(**FIFO), waits(), waits(name="older", since=2 * LONG), every_workload=False))
     assert (wait.cause, wait.obstacle.head) == ("behind-head", None)
+
+
+def test_a_tenant_who_cannot_see_the_unready_workload_is_still_told_of_the_block():
+    wait = wait_of(audit(waits(BLOCKED), every_workload=False))
+    assert (wait.cause, wait.obstacle.head) == ("blocked-by-unready", None)
+
+
+@pytest.mark.parametrize(("clause", "helps"), [(unused(), True), (beyond(), False)])
+def test_waiting_behind_a_head_helps_only_if_the_head_can_start(clause, helps):
+    wait = wait_of(audit(queue(**FIFO), refused(clause, name="head", since=2 * LONG), waits()))
+    assert (wait.cause, wait.obstacle.situation.waiting_helps) == ("behind-head", helps)
+
+
+@pytest.mark.parametrize(
+    ("clauses", "cpus", "cause", "words"),
+    [
+        ([unused()], 9, "quota", "asks for 3 more cpu"),
+        ([unused()], 11, "too-large", "asks for 11 cpu in all"),
+        ([], 8, "unknown", "no reason"),
+    ],
+    ids=["the increase must wait", "the whole exceeds its own flavor", "the increase fits"],
+)
+def test_an_elastic_job_needs_room_for_its_increase_in_the_flavor_that_it_has(clauses, cpus, cause, words):
+    running = workload(namespace=NAMESPACE, name="slice", count=6, requests={"cpu": "1"})
+    options = {"cpus": cpus, "annotations": {f"{KUEUE}/workload-slice-replacement-for": f"{NAMESPACE}/slice"}}
+    grown = refused(*clauses, **options) if clauses else waits(**options)
+    two_flavors = queue(flavors=TWO, reserved={"cpu": 8})
+    two_flavors["spec"]["resourceGroups"][0]["flavors"][1]["resources"] = [{"name": "cpu", "nominalQuota": 99}]
+    wait = wait_of(audit(two_flavors, running, grown))
+    assert wait.cause == cause
+    assert words in wait.obstacle.evidence
+
+
+def test_a_backoff_says_when_it_ends():
+    evicted = waits("timeout", also=kept_out("PodsReadyTimeout"))
+    evicted["status"]["requeueState"] = {"count": 1, "requeueAt": "2030-01-02T03:04:05Z"}
+    assert wait_of(audit(evicted)).obstacle.evidence.endswith("queue it again at 2030-01-02T03:04:05Z")
 
 
 def test_an_unknown_cause_shows_kueues_message_as_it_is():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from kueue_gc.app.options import Options
 from kueue_gc.app.plans import read_inventories, report_of
+from kueue_gc.audit.policy import to_audit_policy
 from kueue_gc.audit.rules.waits import may_be_waiting
 from kueue_gc.audit.saved_snapshot import SavedQueues
 from kueue_gc.config.policy import to_policy
@@ -13,7 +14,8 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import OperationError
 from kueue_gc.core.plan import make_plan
 from kueue_gc.core.records import Workload
-from kueue_gc.report.explain import explanation, waiting_evidence
+from kueue_gc.report.explain import explanation
+from kueue_gc.report.explain_waiting import waiting_evidence
 from kueue_gc.report.report import Report
 
 if TYPE_CHECKING:
@@ -54,12 +56,16 @@ def read_explanation(
     if not may_be_waiting(workload):
         return explanation(report, verdict, None)
     if dumps:
-        snapshot = saved.for_one_wait(inventories[1])
+        down_since = saved.kueue_down_since(inventories[1], settings.audit.kueue_namespace)
+        snapshot, position = replace(saved.for_one_wait(inventories[1]), kueue_leads_until=down_since), None
     else:
+        from kueue_gc.audit.visibility import read_position
         from kueue_gc.audit.wait_snapshot import read_one_wait
 
-        snapshot = read_one_wait(clusters[0], policy, workload, inventories[0])
-    return explanation(report, verdict, waiting_evidence(workload, snapshot, report.plan.at))
+        snapshot = read_one_wait(clusters[0], settings, policy, workload, inventories[0])
+        position = read_position(clusters[0].client, workload)
+    waiting = waiting_evidence(workload, snapshot, to_audit_policy(settings.audit), report.plan.at, position)
+    return explanation(report, verdict, waiting)
 
 
 def _named(report: Report, namespace: str, name: str, in_dump: bool) -> list[Workload]:

@@ -61,6 +61,10 @@ def read_snapshot(cluster: Cluster, policy: Policy, kueue_namespace: str, stuck_
     provisioning = None
     if any(check.controller == PROVISIONING_CONTROLLER for check in checks or ()):
         provisioning = attempt(lambda: queues.read_provisioning_api(cluster), warnings, skipped)
+    cohorts = None
+    if any(queue.cohort for queue in cluster_queues.values()):
+        loss = "quota that is lent through Cohort objects cannot be followed: "
+        cohorts = attempt(lambda: queues.read_cohorts(cluster), warnings, loss)
     until = attempt(lambda: queues.kueue_leads_until(cluster, kueue_namespace), warnings, "kueue-down was skipped: ")
     if until == math.inf:
         warnings.append(lease_not_found(kueue_namespace))
@@ -72,6 +76,7 @@ def read_snapshot(cluster: Cluster, policy: Policy, kueue_namespace: str, stuck_
         checks,
         provisioning,
         until,
+        cohorts=cohorts,
         finished=[each for each in workloads or () if each.finished_at is not None],
         errors=tuple(errors),
         warnings=tuple(warnings),

@@ -1,4 +1,4 @@
-"""Decodes the JSON of ClusterQueues, LocalQueues and AdmissionChecks, at v1beta1 or v1beta2, into records."""
+"""Decodes ClusterQueues, Cohorts, LocalQueues and AdmissionChecks, at any of their versions, into records."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from kueue_gc.api.wire import Time, Wire
-from kueue_gc.audit.rules.queues import AdmissionCheck, ClusterQueue, LocalQueue, Quota
+from kueue_gc.audit.rules.queues import AdmissionCheck, ClusterQueue, Cohort, LocalQueue, Quota
 from kueue_gc.cluster.metadata import Metadata, Object, seconds
 from kueue_gc.core.quantities import parse_quantity
 
@@ -43,6 +43,10 @@ class _Strategy(Wire):
     admission_checks: list[_Named] | None = None
 
 
+class _AdmissionScope(Wire):
+    admission_mode: str | None = None
+
+
 class _Spec(Wire):
     stop_policy: str | None = None
     cohort: str | None = None  # This is v1beta1's name for cohortName.
@@ -52,6 +56,9 @@ class _Spec(Wire):
     resource_groups: list[_ResourceGroup] | None = None
     admission_checks: list[str] | None = None  # Only v1beta1 has this field.
     admission_checks_strategy: _Strategy | None = None
+    admission_scope: _AdmissionScope | None = None
+    parent_name: str | None = None  # Only a Cohort has this field.
+    parent: str | None = None  # This is v1alpha1's name for parentName.
     cluster_queue: str | None = None  # Only a LocalQueue has this field.
     controller_name: str = ""  # Only an AdmissionCheck has this field.
 
@@ -107,29 +114,33 @@ def decode_cluster_queue(raw: msgspec.Raw) -> ClusterQueue:
     except msgspec.ValidationError:
         meta = msgspec.json.decode(raw, type=Object).metadata
         return ClusterQueue(meta.name, meta.uid)
-    try:
-        quotas = tuple(_quotas(spec, status))
-    except ValueError:
-        quotas = None
+    cohort = spec.cohort_name or spec.cohort or ""
     by_strategy = (spec.admission_checks_strategy or _Strategy()).admission_checks or ()
     times = (meta.creation_timestamp, *(each.last_transition_time for each in status.conditions or ()))
     selector = spec.namespace_selector
     return ClusterQueue(
         meta.name,
         meta.uid,
+        _readable_quotas(spec, status, may_borrow=bool(cohort)),
         spec.stop_policy in _STOPPED,
         *_activity(status),
         pending=status.pending_workloads,
         admitted=status.admitted_workloads,
-        quotas=quotas,
         checks=(*(spec.admission_checks or ()), *(check.name for check in by_strategy)),
-        cohort=spec.cohort_name or spec.cohort or "",
+        cohort=cohort,
         strict_fifo=spec.queueing_strategy == "StrictFIFO",
+        orders_by_usage=(spec.admission_scope or _AdmissionScope()).admission_mode == "UsageBasedAdmissionFairSharing",
         namespaces_selected="none" if selector is None else "some" if any(selector.values()) else "all",
         changed_at=max(seconds(each) or 0 for each in times),
         terminating_since=seconds(meta.deletion_timestamp),
         finalizers=tuple(meta.finalizers or ()),
     )
+
+
+def decode_cohort(raw: msgspec.Raw) -> Cohort:
+    meta, spec, status = _parts(raw)
+    parent = spec.parent_name or spec.parent or ""
+    return Cohort(meta.name, meta.uid, _readable_quotas(spec, status, may_borrow=bool(parent)), parent)
 
 
 def decode_local_queue(raw: msgspec.Raw) -> LocalQueue:
@@ -149,7 +160,14 @@ def _activity(status: _Status) -> tuple[bool | None, str]:
     return None, ""
 
 
-def _quotas(spec: _Spec, status: _Status) -> Iterator[Quota]:
+def _readable_quotas(spec: _Spec, status: _Status, may_borrow: bool) -> tuple[Quota, ...] | None:
+    try:
+        return tuple(_quotas(spec, status, may_borrow))
+    except ValueError:
+        return None
+
+
+def _quotas(spec: _Spec, status: _Status, may_borrow: bool) -> Iterator[Quota]:
     reserved = {
         (flavor.name, each.name): parse_quantity(each.total)
         for flavor in status.flavors_reservation or ()
@@ -157,14 +175,15 @@ def _quotas(spec: _Spec, status: _Status) -> Iterator[Quota]:
     }
     for flavor in (flavor for group in spec.resource_groups or () for flavor in group.flavors or ()):
         for each in flavor.resources or ():
-            nominal = parse_quantity(each.nominal_quota)
-            limit = each.borrowing_limit if spec.cohort_name or spec.cohort else 0
             yield Quota(
                 flavor.name,
                 each.name,
-                nominal,
-                borrowable=parse_quantity(limit or 0),
+                parse_quantity(each.nominal_quota),
                 reserved=reserved.get((flavor.name, each.name)),
-                ceiling=Decimal("inf") if limit is None else nominal + parse_quantity(limit),
-                never_lent=Decimal(0) if each.lending_limit is None else nominal - parse_quantity(each.lending_limit),
+                borrowing_limit=_limit(each.borrowing_limit if may_borrow else 0),
+                lending_limit=_limit(each.lending_limit),
             )
+
+
+def _limit(quantity: str | float | None) -> Decimal | None:
+    return None if quantity is None else parse_quantity(quantity)

@@ -10,14 +10,21 @@ from kueue_gc.api.lists import get_record
 from kueue_gc.api.query import Query, R
 from kueue_gc.api.resources import LEASES, Resource
 from kueue_gc.api.wire import Wire
-from kueue_gc.audit.queue_decoder import Lease, decode_admission_check, decode_cluster_queue, decode_local_queue
+from kueue_gc.audit.queue_decoder import (
+    Lease,
+    decode_admission_check,
+    decode_cluster_queue,
+    decode_cohort,
+    decode_local_queue,
+)
 from kueue_gc.audit.rules.queue_findings import KUEUE_LEASE
-from kueue_gc.audit.rules.queues import AdmissionCheck, ClusterQueue, LocalQueue, ProvisioningApi
+from kueue_gc.audit.rules.queues import AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ProvisioningApi
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.core.records import WORKLOAD, Kind
+from kueue_gc.core.records import KUEUE_GROUP, WORKLOAD, Kind
 
 KUEUE_CONFIG_MAP = "kueue-manager-config"
 _CONFIG_MAPS = Resource("", "v1", "configmaps")
+_COHORT = Kind(KUEUE_GROUP, "Cohort")
 _PROVISIONING_REQUEST = Kind("autoscaling.x-k8s.io", "ProvisioningRequest")
 
 
@@ -35,6 +42,16 @@ def read_cluster_queue(cluster: Cluster, name: str) -> ClusterQueue | None:
     )
 
 
+def read_cohorts(cluster: Cluster) -> dict[str, Cohort]:
+    """Returns no Cohorts for a Kueue that is too old to have them."""
+    try:
+        return {each.name: each for each in _read(cluster, _COHORT.name, decode_cohort)}
+    except NotServedError:
+        if _served_versions(cluster, _COHORT):  # They exist, at a version that cannot be read.
+            raise
+        return {}
+
+
 def read_local_queues(cluster: Cluster, namespace: str = "") -> dict[tuple[str, str], LocalQueue]:
     return {(each.namespace, each.name): each for each in _read(cluster, "LocalQueue", decode_local_queue, namespace)}
 
@@ -48,14 +65,16 @@ def _read(cluster: Cluster, kind: str, decode: Callable[[msgspec.Raw], R], names
 
 
 def read_provisioning_api(cluster: Cluster) -> ProvisioningApi:
-    def versions(kind: Kind) -> frozenset[str]:
-        try:
-            return frozenset(resource.version for resource in cluster.discovery.served(kind))
-        except NotServedError:
-            return frozenset()
-
     # Kueue has wanted v1 since 0.13, and has served v1beta2 of its own API since 0.15.
-    return ProvisioningApi(versions(_PROVISIONING_REQUEST), "v1" if "v1beta2" in versions(WORKLOAD) else None)
+    needed = "v1" if "v1beta2" in _served_versions(cluster, WORKLOAD) else None
+    return ProvisioningApi(_served_versions(cluster, _PROVISIONING_REQUEST), needed)
+
+
+def _served_versions(cluster: Cluster, kind: Kind) -> frozenset[str]:
+    try:
+        return frozenset(resource.version for resource in cluster.discovery.served(kind))
+    except NotServedError:
+        return frozenset()
 
 
 def kueue_leads_until(cluster: Cluster, namespace: str) -> float:

@@ -7,16 +7,25 @@ import msgspec
 
 from kueue_gc.audit import queue_decoder as decode
 from kueue_gc.audit.rules.queue_findings import KUEUE_LEASE, LEASE_GRACE, lease_not_found
-from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, AdmissionCheck, ClusterQueue, LocalQueue, QueueSnapshot
+from kueue_gc.audit.rules.queues import (
+    PROVISIONING_CONTROLLER,
+    AdmissionCheck,
+    ClusterQueue,
+    Cohort,
+    LocalQueue,
+    QueueSnapshot,
+)
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.records import KUEUE_GROUP, Kind
 
 # The queues are saved first, so that a status cannot count a Workload that came too late to be saved.
 SAVE_COMMAND = (
-    "kubectl get clusterqueues,admissionchecks,workloads,localqueues,jobs,pods,namespaces,leases -A -o json > dump.json"
+    "kubectl get clusterqueues,cohorts,admissionchecks,workloads,localqueues,jobs,pods,namespaces,leases "
+    "-A -o json > dump.json"
 )
 _CLUSTER_QUEUE = Kind(KUEUE_GROUP, "ClusterQueue")
+_COHORT = Kind(KUEUE_GROUP, "Cohort")
 _LOCAL_QUEUE = Kind(KUEUE_GROUP, "LocalQueue")
 _ADMISSION_CHECK = Kind(KUEUE_GROUP, "AdmissionCheck")
 _LEASE = Kind("coordination.k8s.io", "Lease")
@@ -27,6 +36,7 @@ class SavedQueues:
     """Collects the queues, checks and Leases of a dump. The dump's reader calls `add` for each kind that it skips."""
 
     cluster_queues: dict[str, ClusterQueue] = field(default_factory=dict)
+    cohorts: dict[str, Cohort] = field(default_factory=dict)
     local_queues: dict[tuple[str, str], LocalQueue] = field(default_factory=dict)
     checks: dict[str, AdmissionCheck] = field(default_factory=dict)
     leases: dict[str, float] = field(default_factory=dict)  # This maps a namespace to when Kueue's Lease there expires.
@@ -37,6 +47,8 @@ class SavedQueues:
         try:
             if kind == _CLUSTER_QUEUE:
                 self.cluster_queues[name] = decode.decode_cluster_queue(raw)
+            elif kind == _COHORT:
+                self.cohorts[name] = decode.decode_cohort(raw)
             elif kind == _LOCAL_QUEUE:
                 queue = decode.decode_local_queue(raw)
                 self.local_queues[queue.namespace, name] = queue
@@ -67,9 +79,16 @@ class SavedQueues:
             finished=[each for each in inventory.workloads if each.finished_at is not None],
             owners=inventory,
             checks=list(self.checks.values()),
+            cohorts=self.cohorts or None,  # A dump without any does not show whether they were asked for.
             from_dump=True,
             errors=(*self.damaged, *lacking),
         )
+
+    def kueue_down_since(self, inventory: Inventory, kueue_namespace: str) -> float | None:
+        """Returns when Kueue's Lease expired, if something later in the dump shows that it had when it was saved."""
+        until = self.leases.get(kueue_namespace, math.inf)
+        latest = max([self.last_renewal, *(each.changed_at for each in inventory.workloads)])
+        return until if latest - until > LEASE_GRACE else None
 
     def for_audit(self, inventory: Inventory, kueue_namespace: str, time_is_given: bool) -> QueueSnapshot:
         if self.damaged:
@@ -97,12 +116,10 @@ class SavedQueues:
         )
 
         until: float | None = self.leases.get(kueue_namespace, math.inf)
-        # Without --at, only something later in the dump shows that the Lease had expired when it was saved.
-        latest = max([self.last_renewal, *(each.changed_at for each in inventory.workloads)])
         if kueue_namespace not in self.leases:
             warnings.append(lease_not_found(kueue_namespace, min(self.leases, default=None)))
-        elif not time_is_given and latest - self.leases[kueue_namespace] <= LEASE_GRACE:
-            until = None
+        elif not time_is_given:
+            until = self.kueue_down_since(inventory, kueue_namespace)
         # A queue that no LocalQueue leads to was saved without the namespaces that use it.
         unseen = self.cluster_queues.keys() - {queue.cluster_queue for queue in self.local_queues.values()}
         return replace(snapshot, kueue_leads_until=until, unsettled=frozenset(unseen), warnings=tuple(warnings))

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from kueue_gc.api.wire import Time
+from kueue_gc.cluster.metadata import Metadata, seconds
 from kueue_gc.cluster.workload_wire import PodSet, ResourceRequest, Spec, Status, WireWorkload, parse_detail
 from kueue_gc.core.quantities import parse_quantity
 from kueue_gc.core.scheduling import CUT, Scheduling
@@ -19,6 +21,8 @@ K = TypeVar("K", str, tuple[str, str])
 
 _LONGEST_MESSAGE = 2000  # This is enough for a dozen flavors. Kueue allows 32,768 characters.
 _LONGEST_NOTE = 300
+_LONGEST_KEY = 317  # This fits a namespace, a slash and a name.
+_REPLACES = "kueue.x-k8s.io/workload-slice-replacement-for"
 _ODD = (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError)
 
 
@@ -30,13 +34,13 @@ def _shared(value: Any) -> Any:
 
 def decode_scheduling(wire: WireWorkload) -> Scheduling:
     try:
-        scheduling: Scheduling = _shared(_scheduling(wire.spec or Spec(), wire.status or Status()))
+        scheduling: Scheduling = _shared(_scheduling(wire.metadata, wire.spec or Spec(), wire.status or Status()))
     except _ODD:
         return Scheduling(least_share=Decimal(0))  # With a share of zero, it is never called too large.
     return scheduling
 
 
-def _scheduling(spec: Spec, status: Status) -> Scheduling:
+def _scheduling(meta: Metadata, spec: Spec, status: Status) -> Scheduling:
     pod_sets, message, deactivation = spec.pod_sets or [], "", ""
     for each in status.conditions or ():
         if (each.type, each.status) == ("QuotaReserved", "False"):
@@ -53,6 +57,7 @@ def _scheduling(spec: Spec, status: Status) -> Scheduling:
     asked = _totals(item for each in requests for item in (each.resources or {}).items())
     checks = ((each.name, parse_detail(each.message, str)) for each in status.admission_checks or ())
     counts = ((parse_detail(each.min_count, int), each.count) for each in pod_sets)
+    delays = (parse_detail(each.delayed_topology_request, str) for each in status.assignments)
     shares = (Decimal(least) / count for least, count in counts if least is not None and count)
     return Scheduling(
         message=message,
@@ -64,7 +69,17 @@ def _scheduling(spec: Spec, status: Status) -> Scheduling:
         least_share=min(shares, default=_WHOLE),
         requests=_shared(tuple(asked.items())),
         granted=_shared(tuple((*key, amount) for key, amount in granted.items())),
+        has_claims=any(parse_detail(each.pod.resource_claims, list[msgspec.Raw]) for each in pod_sets),
+        topology_is_delayed="Pending" in delays,
+        replaces="" if status.admission else _cut(meta.annotation(_REPLACES), _LONGEST_KEY),
+        requeue_at=_end_of_backoff(status),
     )
+
+
+def _end_of_backoff(status: Status) -> float | None:
+    """Kueue leaves `requeueAt` in place after a back-off, so it counts only while the Workload is not requeued."""
+    kept_out = any((each.type, each.status) == ("Requeued", "False") for each in status.conditions or ())
+    return seconds(parse_detail(status.requeue_state.requeue_at, Time)) if kept_out and status.requeue_state else None
 
 
 def _shape(pod_set: PodSet) -> tuple[object, ...]:

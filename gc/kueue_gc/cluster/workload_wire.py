@@ -83,6 +83,7 @@ class Assignment(Wire):
     name: Detail = _ABSENT
     count: Detail = _ABSENT
     flavors: Detail = _ABSENT
+    delayed_topology_request: Detail = _ABSENT
 
 
 class Admission(Wire):
@@ -109,6 +110,7 @@ class SchedulingStats(Wire):
 
 class RequeueState(Wire):
     count: int | None = None
+    requeue_at: Detail = _ABSENT
 
 
 class ReclaimablePods(Wire):

@@ -9,7 +9,7 @@ CUT = "…"  # This ends a message that was too long to keep whole.
 
 
 class Scheduling(Struct, frozen=True, gc=False):
-    """It has no name or time of one Workload, so that those that are alike can share one."""
+    """Workloads that are alike share one, so it holds a name or a time only in the rare cases that need them."""
 
     message: str = ""  # This says why it has no quota.
     deactivation: str = ""  # This is the message of the eviction that deactivated it.
@@ -20,6 +20,10 @@ class Scheduling(Struct, frozen=True, gc=False):
     least_share: Decimal = Decimal(1)  # This is below 1 if it accepts fewer pods than it asks for.
     requests: tuple[tuple[str, Decimal], ...] = ()  # Kueue gives these once it has tried the Workload.
     granted: tuple[tuple[str, str, Decimal], ...] = ()  # Each is a flavor, a resource and an amount.
+    has_claims: bool = False  # Its pods ask for devices through resource claims.
+    topology_is_delayed: bool = False  # Kueue is to place its pods once an admission check has brought the nodes.
+    replaces: str = ""  # For an elastic job that is to grow, this is the namespace and name of its running slice.
+    requeue_at: float | None = None  # During a back-off, this is when the back-off ends.
 
 
 class NotStarted(StrEnum):

@@ -68,6 +68,9 @@ def needs(
         blind = "the audit is incomplete (or set audit.enabled to false)"
         for plural in ("clusterqueues", "localqueues", "admissionchecks", *(() if literal is None else ("workloads",))):
             yield Need(listing, Resource(workloads.group, workloads.version, plural), _EVERYWHERE, blind)
+        cohorts = Resource(workloads.group, workloads.version, "cohorts")
+        unseen = "the audit cannot follow quota that is lent through Cohort objects"
+        yield Need(listing, cohorts, _EVERYWHERE, unseen, optional=True)
         for resource in () if literal is None else owners:
             yield Need(listing, resource, _EVERYWHERE, "the audit skips quota-leak for them", optional=True)
         where = (settings.audit.kueue_namespace,)

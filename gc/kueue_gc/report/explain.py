@@ -4,17 +4,13 @@ from typing import Any
 
 from rich.console import Console
 
-from kueue_gc.audit.rules.queues import QueueSnapshot, not_started, scheduling
-from kueue_gc.audit.rules.wait_advice import next_step
-from kueue_gc.audit.rules.waits import diagnose_waits
+from kueue_gc.audit.rules.queues import not_started
 from kueue_gc.console.terminal import open_console, say, show_table, show_warnings
 from kueue_gc.console.text import printable
 from kueue_gc.core.decision import Reason, Verdict
 from kueue_gc.core.durations import format_age, format_duration, format_time
 from kueue_gc.core.evidence import OwnerStatus
 from kueue_gc.core.explanation import MEANINGS, deciding_setting
-from kueue_gc.core.quantities import format_quantity
-from kueue_gc.core.records import Workload
 from kueue_gc.report.report import Report
 
 
@@ -57,40 +53,15 @@ def _not_started(owner: OwnerStatus) -> str | None:
     return reason.name.lower() if reason else None
 
 
-def waiting_evidence(workload: Workload, snapshot: QueueSnapshot, now: float) -> dict[str, Any] | None:
-    wait = next((each for each in diagnose_waits(snapshot) if each.workload.uid == workload.uid), None)
-    if not wait:
-        return None
-    return {
-        "cause": wait.cause.value,
-        "message": wait.obstacle.evidence,
-        "since": format_time(wait.since),
-        "seconds": None if wait.since is None else int(wait.age(now)),
-        "permanent": wait.cause.permanent,
-        "advice": next_step(wait),
-        "cluster_queue": wait.cluster_queue,
-        "kueue_message": scheduling(workload).message or None,
-        "held_by": [
-            {
-                "object": each.workload.key,
-                "owner": each.workload.owner_name,
-                "cluster_queue": each.workload.cluster_queue,
-                "flavor": each.flavor,
-                "resource": each.resource,
-                "amount": format_quantity(each.amount),
-            }
-            for each in wait.obstacle.holders
-        ],
-        "behind": wait.obstacle.head,
-        "not_seen": list(snapshot.errors),
-    }
-
-
 def _write_waiting(console: Console, key: str, waiting: dict[str, Any]) -> None:
     age = "waits" if waiting["seconds"] is None else f"has waited {format_age(waiting['seconds'])}"
     say(console, f"{key} {age} ({waiting['cause']}): {waiting['message'].rstrip('.')}.", "bold")
     if waiting["permanent"]:
         say(console, "It can never be admitted as things are configured.", "bold red")
+    if finding := waiting["finding"]:
+        say(console, f"The audit finds {finding['kind']}: {finding['detail']}.", "bold red")
+    if waiting["position"] is not None:
+        say(console, f"Workloads ahead of it in its ClusterQueue: {waiting['position']:,}.")
     if waiting["kueue_message"] and waiting["kueue_message"] not in waiting["message"]:
         say(console, f"Kueue last said: {waiting['kueue_message']}")
     # The terminal is left to wrap this, so that the command can be copied in one piece.

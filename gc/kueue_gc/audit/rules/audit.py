@@ -17,7 +17,7 @@ from kueue_gc.audit.rules.queue_checks import (
     longest_waits,
     measure,
 )
-from kueue_gc.audit.rules.queue_findings import queue_findings
+from kueue_gc.audit.rules.queue_findings import look_at_kueue, queue_findings
 from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, Admissions, QueueSnapshot
 from kueue_gc.audit.rules.quota_mismatch import can_count_quota
 from kueue_gc.audit.rules.waits import diagnose_waits
@@ -105,7 +105,7 @@ def make_audit(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Audi
         breached = () if queue.stopped else breaches(figures, limits, by_cause)
         queues.append(QueueAudit(name, limits, figures, breached, own, queue.stopped, waiting_by_cause=by_cause))
         if figures.unread - {Check.WAIT} or figures.admitted is None:
-            errors.append(f"ClusterQueue {name} has no complete status; check that Kueue is running")
+            errors.append(f"ClusterQueue {name} has no complete status; {look_at_kueue(snapshot, now)}")
     warnings = (*snapshot.warnings, *(() if blind else _warnings(snapshot, waiting, policy)))
     shown = (each for each in waiting if not each.cluster_queue or admits(policy.cluster_queues, each.cluster_queue))
     listed = tuple(sorted(shown, key=lambda each: (each.since or now, each.workload.key))) if waits_are_known else None

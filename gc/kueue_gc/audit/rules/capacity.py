@@ -5,78 +5,112 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import cache
+from typing import NamedTuple
 
 from kueue_gc.audit.rules.causes import Holder
+from kueue_gc.audit.rules.cohorts import CohortTree
 from kueue_gc.audit.rules.queues import ClusterQueue, QueueSnapshot, Quota, scheduling
 from kueue_gc.core.quantities import format_quantity
 
-_NAMED_HOLDERS = 3
+_NAMED = 3  # A shortage names this many holders, and this many borrowers.
 _Key = tuple[str, str, str]  # A key is a ClusterQueue or a cohort, a flavor and a resource.
 
 
-class Capacity:
-    """Only the ClusterQueues of one cohort are seen to share. A Cohort's own quota, and its parent's, are not read."""
+class Shortage(NamedTuple):
+    words: str
+    holders: tuple[Holder, ...]
+    is_lent: bool  # Other queues have borrowed some of it.
 
+
+class _Borrowers(NamedTuple):
+    names: list[str]
+    largest: list[Holder]
+    holder_count: int
+
+
+class Capacity:
     def __init__(self, snapshot: QueueSnapshot) -> None:
-        self._queues, self._every_queue = snapshot.cluster_queues or {}, snapshot.every_queue
+        self._queues = snapshot.cluster_queues or {}
+        self.tree = CohortTree(self._queues, snapshot.cohorts or {})
+        self._tree_was_seen = snapshot.every_queue and snapshot.cohorts is not None
         self._holders: defaultdict[_Key, list[Holder]] = defaultdict(list)
         for workload in snapshot.unfinished or ():
             for flavor, resource, amount in scheduling(workload).granted:
                 if amount and (name := workload.cluster_queue):
                     self._holders[name, flavor, resource].append(Holder(workload, flavor, resource, amount))
-        self._pool: defaultdict[_Key, Decimal] = defaultdict(Decimal)
-        self._borrowers: defaultdict[_Key, list[str]] = defaultdict(list)
-        for queue in self._queues.values():
-            for quota in (queue.quotas or ()) if queue.cohort else ():
-                key, reserved = (queue.cohort, quota.flavor, quota.resource), quota.reserved or 0
-                self._pool[key] += quota.nominal - max(reserved, quota.never_lent)
-                if reserved > quota.nominal:
-                    self._borrowers[key].append(queue.name)
         self._largest_in_queue = cache(lambda key: _largest(self._holders.get(key, ())))
-        self._largest_borrowers = cache(self._find_largest_borrowers)
+        self._borrowers = cache(self._find_borrowers)
+        self._is_readable = cache(self.tree.is_readable)
         self.shortage = cache(self._shortage)
 
+    def knows_pool(self, queue: ClusterQueue) -> bool:
+        """Says whether the queue is in a cohort, and everything that could lend to it has been read."""
+        root = self.tree.root(queue.cohort)
+        return root is not None and self._tree_was_seen and self._is_readable(root)
+
     def free(self, queue: ClusterQueue, quota: Quota) -> Decimal:
-        """Returns how much more the queue could reserve now, or infinity if that is not known."""
+        """Returns how much more the queue could reserve now. Where that is not known, it returns an upper bound."""
         if quota.reserved is None:
             return Decimal("inf")
-        free = quota.ceiling - quota.reserved
-        if queue.cohort and self._every_queue:
-            own = max(quota.never_lent - quota.reserved, Decimal(0))
-            free = min(free, own + max(self._pool[queue.cohort, quota.flavor, quota.resource], Decimal(0)))
-        return max(free, Decimal(0))
+        if self.knows_pool(queue):
+            return self.tree.free_and_most(queue, quota)[0]
+        return max(quota.ceiling - quota.reserved, Decimal(0))
 
-    def _shortage(self, name: str, flavor: str, resource: str) -> tuple[str, tuple[Holder, ...]]:
-        """Describes a quota that is short, and returns its largest holders too."""
+    def most(self, queue: ClusterQueue, quota: Quota) -> Decimal:
+        """Returns the most that the queue could ever reserve. Where that is not known, it returns an upper bound."""
+        return self.tree.free_and_most(queue, quota)[1] if self.knows_pool(queue) else quota.ceiling
+
+    def _shortage(self, name: str, flavor: str, resource: str) -> Shortage:
         queue, key = self._queues.get(name), (name, flavor, resource)
         quota = queue and queue.quota(flavor, resource)
         own, parts = self._largest_in_queue(key), []
         if quota and quota.reserved is not None:
-            parts.append(
-                f"{name} has reserved {format_quantity(quota.reserved)} of its {format_quantity(quota.nominal)}"
-            )
+            reserved, nominal = format_quantity(quota.reserved), format_quantity(quota.nominal)
+            parts.append(f"{name} has reserved {reserved} of its {nominal}")
         if own:
             parts.append(f"held by {_names(own, len(self._holders[key]))}")
-        borrowed: Sequence[Holder] = ()
-        if queue and quota and queue.cohort and (quota.reserved or 0) <= quota.nominal:
-            borrowers = self._borrowers.get((queue.cohort, flavor, resource), [])
-            borrowed, count = self._largest_borrowers((queue.cohort, flavor, resource))
-            if borrowers:
-                more = f" and {len(borrowers) - 3:,} more" if len(borrowers) > 3 else ""
-                parts.append(f"cohort {queue.cohort} has lent some to {', '.join(borrowers[:3])}{more}")
-            if borrowed:
-                parts.append(f"where it is held by {_names(borrowed, count)}")
-        return f"flavor {flavor} is short of {resource}{': ' if parts else ''}{', '.join(parts)}", (*own, *borrowed)
+        others = _Borrowers([], [], 0)
+        # A queue that is over its own quota and at its borrowing limit would gain nothing from other borrowers ending.
+        if queue and quota and (root := self.tree.root(queue.cohort)) and not _is_at_borrowing_limit(quota):
+            others = self._other_borrowers(root, key)
+            if others.names:
+                more = f" and {len(others.names) - _NAMED:,} more" if len(others.names) > _NAMED else ""
+                parts.append(f"cohort {root} has lent some to {', '.join(others.names[:_NAMED])}{more}")
+            elif not self.knows_pool(queue) and (quota.reserved or 0) < quota.nominal:
+                parts.append("and some may be lent through Cohorts or queues that were not seen")
+            if others.largest:
+                parts.append(f"where it is held by {_names(others.largest, others.holder_count)}")
+        words = f"flavor {flavor} is short of {resource}{': ' if parts else ''}{', '.join(parts)}"
+        return Shortage(words, (*own, *others.largest), bool(others.names))
 
-    def _find_largest_borrowers(self, key: _Key) -> tuple[list[Holder], int]:
-        _, flavor, resource = key
-        names = self._borrowers.get(key, ())
-        holders = [each for name in names for each in self._holders.get((name, flavor, resource), ())]
-        return _largest(holders), len(holders)
+    def _other_borrowers(self, root: str, key: _Key) -> _Borrowers:
+        name, flavor, resource = key
+        names, largest, count = self._borrowers((root, flavor, resource))
+        return _Borrowers(
+            [each for each in names if each != name],
+            [each for each in largest if each.workload.cluster_queue != name][:_NAMED],
+            count - len(self._holders.get(key, ())) if name in names else count,
+        )
+
+    def _find_borrowers(self, key: _Key) -> _Borrowers:
+        """Keeps twice as many holders as are named, so that enough remain when one queue's are left out."""
+        root, flavor, resource = key
+        names = [
+            queue.name
+            for queue in self.tree.members(root)
+            if (quota := queue.quota(flavor, resource)) and (quota.reserved or 0) > quota.nominal
+        ]
+        keys = [(name, flavor, resource) for name in names]
+        largest = _largest((holder for each in keys for holder in self._largest_in_queue(each)), 2 * _NAMED)
+        return _Borrowers(names, largest, sum(len(self._holders.get(each, ())) for each in keys))
 
 
-def _largest(holders: Iterable[Holder]) -> list[Holder]:
-    return heapq.nsmallest(_NAMED_HOLDERS, holders, key=lambda each: (-each.amount, each.workload.key))
+def _is_at_borrowing_limit(quota: Quota) -> bool:
+    return quota.reserved is not None and quota.reserved > quota.nominal and quota.reserved >= quota.ceiling
+
+
+def _largest(holders: Iterable[Holder], count: int = _NAMED) -> list[Holder]:
+    return heapq.nsmallest(count, holders, key=lambda each: (-each.amount, each.workload.key))
 
 
 def _names(largest: Sequence[Holder], count: int) -> str:

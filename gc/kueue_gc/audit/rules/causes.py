@@ -16,6 +16,7 @@ class WaitCause(StrEnum):
     NAMESPACE_NOT_SELECTED = "namespace-not-selected"
     INVALID = "invalid"
     BEHIND_HEAD = "behind-head"
+    BLOCKED_BY_UNREADY = "blocked-by-unready"
     ADMISSION_CHECK = "admission-check"
     PREEMPTING = "preempting"
     TOPOLOGY = "topology"
@@ -46,6 +47,20 @@ _PERMANENT = frozenset(
 QUEUE_CAUSES = (WaitCause.QUEUE_MISSING, WaitCause.QUEUE_STOPPED, WaitCause.QUEUE_INACTIVE)
 
 
+class Mender(StrEnum):
+    SUBMITTER = "submitter"
+    ADMIN = "admin"
+
+
+class Situation(Struct, frozen=True, gc=False):
+    """A situation is a cause together with what to do about it. They are all listed in `situations.py`."""
+
+    cause: WaitCause
+    advice: str
+    waiting_helps: bool | None  # This is None where the evidence cannot tell.
+    mended_by: Mender | None  # This is None where nothing is wrong.
+
+
 class Holder(Struct, frozen=True, gc=False):
     workload: Workload
     flavor: str
@@ -54,12 +69,16 @@ class Holder(Struct, frozen=True, gc=False):
 
 
 class Obstacle(Struct, frozen=True, gc=False):
-    """An obstacle is a cause with its particulars. Workloads that are alike share one."""
+    """An obstacle is a situation with its particulars. Workloads that are alike share one."""
 
-    cause: WaitCause
+    situation: Situation
     evidence: str  # This says the cause in words, with its numbers.
     holders: tuple[Holder, ...] = ()  # For `quota`, these hold the most of it, borrowers included.
-    head: str | None = None  # For `behind-head`, this is the head of the queue, if it could be seen.
+    head: str | None = None  # For `behind-head` and `blocked-by-unready`, this Workload is in the way.
+
+    @property
+    def cause(self) -> WaitCause:
+        return self.situation.cause
 
 
 class Waiting(Struct, frozen=True, gc=False):

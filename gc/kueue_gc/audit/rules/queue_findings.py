@@ -1,5 +1,6 @@
 """Makes the findings about Kueue itself, its ClusterQueues and its AdmissionChecks."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -40,7 +41,7 @@ def queue_findings(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> 
     for queue in queues:
         if queue.terminating_since:
             if (age := now - queue.terminating_since) >= policy.stuck_after:
-                yield _queue_terminating(queue, holders[queue.name], age)
+                yield _queue_terminating(queue, holders[queue.name], age, look_at_kueue(snapshot, now))
         elif queue.active is False and not queue.stopped:
             yield Finding(
                 FindingKind.QUEUE_INACTIVE,
@@ -59,7 +60,7 @@ def queue_findings(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> 
         )
 
 
-def _queue_terminating(queue: ClusterQueue, holders: list[str], age: float) -> Finding:
+def _queue_terminating(queue: ClusterQueue, holders: list[str], age: float, about_kueue: str) -> Finding:
     describe = kubectl("describe", kueue_object("clusterqueue", queue.name))
     others = [each for each in queue.finalizers if each != KUEUE_FINALIZER]
     if holders or queue.admitted:
@@ -69,9 +70,16 @@ def _queue_terminating(queue: ClusterQueue, holders: list[str], age: float) -> F
     elif others:
         why, advice = f"it has the finalizer {others[0]}", "See why that finalizer's controller does not remove it"
     else:
-        why, advice = "Kueue has not removed its finalizer", "Check that Kueue is running"
+        why, advice = "Kueue has not removed its finalizer", about_kueue[0].upper() + about_kueue[1:]
     detail = f"it was deleted {format_age(age)} ago and admits nothing, but {why}"
     return Finding(FindingKind.QUEUE_TERMINATING, queue.name, queue.name, detail, f"{advice}: {describe}", age)
+
+
+def look_at_kueue(snapshot: QueueSnapshot, now: float) -> str:
+    """Gives the advice for something that Kueue should have done. A Kueue that renews its Lease is plainly running."""
+    until = snapshot.kueue_leads_until
+    is_running = until is not None and now <= until < math.inf
+    return "Kueue is running, so read its log" if is_running else "check that Kueue is running"
 
 
 def lease_not_found(namespace: str, seen_in: str | None = None) -> str:

@@ -23,31 +23,47 @@ class Quota(Struct, frozen=True):
     flavor: str
     resource: str
     nominal: Decimal
-    borrowable: Decimal  # This is the borrowing limit, or 0 without a limit or a cohort to borrow from.
     reserved: Decimal | None  # This is None until Kueue reports it.
-    ceiling: Decimal  # The queue can never reserve more. It is infinite in a cohort, without a borrowing limit.
-    never_lent: Decimal  # This part of the nominal quota is beyond the lending limit.
+    borrowing_limit: Decimal | None  # This is None without a limit, and 0 where there is no cohort to borrow from.
+    lending_limit: Decimal | None
+
+    @property
+    def borrowable(self) -> Decimal:
+        return self.borrowing_limit or Decimal(0)
+
+    @property
+    def ceiling(self) -> Decimal:
+        """A queue can never reserve more than this, whatever its cohort could lend."""
+        return Decimal("inf") if self.borrowing_limit is None else self.nominal + self.borrowing_limit
 
 
-class ClusterQueue(Struct, frozen=True):
+class _QuotaHolder(Struct, frozen=True):
     name: str
     uid: str = ""
+    quotas: tuple[Quota, ...] | None = None  # This is None if the quotas cannot be read.
+
+    def quota(self, flavor: str, resource: str) -> Quota | None:
+        return next((each for each in self.quotas or () if each.flavor == flavor and each.resource == resource), None)
+
+
+class Cohort(_QuotaHolder, frozen=True):
+    parent: str = ""
+
+
+class ClusterQueue(_QuotaHolder, frozen=True):
     stopped: bool = False
     active: bool | None = None  # This is None until Kueue reports it.
     why_inactive: str = ""
     pending: int | None = None
     admitted: int | None = None
-    quotas: tuple[Quota, ...] | None = None  # This is None if the quotas cannot be read.
     checks: tuple[str, ...] = ()
     cohort: str = ""
     strict_fifo: bool = False
+    orders_by_usage: bool = False  # With admission fair sharing, a LocalQueue's past usage comes before priority.
     namespaces_selected: Literal["all", "some", "none"] = "some"
     changed_at: float = 0.0  # This is the latest of its creation and its conditions' transitions.
     terminating_since: float | None = None
     finalizers: tuple[str, ...] = ()
-
-    def quota(self, flavor: str, resource: str) -> Quota | None:
-        return next((each for each in self.quotas or () if (each.flavor, each.resource) == (flavor, resource)), None)
 
     @property
     def flavor_groups(self) -> list[set[str]]:
@@ -98,6 +114,7 @@ class QueueSnapshot:
     checks: Sequence[AdmissionCheck] | None = None
     provisioning: ProvisioningApi | None = None  # The API is looked for only if a check needs it.
     kueue_leads_until: float | None = None  # This is infinite if Kueue has no Lease.
+    cohorts: Mapping[str, Cohort] | None = None  # They are read only if some ClusterQueue is in a cohort.
     admissions: Mapping[str, Admissions] = field(default_factory=dict)
     scrape_failure: str | None = None
     finished: Sequence[Workload] = ()
