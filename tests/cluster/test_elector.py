@@ -1,5 +1,6 @@
 """The elector's logic, on a Lease in memory and a clock that is moved by hand."""
 
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from kueue_gc.api.errors import ApiError
 from kueue_gc.cluster.lease import Annotator, Elector
 from tests.cluster.leases import MemoryLease
+from tests.lab.waiting import wait_for
 
 
 def scene(duration=15, replicas=2):
@@ -86,6 +88,36 @@ def test_a_long_lease_is_read_more_often_than_it_is_renewed():
     for made.now in range(0, 21, 2):
         assert made.replicas[0].campaign()
     assert made.lease.saves == 3
+
+
+@pytest.mark.parametrize("trouble", ["waits", "raises"])
+def test_the_lease_is_renewed_and_later_changes_are_passed_on_whatever_on_change_does(trouble):
+    made, changes, go_on = scene(1.5, replicas=1), [], threading.Event()
+    (elector,) = made.replicas
+
+    def on_change(leading):
+        changes.append(leading)
+        if trouble == "raises" and len(changes) == 1:
+            raise RuntimeError("the recorder cannot start")
+        go_on.wait()
+
+    def after_a_look(condition):
+        elector.look_soon()
+        return condition
+
+    try:
+        elector.start(on_change)
+        wait_for(lambda: changes, "the first change", timeout=20)
+        made.now = 0.9
+        wait_for(lambda: after_a_look(made.lease.saves > 1), "a renewal", timeout=20)
+        go_on.set()
+        calls = [True, True] if trouble == "raises" else [True]
+        wait_for(lambda: changes == calls, "a call that failed to be made again", timeout=20)
+        made.lease.stored["spec"]["holderIdentity"] = "rival"
+        wait_for(lambda: after_a_look(changes == [*calls, False]), "the second change", timeout=20)
+    finally:
+        go_on.set()
+        elector.resign()
 
 
 @given(st.lists(st.tuples(st.floats(0, 16), st.integers(0, 2), st.sampled_from([*["look"] * 4, "fail", "annotate"]))))

@@ -48,8 +48,7 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool,
         if assembly.elector:  # Only a Lease can remember what was posted.
             announce_breaker(assembly, settings, name, cluster.client.stop)
     finally:
-        assembly.recording.close()
-        assembly.resign()
+        assembly.close()
 
     held_back = [swept.held_back, *collector.brakes.holding()] if swept.held_back else []
     write(report_of(swept.plan, name, swept.result, held_back), output, every_row)

@@ -8,6 +8,7 @@ fails, and a holder whose write was overtaken by an annotation reads again and r
 """
 
 import math
+import queue
 import socket
 import sys
 import threading
@@ -24,6 +25,7 @@ from kueue_gc.api.client import Client
 from kueue_gc.api.errors import ApiError, ClusterError
 from kueue_gc.cluster.lease_object import LeaseObject, annotations_of, claimed_until, daemons_lease, with_annotations
 from kueue_gc.config.settings import Settings
+from kueue_gc.watched_thread import WatchedThread
 
 log = structlog.get_logger()
 
@@ -85,6 +87,8 @@ class Elector:
         self._holders_duration = duration
         self._resigned = threading.Event()
         self._woken = threading.Event()
+        self._changes: queue.SimpleQueue[bool | None] = queue.SimpleQueue()  # None means that no more will come.
+        self.threads: list[WatchedThread] = []
 
     def is_leader(self) -> bool:
         return self._clock() < self._renewed_at + self._duration * _TRUSTED_SHARE and not self._resigned.is_set()
@@ -144,11 +148,17 @@ class Elector:
         return False
 
     def start(self, on_change: Callable[[bool], None] = lambda leading: None) -> None:
-        threading.Thread(target=self._keep_campaigning, args=(on_change,), name="lease", daemon=True).start()
+        """`on_change` is told whether this process leads. It has a thread of its own, so it can delay no renewal."""
+        campaigner = WatchedThread("lease", lambda: self._keep_campaigning(campaigner))
+        notifier = WatchedThread("role change", lambda: self._pass_on_changes(on_change, notifier))
+        self.threads = [campaigner, notifier]
+        for thread in self.threads:
+            thread.start()
 
     def resign(self) -> None:
         """Hands the Lease back, so that a standby need not wait. Call it once no delete is in flight."""
         self._resigned.set()
+        self._changes.put(None)
         self._woken.set()
         # The release runs in a thread, because no request's timeout covers a login or a name lookup.
         release = threading.Thread(target=self._release, name="lease", daemon=True)
@@ -183,9 +193,10 @@ class Elector:
     def _look_period(self) -> float:
         return min(self._period, _LONGEST_BETWEEN_LOOKS)
 
-    def _keep_campaigning(self, on_change: Callable[[bool], None]) -> None:
+    def _keep_campaigning(self, thread: WatchedThread) -> None:
         announced, last_error = None, ""
         while not self._resigned.is_set():
+            thread.beat()
             self._woken.clear()
             try:
                 self.campaign()
@@ -202,8 +213,19 @@ class Elector:
             if term != announced and not self._resigned.is_set():
                 announced = term
                 log.info("leading" if term else "standing_by", lease=self.description, holder=self.holder)
-                on_change(bool(term))
+                self._changes.put(bool(term))
             self._woken.wait(self._look_period)
+
+    def _pass_on_changes(self, on_change: Callable[[bool], None], thread: WatchedThread) -> None:
+        while (leading := self._changes.get()) is not None and not self._resigned.is_set():
+            thread.beat()
+            try:
+                on_change(leading)
+            except Exception:  # A leader whose recorder did not start would never delete, so it tries again.
+                log.exception("unexpected_error", task=thread.name)
+                self._resigned.wait(self._look_period)
+                self._changes.put(self.is_leader())
+            thread.rest()
 
     def _read(self) -> dict[str, Any]:
         try:

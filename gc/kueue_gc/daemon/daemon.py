@@ -81,6 +81,7 @@ class Daemon:
         metrics.history_lag.set_function(lambda: self._assembly.recording.lag)
         self._brakes = BrakeMonitor(self._assembly, metrics)
         self._tasks.append(self._brakes.posts)
+        self._probes.threads = lambda: self._assembly.threads
         self._is_connected = True
 
     def run(self, until: Callable[[], bool]) -> None:
@@ -104,6 +105,8 @@ class Daemon:
         while not until():
             time.sleep(_TICK)
             self._probes.tick()
+            if self._assembly.recording.is_migrating:  # The tasks wait for it, and a restart would only begin it anew.
+                self._probes.progress()
             if self._config.poll():
                 self._reload()
             if self._brakes.has_let_go():
@@ -184,6 +187,5 @@ class Daemon:
         deadline = time.monotonic() + EXIT_GRACE + 1
         for task in self._tasks:
             task.join(deadline - time.monotonic())
-        self._assembly.recording.close()
-        self._assembly.resign()
+        self._assembly.close()
         log.info("stopped")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from kueue_gc.daemon.schedule import Task
+from kueue_gc.watched_thread import WatchedThread
 
 WEDGED_AFTER = 900.0
 
@@ -14,6 +15,7 @@ class Probes:
     def __init__(self, tasks: Sequence[Task], clock: Callable[[], float] = time.monotonic) -> None:
         self._tasks, self._clock = tasks, clock
         self._ticked_at = self._progressed_at = clock()
+        self.threads: Callable[[], Sequence[WatchedThread]] = list  # These come and go with the lead.
         self.answered = False
         self.longest_wait = 0.0  # The settings may ask a task to wait this many seconds.
 
@@ -22,7 +24,7 @@ class Probes:
         self._ticked_at = self._clock()
 
     def progress(self) -> None:
-        """Records that a task's request has ended, well or badly."""
+        """Records that a task's request has ended, well or badly, or that a migration is still under way."""
         self._progressed_at = self._clock()
 
     def not_ready(self) -> str | None:
@@ -32,9 +34,16 @@ class Probes:
         now = self._clock()
         if now - self._ticked_at > WEDGED_AFTER:
             return "the main loop has stopped"
+        for thread in self.threads():
+            if thread.crashed:
+                return f"the {thread.name} thread has died"
+            if self._is_stuck(thread.running_since, now):
+                return f"the {thread.name} thread is stuck"
         for task in self._tasks:
-            since = task.running_since
-            idle = 0 if since is None else now - max(since, self._progressed_at)
-            if not task.alive or idle > WEDGED_AFTER + self.longest_wait:
+            if not task.alive or self._is_stuck(task.running_since, now):
                 return f"the {task.name} is stuck"
         return None
+
+    def _is_stuck(self, running_since: float | None, now: float) -> bool:
+        silent_for = 0 if running_since is None else now - max(running_since, self._progressed_at)
+        return silent_for > WEDGED_AFTER + self.longest_wait

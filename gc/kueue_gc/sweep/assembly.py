@@ -13,12 +13,14 @@ from kueue_gc.core.errors import ConfigError
 from kueue_gc.sweep.brakes.brake import Brake
 from kueue_gc.sweep.brakes.breaker import BreakerMemory, policy_hash
 from kueue_gc.sweep.brakes.catalog import configured_brakes
+from kueue_gc.sweep.brakes.lease_annotations import HistoryStore
 from kueue_gc.sweep.brakes.other_lease import DaemonsHistoryBrake, OtherLease
 from kueue_gc.sweep.brakes.own_lease import OwnLease, PauseBrake
 from kueue_gc.sweep.clock import Clock
 from kueue_gc.sweep.collector import Collector
 from kueue_gc.sweep.kueue_strain import KueueStrain
 from kueue_gc.sweep.recording import EventSource, Recording
+from kueue_gc.watched_thread import WatchedThread
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Assembly:
     """A process has one of these. It holds what outlives a reload: the elector, the breaker's state and the recorder.
 
     Call `configure` first and after each reload. Then start the elector, if there is one, and tell `recording` when
-    the lead is won or lost. At the end, close `recording` and then call `resign`, since only a leader may record.
+    the lead is won or lost. At the end, call `close`.
     """
 
     def __init__(
@@ -46,13 +48,14 @@ class Assembly:
         self._has_election = settings.leader_election.enabled
         self.breaker = BreakerMemory()
         self.recording = Recording(events, self.is_leader)
+        self._store: HistoryStore | None = None  # This stands in while there is no recorder to ask.
         self.own_lease: OwnLease | None = None
         self.elector: Elector | None = None
         # A dry run of `run --once` writes nothing to the cluster, so it takes no Lease.
         if self._has_election and (is_daemon or not settings.dry_run):
             if flags.lease not in (None, daemons_lease(client, settings)):
                 raise ConfigError("--lease: with leaderElection.enabled, the config names the Lease; drop one")
-            self.own_lease = OwnLease(self.breaker, self._clock, is_daemon)
+            self.own_lease = OwnLease(self.breaker, self._clock, is_daemon, self._own_store)
             self.elector = elector_for(client, settings, self.own_lease)
             self.own_lease.look_soon = self.elector.look_soon
 
@@ -65,6 +68,7 @@ class Assembly:
         brakes = [*self.recording.brakes(settings), *self.brakes(self._events.cluster().client, settings)]
         collector = Collector(cluster, settings, self._flags.namespaces, brakes, kueue_strain)
         self.recording.configure(settings, collector.policy)
+        self._store = HistoryStore(None, settings.cluster_name or None) if settings.history.enabled else None
         if self.own_lease:
             self.own_lease.configure(settings, collector.brakes.holding)
         return collector
@@ -75,7 +79,14 @@ class Assembly:
             self.own_lease.last_sweep = {"at": format_time(self._clock.now()), **summary}
             self.own_lease.look_soon()
 
-    def resign(self) -> None:
+    @property
+    def threads(self) -> list[WatchedThread]:
+        return [*(self.elector.threads if self.elector else ()), *self.recording.threads]
+
+    def close(self) -> None:
+        """Stops the recorder and then hands the Lease back, in that order because only a leader may record."""
+        self._store = self._own_store()  # The Lease goes on naming it, for a sweep that runs while the daemon is down.
+        self.recording.close()
         if self.elector:
             self.elector.resign()
 
@@ -101,6 +112,15 @@ class Assembly:
             lease = OtherLease(theirs, self.breaker, self._clock, policy_hash(settings) if flags.approve else None)
             brakes = [lease]
         is_the_leases_daemon = self.own_lease and self._is_daemon
-        if not (is_the_leases_daemon or settings.dry_run or settings.history.enabled or flags.without_history):
-            brakes.append(DaemonsHistoryBrake(lambda: lease.orders))
+        if not (is_the_leases_daemon or settings.dry_run or flags.without_history):
+            brakes.append(DaemonsHistoryBrake(lambda: lease.orders, self._own_store, self._open_store))
         return brakes
+
+    def _own_store(self) -> HistoryStore | None:
+        """Says where this process records, without waiting for the store."""
+        store, recorder = self._store, self.recording.recorder
+        return HistoryStore(recorder.store_identity, store.cluster_name) if store and recorder else store
+
+    def _open_store(self) -> None:
+        if (recorder := self.recording.recorder) and recorder.store_identity is None:
+            recorder.commit()

@@ -17,7 +17,7 @@ from kueue_gc.api.resources import Resource
 from kueue_gc.sweep import collector as collectors
 from kueue_gc.sweep.assembly import Assembly, RunFlags
 from kueue_gc.sweep.brakes.breaker import BreakerState, judge, policy_hash
-from kueue_gc.sweep.brakes.lease_annotations import BREAKER, KEEPS_HISTORY, PAUSE, Pause
+from kueue_gc.sweep.brakes.lease_annotations import BREAKER, HISTORY_STORE, KEEPS_HISTORY, PAUSE, HistoryStore, Pause
 from kueue_gc.sweep.clock import Clock
 from kueue_gc.sweep.recording import EventSource
 from tests.core.planning import NOW, ago, plan_of, settings_of
@@ -64,11 +64,12 @@ class Stage:
         self.now += self._seconds
 
 
-def sweep(brakes=None, leases=(404,), seconds=2, days=0, config=None, **flags):
+def sweep(brakes=None, leases=(404,), seconds=2, days=0, config=None, store=None, **flags):
     stage, settings = Stage(leases, seconds), settings_of({**ARMED, "brakes": brakes or {}, **(config or {})})
     with (
         patch("kueue_gc.sweep.assembly.Clock", lambda now: Clock(now, now)),
         patch.object(collectors, "FreshEvidence", Mock()),
+        patch.object(Assembly, "_own_store", lambda _: store),
         patch.object(collectors.Remover, "_check_again", stage.recheck),
     ):
         cluster = SimpleNamespace(client=stage, discovery=SimpleNamespace(forget=lambda: None))
@@ -85,6 +86,9 @@ def window(seconds, schedule="0 10 * * *"):
 
 
 KEEPS = KEEPS_HISTORY.written({}, True)
+STORE = HistoryStore("daemons", "eu")
+NAMES_STORE = HISTORY_STORE.written(KEEPS, STORE)
+UNOPENED, ANOTHER = HistoryStore(None, "eu"), HistoryStore("laptops", "eu")
 CASES = {
     "no lease": ({}, 6, None),
     "a forbidden lease": ({"leases": [403]}, 6, None),
@@ -105,7 +109,23 @@ CASES = {
     "its own trip approved": ({"brakes": {"maxDue": 5}, "approve": True}, 6, None),
     "the daemons history": ({"leases": [KEEPS]}, 0, "history-unavailable"),
     "the daemons history waived": ({"leases": [KEEPS], "without_history": True}, 6, None),
-    "history of its own": ({"leases": [KEEPS], "config": {"history": {"url": "history.db"}}}, 6, None),
+    "history of its own beside an old daemon": ({"leases": [KEEPS], "store": ANOTHER}, 6, None),
+    "the same store": ({"leases": [NAMES_STORE], "store": STORE}, 6, None),
+    "another store": ({"leases": [NAMES_STORE], "store": ANOTHER}, 0, "history-unavailable"),
+    "another store waived": ({"leases": [NAMES_STORE], "store": ANOTHER, "without_history": True}, 6, None),
+    "another cluster name": ({"leases": [NAMES_STORE], "store": HistoryStore("daemons")}, 0, "history-unavailable"),
+    "two unopened stores": (
+        {"leases": [HISTORY_STORE.written(KEEPS, UNOPENED)], "store": UNOPENED},
+        0,
+        "history-unavailable",
+    ),
+    "a store that moves in mid-sweep": (
+        {"leases": [NAMES_STORE, NAMES_STORE, HISTORY_STORE.written(KEEPS, ANOTHER)], "store": STORE},
+        2,
+        "history-unavailable",
+    ),
+    "a store that an old daemon no longer keeps": ({"leases": [HISTORY_STORE.written({}, STORE)]}, 6, None),
+    "an unreadable store": ({"leases": [KEEPS | {HISTORY_STORE.key: "?"}], "store": STORE}, 0, "lease-unreadable"),
     "a shut window": ({"brakes": window(60, "0 11 * * *")}, 0, "outside-window"),
     "a window that closes during a recheck": ({"brakes": window(5)}, 2, "outside-window"),
     "several at once": ({"brakes": {"maxDue": 0, **window(1, "0 11 * * *")}, "leases": [PAUSED]}, 0, "paused"),

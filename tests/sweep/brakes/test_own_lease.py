@@ -1,4 +1,4 @@
-"""Replicas that speak through a Lease in memory, by a clock that is moved by hand."""
+"""What replicas find on their own Lease, and what they write there."""
 
 import threading
 from datetime import UTC, datetime
@@ -12,70 +12,26 @@ from kueue_gc.api.errors import ApiError
 from kueue_gc.cluster.lease import Elector
 from kueue_gc.sweep import assembly as assemblies
 from kueue_gc.sweep.brakes.brake import Brakes, HeldBackError
-from kueue_gc.sweep.brakes.breaker import BreakerBrake, BreakerMemory
 from kueue_gc.sweep.brakes.lease_annotations import (
     APPROVAL,
     BREAKER,
+    HISTORY_STORE,
     KEEPS_HISTORY,
     PAUSE,
     RESUME,
     STATUS,
+    HistoryStore,
     Pause,
     Resume,
 )
-from kueue_gc.sweep.brakes.own_lease import OwnLease, PauseBrake
-from tests.cluster.leases import MemoryLease
 from tests.core.planning import settings_of
 from tests.sweep.brakes.plans import NOW, approval_of, plan
-from tests.sweep.simulation import DELETED, JumpingTime
+from tests.sweep.brakes.replicas import ARMED, Replica, Scene, moment
+from tests.sweep.simulation import DELETED
 
 MOMENT = datetime.fromtimestamp(NOW, UTC)
 A_PAUSE = Pause("p1", "someone", MOMENT, "checking")
 WORKLOAD = plan(1).verdicts[0].workload
-ARMED = {"dryRun": False, "brakes": {"maxDue": 10}, "leaderElection": {"enabled": True}}
-
-
-class Replica:
-    def __init__(self, scene, **config):
-        settings, self.memory = settings_of(ARMED | config), BreakerMemory()
-        own = OwnLease(self.memory, scene.time.clock, is_daemon=True)
-        self.brakes = Brakes([own, PauseBrake(own), BreakerBrake(self.memory, settings, is_daemon=True)])
-        own.configure(settings, self.brakes.holding)
-        self.elector = Elector(scene.lease, 15, own, scene.time.clock.monotonic)
-        self.look = self.elector.campaign
-        self.look()
-
-    @property
-    def causes(self):
-        return [each.cause for each in self.brakes.holding()]
-
-    def judge(self, due):
-        held_back = self.brakes.before_sweep(plan(due), threading.Event())
-        return held_back and held_back.cause
-
-
-class Scene:
-    def __init__(self):
-        self.time, self.lease = JumpingTime(NOW), MemoryLease()
-        self.leader, self.standby = Replica(self), Replica(self)
-
-    def write(self, annotation, value):
-        self.lease.annotate(annotation.written(self.lease.annotations, value))
-
-    def look(self):
-        self.leader.look()
-        self.standby.look()
-
-    def fail_over(self):
-        self.standby.look()
-        self.time.now += 15
-        assert self.standby.look()
-
-    def trip_and_approve(self, count):
-        assert self.leader.judge(count) == "tripped"
-        self.look()
-        self.write(APPROVAL, approval_of(BREAKER.read(self.lease.annotations).trip))
-        self.look()
 
 
 @pytest.fixture
@@ -143,6 +99,69 @@ def test_a_pause_is_put_back_although_the_new_lease_has_an_earlier_resume(scene)
     scene.lease.stored = None
     scene.look()
     scene.leader.look()
+    assert scene.leader.causes == ["paused"]
+
+
+def remade_by_a_stale_standby(scene, meanwhile):
+    """The standby saw A_PAUSE, and only the leader saw what came after it."""
+    scene.write(PAUSE, A_PAUSE)
+    scene.look()
+    scene.lease.annotate(meanwhile(PAUSE.written(scene.lease.annotations, None)))
+    scene.leader.look()
+    scene.lease.stored = None
+    scene.standby.look()
+    assert PAUSE.read(scene.lease.annotations) == A_PAUSE
+
+
+@pytest.mark.parametrize("until", [None, moment(60)], ids=["endless", "shorter"])
+def test_the_confirmed_pause_stands_when_a_stale_standby_makes_the_lease_again_with_an_older_one(scene, until):
+    confirmed = Pause("p2", "another", moment(1), None, until)
+    remade_by_a_stale_standby(scene, lambda annotations: PAUSE.written(annotations, confirmed))
+    scene.look()
+    scene.look()
+    assert PAUSE.read(scene.lease.annotations) == confirmed
+    assert STATUS.read(scene.lease.annotations).confirmed_pause == "p2"
+
+
+def test_a_resume_stands_when_a_stale_standby_makes_the_lease_again_with_the_pause_that_it_ended(scene):
+    remade_by_a_stale_standby(scene, lambda annotations: RESUME.written(annotations, Resume("another", moment(1))))
+    scene.look()
+    scene.look()
+    assert scene.leader.causes == scene.standby.causes == []
+
+
+@pytest.mark.parametrize("remembered", [(PAUSE, Pause("p2", "b", moment(1))), (RESUME, Resume("b", moment(1)))])
+def test_a_pause_that_is_made_on_the_new_lease_outranks_what_the_leader_remembers(scene, remembered):
+    remade_by_a_stale_standby(scene, lambda annotations: remembered[0].written(annotations, remembered[1]))
+    newest = Pause("p3", "c", moment(2))
+    scene.write(PAUSE, newest)
+    scene.look()
+    assert PAUSE.read(scene.lease.annotations) == newest
+
+
+def test_only_the_leader_may_end_a_pause_on_a_new_lease_by_what_it_remembers(scene):
+    scene.write(RESUME, Resume("someone", moment(1)))
+    scene.look()
+    scene.lease.stored = None
+    scene.leader.look()
+    scene.leader.look()
+    scene.lease.annotate(PAUSE.written({}, A_PAUSE))  # Somebody wrote it by hand, with an old date.
+    scene.standby.look()
+    assert PAUSE.read(scene.lease.annotations) == A_PAUSE
+
+
+def test_an_old_approval_on_a_lease_that_a_stale_standby_makes_again_does_not_cancel_the_new_one(scene):
+    scene.trip_and_approve(20)
+    scene.write(PAUSE, A_PAUSE)
+    scene.look()
+    scene.leader.brakes.before_sweep(plan(50, at=NOW + 60), threading.Event())
+    scene.leader.look()
+    scene.write(APPROVAL, approval_of(BREAKER.read(scene.lease.annotations).trip, "second"))
+    scene.leader.look()
+    scene.lease.stored = None
+    scene.standby.look()
+    scene.leader.look()
+    scene.leader.judge(50)
     assert scene.leader.causes == ["paused"]
 
 
@@ -252,3 +271,13 @@ def test_the_lease_says_whether_the_daemon_that_leads_keeps_history(scene):
     recording.elector.resign()
     assert scene.standby.look()
     assert not KEEPS_HISTORY.read(scene.lease.annotations)
+
+
+def test_the_lease_names_the_store_of_the_daemon_that_leads_and_of_no_standby(scene):
+    scene.leader.elector.resign()
+    recording = Replica(scene, HistoryStore("ours", "eu"), history={"url": "history.db"})
+    Replica(scene, HistoryStore(None, "us"), history={"url": "history.db"})
+    assert scene.lease.annotations[HISTORY_STORE.key] == '{"identity":"ours","cluster_name":"eu"}'
+    recording.elector.resign()
+    assert scene.standby.look()
+    assert HISTORY_STORE.key not in scene.lease.annotations

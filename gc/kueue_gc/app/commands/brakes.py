@@ -82,15 +82,13 @@ def pause(brakes: "RemoteBrakes", seconds: float | None, reason: str | None) -> 
       kueue-gc pause --reason "checking the new retention"
       kueue-gc pause --for 2h --lease platform/kueue-gc
     """
-    from kueue_gc.core.durations import format_time
-
-    before = brakes.status()
-    written = brakes.pause(seconds, reason)
-    if replaced := before.orders.pause and before.orders.pause.held_back(before.now):
-        _say(f"This replaces: {replaced.detail}.")
-    leader = brakes.wait_until_confirmed(written)
-    until = format_time(written.until.timestamp()) if written.until else "`kueue-gc resume`"
-    _say(f"Paused until {until}. The leader, {leader}, has confirmed that it deletes nothing more.")
+    pausing = brakes.pause(seconds, reason)
+    if pausing.replaced:
+        _say(f"This replaces: {pausing.replaced.detail}.")
+    leader, confirmed = brakes.wait_until_confirmed(pausing)
+    if confirmed.id != pausing.asked.id:
+        _say(f"Another pause was made at the same time, and stands in place of this one: {confirmed.summary}.")
+    _say(f"Paused until {confirmed.end}. The leader, {leader}, has confirmed that it deletes nothing more.")
 
 
 @click.command(short_help="End a pause.")
@@ -132,8 +130,10 @@ def approve(brakes: "RemoteBrakes", yes: bool) -> None:
     _say(f"As of {format_time(trip.at.timestamp())}, {trip.summary}.")
     if not yes and not _agrees(f"Delete these {trip.count:,} Workloads?"):
         raise OperationError("nothing was approved" + ("" if sys.stdin.isatty() else "; --yes skips the question"))
-    brakes.approve(trip)
-    _say(f"Approved: up to {trip.count:,} Workloads that were due by then may go.")
+    if brakes.approve(trip):
+        _say(f"Approved: up to {trip.count:,} Workloads that were due by then may go.")
+    else:
+        _say("That trip has been approved meanwhile, and a second approval adds nothing.")
     _say_what_still_holds(brakes)
 
 

@@ -10,7 +10,7 @@ from kueue_gc.app.options import Options, common_options, lease_option, output_o
 @output_option("table", "json")
 @click.option("--all", "every_row", is_flag=True, help="With --once, list every Workload in the table.")
 @click.option("--approve", is_flag=True, help="With --once, let this sweep past the breaker.")
-@click.option("--without-history", is_flag=True, help="Delete although the daemon keeps history and this run does not.")
+@click.option("--without-history", is_flag=True, help="Delete although the daemon's history will not record it.")
 @lease_option
 def run(
     options: Options,

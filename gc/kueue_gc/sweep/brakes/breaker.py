@@ -59,6 +59,10 @@ class Trip(Struct, frozen=True):
         beyond = f", {self.unapproved:,} of them unapproved" if self.unapproved < self.count else ""
         return f"{self.count:,} of {self.in_scope:,} Workloads are due at once{beyond} ({largest})"
 
+    def is_same_as(self, other: "Trip") -> bool:
+        """Later plans change a trip's counts, and it is still the same trip unless its policy has changed."""
+        return (self.since, self.policy) == (other.since, other.policy)
+
     def held_back(self, advice: str) -> HeldBack:
         if self.kept_by:
             advice = f"{advice}. It cannot clear by itself while {self.kept_by}"
@@ -77,7 +81,7 @@ class Approval(Struct, frozen=True):
 
 
 class Allowance(Struct, frozen=True):
-    # This is the approval's id. It stays when nothing is left, so that one approval is never taken twice.
+    # This is the latest approval's id. It stays when nothing is left, so that one approval is never taken twice.
     approval: str
     trip: Trip  # This is the trip as it was signed.
     left: Count
@@ -114,10 +118,11 @@ def take_approval(state: BreakerState, approval: Approval | None) -> BreakerStat
     if approval is None or (state.allowance and state.allowance.approval == approval.id):
         return state
     signed, trip = approval.trip, state.trip
-    answered = trip and (trip.since, trip.policy) == (signed.since, signed.policy)
-    # An approval that answers no standing trip allows nothing. It is late, or its allowance was lost.
-    allowance = Allowance(approval.id, signed, signed.count if answered else 0)
-    return replace(state, trip=None if answered else trip, allowance=allowance)
+    if trip and trip.is_same_as(signed):
+        return replace(state, trip=None, allowance=Allowance(approval.id, signed, signed.count))
+    # An approval that answers no standing trip is late or is a second one. It is taken, and changes no allowance.
+    unchanged = state.allowance or Allowance(approval.id, signed, 0)
+    return replace(state, allowance=replace(unchanged, approval=approval.id))
 
 
 def under_policy(state: BreakerState, policy: str) -> BreakerState:

@@ -22,13 +22,21 @@ class Pause(Struct, frozen=True):
     reason: str | None = None
     until: Moment | None = None
 
-    def held_back(self, now: float) -> HeldBack | None:
-        until = self.until.timestamp() if self.until else None
-        if until is not None and until <= now:
-            return None
+    def outlasts(self, other: "Pause") -> bool:
+        return other.until is not None and (self.until is None or self.until > other.until)
+
+    @property
+    def end(self) -> str | None:
+        return format_time(self.until.timestamp()) if self.until else "`kueue-gc resume`"
+
+    @property
+    def summary(self) -> str:
         why = f" ({self.reason})" if self.reason else ""
-        end = format_time(until) if until else "`kueue-gc resume`"
-        return HeldBack(Cause.PAUSED, f"paused by {self.by} at {format_time(self.at.timestamp())}{why}, until {end}")
+        return f"paused by {self.by} at {format_time(self.at.timestamp())}{why}, until {self.end}"
+
+    def held_back(self, now: float) -> HeldBack | None:
+        has_run_out = self.until and self.until.timestamp() <= now
+        return None if has_run_out else HeldBack(Cause.PAUSED, self.summary)
 
 
 class Resume(Struct, frozen=True):
@@ -45,6 +53,13 @@ class LeaderStatus(Struct, frozen=True):
     holding: tuple[HeldBack, ...] = ()  # This leaves out a pause and a trip, which have their own annotations.
     confirmed_pause: str | None = None  # This is the pause's id, once no write is in flight.
     last_sweep: dict[str, Any] | None = None
+
+
+class HistoryStore(Struct, frozen=True):
+    """Says where a process records history. Two processes share their records only if both fields agree."""
+
+    identity: str | None  # This is None until the store has been opened.
+    cluster_name: str | None = None
 
 
 class UnreadableAnnotationError(OperationError):
@@ -91,6 +106,7 @@ APPROVAL = Annotation("kueue-gc/approval", Approval)
 # The leader writes these.
 BREAKER = Annotation("kueue-gc/breaker", BreakerState)
 KEEPS_HISTORY = Annotation("kueue-gc/keeps-history", bool)
+HISTORY_STORE = Annotation("kueue-gc/history-store", HistoryStore)
 STATUS = Annotation("kueue-gc/status", LeaderStatus)
 
 
@@ -102,6 +118,7 @@ class Orders:
     breaker: BreakerState = BreakerState()  # noqa: RUF009
     approval: Approval | None = None
     keeps_history: bool = False
+    history_store: HistoryStore | None = None  # A daemon of 0.2.0 publishes none.
     unreadable: HeldBack | None = None
 
     @property
@@ -125,5 +142,16 @@ def read_orders(annotations: Mapping[str, str]) -> Orders:
             problems.append(HeldBack(Cause.LEASE_UNREADABLE, str(error)))
             return None
 
-    found = read(PAUSE), read(BREAKER) or BreakerState(), read(APPROVAL), bool(read(KEEPS_HISTORY))
+    found = read(PAUSE), read(BREAKER) or BreakerState(), read(APPROVAL), bool(read(KEEPS_HISTORY)), read(HISTORY_STORE)
     return Orders(*found, problems[0] if problems else None)
+
+
+def pause_or_resume(annotations: Mapping[str, str]) -> Pause | Resume | None:
+    """Returns the last word on pausing. The commands leave only one of the two on a Lease."""
+    return PAUSE.read_or_none(annotations) or RESUME.read_or_none(annotations)
+
+
+def with_pause_or_resume(annotations: Mapping[str, str], order: Pause | Resume) -> dict[str, str]:
+    if isinstance(order, Pause):
+        return PAUSE.written(RESUME.written(annotations, None), order)
+    return RESUME.written(PAUSE.written(annotations, None), order)

@@ -14,7 +14,7 @@ from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Workload
 from kueue_gc.sweep.brakes.brake import Brake, Cause, HeldBack, first_of
 from kueue_gc.sweep.brakes.breaker import BreakerMemory, BreakerState
-from kueue_gc.sweep.brakes.lease_annotations import Orders, read_orders
+from kueue_gc.sweep.brakes.lease_annotations import HistoryStore, Orders, read_orders
 from kueue_gc.sweep.brakes.own_lease import LONGEST_UNREAD
 from kueue_gc.sweep.clock import Clock
 
@@ -94,13 +94,35 @@ class OtherLease(Brake):
 
 
 class DaemonsHistoryBrake(Brake):
-    """Holds a run that keeps no history, because its deletes would leave holes in the daemon's."""
+    """Holds a run that does not record where the daemon does, because its deletes would leave holes in that history."""
 
-    def __init__(self, orders: Callable[[], Orders]) -> None:
-        self._orders = orders
+    def __init__(
+        self, orders: Callable[[], Orders], own_store: Callable[[], HistoryStore | None], open_store: Callable[[], None]
+    ) -> None:
+        """`own_store` returns None for a run that keeps no history, and must not wait. `open_store` may."""
+        self._orders, self._own_store, self._open_store = orders, own_store, open_store
+
+    def before_sweep(self, plan: Plan, stop: threading.Event) -> None:
+        if self._orders().history_store:
+            self._open_store()
 
     def holding(self) -> HeldBack | None:
-        if not self._orders().keeps_history:
-            return None
-        detail = "the daemon keeps history and this run keeps none; set history.url, or pass --without-history"
-        return HeldBack(Cause.HISTORY_UNAVAILABLE, detail)
+        orders = self._orders()
+        problem = _why_not_shared(orders.history_store, self._own_store()) if orders.keeps_history else None
+        return HeldBack(Cause.HISTORY_UNAVAILABLE, f"{problem}, or pass --without-history") if problem else None
+
+
+def _why_not_shared(theirs: HistoryStore | None, ours: HistoryStore | None) -> str | None:
+    if ours is None:
+        return "the daemon keeps history and this run keeps none; set history.url"
+    if theirs is None:  # A daemon of 0.2.0 does not say which store it has.
+        return None
+    if theirs.identity is None or ours.identity is None:
+        who = "this run" if theirs.identity else "the daemon"
+        return f"{who} has not opened its history store, so nothing shows that the two share one; try again once it has"
+    if theirs.identity != ours.identity:
+        return "the daemon keeps history in another store than this run's; set history.url to the daemon's"
+    if theirs.cluster_name != ours.cluster_name:
+        name = f"the clusterName {theirs.cluster_name}" if theirs.cluster_name else "no clusterName"
+        return f"the daemon keeps history under {name}, and this run does not; make clusterName the same"
+    return None

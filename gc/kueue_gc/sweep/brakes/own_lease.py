@@ -22,14 +22,19 @@ from kueue_gc.sweep.brakes.brake import Brake, Cause, HeldBack, first_of
 from kueue_gc.sweep.brakes.breaker import BreakerMemory, BreakerState, policy_hash, take_approval, under_policy
 from kueue_gc.sweep.brakes.lease_annotations import (
     BREAKER,
+    HISTORY_STORE,
     KEEPS_HISTORY,
     PAUSE,
     RESUME,
     STATUS,
+    HistoryStore,
     LeaderStatus,
     Orders,
     Pause,
+    Resume,
+    pause_or_resume,
     read_orders,
+    with_pause_or_resume,
 )
 from kueue_gc.sweep.clock import Clock
 
@@ -46,7 +51,10 @@ class OwnLease(Brake, Annotator):
     lock. That relies on the GIL, under which each assignment or set operation is atomic and all are seen in order.
     """
 
-    def __init__(self, memory: BreakerMemory, clock: Clock, is_daemon: bool) -> None:
+    def __init__(
+        self, memory: BreakerMemory, clock: Clock, is_daemon: bool, own_store: Callable[[], HistoryStore | None]
+    ) -> None:
+        self._own_store = own_store
         self._memory, self._clock, self._is_daemon = memory, clock, is_daemon
         self.orders = Orders()
         self.approvals_taken = 0
@@ -59,8 +67,8 @@ class OwnLease(Brake, Annotator):
         self._writing: set[str] = set()  # A write is in flight for each of these UIDs.
         self._breaker_is_loaded = False
         self._last_seen: Mapping[str, str] = {}
-        # This pairs the last pause that was seen with the UID of the Lease that had it.
-        self._paused_on: tuple[str, Pause] | None = None
+        # This pairs the last pause or resume that was seen with the UID of the Lease that had it.
+        self._last_order: tuple[str, Pause | Resume] | None = None
         self._logged_pause: Pause | None = None
 
     def configure(self, settings: Settings, holding: Callable[[], list[HeldBack]]) -> None:
@@ -123,15 +131,15 @@ class OwnLease(Brake, Annotator):
         return annotations if look.uid or self.paused() else look.annotations
 
     def _with_what_was_lost(self, look: Look) -> Mapping[str, str]:
-        """Puts a pause back on a Lease that was deleted, and perhaps made anew by a replica that never saw it."""
+        """Puts the latest pause or resume back on a deleted Lease, which a stale replica may have made anew."""
         if look.uid is None:
             return self._last_seen
         annotations = look.annotations
-        if self._paused_on and self._paused_on[0] != look.uid and _has_lost(annotations, self._paused_on[1]):
-            annotations = PAUSE.written(annotations, self._paused_on[1])
+        if self._last_order and self._last_order[0] != look.uid and _has_lost(look, self._last_order[1]):
+            annotations = with_pause_or_resume(annotations, self._last_order[1])
         else:
-            pause = PAUSE.read_or_none(annotations)
-            self._paused_on = (look.uid, pause) if pause else None
+            order = pause_or_resume(annotations)
+            self._last_order = (look.uid, order) if order else None
         self._last_seen = annotations
         return annotations
 
@@ -142,6 +150,7 @@ class OwnLease(Brake, Annotator):
             annotations = BREAKER.written(annotations, None if state == BreakerState() else state)
         if self._is_daemon:
             annotations = KEEPS_HISTORY.written(annotations, self._settings.history.enabled or None)
+            annotations = HISTORY_STORE.written(annotations, self._own_store())
 
         previous, pause = STATUS.read_or_none(annotations), self.orders.pause
         if previous and not (look.was_ours and self.last_sweep):
@@ -177,10 +186,12 @@ class OwnLease(Brake, Annotator):
             )
 
 
-def _has_lost(annotations: Mapping[str, str], pause: Pause) -> bool:
-    """Says whether a new Lease lacks the pause. It may carry an earlier pause's resume, which does not count."""
-    resume = RESUME.read_or_none(annotations)
-    return PAUSE.key not in annotations and (resume is None or resume.at < pause.at)
+def _has_lost(look: Look, remembered: Pause | Resume) -> bool:
+    """Says whether a new Lease lacks this order. It may carry an earlier one, which its maker remembered."""
+    if isinstance(remembered, Resume) and not look.was_ours:
+        return False  # Only the leader may end a pause from memory, because a standby may have missed a great deal.
+    found = pause_or_resume(look.annotations)
+    return PAUSE.is_readable(look.annotations) and (found is None or found.at < remembered.at)
 
 
 class PauseBrake(Brake):

@@ -7,10 +7,11 @@ import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from kueue_gc.api.access import who_am_i
 from kueue_gc.api.client import Client
@@ -18,24 +19,26 @@ from kueue_gc.api.errors import ClusterError
 from kueue_gc.cluster.lease_object import LeaseObject, annotations_of, claimed_until, with_annotations
 from kueue_gc.core.errors import OperationError
 from kueue_gc.sweep.brakes.brake import Cause, HeldBack, first_of, in_order, next_window
-from kueue_gc.sweep.brakes.breaker import Approval, Trip
+from kueue_gc.sweep.brakes.breaker import Approval, BreakerState, Trip, take_approval
 from kueue_gc.sweep.brakes.lease_annotations import (
     APPROVAL,
     BREAKER,
     PAUSE,
-    RESUME,
     STATUS,
     LeaderStatus,
     Orders,
     Pause,
     Resume,
+    pause_or_resume,
     read_orders,
+    with_pause_or_resume,
 )
 from kueue_gc.sweep.clock import Clock
 
 SCHEMA = 1
 CONFIRM_WITHIN = 20.0  # `pause` waits this many seconds for the leader to confirm.
 _POLL = 0.2
+_LONGEST_SKEW = timedelta(minutes=1)
 _ATTEMPTS = 20  # A write is tried this often, because the leader's renewals may overtake it.
 _CLOCKS_AGREE = 2.0  # Clocks that differ by no more seconds than this count as agreeing.
 
@@ -110,6 +113,12 @@ def _in_words(sweep: dict[str, Any] | None) -> str:
     return f"{sweep.get('at')}, {sweep.get('result')}{figures}{held_back}{error}"
 
 
+class Pausing(NamedTuple):
+    asked: Pause
+    standing: Pause  # This is the one that was asked for, or a longer one that was made at the same time.
+    replaced: HeldBack | None = None
+
+
 class RemoteBrakes:
     def __init__(self, client: Client, namespace: str, name: str, clock: Clock | None = None) -> None:
         self.lease = LeaseObject(client, namespace, name)
@@ -122,28 +131,38 @@ class RemoteBrakes:
         leader = holder if now < claimed_until(lease["spec"]) + _CLOCKS_AGREE else None
         return DaemonStatus(str(self.lease), now, leader, STATUS.read_or_none(annotations), read_orders(annotations))
 
-    def pause(self, seconds: float | None, reason: str | None) -> Pause:
-        self._read()  # The answer also shows the API server's time, which `_now` needs.
+    def pause(self, seconds: float | None, reason: str | None) -> Pausing:
+        """Writes a pause in place of any other, unless somebody is making a longer one at the same time."""
+        seen_first = PAUSE.read_or_none(annotations_of(self._read()))
         now = self._now()
         until = None if seconds is None else datetime.fromtimestamp(math.ceil(now.timestamp() + seconds), UTC)
-        pause = Pause(uuid.uuid4().hex, self._who(), now, reason, until)
-        self._change(lambda annotations: PAUSE.written(RESUME.written(annotations, None), pause))
-        return pause
+        ours = Pause(uuid.uuid4().hex, self._who(), now, reason, until)
+        done = Pausing(ours, ours)
 
-    def wait_until_confirmed(self, pause: Pause) -> str:
-        """Returns the leader that confirmed this pause, or a later one that took its place."""
+        def write(annotations: Mapping[str, str]) -> Mapping[str, str]:
+            nonlocal done
+            theirs = PAUSE.read_or_none(annotations)
+            if theirs and theirs.outlasts(ours) and (theirs != seen_first or _is_awaited(theirs, annotations, now)):
+                done = Pausing(ours, theirs)
+                return annotations
+            written = replace(ours, at=_after_last_order(now, annotations))
+            done = Pausing(written, written, theirs.held_back(now.timestamp()) if theirs else None)
+            return with_pause_or_resume(annotations, written)
+
+        self._change(write)
+        return done
+
+    def wait_until_confirmed(self, pausing: Pausing) -> tuple[str, Pause]:
+        """Returns the leader and the pause that it confirmed, which lasts at least as long as the one asked for."""
         deadline, problem = self._clock.monotonic() + CONFIRM_WITHIN, ""
         brief = LeaseObject(self._client.without_retries(), self.lease.namespace, self.lease.name)
         while self._clock.monotonic() < deadline:
             try:
-                annotations = annotations_of(brief.read() or {})
+                lease = brief.read()
             except ClusterError as error:
-                annotations, problem = {}, f" ({error})"
-            status, current = STATUS.read_or_none(annotations), PAUSE.read_or_none(annotations)
-            if resume := RESUME.read_or_none(annotations):
-                raise OperationError(f"{resume.by} has resumed meanwhile, so it is not paused")
-            if status and status.confirmed_pause == (current or pause).id:
-                return status.holder
+                lease, problem = None, f" ({error})"
+            if lease and (confirmed := _confirmation(pausing, annotations_of(lease))):
+                return confirmed
             self._clock.wait(self._client.stop, _POLL)
         raise OperationError(
             f"no leader confirmed in {CONFIRM_WITHIN:g}s{problem}. The pause stays written on the Lease {self.lease}, "
@@ -154,20 +173,23 @@ class RemoteBrakes:
         """Returns False if it was not paused."""
         if PAUSE.key not in annotations_of(self._read()):
             return False
-        resume = Resume(self._who(), self._now(), reason)
-        self._change(lambda annotations: RESUME.written(PAUSE.written(annotations, None), resume))
+        who, now = self._who(), self._now()
+        self._change(lambda found: with_pause_or_resume(found, Resume(who, _after_last_order(now, found), reason)))
         return True
 
-    def approve(self, trip: Trip) -> None:
+    def approve(self, trip: Trip) -> bool:
+        """Returns False if somebody else has approved that trip meanwhile."""
         approval = Approval(uuid.uuid4().hex, self._who(), self._now(), trip)
 
         def sign(annotations: Mapping[str, str]) -> Mapping[str, str]:
-            state = BREAKER.read(annotations)
-            if not (state and state.trip and (state.trip.since, state.trip.policy) == (trip.since, trip.policy)):
-                raise OperationError("that trip has cleared or its policy has changed, so nothing was approved")
-            return APPROVAL.written(annotations, approval)
+            state = take_approval(BREAKER.read(annotations) or BreakerState(), APPROVAL.read(annotations))
+            if state.trip and state.trip.is_same_as(trip):
+                return APPROVAL.written(annotations, approval)
+            if state.allowance and state.allowance.left and state.allowance.trip.is_same_as(trip):
+                return annotations
+            raise OperationError("that trip has cleared or its policy has changed, so nothing was approved")
 
-        self._change(sign)
+        return self._change(sign)
 
     def _read(self) -> dict[str, Any]:
         try:
@@ -181,15 +203,20 @@ class RemoteBrakes:
             )
         return lease
 
-    def _change(self, edit: Callable[[Mapping[str, str]], Mapping[str, str]]) -> None:
+    def _change(self, edit: Callable[[Mapping[str, str]], Mapping[str, str]]) -> bool:
+        """Applies the edit to the latest Lease. Returns False if it left the annotations as they were."""
         for attempt in range(1, _ATTEMPTS + 1):
             lease = self._read()
+            edited = edit(annotations_of(lease))
+            if edited == annotations_of(lease):
+                return False
             try:
-                self.lease.save(with_annotations(lease, edit(annotations_of(lease))))
-                return
+                self.lease.save(with_annotations(lease, edited))
+                break
             except ClusterError as error:
                 if not error.is_conflict or attempt == _ATTEMPTS:
                     raise self._explained(error) from None
+        return True
 
     def _explained(self, error: ClusterError) -> OperationError:
         if not error.is_forbidden or error.from_webhook:
@@ -214,3 +241,30 @@ class RemoteBrakes:
         with suppress(OSError, KeyError):
             return f"{getpass.getuser()} (a local name)"
         return "unknown"
+
+
+def _is_awaited(pause: Pause, annotations: Mapping[str, str], now: datetime) -> bool:
+    """Says whether the command that wrote this pause may still be waiting for the leader to confirm it."""
+    status = STATUS.read_or_none(annotations)
+    is_confirmed = status and status.confirmed_pause == pause.id
+    return not is_confirmed and abs((now - pause.at).total_seconds()) < CONFIRM_WITHIN
+
+
+def _after_last_order(now: datetime, annotations: Mapping[str, str]) -> datetime:
+    """Dates an order after the one that it replaces, because replicas go by the dates when a Lease is made anew."""
+    last = pause_or_resume(annotations)
+    return last.at + timedelta(milliseconds=1) if last and now <= last.at < now + _LONGEST_SKEW else now
+
+
+def _confirmation(pausing: Pausing, annotations: Mapping[str, str]) -> tuple[str, Pause] | None:
+    """Returns None if the answer is yet to come, and raises if the pause that was asked for no longer holds."""
+    status, order = STATUS.read_or_none(annotations), pause_or_resume(annotations)
+    if order is None:
+        if status and status.confirmed_pause == pausing.standing.id:
+            raise OperationError("the pause was removed meanwhile, so it is not paused")
+        return None
+    if isinstance(order, Resume):
+        raise OperationError(f"{order.by} has resumed meanwhile, so it is not paused")
+    if pausing.asked.outlasts(order):
+        raise OperationError(f"a shorter pause has replaced this one: {order.summary}. Pause again to replace that")
+    return (status.holder, order) if status and status.confirmed_pause == order.id else None

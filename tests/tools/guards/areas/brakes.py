@@ -5,6 +5,8 @@ from tests.tools.guards.guard import Guard
 _BRAKED_SWEEP = "tests/sweep/brakes/test_in_a_sweep.py"
 _BREAKER = "tests/sweep/brakes/test_breaker.py"
 _OWN_LEASE = "tests/sweep/brakes/test_own_lease.py"
+_TWO_PEOPLE = "tests/sweep/brakes/test_two_people.py"
+_THREADS = "tests/daemon/test_watched_threads.py"
 
 GUARDS = (
     Guard(
@@ -85,7 +87,7 @@ GUARDS = (
     Guard(
         "pause-is-put-back",
         "sweep/brakes/own_lease.py",
-        "PAUSE.written(annotations, self._paused_on[1])",
+        "with_pause_or_resume(annotations, self._last_order[1])",
         "annotations",
         _OWN_LEASE,
         "put_back",
@@ -119,9 +121,106 @@ GUARDS = (
     Guard(
         "laptop-needs-history",
         "sweep/assembly.py",
-        "brakes.append(DaemonsHistoryBrake(lambda: lease.orders))",
+        "brakes.append(DaemonsHistoryBrake(lambda: lease.orders, self._own_store, self._open_store))",
         "pass",
         _BRAKED_SWEEP,
         "the-daemons-history",
+    ),
+    Guard(
+        "laptop-needs-the-same-store",
+        "sweep/brakes/other_lease.py",
+        "theirs.identity != ours.identity",
+        "False",
+        _BRAKED_SWEEP,
+        "another-store",
+    ),
+    Guard(
+        "laptop-needs-the-same-name",
+        "sweep/brakes/other_lease.py",
+        "theirs.cluster_name != ours.cluster_name",
+        "False",
+        _BRAKED_SWEEP,
+        "another-cluster-name",
+    ),
+    Guard(
+        "laptop-needs-known-stores",
+        "sweep/brakes/other_lease.py",
+        "theirs.identity is None or ours.identity is None",
+        "False",
+        _BRAKED_SWEEP,
+        "unopened",
+    ),
+    Guard(
+        "leader-names-its-store",
+        "sweep/brakes/own_lease.py",
+        "HISTORY_STORE.written(annotations, self._own_store())",
+        "annotations",
+        _OWN_LEASE,
+        "names_the_store",
+    ),
+    Guard(
+        "once-migrates-nothing-in-use",
+        "sweep/recording.py",
+        "visitor=not watching",
+        "visitor=False",
+        "tests/sweep/brakes/test_beside_a_daemon.py",
+        "does_not_migrate",
+    ),
+    Guard(
+        "awaited-pause-stands",
+        "sweep/brakes/remote.py",
+        " or _is_awaited(theirs, annotations, now)",
+        "",
+        _TWO_PEOPLE,
+        "still_waits",
+    ),
+    Guard("unseen-pause-stands", "sweep/brakes/remote.py", "theirs != seen_first or ", "", _TWO_PEOPLE, "on_its_way"),
+    Guard(
+        "pause-says-it-was-shortened",
+        "sweep/brakes/remote.py",
+        "if pausing.asked.outlasts(order):",
+        "if False:",
+        _TWO_PEOPLE,
+        "a_shorter_one",
+    ),
+    Guard(
+        "latest-pause-is-put-back",
+        "sweep/brakes/own_lease.py",
+        " or found.at < remembered.at",
+        "",
+        _OWN_LEASE,
+        "confirmed_pause_stands",
+    ),
+    Guard(
+        "standby-ends-no-pause",
+        "sweep/brakes/own_lease.py",
+        "isinstance(remembered, Resume) and not look.was_ours",
+        "False",
+        _OWN_LEASE,
+        "only_the_leader_may_end",
+    ),
+    Guard(
+        "second-approval-cancels-nothing",
+        "sweep/brakes/breaker.py",
+        "state.allowance or Allowance(",
+        "Allowance(",
+        _TWO_PEOPLE,
+        "overtakes_the_leaders",
+    ),
+    Guard(
+        "healthz-watches-threads",
+        "daemon/daemon.py",
+        "self._probes.threads = lambda: self._assembly.threads",
+        "pass",
+        _THREADS,
+        "dies and lease",
+    ),
+    Guard(
+        "migration-fails-no-probe",
+        "daemon/daemon.py",
+        "if self._assembly.recording.is_migrating:",
+        "if False:",
+        _THREADS,
+        "long_migration",
     ),
 )
