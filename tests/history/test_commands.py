@@ -11,12 +11,14 @@ import pytest
 from click.testing import CliRunner
 
 from kueue_gc.app.cli import cli
+from kueue_gc.core.durations import parse_time
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.life import Amount, LifeOutcome, RemovedBy, Shrink
+from kueue_gc.history.lives.life import Amount, LifeOutcome, Period, RemovedBy, Shrink
 from kueue_gc.history.timeline import steps
 from tests.history.simulated import Simulated, decode
 from tests.history.stores import GIB, GPU, at, connect, fill, gpus, life, ran
+from tests.history.usage_of import give_quota, quota
 from tests.lab.product import run
 
 FORMULA = "=cmd|' /C calc'!A0\x1b[2J"
@@ -193,14 +195,18 @@ def test_a_job_without_a_record_is_an_error(store, job):
 
 
 def test_usage_in_json_has_the_published_fields(store):
+    unknown = ("check_retries", "unready_hours", "reserved_hours", "quota_hours", "borrowed_hours", "unused_hours")
+    nulls = dict.fromkeys(unknown)
     assert json.loads(ask(store, "usage", *MARCH, "--by", "namespace,flavor", "-l", "team=vision", "-o", "json")) == {
         "schema": 1, "since": "2026-03-02T00:00:00Z", "until": "2026-03-04T00:00:00Z", "by": ["namespace", "flavor"],
-        "warnings": [],
+        "unrecorded_seconds": 0, "warnings": [],
         "rows": [
             {"key": {"namespace": "vision", "flavor": "a100"}, "hours": {GPU: 24, "memory": 512}, "estimated_hours": {},
-             "workloads": 2, "evictions": 1, "wait_p50_seconds": 360, "wait_p95_seconds": 3600},
+             "workloads": 2, "evictions": 1, "wait_p50_seconds": 360, "wait_p95_seconds": 3600,
+             "evicted_hours": {GPU: 16, "memory": 512}, **nulls},
             {"key": {"namespace": "vision", "flavor": "h100"}, "hours": {GPU: 3}, "estimated_hours": {},
-             "workloads": 1, "evictions": 0, "wait_p50_seconds": 3600, "wait_p95_seconds": 3600},
+             "workloads": 1, "evictions": 0, "wait_p50_seconds": 3600, "wait_p95_seconds": 3600,
+             "evicted_hours": {}, **nulls},
         ],
     }  # fmt: skip
 
@@ -217,6 +223,75 @@ def test_usage_as_a_table_has_a_total_and_says_what_is_estimated_or_missing(stor
         "~ is partly estimated: 3.6% of the nvidia.com/gpu hours.",
         "Warning: Nobody was recording cluster prod from 2026-03-01T23:00:00Z to 2026-03-02T00:00:00Z.",
     ]
+
+
+def test_the_breakdown_is_by_cluster_queue_unless_told_and_says_what_it_does_not_show(tmp_path):
+    starting = {"reserved_at": at(0.5), "unready": (Period(at(1), at(1.5)),)}
+    runs = ran(1, 3, ended_by="Preempted", **starting), ran(4, 5, gpus(2), reserved_at=at(4), unready=())
+    fill(url := str(tmp_path / "history.db"), [life("a/b", *runs)], recorded=[(at(0), at(48))])
+    give_quota(url, [quota("gpu", 4), quota("idle", 2)])
+    assert lines(ask(url, "usage", "--breakdown", "--since", "2026-03-02", "--until", "2026-03-03")) == [
+        "Hours of nvidia.com/gpu, 2026-03-02 (UTC)",
+        "",
+        "CLUSTERQUEUE HELD EVICTED UNREADY RESERVED QUOTA BORROWED UNUSED",
+        "gpu 18.0 16.0 4.00 4.00 96.0 8.00 86.0",
+        "idle 0 0 0 0 48.0 0 48.0",
+        "total 18.0 16.0 4.00 4.00 144 8.00 134",
+        "",
+        "Evicted and unready hours are parts of those held. An evicted job may have kept its work in checkpoints.",
+        "Held - borrowed + unused = quota. Unused quota may have been lent to other queues.",
+    ]
+    assert lines(ask(url, "usage", *MARCH, "--breakdown", "-n", "a"))[2:4] == [
+        "NAMESPACE HELD EVICTED UNREADY RESERVED",
+        "a 18.0 16.0 4.00 4.00",
+    ]
+    with pytest.raises(ConfigError, match=f"nothing used 'tpu' in this period; try {GPU}"):
+        ask(url, "usage", *MARCH, "--breakdown", "--resource", "tpu")
+
+
+def test_csv_keeps_the_released_columns_first_and_gives_the_period_and_what_was_not_recorded(tmp_path):
+    fill(url := str(tmp_path / "history.db"), [life("a/b", ran(0, 1))], recorded=[(at(0), at(47))])
+    give_quota(url, [quota("gpu", 4), quota("gpu", 2, resource="cpu")])
+    (row,) = csv.DictReader(io.StringIO(ask(url, "usage", *MARCH, "--by", "clusterQueue", "-o", "csv")))
+    assert list(row.items())[:12] == [
+        ("clusterQueue", "gpu"), (f"hours:{GPU}", "8.0"), (f"estimated_hours:{GPU}", "0"), ("workloads", "1"),
+        ("evictions", "0"), ("wait_p50_seconds", "0"), ("wait_p95_seconds", "0"), ("since", "2026-03-02T00:00:00Z"),
+        ("until", "2026-03-04T00:00:00Z"), ("unrecorded_seconds", "3600"), ("check_retries", ""),
+        (f"evicted_hours:{GPU}", "0"),
+    ]  # fmt: skip
+    assert (row[f"unready_hours:{GPU}"], row[f"borrowed_hours:{GPU}"], row["unused_hours:cpu"]) == ("", "4.0", "96.0")
+
+
+def test_a_long_table_is_laid_out_as_a_short_one_is(store):
+    args = ("usage", *MARCH, "--by", "label:team,flavor")
+    with patch("kueue_gc.history.usage.tables._MOST_FOLDED_ROWS", 1):
+        long = ask(store, *args)
+    assert long == ask(store, *args)
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ("2026-03", "2026-02-28T23:00:00Z"),
+        ("2026-07-10 14:30", "2026-07-10T12:30:00Z"),
+        ("2026-03-10T14:30:15", "2026-03-10T13:30:15Z"),
+        ("2026-03-10T14:30:00-05:00", "2026-03-10T19:30:00Z"),
+        ("9999-12-31T23:59:59-12:00", "2200-01-01T00:00:00Z"),
+        ("9999-12", "2200-01-01T00:00:00Z"),
+    ],
+)
+def test_a_month_or_a_time_of_day_is_read_in_the_time_zone(store, given, meant):
+    usage = ask(store, "usage", "--until", given, "-o", "json", KUEUE_GC_TIME_ZONE="Europe/Berlin")
+    assert json.loads(usage)["until"] == meant
+
+
+def test_a_record_with_a_time_in_the_year_9999_can_be_shown(tmp_path):
+    last = (parse_time("9999-12-31T23:59:59Z") - at(0)) / 3600
+    fill(url := str(tmp_path / "history.db"), [life("a/ends", ran(0, last)), life("a/starts", created=last)])
+    for args in (["history"], ["history", "a/ends"], ["history", "a/starts"], ["history", "-o", "csv"]):
+        assert "9999-12-31" in ask(url, *args, KUEUE_GC_TIME_ZONE="Pacific/Kiritimati")
+    assert "2026-03-03 192 1" in " ".join(lines(ask(url, "usage", *MARCH, "--by", "day")))
+    assert "<em>384</em> GPU-hours" in ask(url, "usage", *MARCH, "-o", "html")
 
 
 def test_the_total_counts_a_workload_once_that_is_in_several_rows(store):

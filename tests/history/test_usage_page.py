@@ -55,4 +55,5 @@ def test_text_from_the_cluster_stays_text_and_many_teams_are_folded(visit):
 
 def test_another_resource_can_be_charted_and_an_empty_period_says_so(visit):
     expect(visit(LIVES, *MARCH, "--resource", "memory").locator("h1")).to_contain_text("512 GiB-hours of memory")
-    expect(visit(LIVES, "--until", "2020-01-01").locator("h1")).to_have_text("Nothing held quota in this period")
+    empty = visit(LIVES, "--until", "2020-01-01")
+    expect(empty.locator("h1")).to_have_text("Nothing was recorded in this period")

@@ -18,14 +18,19 @@ if TYPE_CHECKING:
     from kueue_gc.history.query import RecordQuery
 
 _OUTCOMES = "waiting, running, stopped, succeeded, failed, cancelled, replaced or unknown"
+_TIME_FORMS = "write it like 2026-01-05T10:00:00Z, 2026-01-05 or 7d; 2026-01 and '2026-01-05 10:00' work too"
 _LAST_MOMENT = 7258118400  # This is the start of the year 2200.
 
 
 def filter_options(command: Command) -> Command:
     """Gives the command keyword arguments for `parse_query`."""
     options = (
-        click.option("--since", metavar="TIME", help="From this RFC 3339 time, date, or age such as 7d."),
-        click.option("--until", metavar="TIME", help="Up to this one. A date means the start of that day."),
+        click.option(
+            "--since",
+            metavar="TIME",
+            help="From 2026-03, 2026-03-10, '2026-03-10 14:00', an RFC 3339 time, or an age such as 7d.",
+        ),
+        click.option("--until", metavar="TIME", help="Up to this one. A month or a date means its start."),
         click.option("--queue", multiple=True, metavar="NAME", help="Only this LocalQueue or ClusterQueue."),
         click.option("--outcome", multiple=True, metavar="WORD", help=f"Only {_OUTCOMES}."),
         click.option("-l", "--selector", multiple=True, metavar="SELECTOR", help="On the labels in history.labels."),
@@ -91,12 +96,14 @@ def _moment(flag: str, text: str | None, now: float, zone: "ZoneInfo") -> float 
         return None
     text = text.strip()
     try:
-        if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+        if re.fullmatch(r"\d{4}-\d\d", text):
+            moment = datetime.fromisoformat(f"{text}-01").replace(tzinfo=zone).timestamp()
+        elif re.fullmatch(r"\d{4}-\d\d-\d\d([Tt ]\d\d:\d\d(:\d\d)?)?", text):
             moment = datetime.fromisoformat(text).replace(tzinfo=zone).timestamp()
         elif re.match(r"\d{4}-", text):
             moment = parse_time(text)
         else:
             moment = now if text == "now" else now - parse_duration(text)
     except (ValueError, OverflowError):
-        raise ConfigError(f"--{flag}: {text[:80]!r}; write it like 2026-01-05T10:00:00Z, 2026-01-05 or 7d") from None
+        raise ConfigError(f"--{flag}: {text[:80]!r}; {_TIME_FORMS}") from None
     return min(max(moment, 0), _LAST_MOMENT)

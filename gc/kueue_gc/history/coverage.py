@@ -9,6 +9,7 @@ from kueue_gc.core.durations import format_time
 
 _STILL_RECORDING = 15  # A recorder stores its progress more often than once in this many seconds.
 _SHORTEST_GAP = 1
+_SHORT_GAP = 60  # An upgrade or a change of leader leaves a gap of less than this many seconds.
 _MOST_GAPS = 100  # The warnings name at most this many gaps of each cluster.
 
 
@@ -16,6 +17,10 @@ class Gap(NamedTuple):
     since: float
     until: float
     single_sweeps: int  # This many runs of `run --once` each saw one moment of the gap.
+
+    @property
+    def is_short(self) -> bool:
+        return self.until - self.since < _SHORT_GAP
 
 
 @dataclass(frozen=True)
@@ -45,17 +50,28 @@ class Coverage:
         if until - since >= _SHORTEST_GAP:
             yield Gap(since, until, moments)
 
+    def clusters(self, asked: Sequence[str]) -> Sequence[str]:
+        return asked or sorted({*self.periods, *self.pruned_until}) or [""]
+
+    def recorded_seconds(self, cluster: str, since: float, until: float) -> float:
+        """Gives how much of the period was recorded, and still has its records. The future has not been recorded."""
+        kept = min(until, self.now) - max(since, self.pruned_until.get(cluster, since))
+        seconds = kept - sum(gap.until - gap.since for gap in self.gaps(cluster, since, until))
+        return max(0.0, round(seconds, 3))
+
     def warnings(self, clusters: Sequence[str], since: float, until: float) -> Iterator[str]:
-        for cluster in clusters or sorted({*self.periods, *self.pruned_until}) or [""]:
+        for cluster in self.clusters(clusters):
             of_cluster = f" cluster {cluster}" if cluster else ""
             if (pruned := self.pruned_until.get(cluster, -math.inf)) >= since:
                 where = f" from{of_cluster}" if cluster else ""
                 yield f"Workloads that were removed{where} by {format_time(pruned)} are past history.keep, and missing."
             gaps = sorted(self.gaps(cluster, since, until), key=lambda gap: gap.since - gap.until)
-            for gap in sorted(gaps[:_MOST_GAPS]):
+            named = [gap for gap in gaps[:_MOST_GAPS] if not gap.is_short]
+            for gap in sorted(named):
                 but = f", except for {gap.single_sweeps:,} single sweep(s)" if gap.single_sweeps else ""
                 when = f"from {format_time(gap.since)} to {format_time(gap.until)}"
                 yield f"Nobody was recording{of_cluster} {when}{but}."
-            if rest := gaps[_MOST_GAPS:]:
+            if rest := gaps[len(named) :]:
                 seconds = sum(gap.until - gap.since for gap in rest)
-                yield f"Nobody was recording{of_cluster} in {len(rest):,} shorter gaps, of {seconds:,.0f}s in all."
+                what = f"{'shorter' if named else 'short'} gap{'s' * (len(rest) > 1)}"
+                yield f"Nobody was recording{of_cluster} in {len(rest):,} {what}, of {seconds:,.0f}s in all."

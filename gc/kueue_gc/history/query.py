@@ -20,12 +20,13 @@ class RecordQuery:
     # A record is in the period if its Workload waited or ran at some time from `since` and before `until`.
     since: float | None = None
     until: float | None = None
+    created_since: float | None = None  # Records that were created before then are left out altogether.
 
     @property
     def narrows(self) -> bool:
         """Says whether the query leaves records out by anything but time."""
         lists = (self.clusters, self.namespaces, self.queues, self.outcomes, self.selector.terms)
-        return bool(self.uid or self.name) or any(lists)
+        return bool(self.uid or self.name or self.created_since) or any(lists)
 
     def selects(self, life: Life) -> bool:
         if not (admits(self.namespaces, life.namespace) and self.selector.matches(life.labels)):

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from kueue_gc.history.lives.life import Amount, Life
 
 GIB = 2**30
+_LAST_MOMENT = 253402214400  # It is still the year 9999 then in every time zone, and Python has no later one.
 _ALWAYS_IN_BYTES = ("memory", "ephemeral-storage", "storage", "gpu.memory", "example.com/gpu-memory")
 
 
@@ -61,4 +62,4 @@ def hours_text(hours: float) -> str:
 
 
 def moment_text(moment: float, zone: ZoneInfo) -> str:
-    return f"{datetime.fromtimestamp(moment, zone):%Y-%m-%d %H:%M:%S}"
+    return f"{datetime.fromtimestamp(min(max(moment, 0), _LAST_MOMENT), zone):%Y-%m-%d %H:%M:%S}"

@@ -1,9 +1,12 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from kueue_gc.app.history_options import collect_garbage_rarely, filter_options, parse_query, reader_settings
 from kueue_gc.app.options import Options, common_options, output_option
+
+if TYPE_CHECKING:
+    from kueue_gc.history.usage.result import Usage
 
 _DEFAULT_PERIOD = 30 * 86400
 
@@ -19,15 +22,23 @@ _DEFAULT_PERIOD = 30 * 86400
 )
 @filter_options
 @click.option(
-    "--resource", metavar="NAME", help="What the page's charts show. Without it, the most used device, or cpu."
+    "--breakdown",
+    is_flag=True,
+    help="Split one resource's hours into evicted, unready, borrowed and unused. By ClusterQueue unless told.",
 )
-def usage(options: Options, output: str, by: tuple[str, ...], resource: str | None, **filters: Any) -> None:
+@click.option(
+    "--resource", metavar="NAME", help="What --breakdown and the page show. Without it, the most used accelerator."
+)
+def usage(
+    options: Options, output: str, by: tuple[str, ...], breakdown: bool, resource: str | None, **filters: Any
+) -> None:
     """Show resource-hours of admitted quota, for the last 30 days unless told. Needs the store, and no cluster.
 
     \b
     Examples:
       kueue-gc usage --since 7d --by label:team
       kueue-gc usage --since 2026-01-01 --until 2026-04-01 --by month,namespace,flavor -o csv
+      kueue-gc usage --breakdown
       kueue-gc usage --by label:team -o html > usage.html
     """
     import time
@@ -46,15 +57,29 @@ def usage(options: Options, output: str, by: tuple[str, ...], resource: str | No
     settings.history.read_url()  # This fails if history is off, before the store's libraries are loaded.
 
     from kueue_gc.history.store.reader import read_store
-    from kueue_gc.history.usage.output import write_usage_csv, write_usage_json, write_usage_table
-    from kueue_gc.history.usage.page.render import page_groupings, write_usage_page
+    from kueue_gc.history.usage.page.render import page_request
+    from kueue_gc.history.usage.queues import selects_whole_queues
+    from kueue_gc.history.usage.request import UsageRequest
     from kueue_gc.history.usage.usage import read_usage
 
-    also = page_groupings(keys, since, until) if output == "html" else []
+    if breakdown and not by and selects_whole_queues(query):
+        keys = ("clusterQueue",)
+    request = UsageRequest(
+        query=query, by=keys, zone=zone, resource=resource, with_quota=breakdown or output != "table"
+    )
     with read_store(settings.history, now) as reader:
-        result = read_usage(reader, query, keys, zone, also)
+        result = read_usage(reader, page_request(request) if output == "html" else request)
+    write_usage(result, output, breakdown, resource)
+
+
+def write_usage(result: "Usage", output: str, breakdown: bool, resource: str | None) -> None:
+    from kueue_gc.history.usage.output import write_usage_csv, write_usage_json
+    from kueue_gc.history.usage.page.render import write_usage_page
+    from kueue_gc.history.usage.tables import write_breakdown, write_usage_table
+
     if output == "html":
-        given = {"namespace": options.namespaces, **filters, "since": (), "until": ()}
-        write_usage_page(result, resource, [f"{flag} {', '.join(each)}" for flag, each in given.items() if each])
+        write_usage_page(result, resource)
+    elif output == "table" and breakdown:
+        write_breakdown(result, resource)
     else:
         {"table": write_usage_table, "json": write_usage_json, "csv": write_usage_csv}[output](result)

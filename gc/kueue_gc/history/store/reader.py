@@ -1,29 +1,25 @@
 """The commands read a store through this. It never writes, and holds only a few records at a time."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import cache, lru_cache
-from itertools import groupby
-from operator import itemgetter
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, case, exists, func, select, union_all
+from sqlalchemy import ColumnElement, Connection, FromClause, func, select
 
 from kueue_gc.config.history import HistorySettings
 from kueue_gc.core.selectors import is_glob
 from kueue_gc.history.coverage import Coverage
 from kueue_gc.history.lives.fold import unwatched
-from kueue_gc.history.lives.life import Amount, Life, LifeOutcome, Run, Shrink
+from kueue_gc.history.lives.life import Life, LifeOutcome
 from kueue_gc.history.query import RecordQuery
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.formats import tables_of
 from kueue_gc.history.store.rows import read_lives
 from kueue_gc.history.store.sqlite import Unindexed
-from kueue_gc.history.store.tables import prunings, recordings, runs, workloads
+from kueue_gc.history.store.tables import prunings, recordings, workloads
 
 _FAR_FUTURE = 1e18
 _ABANDONED_AFTER = 7 * 86400  # After so many seconds without recording, an open record's outcome is unknown.
@@ -72,45 +68,6 @@ class StoreReader:
                 if query.selects(life) and (not query.outcomes or life.outcome in query.outcomes):
                     yield self._stored(row["cluster"], self._with_preemptors(life))
 
-    def that_ran(self, query: RecordQuery) -> Iterator[StoredLife]:
-        """Yields the lives to count in the query's period, with only the fields that usage needs, as there are many."""
-        labels, evictions = _decoder(dict[str, str]), _decoder(dict[str, int])
-        usage, shrinks = _decoder(tuple[Amount, ...]), _decoder(tuple[Shrink, ...])
-        result = self.connection.execute(_runs_to_count(query), execution_options={"yield_per": 2000})
-        for _, group in groupby((row for some in result.partitions(2000) for row in some), itemgetter(0)):
-            rows: list[Any] = list(group)
-            _, cluster, namespace, queue, label_text, eviction_text, created, seen, ended, unwatched = rows[0][:10]
-            life = Life(
-                uid="",
-                name="",
-                resource_version="",
-                namespace=namespace,
-                local_queue=queue,
-                labels=labels(label_text),
-                evictions=evictions(eviction_text),
-                created_at=created,
-                seen_at=seen,
-                ended_at=ended,
-                unwatched_since=unwatched,
-                runs=tuple(
-                    Run(
-                        admitted_at=start,
-                        ended_at=end,
-                        ended_by=ended_by,
-                        cluster_queue=cluster_queue,
-                        usage=usage(usage_text),
-                        shrinks=shrinks(shrink_text),
-                        estimated=estimated,
-                        unseen=unseen,
-                    )
-                    for start, end, ended_by, cluster_queue, usage_text, shrink_text, estimated, unseen in (
-                        row[10:] for row in rows
-                    )
-                ),
-            )
-            if query.selects(life):
-                yield self._stored(cluster, life)
-
     def _stored(self, cluster: str, life: Life) -> StoredLife:
         return StoredLife(cluster, life, max(self._known_until(cluster), life.seen_at))
 
@@ -138,10 +95,6 @@ class StoreReader:
         return replace(life, runs=tuple(named))
 
 
-def _decoder(shape: Any) -> Callable[[str], Any]:
-    return lru_cache(maxsize=4096)(msgspec.json.Decoder(shape).decode)
-
-
 def narrowed(workloads: FromClause, query: RecordQuery) -> Iterator[ColumnElement[bool]]:
     if query.uid:
         yield workloads.c.uid == query.uid
@@ -151,33 +104,9 @@ def narrowed(workloads: FromClause, query: RecordQuery) -> Iterator[ColumnElemen
         yield Unindexed(workloads.c.cluster).in_(query.clusters)
     if query.namespaces and not any(map(is_glob, query.namespaces)):
         yield workloads.c.namespace.in_(query.namespaces)
+    if query.created_since is not None:
+        yield workloads.c.created_at >= query.created_since
     if query.outcomes:
         is_wanted = workloads.c.outcome.in_([each.value for each in query.outcomes])
         # An open record may turn out to be abandoned as it is read.
         yield is_wanted | workloads.c.ended_at.is_(None) if LifeOutcome.UNKNOWN in query.outcomes else is_wanted
-
-
-def _runs_to_count(query: RecordQuery) -> Select[Any]:
-    life, copy, copy_run = workloads.alias("life"), workloads.alias("worker"), runs.alias("worker_run")
-    began = select(life.c.id).where(Unindexed(life.c.created_at) < (math.inf if query.until is None else query.until))
-    in_period = union_all(began.where(life.c.ended_at >= (query.since or 0)), began.where(life.c.ended_at.is_(None)))
-    recorded_by_its_worker = exists().where(
-        copy.c.name == workloads.c.name,
-        copy.c.namespace == workloads.c.namespace,
-        copy.c.worker_copy,
-        copy.c.cluster != workloads.c.cluster,
-        Unindexed(copy.c.created_at) <= func.coalesce(workloads.c.ended_at, _FAR_FUTURE),
-        func.coalesce(copy.c.ended_at, _FAR_FUTURE) >= workloads.c.created_at,
-        copy_run.c.workload_id == copy.c.id,
-    )
-    return (
-        select(
-            *workloads.c["id", "cluster", "namespace", "local_queue", "labels", "evictions"],
-            *workloads.c["created_at", "seen_at", "ended_at", "unwatched_since"],
-            *runs.c["admitted_at", "ended_at", "ended_by", "cluster_queue", "usage", "shrinks", "estimated", "unseen"],
-        )
-        .join_from(workloads, runs)
-        .where(workloads.c.id.in_(in_period), ~workloads.c.variant, *narrowed(workloads, query))
-        .where(case((runs.c.delegated_to.is_(None), True), else_=~recorded_by_its_worker))
-        .order_by(workloads.c.id, runs.c.number)
-    )

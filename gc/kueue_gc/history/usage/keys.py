@@ -1,37 +1,37 @@
-"""Declares the keys that usage can be grouped by, and cuts time into the days of a time zone."""
+"""Declares the keys that usage can be grouped by."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import datetime, time, timedelta
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.selectors import is_label_key
 
+Key = tuple[str | None, ...]
+
 
 class Place(NamedTuple):
-    """A place has everything that decides which row a figure goes into."""
+    """A place has everything but the flavor that decides which row a figure goes into."""
 
     cluster: str
-    namespace: str
-    local_queue: str | None
     cluster_queue: str | None
-    flavor: str | None
-    day: str
-    labels: Mapping[str, str]
+    date: str
+    namespace: str | None = None
+    local_queue: str | None = None
+    labels: Mapping[str, str] = {}
 
 
-NAMED_KEYS: dict[str, Callable[[Place], str | None]] = {
-    "cluster": lambda place: place.cluster or None,
-    "namespace": lambda place: place.namespace,
-    "localQueue": lambda place: place.local_queue,
-    "clusterQueue": lambda place: place.cluster_queue,
-    "flavor": lambda place: place.flavor,
-    "day": lambda place: place.day,
-    "month": lambda place: place.day[:7],
+_KeyValue = Callable[[Place, str | None], str | None]
+
+NAMED_KEYS: dict[str, _KeyValue] = {
+    "cluster": lambda place, flavor: place.cluster or None,
+    "namespace": lambda place, flavor: place.namespace,
+    "localQueue": lambda place, flavor: place.local_queue,
+    "clusterQueue": lambda place, flavor: place.cluster_queue,
+    "flavor": lambda place, flavor: flavor,
+    "day": lambda place, flavor: place.date,
+    "month": lambda place, flavor: place.date[:7],
 }
 TIME_KEYS = ("day", "month")
-VARYING_KEYS = ("clusterQueue", "flavor", *TIME_KEYS)  # These can put one Workload in several rows.
 LABEL = "label:"
 
 
@@ -43,28 +43,16 @@ def parse_keys(given: Iterable[str]) -> tuple[str, ...]:
     return keys or ("namespace",)
 
 
-def key_value(key: str, place: Place) -> str | None:
-    return NAMED_KEYS[key](place) if key in NAMED_KEYS else place.labels.get(key.removeprefix(LABEL))
+def key_value(key: str) -> _KeyValue:
+    """Returns the function that gives this key's value for a place and a flavor."""
+    label = key.removeprefix(LABEL)
+    return NAMED_KEYS.get(key, lambda place, flavor: place.labels.get(label))
 
 
-class Calendar:
-    """Knows the days of a time zone, where some have 23 or 25 hours."""
+def label_keys(keys: Iterable[str]) -> list[str]:
+    return [key.removeprefix(LABEL) for key in keys if key.startswith(LABEL)]
 
-    def __init__(self, zone: ZoneInfo) -> None:
-        self._zone = zone
-        self._latest = ("", 0.0, 0.0)  # The latest day is kept, as records come roughly in order of time.
 
-    def day_of(self, moment: float) -> tuple[str, float, float]:
-        """Returns the moment's date, and when that day starts and ends."""
-        if not self._latest[1] <= moment < self._latest[2]:
-            day = datetime.fromtimestamp(moment, self._zone).date()
-            start, end = (datetime.combine(each, time(), self._zone).timestamp() for each in (day, day + timedelta(1)))
-            self._latest = (day.isoformat(), start, end if end > moment else moment + 1)
-        return self._latest
-
-    def split(self, start: float, end: float) -> Iterator[tuple[str, float]]:
-        """Yields each date that the stretch touches, with its seconds in that day."""
-        while start < end:
-            date, _, midnight = self.day_of(start)
-            yield date, min(end, midnight) - start
-            start = midnight
+def keeps_queues_whole(keys: Iterable[str]) -> bool:
+    """Says whether rows by these keys can be set against a ClusterQueue's quota."""
+    return set(keys) - {"cluster", "flavor", *TIME_KEYS} == {"clusterQueue"}

@@ -1,94 +1,122 @@
-"""Adds up lives into rows, each run clipped to the period.
+"""Adds up portions and balances into the rows of one grouping."""
 
-A wait is the time before one admission, and counts where and when that admission took place. An eviction counts
-where and when it ended a run. So rows for days add up, but a run on two flavors is in the row of each.
-"""
-
+import math
+import sys
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from zoneinfo import ZoneInfo
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
 
-from kueue_gc.history.lives.life import Life, Run, is_eviction
-from kueue_gc.history.usage.columns import HOURS_COLUMNS
-from kueue_gc.history.usage.keys import TIME_KEYS, Calendar, Place, key_value
-from kueue_gc.history.usage.row import UsageRow
+from kueue_gc.history.usage.balance import Balance
+from kueue_gc.history.usage.columns import COLUMNS, CountColumn, HoursColumn, QuotaColumn, SummaryColumn
+from kueue_gc.history.usage.keys import Key, Place, key_value
+from kueue_gc.history.usage.portions import Portion
+from kueue_gc.history.usage.result import UNSEEN, UsageRow
 
-Key = tuple[str | None, ...]
+ToHours = Callable[[str, float], float]  # It takes a resource, and its amount times seconds.
 
-UNSEEN = "not seen"  # This is the reason of an eviction that only Kueue's count shows.
+_HOURS = [column for column in COLUMNS if isinstance(column, HoursColumn)]
+_QUOTAS = [column for column in COLUMNS if isinstance(column, QuotaColumn)]
+_COUNTS = [column for column in COLUMNS if isinstance(column, CountColumn)]
+_SUMMARIES = [column for column in COLUMNS if isinstance(column, SummaryColumn)]
+_NAMES = [column.name for column in COLUMNS]
+_NO_PARTS: dict[str, Any] = {}
+
+
+class Sums:
+    """These are the sums of one row. There can be very many rows, so equal keys and sets are shared between them."""
+
+    __slots__ = ("evictions", "has_quota", "totals", "unrecorded", "waits", "workloads")
+
+    def __init__(self) -> None:
+        self.totals: dict[tuple[str, str], float] = defaultdict(float)  # The key is a column and a resource, or "".
+        self.evictions: dict[str, int] = {}  # The key is the reason.
+        self.waits = array("d")
+        self.workloads: int = 0
+        self.unrecorded: frozenset[str] | None = None  # No portion had these columns. It is None before the first.
+        self.has_quota = False
+
+    def wait_percentile(self, percent: int) -> int | None:
+        """The percentile goes by nearest rank, so it is a wait that somebody had. The waits must be sorted."""
+        return max(0, round(self.waits[math.ceil(len(self.waits) * percent / 100) - 1])) if self.waits else None
 
 
 class Tally:
-    def __init__(self, by: Sequence[str], since: float, until: float, zone: ZoneInfo) -> None:
-        self.by, self._since, self._until = tuple(by), since, until
-        self._calendar = Calendar(zone) if any(key in TIME_KEYS for key in by) else None
-        self._by_flavor = "flavor" in by
-        self._rows_of_life: dict[tuple[str | None, str | None, str], UsageRow] = {}
-        self._keys_of_life: set[Key] = set()
-        self.rows: dict[Key, UsageRow] = defaultdict(UsageRow)
+    def __init__(self, by: Sequence[str]) -> None:
+        self.by = tuple(by)
+        self._values, self._by_flavor = [key_value(key) for key in by], "flavor" in by
+        self._sums: dict[Key, Sums] = {}
+        self._workloads_in_slice: dict[Sums, set[int]] = defaultdict(set)
+        self.sometimes_unrecorded: set[str] = set()  # Some run that held quota lacks these columns.
 
-    def add(self, cluster: str, life: Life, now: float) -> None:
-        self._rows_of_life.clear()
-        self._keys_of_life.clear()
-        known_until = life.known_until(now)
-        waiting_since: float | None = life.created_at
-        for run in life.runs:
-            self._add_hours(cluster, life, run, known_until)
-            for row in self._rows_at(cluster, life, run, run.admitted_at):
-                # A wait is a guess if it began with an estimated run's end, or ended with an unseen one's start.
-                if waiting_since is not None and not run.unseen:
-                    row.waits.append(max(0.0, run.admitted_at - waiting_since))
-            waiting_since = None if run.estimated else run.ended_at
-        if life.evictions or len(life.runs) > 1 or is_eviction(life.runs[0].ended_by):
-            self._add_evictions(cluster, life)
+    def add(self, portion: Portion) -> None:
+        seconds = {column.name: column.seconds(portion) for column in _HOURS}
+        counts = {column.name: column.count(portion) for column in _COUNTS}
+        unrecorded = _shared(frozenset(name for name, value in (seconds | counts).items() if value is None))
+        if portion.held_seconds:
+            self.sometimes_unrecorded |= unrecorded
+        flavors = {each.flavor for each in portion.amounts} if self._by_flavor and portion.amounts else {None}
+        for flavor in flavors:
+            sums = self._sums_at(portion.place, flavor)
+            amounts = [each for each in portion.amounts if each.flavor == flavor or not self._by_flavor]
+            for name, value in seconds.items():
+                for each in amounts if value else ():
+                    sums.totals[_shared((name, each.resource))] += each.amount * (value or 0)
+            for name, count in counts.items():
+                if count:
+                    sums.totals[_shared((name, ""))] += count
+            for reason, count in ((portion.kind.ended_by, portion.evicted_runs), (UNSEEN, portion.unplaced_evictions)):
+                if count and reason:
+                    sums.evictions[reason] = sums.evictions.get(reason, 0) + count
+            if sums.unrecorded is not unrecorded:
+                sums.unrecorded = unrecorded if sums.unrecorded is None else _shared(sums.unrecorded & unrecorded)
+            sums.waits.extend(portion.waits)
+            self._workloads_in_slice[sums].update(portion.workload_ids)
 
-    def _add_hours(self, cluster: str, life: Life, run: Run, known_until: float) -> None:
-        columns = [column.name for column in HOURS_COLUMNS if column.counts(run)]
-        for start, end, amounts in run.stretches():
-            start, end = max(start, self._since), min(known_until if end is None else end, self._until)
-            if start >= end:
-                continue
-            for day, seconds in self._calendar.split(start, end) if self._calendar else (("", end - start),):
-                for each in amounts:
-                    row = self._row(cluster, life, run, each.flavor, day)
-                    for column in columns:
-                        row.seconds[column, each.resource] += each.amount * seconds
+    def end_slice(self) -> None:
+        """Counts each row's distinct Workloads. None of them comes again, so their ids can be forgotten."""
+        for sums, ids in self._workloads_in_slice.items():
+            sums.workloads += len(ids)
+        self._workloads_in_slice.clear()
 
-    def _add_evictions(self, cluster: str, life: Life) -> None:
-        unplaced = sum(life.evictions.values())
-        for run in life.runs:
-            if run.ended_by and run.ended_at is not None and is_eviction(run.ended_by):
-                unplaced -= 1
-                for row in self._rows_at(cluster, life, run, run.ended_at):
-                    row.evictions[run.ended_by] += 1
-        if unplaced > 0:
-            run = next((each for each in life.runs if each.unseen), life.runs[0])
-            for row in self._rows_at(cluster, life, run, run.admitted_at):
-                row.evictions[UNSEEN] += unplaced
+    def add_balance(self, balance: Balance) -> None:
+        pool = balance.pool
+        place = Place(cluster=pool.cluster, cluster_queue=pool.cluster_queue, date=balance.date)
+        sums = self._sums_at(place, pool.flavor)
+        sums.has_quota = True
+        for column in _QUOTAS:
+            sums.totals[_shared((column.name, pool.resource))] += column.amount_seconds(balance)
 
-    def _rows_at(self, cluster: str, life: Life, run: Run, moment: float) -> Iterable[UsageRow]:
-        if not self._since <= moment < self._until:
-            return ()
-        day = self._calendar.day_of(moment)[0] if self._calendar else ""
-        if self._by_flavor and run.usage:
-            return [self._row(cluster, life, run, flavor, day) for flavor in {each.flavor for each in run.usage}]
-        return (self._row(cluster, life, run, None, day),)
+    def finish(self, to_hours: ToHours) -> list[UsageRow]:
+        """Returns the rows in order of their keys. It empties the tally as it goes, to keep the peak of memory low."""
+        if not self.by:
+            self._sums.setdefault((), Sums())
+        keys = sorted(self._sums, key=lambda key: tuple("\U0010ffff" if each is None else each for each in key))
+        return [_row(key, self._sums.pop(key), to_hours) for key in keys]
 
-    def _row(self, cluster: str, life: Life, run: Run, flavor: str | None, day: str) -> UsageRow:
-        """Finds a row for the life that is being added, and counts that life once in it."""
-        asked = (run.cluster_queue, flavor, day)
-        if asked not in self._rows_of_life:
-            place = Place(
-                cluster=cluster,
-                namespace=life.namespace,
-                local_queue=life.local_queue,
-                cluster_queue=run.cluster_queue,
-                flavor=flavor,
-                day=day,
-                labels=life.labels,
-            )
-            key = tuple(key_value(each, place) for each in self.by)
-            self._rows_of_life[asked] = self.rows[key]
-            self.rows[key].workloads += key not in self._keys_of_life
-            self._keys_of_life.add(key)
-        return self._rows_of_life[asked]
+    def _sums_at(self, place: Place, flavor: str | None) -> Sums:
+        key = tuple([value(place, flavor) for value in self._values])
+        sums = self._sums.get(key)
+        if sums is None:
+            sums = self._sums[tuple(each and sys.intern(each) for each in key)] = Sums()
+        return sums
+
+
+_shared: Callable[[Any], Any] = cache(lambda value: value)
+
+
+def _row(key: Key, sums: Sums, to_hours: ToHours) -> UsageRow:
+    figures: dict[str, Any] = dict.fromkeys(_NAMES)
+    unrecorded = sums.unrecorded or ()
+    for column in (*_HOURS, *(_QUOTAS if sums.has_quota else ())):
+        figures[column.name] = None if column.name in unrecorded else _NO_PARTS
+    for column in _COUNTS:
+        figures[column.name] = None if column.name in unrecorded else int(sums.totals.pop((column.name, ""), 0))
+    for (name, resource), total in sorted(sums.totals.items()):
+        if total:
+            figures[name] = figures[name] | {resource: to_hours(resource, total)}
+    sums.waits = array("d", sorted(sums.waits))
+    for column in _SUMMARIES:
+        figures[column.name] = column.value(sums)
+    return UsageRow(key, figures, sums.evictions or _NO_PARTS, len(sums.waits))

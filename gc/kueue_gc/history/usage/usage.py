@@ -1,72 +1,132 @@
 """Reads the usage of a period from a store, in one pass."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
-from zoneinfo import ZoneInfo
+from collections.abc import Iterator
+from functools import cache, partial
 
-from kueue_gc.core.durations import format_time
-from kueue_gc.history.query import RecordQuery
+from msgspec.structs import replace
+
+from kueue_gc.core.selectors import admits
 from kueue_gc.history.store.reader import StoreReader
-from kueue_gc.history.usage.columns import HOURS_COLUMNS, NUMBER_COLUMNS
-from kueue_gc.history.usage.keys import LABEL, VARYING_KEYS
-from kueue_gc.history.usage.row import UsageRow
-from kueue_gc.history.usage.tally import Key, Tally
-from kueue_gc.history.wording import resource_order
-
-SCHEMA = 1
-
-
-@dataclass(frozen=True)
-class Usage:
-    since: float
-    until: float
-    zone: ZoneInfo
-    by: tuple[str, ...]
-    groupings: Mapping[tuple[str, ...], Mapping[Key, UsageRow]]  # It has `by`, and any others that were asked for.
-    total: UsageRow
-    warnings: list[str]
-
-    @property
-    def rows(self) -> list[tuple[Key, UsageRow]]:
-        return sorted(self.groupings[self.by].items(), key=lambda row: [(each is None, each) for each in row[0]])
-
-    @property
-    def resources(self) -> list[str]:
-        return sorted({each for row in self.groupings[self.by].values() for each in row.hours}, key=resource_order)
-
-    def head(self) -> dict[str, Any]:
-        period = {"since": format_time(self.since), "until": format_time(self.until)}
-        return {"schema": SCHEMA, **period, "by": self.by, "warnings": self.warnings}
-
-    def entries(self) -> Iterator[dict[str, Any]]:
-        for key, row in self.rows:
-            yield {
-                "key": dict(zip(self.by, key, strict=True)),
-                **{column.name: row.hours_of(column.name) for column in HOURS_COLUMNS},
-                **{column.name: column.value(row) for column in NUMBER_COLUMNS},
-            }
+from kueue_gc.history.store.run_groups import RunGroups, RunKind
+from kueue_gc.history.usage.balance import Balance
+from kueue_gc.history.usage.calendar import Calendar, Unit
+from kueue_gc.history.usage.extent import extent_of
+from kueue_gc.history.usage.keys import TIME_KEYS, keeps_queues_whole, label_keys
+from kueue_gc.history.usage.portions import Cutter, Portion
+from kueue_gc.history.usage.queues import QueueFigures, selects_whole_queues
+from kueue_gc.history.usage.request import UsageRequest
+from kueue_gc.history.usage.resources import is_accelerator
+from kueue_gc.history.usage.result import Usage
+from kueue_gc.history.usage.tally import Tally
+from kueue_gc.history.wording import GIB, is_in_bytes
 
 
-def read_usage(
-    reader: StoreReader, query: RecordQuery, by: tuple[str, ...], zone: ZoneInfo, also: Iterable[tuple[str, ...]] = ()
-) -> Usage:
-    assert query.since is not None
-    assert query.until is not None
-    wanted = [by, *also]
-    summable = next((keys for keys in wanted if set(keys).isdisjoint(VARYING_KEYS)), ())
-    tallies = [Tally(keys, query.since, query.until, zone) for keys in dict.fromkeys((*wanted, summable))]
-    for record in reader.that_ran(query):
-        for tally in tallies:
-            tally.add(*record)
-    warnings = list(reader.coverage.warnings(query.clusters, query.since, query.until))
-    rows = tallies[0].rows
-    for place, key in enumerate(by):
-        if key.startswith(LABEL) and rows and all(each[place] is None for each in rows):
-            label = key.removeprefix(LABEL)
-            warnings.append(f"No record has the label {label}. Only labels in history.labels are recorded.")
-    groupings = {each.by: dict(each.rows) for each in tallies}
-    total = UsageRow()
-    for row in groupings[summable].values():
-        total.add(row)
-    return Usage(query.since, query.until, zone, by, groupings, total, warnings)
+def read_usage(reader: StoreReader, request: UsageRequest) -> Usage:
+    return _Reading(reader, request).result()
+
+
+class _Reading:
+    def __init__(self, reader: StoreReader, request: UsageRequest) -> None:
+        query = request.query
+        assert query.since is not None
+        assert query.until is not None
+        self._reader, self._request, self._query = reader, request, query
+        self._since, self._until = query.since, query.until
+        groupings = list(dict.fromkeys((request.by, *request.also, ())))
+        self._tallies = [Tally(keys) for keys in groupings]
+        keys = {key for each in groupings for key in each}
+        self._unit: Unit | None = "day" if "day" in keys else "month" if not keys.isdisjoint(TIME_KEYS) else None
+        self._selected_labels = [term.key for term in query.selector.terms]
+        self._labels = list(dict.fromkeys((*label_keys(sorted(keys)), *self._selected_labels)))
+        wants_quota = request.with_quota and (request.series_unit or any(map(keeps_queues_whole, groupings)))
+        self._queues = None
+        if wants_quota and selects_whole_queues(query):
+            self._queues = QueueFigures(reader, query, self._since, self._until)
+        self._labels_seen: set[str] | None = None  # It stays None if no run was read.
+        self._never_granted: set[str] = set()
+
+    def result(self) -> Usage:
+        request, reader = self._request, self._reader
+        self._add_runs()
+        balances = self._add_balances()
+        unknown = [] if self._labels_seen is None else [key for key in self._labels if key not in self._labels_seen]
+        needed = [term.key for term in self._query.selector.terms if term.positive and term.key in unknown]
+        to_hours = partial(_in_hours, reader.byte_resources)
+        groupings = {",".join(tally.by): tally.finish(to_hours) for tally in self._tallies}
+        total = groupings[""][0].figures
+        usage = Usage(
+            since=self._since,
+            until=self._until,
+            time_zone=request.zone.key,
+            by=request.by,
+            groupings=groupings,
+            extent=extent_of(self._query, self._since, self._until, request.zone, reader.coverage, needed),
+            warnings=list(self._warnings(unknown)),
+            byte_resources=reader.byte_resources,
+            partly_recorded=sorted(name for name in self._tallies[0].sometimes_unrecorded if total[name] is not None),
+        )
+        if not (self._queues and request.series_unit and (resource := usage.pick_resource(request.resource))):
+            return usage
+        chosen = (each for each in balances if each.pool.resource == resource)
+        series = self._queues.series(chosen, Calendar(request.zone, request.series_unit), to_hours)
+        return replace(usage, series_unit=request.series_unit, series=series)
+
+    def _add_runs(self) -> None:
+        calendar = Calendar(self._request.zone, self._unit)
+        cutter = Cutter(self._since, self._until, calendar, cache(self._reader.coverage.known_until))
+        source = RunGroups(self._reader, self._query, self._labels, bool(self._queues), self._request.own_runs)
+        for window_start, groups in source.slices(self._since, self._until, lambda at: calendar.window_of(at).end):
+            for group in groups:
+                if self._selects(group.kind):
+                    for portion in cutter.cut(group, window_start):
+                        self._add(portion)
+            for tally in self._tallies:
+                tally.end_slice()
+
+    def _selects(self, kind: RunKind) -> bool:
+        self._labels_seen = (self._labels_seen or set()).union(kind.labels)
+        return admits(self._query.namespaces, kind.namespace) and self._query.selector.matches(kind.labels)
+
+    def _add(self, portion: Portion) -> None:
+        queues, kind = self._query.queues, portion.kind
+        if not (admits(queues, portion.place.local_queue) or admits(queues, portion.place.cluster_queue)):
+            return
+        if self._queues:
+            self._queues.add(portion)
+        if not kind.counted_elsewhere:
+            for tally in self._tallies:
+                tally.add(portion)
+            if portion.held_seconds and not kind.unseen:
+                requested = {name for name, amount in kind.requests.items() if amount}
+                self._never_granted |= requested.difference(each.resource for each in kind.usage)
+
+    def _add_balances(self) -> list[Balance]:
+        """Adds the balances to the total and to the rows that keep queues whole. It returns those for the series."""
+        if not self._queues:
+            return []
+        series_unit, kept = self._request.series_unit, []
+        finest = next((unit for unit in _FINEST_FIRST if unit in (self._unit, series_unit)), None)
+        tallies = [tally for tally in self._tallies if not tally.by or keeps_queues_whole(tally.by)]
+        for balance in self._queues.balances(Calendar(self._request.zone, finest)):
+            for tally in tallies:
+                tally.add_balance(balance)
+            kept += [balance] if series_unit else []
+        return kept
+
+    def _warnings(self, unknown_labels: list[str]) -> Iterator[str]:
+        for resource in sorted(filter(is_accelerator, self._never_granted)):
+            yield (
+                f"Some runs asked for {resource} and were granted none, so those hours are missing. "
+                "Kueue's resource transformations or excludeResourcePrefixes replaced it or left it out."
+            )
+        yield from self._queues.warnings() if self._queues else ()
+        yield from self._reader.coverage.warnings(self._query.clusters, self._since, self._until)
+        for label in unknown_labels:
+            yield f"No record has the label {label}. Only labels in history.labels and namespaceLabels are recorded."
+
+
+_FINEST_FIRST: tuple[Unit, ...] = ("hour", "day", "month")
+
+
+def _in_hours(byte_resources: frozenset[str], resource: str, amount_seconds: float) -> float:
+    return float(f"{amount_seconds / 3600 / (GIB if is_in_bytes(resource, byte_resources) else 1):.10g}")

@@ -2,14 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from kueue_gc.history.usage.keys import Calendar
-from kueue_gc.history.usage.row import UsageRow
-from kueue_gc.history.usage.tally import Key
-from kueue_gc.history.usage.usage import Usage
+from kueue_gc.history.usage.calendar import Calendar
+from kueue_gc.history.usage.result import Usage, UsageRow
 
 COLORS = 6  # page.css has one more color, for all the other teams together.
 _MOST_BARS = 12
@@ -33,22 +31,15 @@ class TimeColumn:
     has_tick: bool
 
 
-def main_resource(usage: Usage) -> str | None:
-    hours = usage.total.hours
-    devices = [name for name in hours if "/" in name]
-    return max(devices, key=hours.__getitem__) if devices else next(iter(usage.resources), None)
+def ranked(rows: Sequence[UsageRow], resource: str) -> list[UsageRow]:
+    return sorted(rows, key=lambda row: (-row.hours.get(resource, 0), -row.figures["workloads"], str(row.key)))
 
 
-def ranked(rows: Mapping[Key, UsageRow], resource: str) -> list[Key]:
-    hours = {key: row.hours.get(resource, 0) for key, row in rows.items()}
-    return sorted(hours, key=lambda key: (-hours[key], -rows[key].workloads, str(key)))
-
-
-def bars(rows: Mapping[Key, UsageRow], resource: str, nameless: str) -> list[HoursBar]:
+def bars(rows: Sequence[UsageRow], resource: str, nameless: str) -> list[HoursBar]:
     """Makes a bar for each row, the largest first. The rows that do not fit share the last bar."""
     every = [
-        HoursBar(key[0] or nameless, rows[key].hours.get(resource, 0), min(place, COLORS), rows[key])
-        for place, key in enumerate(ranked(rows, resource))
+        HoursBar(row.key[0] or nameless, row.hours.get(resource, 0), min(place, COLORS), row)
+        for place, row in enumerate(ranked(rows, resource))
     ]
     if len(every) <= _MOST_BARS:
         return every
@@ -58,13 +49,14 @@ def bars(rows: Mapping[Key, UsageRow], resource: str, nameless: str) -> list[Hou
 
 def columns(usage: Usage, unit: str, group: str, resource: str) -> list[TimeColumn]:
     """Makes a column for each day or month, the empty ones too."""
-    colors = {key[0]: min(place, COLORS) for place, key in enumerate(ranked(usage.groupings[group,], resource))}
+    colors = {row.key[0]: min(place, COLORS) for place, row in enumerate(ranked(usage.grouped(group), resource))}
     hours: dict[str | None, list[float]] = defaultdict(lambda: [0.0] * (COLORS + 1))
     estimated: dict[str | None, float] = defaultdict(float)
-    for (period, name), row in usage.groupings[unit, group].items():
+    for row in usage.grouped(unit, group):
+        period, name = row.key
         hours[period][colors[name]] += row.hours.get(resource, 0)
-        estimated[period] += row.estimated_hours.get(resource, 0)
-    days = (day for day, _ in Calendar(usage.zone).split(usage.since, usage.until))
+        estimated[period] += row.of("estimated_hours", resource) or 0
+    days = (window.date for window in Calendar(usage.zone, "day").split(usage.since, usage.until))
     periods = list(days) if unit == "day" else list(dict.fromkeys(day[:7] for day in days))
     if unit == "month":  # The empty months of "since 1970" would leave the others no room.
         used = [place for place, period in enumerate(periods) if period in hours]

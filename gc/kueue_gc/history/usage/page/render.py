@@ -2,25 +2,25 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from kueue_gc.core.errors import ConfigError
-from kueue_gc.history.usage.columns import NUMBER_COLUMNS
 from kueue_gc.history.usage.keys import LABEL, TIME_KEYS
-from kueue_gc.history.usage.output import figure_cells, share_text
 from kueue_gc.history.usage.page import figures
-from kueue_gc.history.usage.tally import UNSEEN
-from kueue_gc.history.usage.usage import Usage
-from kueue_gc.history.wording import hours_text, is_in_bytes, length_text, moment_text
+from kueue_gc.history.usage.request import UsageRequest
+from kueue_gc.history.usage.result import UNSEEN, Usage
+from kueue_gc.history.usage.tables import figure_cells, share_text
+from kueue_gc.history.wording import hours_text, length_text
 
 _LONGEST_BY_DAY = 93 * 86400
 _MOST_ROWS = 2000
 _TITLES = {"localQueue": "LocalQueue", "clusterQueue": "ClusterQueue"}
 
 
-def page_groupings(by: Sequence[str], since: float, until: float) -> list[tuple[str, ...]]:
-    """Lists the groupings that the charts need, beside the rows that were asked for."""
-    return [(_group(by),), ("flavor",), (_unit(since, until), _group(by))]
+def page_request(request: UsageRequest) -> UsageRequest:
+    """Adds the groupings that the charts need to the rows that were asked for."""
+    group, unit = _group(request.by), _unit(request.query.since or 0, request.query.until or 0)
+    return replace(request, also=((group,), ("flavor",), (unit, group)))
 
 
 def _group(by: Sequence[str]) -> str:
@@ -36,16 +36,13 @@ def _title(key: str) -> str:
     return _TITLES.get(key, key.removeprefix(LABEL))
 
 
-def write_usage_page(usage: Usage, resource: str | None, filters: Sequence[str]) -> None:
+def write_usage_page(usage: Usage, resource: str | None) -> None:
     from kueue_gc.console.page.shell import write_html
 
-    if resource is not None and usage.resources and resource not in usage.resources:
-        raise ConfigError(f"--resource: nothing used {resource!r} in this period; try {', '.join(usage.resources)}")
-    resource = (resource or figures.main_resource(usage)) if usage.resources else None
+    resource = usage.pick_resource(resource)
+    resource = resource if resource in usage.resources else None
     values: dict[str, Any] = {
         "usage": usage,
-        "period": [moment_text(each, usage.zone)[:-3].removesuffix(" 00:00") for each in (usage.since, usage.until)],
-        "filters": filters,
         "resource": resource,
         "hours_text": hours_text,
         "share_text": share_text,
@@ -57,31 +54,30 @@ def write_usage_page(usage: Usage, resource: str | None, filters: Sequence[str])
 
 
 def _charts(usage: Usage, resource: str) -> dict[str, Any]:
-    group, unit, resources, rows = _group(usage.by), _unit(usage.since, usage.until), usage.resources, usage.rows
+    group, unit, cells, rows = _group(usage.by), _unit(usage.since, usage.until), figure_cells(usage), usage.rows
     columns = figures.columns(usage, unit, group, resource)
-    flavors = {key: row for key, row in usage.groupings["flavor",].items() if resource in row.hours}
+    flavors = [row for row in usage.grouped("flavor") if resource in row.hours]
     return {
         "total": usage.total,
-        "hours_name": _hours_name(resource),
+        "hours_name": _hours_name(usage, resource),
         "group": _title(group),
         "unit": unit,
         "colors": figures.COLORS,
         "columns": columns,
         "top": figures.axis_top(max(column.hours for column in columns)),
-        "groups": figures.bars(usage.groupings[group,], resource, f"no {_title(group)}"),
+        "groups": figures.bars(usage.grouped(group), resource, f"no {_title(group)}"),
         "flavors": figures.bars(flavors, resource, "not known"),
-        "evictions": sorted(usage.total.evictions.items(), key=lambda each: (each[0] == UNSEEN, -each[1], each[0])),
+        "evictions": sorted(
+            usage.total.eviction_reasons.items(), key=lambda each: (each[0] == UNSEEN, -each[1], each[0])
+        ),
         "key_titles": [_title(key) for key in usage.by],
-        "figure_titles": [
-            *(f"{name}{' (GiB)' * is_in_bytes(name)}" for name in resources),
-            *(column.title for column in NUMBER_COLUMNS),
-        ],
-        "rows": [(key, list(figure_cells(row, resources))) for key, row in rows[:_MOST_ROWS]],
+        "figure_titles": list(cells),
+        "rows": [(row.key, [cell(row) for cell in cells.values()]) for row in rows[:_MOST_ROWS]],
         "rows_left_out": max(0, len(rows) - _MOST_ROWS),
     }
 
 
-def _hours_name(resource: str) -> str:
+def _hours_name(usage: Usage, resource: str) -> str:
     if resource == "cpu" or resource.endswith("/gpu"):
         return f"{resource[-3:].upper()}-hours"
-    return f"GiB-hours of {resource}" if is_in_bytes(resource) else f"hours of {resource}"
+    return f"GiB-hours of {resource}" if usage.is_in_bytes(resource) else f"hours of {resource}"

@@ -1,0 +1,154 @@
+"""Shows usage in a terminal: the hours of every resource, or the breakdown of one."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+
+from rich.console import Console
+
+from kueue_gc.console.terminal import open_console, say, show_table, show_warnings
+from kueue_gc.console.text import printable
+from kueue_gc.history.usage.columns import COLUMNS, Column, CountColumn, HoursColumn, QuotaColumn, SummaryColumn
+from kueue_gc.history.usage.keys import LABEL, keeps_queues_whole
+from kueue_gc.history.usage.result import Usage, UsageRow
+from kueue_gc.history.wording import hours_text
+
+Cells = dict[str, Callable[[UsageRow], str]]  # The key is a title, and the function words that column for a row.
+
+_MOST_WARNINGS = 5  # A table shows only this many.
+_MOST_FOLDED_ROWS = 200  # Folding cells to fit the terminal is too slow for a longer table.
+
+
+def write_usage_table(usage: Usage) -> None:
+    console = open_console()
+    _show(console, usage, "Hours of admitted quota", figure_cells(usage))
+    _show_notes(console, usage, _estimates(usage, usage.resources))
+
+
+def write_breakdown(usage: Usage, wanted: str | None) -> None:
+    console, resource = open_console(), usage.pick_resource(wanted)
+    if resource is None:
+        write_usage_table(usage)
+        return
+    title = f"{'GiB-hours' if usage.is_in_bytes(resource) else 'Hours'} of {resource}"
+    _show(console, usage, title, breakdown_cells(usage, resource))
+    _show_notes(console, usage, [*breakdown_notes(usage), *_estimates(usage, [resource])])
+
+
+def figure_cells(usage: Usage) -> Cells:
+    """Gives the columns of the plain table: the hours of each resource, and then the numbers."""
+    cells: Cells = {
+        f"{name}{' (GiB)' * usage.is_in_bytes(name)}": partial(_held_text, name) for name in usage.resources
+    }
+    for column in COLUMNS:
+        if isinstance(column, SummaryColumn):
+            cells[column.title] = partial(_number_text, column.name, column.text)
+        elif isinstance(column, CountColumn) and (column.always_shown or usage.total.figures[column.name]):
+            cells[column.title] = partial(_number_text, column.name, "{:,}".format)
+    return cells
+
+
+def breakdown_cells(usage: Usage, resource: str) -> Cells:
+    """Gives the columns of one resource's breakdown. A queue's three come only with rows that can have them."""
+
+    def is_shown(column: Column) -> bool:
+        if isinstance(column, QuotaColumn):
+            return keeps_queues_whole(usage.by)
+        return isinstance(column, HoursColumn) and column.in_breakdown
+
+    return {column.title: partial(_hours_text, column.name, resource) for column in filter(is_shown, COLUMNS)}
+
+
+def breakdown_notes(usage: Usage) -> list[str]:
+    """Says how to read the breakdown, and what it does not show."""
+    notes = ["Evicted and unready hours are parts of those held. An evicted job may have kept its work in checkpoints."]
+    if keeps_queues_whole(usage.by) and usage.total.figures["quota_hours"] is not None:
+        notes.append("Held - borrowed + unused = quota. Unused quota may have been lent to other queues.")
+    else:
+        notes.append("Quota, borrowed and unused need --by clusterQueue, recorded quota, and no -n, -l or --outcome.")
+    if usage.total.figures["unready_hours"] is None:
+        notes.append("Unready hours are not known. Kueue reports them only with waitForPodsReady.")
+    partial_sums = [each.title.lower() for each in COLUMNS if each.name in usage.partly_recorded and _is_hours(each)]
+    if partial_sums:
+        notes.append(f"Some runs have no record of {' or '.join(partial_sums)} hours, so those may be too low.")
+    return notes
+
+
+def share_text(part: float, whole: float) -> str:
+    percent = 100 * part / whole if part else 0
+    return "under 0.1%" if 0 < percent < 0.1 else f"{round(percent, 1):g}%"
+
+
+def _is_hours(column: Column) -> bool:
+    return isinstance(column, HoursColumn)
+
+
+def _held_text(resource: str, row: UsageRow) -> str:
+    return _hours_text("hours", resource, row) if resource in row.hours else "-"
+
+
+def _hours_text(column: str, resource: str, row: UsageRow) -> str:
+    hours = row.of(column, resource)
+    is_estimate = column == "hours" and resource in row.figures["estimated_hours"]
+    return "-" if hours is None else "~" * is_estimate + hours_text(hours)
+
+
+def _number_text(column: str, text: Callable[[int], str], row: UsageRow) -> str:
+    value = row.figures[column]
+    return "-" if value is None else text(value)
+
+
+def _estimates(usage: Usage, resources: Sequence[str]) -> list[str]:
+    estimated: Mapping[str, float] = usage.total.figures["estimated_hours"]
+    shares = [
+        f"{share_text(hours, usage.total.hours[name])} of the {name} hours"
+        for name, hours in estimated.items()
+        if name in resources
+    ]
+    return [f"~ is partly estimated: {', '.join(shares)}."] if shares else []
+
+
+def _show(console: Console, usage: Usage, title: str, cells: Cells) -> None:
+    say(console, f"{title}, {usage.extent.period} ({usage.time_zone})", "bold")
+    if usage.rows and usage.extent.shortfall:
+        say(console, usage.extent.shortfall, "yellow")
+    say(console)
+    if not usage.rows:
+        say(console, usage.extent.why_empty)
+        return
+    named: list[tuple[Sequence[str | None], UsageRow]] = [(row.key, row) for row in usage.rows]
+    if len(named) > 1:
+        named.append((("total", *[""] * (len(usage.by) - 1)), usage.total))
+    rows = (
+        [*("-" if each is None else each for each in key), *(cell(row) for cell in cells.values())]
+        for key, row in named
+    )
+    keys = [key.removeprefix(LABEL).upper() for key in usage.by]
+    titles = {column.title for column in COLUMNS}
+    figures = [title.upper() if title in titles else title for title in cells]
+    if len(named) <= _MOST_FOLDED_ROWS:
+        show_table(console, [*keys, *(f">{title}" for title in figures)], rows)
+    else:
+        _show_long_table(console, keys, figures, rows)
+
+
+def _show_long_table(console: Console, left: list[str], right: list[str], rows: Iterable[list[str]]) -> None:
+    """Lays the table out as `show_table` does. Each row waits as one string, with tabs, which no cell can hold."""
+    titles = list(map(printable, (*left, *right)))
+    widths, lines = list(map(len, titles)), []
+    for row in rows:
+        cells = list(map(printable, row))
+        widths = list(map(max, widths, map(len, cells)))
+        lines.append("\t".join(cells))
+    layout = "  ".join(f"{{:{'<' if place < len(left) else '>'}{width}}}" for place, width in enumerate(widths))
+    say(console, layout.format(*titles), "dim")
+    console.file.writelines(layout.format(*line.split("\t")) + "\n" for line in lines)
+
+
+def _show_notes(console: Console, usage: Usage, notes: Sequence[str]) -> None:
+    if notes or usage.warnings:
+        say(console)
+    for note in notes:
+        say(console, note)
+    show_warnings(console, usage.warnings[:_MOST_WARNINGS])
+    if more := usage.warnings[_MOST_WARNINGS:]:
+        show_warnings(console, [f"{len(more):,} more; -o json has them all."])
