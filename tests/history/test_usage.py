@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from kueue_gc.core.durations import parse_time
+from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.selectors import parse_selector
 from kueue_gc.history.lives.life import Amount, Period, Reservation, Shrink, Stop
 from kueue_gc.history.usage.result import Usage
@@ -152,6 +153,12 @@ def test_the_lead_resource_is_the_accelerator_that_people_count(usage, amounts, 
 def test_records_that_were_created_too_early_can_be_left_out(usage):
     lives = [life("a/old", ran(0, 9)), life("a/older", ran(2, 9), created=2), life("a/new", ran(5, 6), created=5)]
     assert usage(lives, since=1, only={"created_since": at(3)}).total.hours == {GPU: 8}
+
+
+def test_a_request_can_bound_the_number_of_rows(usage):
+    assert len(usage([VICTIM], "day", most_rows=3).rows) == 2
+    with pytest.raises(ConfigError, match="that is over 2 rows"):
+        usage([VICTIM], "day", most_rows=2)
 
 
 def hours_in_the_view(url):

@@ -6,7 +6,8 @@ begin and end within the window and never change their amounts, and the database
 by one, for `usage/portions.py` to cut up.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache, reduce
 from operator import add
@@ -122,13 +123,29 @@ class RunGroups:
         self._texts, self._flags = self._kind_texts(), self._kind_flags()
         self._decode_kind = lru_cache(maxsize=4096)(self._kind_of)
 
-    def slices(self, since: float, until: float, window_end: Callable[[float], float]) -> Iterator[Slice]:
-        """`window_end` gives the end of the day or month that a moment is in. Read each slice before the next."""
+    def slices(self, since: float, until: float, window_end: Callable[[float], float]) -> Generator[Slice, None, None]:
+        """`window_end` gives the end of the day or month that a moment is in.
+
+        The database works on the next slice while the caller has this one, so the caller must leave the store alone
+        until it has read the last slice or closed the iterator.
+        """
+        queries = list(self._queries(since, until, window_end))
+        with ThreadPoolExecutor(1, thread_name_prefix="usage") as worker:
+            ahead = worker.submit(self._fetch, *queries[0])
+            for place, (_, times) in enumerate(queries, start=1):
+                rows = ahead.result()
+                if place < len(queries):
+                    ahead = worker.submit(self._fetch, *queries[place])
+                yield Slice(times["start"], map(self._group, rows))
+
+    def _queries(
+        self, since: float, until: float, window_end: Callable[[float], float]
+    ) -> Iterator[tuple[Select[Any], dict[str, float]]]:
+        """The first slice has the Workloads that were created before the period, and were still there in it."""
         older = self._tables.workloads.alias()
         began = select(older.c.id).where(Unindexed(older.c.created_at) < since)
         went_on = union_all(began.where(older.c.ended_at >= since), began.where(older.c.ended_at.is_(None)))
-        statement = self._grouped(self._life.c.id.in_(went_on))
-        yield Slice(since, self._read(statement, start=since, end=min(window_end(since), until)))
+        yield self._grouped(self._life.c.id.in_(went_on)), {"start": since, "end": min(window_end(since), until)}
 
         created = self._life.c.created_at
         statement = self._grouped(and_(created >= bindparam("start"), created < bindparam("stop")))
@@ -137,7 +154,7 @@ class RunGroups:
             end = min(window_end(start), until)
             later = select(created).where(created > start, created < end).order_by(created)
             stop = self._connection.scalar(later.offset(SLICE).limit(1)) or end
-            yield Slice(start, self._read(statement, start=start, stop=stop, end=end))
+            yield statement, {"start": start, "stop": stop, "end": end}
 
     def _first_creation(self, since: float, until: float) -> float | None:
         created = self._life.c.created_at
@@ -145,10 +162,12 @@ class RunGroups:
         moment: float | None = self._connection.scalar(first)
         return moment
 
-    def _read(self, statement: Select[Any], **times: float) -> Iterator[RunGroup]:
-        for row in self._connection.execute(statement, times).mappings():
-            kind = self._decode_kind(row["kind"])
-            yield RunGroup(kind, _summed(row) if kind.is_summed else _decode_singles(f"[{row['singles']}]"))
+    def _fetch(self, statement: Select[Any], times: dict[str, float]) -> Sequence[RowMapping]:
+        return self._connection.execute(statement, times).mappings().all()
+
+    def _group(self, row: RowMapping) -> RunGroup:
+        kind = self._decode_kind(row["kind"])
+        return RunGroup(kind, _summed(row) if kind.is_summed else _decode_singles(f"[{row['singles']}]"))
 
     def _grouped(self, in_slice: ColumnElement[bool]) -> Select[Any]:
         life, run = self._row

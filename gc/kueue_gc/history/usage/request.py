@@ -16,4 +16,5 @@ class UsageRequest:
     with_quota: bool = True  # Without it, a queue's three figures are null and there is no series.
     series_unit: Unit | None = None  # With it, the result has each queue's series, for one resource.
     resource: str | None = None  # The series is of this resource, or else of the lead one.
+    most_rows: int | None = None  # All the groupings together may have this many rows, or the request is refused.
     own_runs: bool = False  # A MultiKueue manager's runs count, even where their workers recorded them.

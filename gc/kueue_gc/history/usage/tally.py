@@ -50,6 +50,9 @@ class Tally:
         self._workloads_in_slice: dict[Sums, set[int]] = defaultdict(set)
         self.sometimes_unrecorded: set[str] = set()  # Some run that held quota lacks these columns.
 
+    def __len__(self) -> int:
+        return len(self._sums)
+
     def add(self, portion: Portion) -> None:
         seconds = {column.name: column.seconds(portion) for column in _HOURS}
         counts = {column.name: column.count(portion) for column in _COUNTS}

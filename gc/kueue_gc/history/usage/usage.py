@@ -1,10 +1,12 @@
 """Reads the usage of a period from a store, in one pass."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from functools import cache, partial
 
 from msgspec.structs import replace
 
+from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.selectors import admits
 from kueue_gc.history.store.reader import StoreReader
 from kueue_gc.history.store.run_groups import RunGroups, RunKind
@@ -75,13 +77,13 @@ class _Reading:
         calendar = Calendar(self._request.zone, self._unit)
         cutter = Cutter(self._since, self._until, calendar, cache(self._reader.coverage.known_until))
         source = RunGroups(self._reader, self._query, self._labels, bool(self._queues), self._request.own_runs)
-        for window_start, groups in source.slices(self._since, self._until, lambda at: calendar.window_of(at).end):
-            for group in groups:
-                if self._selects(group.kind):
-                    for portion in cutter.cut(group, window_start):
+        with closing(source.slices(self._since, self._until, lambda at: calendar.window_of(at).end)) as slices:
+            for window_start, groups in slices:
+                for group in groups:
+                    for portion in cutter.cut(group, window_start) if self._selects(group.kind) else ():
                         self._add(portion)
-            for tally in self._tallies:
-                tally.end_slice()
+                for tally in self._tallies:
+                    tally.end_slice()
 
     def _selects(self, kind: RunKind) -> bool:
         self._labels_seen = (self._labels_seen or set()).union(kind.labels)
@@ -96,6 +98,7 @@ class _Reading:
         if not kind.counted_elsewhere:
             for tally in self._tallies:
                 tally.add(portion)
+            self._check_size()
             if portion.held_seconds and not kind.unseen:
                 requested = {name for name, amount in kind.requests.items() if amount}
                 self._never_granted |= requested.difference(each.resource for each in kind.usage)
@@ -110,8 +113,14 @@ class _Reading:
         for balance in self._queues.balances(Calendar(self._request.zone, finest)):
             for tally in tallies:
                 tally.add_balance(balance)
+            self._check_size()
             kept += [balance] if series_unit else []
         return kept
+
+    def _check_size(self) -> None:
+        most = self._request.most_rows
+        if most is not None and sum(map(len, self._tallies)) > most:
+            raise ConfigError(f"that is over {most:,} rows; group by fewer keys, or ask for a shorter period")
 
     def _warnings(self, unknown_labels: list[str]) -> Iterator[str]:
         for resource in sorted(filter(is_accelerator, self._never_granted)):
