@@ -1,6 +1,8 @@
 """The daemon behind the fault proxy, and what is done to it there."""
 
+import math
 import random
+import re
 import signal
 import threading
 import time
@@ -9,13 +11,15 @@ from contextlib import ExitStack
 
 from tests.lab.product import Daemon, run
 from tests.lab.proxy import Proxy
+from tests.tools.soak.removers import Kill
 
+_TIMEOUT = 3  # seconds
 CONFIG = {
     "clusterName": "soak",
     "schedule": "1s",
     "retention": {"afterFinished": "0s"},
     "orphans": {"after": "0s"},
-    "api": {"timeout": "3s"},
+    "api": {"timeout": f"{_TIMEOUT}s"},
     "audit": {"enabled": False},
 }
 
@@ -28,6 +32,8 @@ _ON_REQUESTS = {
     "cut body": lambda rule, _: rule.cut_body(),
     "lost answer": lambda rule, _: rule.lose_answer(),
 }
+# After one of these, the daemon cannot know whether its write went through.
+_LOSE_THE_ANSWER = ("5xx", "hang", "cut body", "lost answer")
 _REQUESTS = ((None, ""), ("GET", "/jobs"), ("DELETE", "/workloads/"))
 _ON_WATCHES = {
     "dropped watch": Proxy.drop_watches,
@@ -44,12 +50,13 @@ FAULTS = (*_ON_REQUESTS, *_ON_WATCHES, _KILL, _STORE_AWAY, _KILL_IN_OUTAGE)
 class Chaos:
     """`suffered` counts the faults that struck something. `crashes` holds the logs of daemons that ended unasked."""
 
-    def __init__(self, proxy, postgres, seed, dry_run=False):
+    def __init__(self, proxy, store, seed, dry_run=False):
         self._proxy, self._chance = proxy, random.Random(f"faults {seed}")
-        self._postgres = postgres
-        self._config = CONFIG | {"dryRun": dry_run, "history": {"url": postgres.database()}}
+        self._store = store
+        self._config = CONFIG | {"dryRun": dry_run, "history": {"url": store.url}}
         self._stack = ExitStack()
         self.suffered, self.crashes = Counter(dict.fromkeys(FAULTS, 0)), []
+        self.kills, self._rules_that_lose_answers = [], []
 
     def __enter__(self):
         self._start()
@@ -73,7 +80,10 @@ class Chaos:
             self._start()
 
     def stop(self):
-        """Ends the daemon as Kubernetes would, so that what it has seen is in the store."""
+        """Lets the daemon catch up, and ends it as Kubernetes would, so that what it has seen is in the store."""
+        daemon = self._daemon
+        sweeps = daemon.metric("sweeps_total", result="success") or 0
+        daemon.wait_for(lambda: (daemon.metric("sweeps_total", result="success") or 0) > sweeps + 1, "a sweep", 300)
         if status := self._daemon.terminate():
             self.crashes.append(f"status {status} after SIGTERM: {self._daemon.stderr[-2000:]}")
 
@@ -81,23 +91,34 @@ class Chaos:
         """The JSON of a command that reads the store."""
         return run(*args, "-o", "json", config=self._config).json
 
+    def with_lost_answers(self):
+        """Returns the Workloads for which a write got no clear answer, by a fault or because the machine was slow."""
+        struck = [request for rule in self._rules_that_lose_answers for request in rule.hits]
+        slow = [each for each in self._proxy.seen() if (each.ended or math.inf) - each.started > _TIMEOUT / 2]
+        writes = (each for each in (*struck, *slow) if each.method in ("DELETE", "PATCH"))
+        return {found.groups() for each in writes if (found := re.search("/([^/]+)/workloads/([^/]+)$", each.path))}
+
     def _strike(self, fault, seconds, stop):
         chance, proxy = self._chance, self._proxy
         if fault in _ON_REQUESTS:
             rule = _ON_REQUESTS[fault](proxy.on(*chance.choice(_REQUESTS), times=chance.randint(1, 6)), chance)
             stop.wait(seconds)
             self.suffered[fault] += len(rule.hits)
+            if fault in _LOSE_THE_ANSWER:
+                self._rules_that_lose_answers.append(rule)
         elif fault in _ON_WATCHES:
             self.suffered[fault] += _ON_WATCHES[fault](proxy, chance.choice(_WATCHES))
             stop.wait(seconds)
         elif fault == _KILL:
             self._kill(seconds)
         else:
-            self._postgres.stop()
+            away_since = time.time()
+            self._store.take_away()
             stop.wait(seconds)
             if fault == _KILL_IN_OUTAGE and self._daemon.kill() == -signal.SIGKILL:
+                self.kills.append(Kill(time.time(), away_since))
                 self._start()
-            self._postgres.start()
+            self._store.bring_back()
             self.suffered[fault] += 1
 
     def _kill(self, seconds):
@@ -106,6 +127,7 @@ class Chaos:
         self._proxy.on("DELETE").after(lambda _: (deleting.set(), time.sleep(1)))
         deleting.wait(seconds)
         if self._daemon.kill() == -signal.SIGKILL:
+            self.kills.append(Kill(now := time.time(), now))
             self.suffered[_KILL] += 1
             self._start()
 

@@ -23,6 +23,7 @@ class Meter:
 
     def __init__(self):
         self.runs = {}  # the end of each, or None, by UID and start
+        self.gone_at = {}  # It has the time of each delete, by UID.
 
     def follow(self, lab):
         def read(lines):
@@ -41,7 +42,9 @@ class Meter:
             runs.setdefault(start, None)
         ends = [times.get(("Admitted", "False")), times.get(("Finished", "True"))]
         ends += [_seconds(metadata["deletionTimestamp"])] if "deletionTimestamp" in metadata else []
-        ends += [int(now)] if event["type"] == "DELETED" else []
+        if event["type"] == "DELETED":
+            self.gone_at[metadata["uid"]] = now
+            ends.append(int(now))
         for start, end in runs.items():
             runs[start] = end or min(filter(None, ends), default=None)
 
@@ -50,18 +53,6 @@ class Meter:
 
     def cpu_hours(self, until):
         return sum(self.seconds(uid, until) for uid in list(self.runs)) / 3600
-
-
-def without_one_record(deleted, history):
-    """`deleted` has namespaces and names, and `history` is the list that `kueue-gc history` gives."""
-    counts = Counter((each["namespace"], each["name"]) for each in history)
-    ours = {(each["namespace"], each["name"]) for each in history if each["removed_by"] == "kueue-gc"}
-    return [
-        f"{'/'.join(key)}: {counts[key]} records"
-        + ("" if key in ours else ", none of which says that kueue-gc deleted it")
-        for key in sorted(deleted)
-        if counts[key] != 1 or key not in ours
-    ]
 
 
 def where_they_differ(meter, history, until):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab.audit_log import Seen
 from tests.lab.objects import KUEUE, status_condition
-from tests.tools.soak import hours, judge
+from tests.tools.soak import hours, judge, removers
 
 JOB = {"metadata": {"uid": "job", "generation": 2}}
 
@@ -63,10 +63,46 @@ def test_only_garbage_that_is_still_there_is_left_behind(free_at, workloads, cou
     assert len(judge.left_behind([record(free_at)], map(part, workloads))) == count
 
 
-@pytest.mark.parametrize(("removed_by", "wrong"), [([], 1), (["kueue-gc"], 0), (["other"], 1), (["kueue-gc"] * 2, 1)])
-def test_a_deleted_workload_needs_exactly_one_record_that_says_who_deleted_it(removed_by, wrong):
-    history = [{"namespace": "a", "name": "job-train", "removed_by": each} for each in removed_by]
-    assert len(hours.without_one_record({("a", "job-train")}, history)) == wrong
+KEY = ("a", "job-train")
+
+
+def entry(removed_by, certain):
+    return {"namespace": "a", "name": "job-train", "removed_by": removed_by, "removed_by_certain": certain}
+
+
+@pytest.mark.parametrize(("records", "wrong"), [(0, 1), (1, 0), (2, 1)])
+def test_a_deleted_workload_needs_exactly_one_record(records, wrong):
+    assert len(removers.without_one_record({KEY}, [entry("kueue-gc", True)] * records)) == wrong
+
+
+@pytest.mark.parametrize(
+    ("seen", "excused", "said", "wrong", "in_doubt"),
+    [
+        (request(), False, entry("kueue-gc", True), 0, 0),
+        (request("patch"), False, entry("kueue-gc", True), 0, 0),
+        (request(), True, entry("other", True), 1, 0),
+        (request(), True, entry(None, None), 1, 0),
+        (request(), True, entry("kueue-gc", False), 0, 1),
+        (request(), False, entry("kueue-gc", False), 1, 1),
+        (request(code=404), False, entry("other", True), 0, 0),
+        (request(code=409), False, entry(None, None), 0, 0),
+        (request(code=404), True, entry("kueue-gc", True), 1, 0),
+        (request(code=404), True, entry("kueue-gc", False), 0, 1),
+        (request("get"), False, entry("kueue-gc", False), 1, 1),
+    ],
+)
+def test_removed_by_is_checked_in_both_directions_and_doubt_needs_a_cause(seen, excused, said, wrong, in_doubt):
+    lines = removers.wrong_removers(removers.written_to([seen]), {KEY} if excused else set(), [said])
+    assert (len(lines), len(removers.in_doubt([said]))) == (wrong, in_doubt)
+
+
+@pytest.mark.parametrize(
+    ("free_at", "gone_at", "store_away_since", "caught"),
+    [(90, 99, 100, True), (90, 200, 100, True), (101, 200, 100, False), (10, 50, 100, False), (10, 50, 55, True)],
+)
+def test_a_kill_excuses_doubt_only_about_what_was_garbage_at_the_time(free_at, gone_at, store_away_since, caught):
+    kills = [removers.Kill(100, store_away_since)]
+    assert bool(removers.caught_by_a_kill([record(free_at)], {"workload": gone_at}, kills)) == caught
 
 
 def test_the_meter_sums_runs_that_ended_and_those_that_last():
