@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 
 from kueue_gc.history.lives.life import LifeOutcome, RemovedBy
-from tests.history.stores import connect, ledger
+from tests.history.stores import connect, ledger, sql
 from tests.lab import objects
 from tests.lab.api import ref
 from tests.lab.objects import finished_job, job, status_condition, workload
 from tests.lab.postgres import Postgres
 from tests.lab.product import Daemon, run
+from tests.lab.proxy import Proxy
 
 DAY = 86400
 NEVER = "0 0 29 2 *"
@@ -217,3 +218,88 @@ def test_history_can_be_turned_on_by_a_reload_and_until_then_none_of_it_is_loade
         daemon.write_config(settings)
         daemon.wait_for(lambda: daemon.metric("history_records_total"), "a record")
     assert record(url, fresh).outcome is LifeOutcome.SUCCEEDED
+
+
+def test_a_reload_during_an_outage_of_the_store_keeps_the_changes_that_wait(lab, namespace, tmp_path):
+    url = tmp_path / "later" / "history.db"
+    with Daemon(config(namespace, url, schedule=NEVER), lab.kubeconfig) as daemon:
+        daemon.wait_for_log("sweep_finished")
+        drafts = (workload(namespace=namespace, name=f"brief-{n}", pending=True, finalizer=False) for n in range(10))
+        brief = [lab.api.create(each) for each in drafts]
+        for each in brief:
+            lab.api.delete(*ref(each))
+        errors = daemon.metric("history_errors_total")
+        daemon.wait_for(lambda: daemon.metric("history_errors_total") > errors + 1, "the watch to bring them")
+
+        daemon.write_config(config(namespace, url, ["team"], schedule=NEVER))
+        daemon.wait_for_log("config_reloaded")
+        url.parent.mkdir()
+        daemon.wait_for_log("history_available")
+
+    assert [life.outcome for life in records(url, brief).values()] == [LifeOutcome.CANCELLED] * 10
+
+
+def test_no_record_stays_running_when_a_reload_turns_history_off(lab, namespace, tmp_path):
+    url, owner = tmp_path / "history.db", job(namespace, "train", "running")
+    running = workload(owner)
+    lab.load(owner, running)
+    settings = config(namespace, url, schedule=NEVER)
+    with Daemon(settings, lab.kubeconfig) as daemon:
+        daemon.wait_for(lambda: daemon.metric("history_records_total"), "a record")
+        daemon.write_config(settings | {"history": {}})
+        daemon.wait_for(lambda: record(url, running).unwatched_since, "the record to be marked", 20)
+
+
+def test_a_record_says_who_deleted_its_workload_and_whether_that_is_certain(lab, namespace, tmp_path):
+    url, names = tmp_path / "history.db", ("answered", "lost", "beaten", "refused")
+    pairs = [finished_job(namespace, name, ago=DAY) for name in names]
+    lab.load(pairs)
+    answered, lost, beaten, refused = workloads = [each for _, each in pairs]
+    with Proxy(lab) as proxy:
+        proxy.on("DELETE", lost["metadata"]["name"]).lose_answer()
+        proxy.on("DELETE", beaten["metadata"]["name"]).before(lambda _: lab.api.delete(*ref(beaten)))
+        proxy.on("DELETE", refused["metadata"]["name"]).answer(403)
+        run("run", "--once", config=config(namespace, url), kubeconfig=proxy.kubeconfig)
+    lab.api.delete(*ref(refused))
+    run("run", "--once", config=config(namespace, url, dryRun=True), kubeconfig=lab.kubeconfig)
+
+    assert [(record(url, each).removed_by, record(url, each).removed_by_certain) for each in workloads] == [
+        (RemovedBy.KUEUE_GC, True),
+        (RemovedBy.KUEUE_GC, False),
+        (RemovedBy.OTHER, True),
+        (RemovedBy.OTHER, True),
+    ]
+
+
+def test_a_workload_that_history_cannot_take_holds_up_no_other_and_uses_none_of_the_cap(lab, namespace, url):
+    ages = {"odd": 3 * DAY, "with-nul": 2 * DAY, "plain": DAY}
+    pairs = [finished_job(namespace, name, ago=ago) for name, ago in ages.items()]
+    odd, with_nul, _ = (each for _, each in pairs)
+    odd["status"]["reclaimablePods"] = [{"name": "main", "count": None}]
+    with_nul["metadata"]["ownerReferences"][0] |= {"name": "a\0b", "kind": "c\0d"}
+    lab.load(pairs)
+
+    settings = config(namespace, url, pacing={"maxPerSweep": 1})
+    result = run("run", "--once", config=settings, kubeconfig=lab.kubeconfig)
+
+    assert result.status == 0, result.stderr
+    assert lab.api.names("Workload", namespace) == {each["metadata"]["name"] for each in (odd, with_nul)}
+    assert [each["level"] for each in result.logs("workload_not_recorded")] == ["warning"]
+    assert [each["uid"] for each in result.logs("delete_deferred")] == [uid_of(odd)]
+    assert record(url, with_nul).outcome is LifeOutcome.SUCCEEDED
+
+
+def test_a_store_that_fails_between_the_recheck_and_the_write_stops_the_delete(lab, namespace, tmp_path):
+    url = tmp_path / "history.db"
+    with Proxy(lab) as proxy, Daemon(config(namespace, url, schedule="1s"), proxy.kubeconfig) as daemon:
+
+        def break_store(_):
+            sql(url, "alter table recordings rename to away")
+            daemon.wait_for_log("history_unavailable")
+
+        proxy.on("GET", "/jobs/due$").before(break_store)
+        daemon.wait_for_log("sweep_finished")
+        lab.load(finished_job(namespace, "due", ago=DAY))
+        daemon.wait_for_log("sweep_finished", held_back="history-unavailable")
+
+        assert not proxy.seen("DELETE")

@@ -105,13 +105,6 @@ def test_noting_the_same_start_again_extends_a_period_of_recording(url):
     assert sql(url, "SELECT * FROM recordings") == [("prod", at(0), at(2))]
 
 
-def test_each_cluster_has_one_note_of_what_it_is_deleting(url):
-    with ledger(url) as store, ledger(url, "other") as other:
-        store.note_deleting({"a": "expired"})
-        store.note_deleting({"b": "orphaned"})
-        assert (store.deleting(), other.deleting()) == ({"b": "orphaned"}, {})
-
-
 def test_clusters_that_start_together_make_one_store(postgres):
     url = postgres.database()
     with ThreadPoolExecutor(3) as pool:

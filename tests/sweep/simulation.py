@@ -10,6 +10,7 @@ from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Workload
 from kueue_gc.sweep.clock import Clock
+from kueue_gc.sweep.journal import Journal
 from kueue_gc.sweep.outcome import Outcome, RemovalResult
 from kueue_gc.sweep.sweep import Sweep
 from tests.core.planning import settings_of
@@ -48,7 +49,7 @@ def simulate(namespaces, answer=lambda workload: DELETED, failed_before=frozense
         return answer(attempts.planned.workload)
 
     pacer = SimpleNamespace(settings=settings.pacing)
-    remover = SimpleNamespace(remove=remove, pacer=pacer, stop=threading.Event(), clock=time.clock)
+    remover = SimpleNamespace(remove=remove, pacer=pacer, stop=threading.Event(), clock=time.clock, journal=Journal())
     sweep = Sweep(plan, remover, lambda _, result: reported.append(result), exiting=threading.Event())
     result = sweep.run(failed_before)
     return SimpleNamespace(result=result, counts=result.counts, tried=tried, reported=reported, waits=time.waits)

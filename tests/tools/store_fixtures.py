@@ -49,7 +49,6 @@ def save(url, clusters):
         fill(url, lives, cluster, recorded=[(START, at(48)), (at(50), at(50)), (END - 86400, END)])
     with ledger(url) as store:
         store.prune(START)
-        store.note_deleting({"uid-vision-urgent": "expired"})
 
 
 def main():

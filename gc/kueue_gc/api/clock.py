@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from email.utils import mktime_tz, parsedate_tz
 from functools import lru_cache
+from typing import NamedTuple
 
 import structlog
 
@@ -17,6 +18,12 @@ from kueue_gc.core.durations import format_age
 log = structlog.get_logger()
 
 LARGE_DIFFERENCE = 30.0  # Clocks that differ by more seconds than this cause a warning.
+
+
+class Readings(NamedTuple):
+    wall: float
+    server: float | None  # It is None until the API server has answered.
+    monotonic: float
 
 
 class ServerClock:
@@ -36,6 +43,11 @@ class ServerClock:
 
     def now(self) -> float:
         return min(self._wall(), self._monotonic() + self._server_minus_monotonic)
+
+    def readings(self) -> Readings:
+        monotonic = self._monotonic()
+        server = None if self.ahead_by is None else monotonic + self._server_minus_monotonic
+        return Readings(self._wall(), server, monotonic)
 
     @property
     def warning(self) -> str | None:

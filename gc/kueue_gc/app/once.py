@@ -50,7 +50,7 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool,
     finally:
         assembly.close()
 
-    held_back = [swept.held_back, *collector.brakes.holding()] if swept.held_back else []
+    held_back = [swept.held_back, *collector.holding()] if swept.held_back else []
     write(report_of(swept.plan, name, swept.result, held_back), output, every_row)
     if signals:
         complain("interrupted; the report shows what was done. Run it again to carry on.")

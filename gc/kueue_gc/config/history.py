@@ -67,11 +67,21 @@ class HistorySettings(Section):
     """How long a record outlives its Workload's removal, or never."""
     labels: Annotated[values.Words, AfterValidator(_label_keys)] = ()
     """Label keys to record, from the Workload, its owner or its Namespace, in that order."""
+    namespace_labels: Annotated[values.Words, AfterValidator(_label_keys)] = ()
+    """Label keys to record from the Namespace alone, so that a job cannot choose who pays."""
 
     @model_validator(mode="after")
     def _has_one_url(self) -> Self:
         if self.url and self.url_file:
             raise ValueError("url and urlFile are both set; drop one")
+        return self
+
+    @model_validator(mode="after")
+    def _has_each_key_once(self) -> Self:
+        if both := sorted(set(self.labels) & set(self.namespace_labels)):
+            raise ValueError(
+                f"{both[0]} is in both labels and namespaceLabels; drop it from labels, which a job can set"
+            )
         return self
 
     @property

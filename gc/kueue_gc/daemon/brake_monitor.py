@@ -26,7 +26,7 @@ class BrakeMonitor:
 
     def follow(self, collector: Collector) -> None:
         self._collector = collector
-        self._metrics.follow_brakes(collector.brakes.holding)
+        self._metrics.follow_brakes(collector.holding)
 
     @property
     def is_tripped(self) -> bool:
@@ -39,7 +39,7 @@ class BrakeMonitor:
 
     def has_let_go(self) -> bool:
         """Says whether a brake has stopped holding since the last call, so that a sweep should start."""
-        before, self._causes = self._causes, {each.cause for each in self._collector.brakes.holding()}
+        before, self._causes = self._causes, {each.cause for each in self._collector.holding()}
         let_go = any(cause.kind is CauseKind.WAIT for cause in before - self._causes)
         if lease := self._assembly.own_lease:
             if before != self._causes:

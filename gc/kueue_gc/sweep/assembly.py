@@ -65,12 +65,13 @@ class Assembly:
 
     def configure(self, cluster: Cluster, settings: Settings, kueue_strain: KueueStrain | None = None) -> Collector:
         """Puts the settings in force, and returns the collector that sweeps under them."""
-        brakes = [*self.recording.brakes(settings), *self.brakes(self._events.cluster().client, settings)]
-        collector = Collector(cluster, settings, self._flags.namespaces, brakes, kueue_strain)
+        brakes = self.brakes(self._events.cluster().client, settings)
+        journal = self.recording.journal(settings)
+        collector = Collector(cluster, settings, self._flags.namespaces, brakes, kueue_strain, journal)
         self.recording.configure(settings, collector.policy)
         self._store = HistoryStore(None, settings.cluster_name or None) if settings.history.enabled else None
         if self.own_lease:
-            self.own_lease.configure(settings, collector.brakes.holding)
+            self.own_lease.configure(settings, collector.holding)
         return collector
 
     def publish_sweep(self, summary: dict[str, Any]) -> None:

@@ -16,12 +16,18 @@ class Attempts:
     writing: bool = False  # A delete or a patch is on its way.
     maybe_deleted: bool = False  # A delete was sent, and its answer was lost.
     accepted: bool = False  # The API server accepted our delete.
+    confirmed: bool = False  # An answer said that one of our writes was made. `accepted` may be only inferred.
+    crashed: bool = False  # An unexpected error ended the attempt, perhaps after a write was sent.
     held_version: str | None = None  # Our delete left the Workload at this version, held by a finalizer.
     maybe_released: bool = False  # A patch that takes Kueue's finalizer off was sent, and its answer was lost.
 
     @property
     def wrote(self) -> bool:
         return self.maybe_deleted or self.accepted or self.maybe_released
+
+    @property
+    def may_have_written(self) -> bool:
+        return self.wrote or self.writing or self.crashed
 
     def vanished(self) -> RemovalResult:
         return RemovalResult(Outcome.DELETED if self.wrote else Outcome.GONE, released=self.maybe_released)

@@ -15,8 +15,10 @@ from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.decision import Action, Verdict
 from kueue_gc.core.plan import Plan, make_plan
+from kueue_gc.core.records import Workload
 from kueue_gc.sweep.brakes.brake import Brake, Brakes, Cause, HeldBack, HeldBackError, first_of
 from kueue_gc.sweep.clock import Clock
+from kueue_gc.sweep.journal import Journal
 from kueue_gc.sweep.kueue_strain import KueueStrain
 from kueue_gc.sweep.outcome import RemovalResult, SweepResult
 from kueue_gc.sweep.pacer import Pacer
@@ -57,13 +59,18 @@ class Collector:
         namespaces: tuple[str, ...] = (),
         brakes: Sequence[Brake] = (),
         kueue_strain: KueueStrain | None = None,
+        journal: Journal | None = None,
     ) -> None:
-        self.brakes = Brakes(brakes)
+        self.brakes, self._journal = Brakes(brakes), journal or Journal()
         self.cluster, self.settings = cluster, settings
         self.policy = to_policy(settings, namespaces)
         self.clock = Clock(now=cluster.client.clock.now)
         self.pacer = Pacer(settings.pacing, self.clock, kueue_strain)
         self._failed: set[str] = set()
+
+    def holding(self) -> list[HeldBack]:
+        """Gives every reason why nothing may be deleted at this moment: a failing store, or a brake."""
+        return [*filter(None, [self._journal.holding()]), *self.brakes.holding()]
 
     def plan(self) -> LivePlan:
         inventory, workloads = gather(self.cluster, self.policy)
@@ -74,24 +81,22 @@ class Collector:
         plan, workloads = live
         for warning in plan.inventory.warnings:
             log.warning("evidence_missing", detail=warning)
-        held_back = self.brakes.before_sweep(plan, stop)
+        self._journal.catch_up()
+        held_back = first_of([self._journal.holding(), self.brakes.before_sweep(plan, stop)])
         if self.settings.dry_run:
             return Swept(plan, None, held_back)
         if held_back:
             return Swept(plan, SweepResult(len(plan.due())), held_back)
         client = self.cluster.client
-        gate = Gate(
-            client, workloads, self.settings.dry_run, is_leader, self.brakes.before_write, self.brakes.after_write
-        )
+        gate = Gate(client, workloads, self.settings.dry_run, is_leader, self._before_write, self.brakes.after_write)
         evidence = FreshEvidence(client, self.cluster.discovery, self.policy, self.clock.monotonic)
-        remover = Remover(evidence, gate, self.pacer, self.policy, stop, self.clock, self.brakes)
+        remover = Remover(evidence, gate, self.pacer, self.policy, stop, self.clock, self.brakes, self._journal)
 
         def after_removal(verdict: Verdict, removal: RemovalResult) -> None:
             self.brakes.after_removal(verdict, removal)
             on_result(verdict, removal)
 
         result = Sweep(plan, remover, after_removal, exiting=client.stop).run(self._failed)
-        self.brakes.after_sweep()
         failed = {uid for uid, each in result.taken.items() if each.error}
         # Failures are remembered while they are due, or two sets that always fail would take turns to go first.
         self._failed = failed | self._failed.intersection(each.workload.uid for each in plan.due())
@@ -99,6 +104,10 @@ class Collector:
             self.cluster.discovery.forget()  # A kind may have moved to another version.
         refusals = (each.error.held_back for each in result.taken.values() if isinstance(each.error, HeldBackError))
         return Swept(plan, result, first_of(refusals))
+
+    def _before_write(self, workload: Workload) -> None:
+        self._journal.check(workload)
+        self.brakes.before_write(workload)
 
 
 def failure_of(plan: Plan, result: SweepResult | None) -> str | None:

@@ -14,7 +14,7 @@ class Outcome(StrEnum):
     TERMINATING = "terminating"  # Our delete was accepted, but a finalizer holds it.
     GONE = "gone"  # Somebody else deleted it first.
     CHANGED = "changed"  # The re-check or a precondition said no.
-    DEFERRED = "deferred"  # It was past maxPerSweep, or the sweep was stopped.
+    DEFERRED = "deferred"  # It was past maxPerSweep, history lacks it, or the sweep was stopped.
     FAILED = "failed"
 
 
@@ -25,11 +25,12 @@ class RemovalResult:
     accepted: bool = False  # The API server accepted our delete, whatever came of it.
     in_doubt: bool = False  # A delete was sent, and nobody knows what came of it.
     released: bool = False  # We took Kueue's finalizer off.
+    unrecorded: bool = False  # It was deferred by itself, because history lacks the version that was judged.
     error: ClusterError | None = None
 
     @property
     def failed_without_effect(self) -> bool:
-        return self.outcome is Outcome.FAILED and not (self.accepted or self.in_doubt)
+        return (self.outcome is Outcome.FAILED or self.unrecorded) and not (self.accepted or self.in_doubt)
 
 
 DEFERRED = RemovalResult(Outcome.DEFERRED)

@@ -31,6 +31,8 @@ def log_result(plan: Plan, verdict: Verdict, result: RemovalResult) -> None:
         entry.warning("finalizer_not_released")
     elif result.outcome in (Outcome.GONE, Outcome.CHANGED):
         entry.info("delete_skipped")
+    elif result.unrecorded:
+        entry.warning("delete_deferred")
     if result.accepted or result.released or result.outcome is Outcome.DELETED:
         fields = _record_fields(plan, verdict)
         entry.info("workload_deleted", **fields, finalizer_released=result.released, at_every_level=True)

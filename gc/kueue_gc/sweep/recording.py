@@ -15,10 +15,11 @@ from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.inventory import gather
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.policy import Policy
-from kueue_gc.sweep.brakes.brake import Brake
+from kueue_gc.sweep.journal import Journal
 from kueue_gc.watched_thread import WatchedThread
 
 if TYPE_CHECKING:
+    from kueue_gc.history.recording.backlog import Backlog
     from kueue_gc.history.recording.recorder import Recorder
     from kueue_gc.history.recording.resyncer import Resyncer
 
@@ -51,6 +52,11 @@ def check_history(settings: Settings) -> None:
         check_cluster_name(settings)
 
 
+def _destination(settings: Settings) -> object:
+    """Records go to this store, under this name. Those that went elsewhere are no longer kept up to date."""
+    return settings.history.url, settings.history.url_file, settings.cluster_name
+
+
 class Recording:
     """Starts, replaces and stops the process's recorder as the settings and the lead change."""
 
@@ -60,6 +66,7 @@ class Recording:
         # Other threads read this without the lock. It is replaced in one assignment, which the GIL makes atomic.
         self._running: _Running | None = None
         self._made_for: object = None
+        self._unsaved: Backlog | None = None  # The last recorder could not commit this, so the next one takes it over.
         self._closed = False
         self._migrations: set[threading.Thread] = set()  # These threads are migrating the store, or waiting to.
         self._settings: Settings
@@ -81,16 +88,18 @@ class Recording:
     def is_migrating(self) -> bool:
         return bool(self._migrations)
 
-    def brakes(self, settings: Settings) -> list[Brake]:
+    def journal(self, settings: Settings) -> Journal:
         if not settings.history.enabled:
-            return []
-        from kueue_gc.sweep.brakes.history import HistoryBrake
+            return Journal()
+        from kueue_gc.sweep.history_journal import HistoryJournal
 
-        return [HistoryBrake(lambda: self.recorder)]
+        return HistoryJournal(lambda: self.recorder)
 
     def configure(self, settings: Settings, policy: Policy) -> None:
         """The policy must be the sweep's, or the recorder and the sweep would not share their watches."""
         with self._lock:
+            if (recorder := self.recorder) and _destination(settings) != _destination(self._settings):
+                recorder.lose_coverage()
             self._settings, self._policy = settings, policy
             # A new recorder needs new lists, so it is made only for a change that concerns it.
             needs = (settings.history, settings.cluster_name, settings.api.timeout, policy.scope, policy.owner_rules)
@@ -105,7 +114,7 @@ class Recording:
     def prune_for(self, seconds: float) -> None:
         """`run --once` calls this after its sweep. A daemon's recorder prunes by itself."""
         recorder, deadline = self.recorder, time.monotonic() + seconds
-        while recorder and not recorder.failure and recorder.prune() and time.monotonic() < deadline:
+        while recorder and recorder.prune() and time.monotonic() < deadline:
             pass
 
     def close(self, patience: float = LAST_COMMIT) -> None:
@@ -132,6 +141,7 @@ class Recording:
             if running.resyncer:
                 running.resyncer.close()
             running.recorder.close(patience)
+            self._unsaved = running.recorder.backlog
         if leading and self._settings.history.enabled and not self._closed:
             self._start()
 
@@ -143,9 +153,11 @@ class Recording:
         settings, events, resyncer = self._settings, self._events, None
         cluster = replace(events.cluster(), gone_pods=set())
         hooks = RecorderHooks(self._is_leader, events.on_written, events.on_error)
+        backlog = None if self._unsaved is None else self._unsaved.for_next_recorder()
+        self._unsaved = None
         watching = events.list_again is not None
         store = partial(open_store, settings, visitor=not watching, migrating=self._migrating)
-        recorder = Recorder(store, settings, self._policy, cluster.client, hooks, watching)
+        recorder = Recorder(store, settings, self._policy, cluster.client, hooks, watching, backlog)
         if events.list_again:
             resyncer = Resyncer(recorder, lambda: gather(cluster, self._policy)[0], events.list_again)
         self._running = _Running(recorder, resyncer)

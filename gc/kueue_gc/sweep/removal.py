@@ -17,8 +17,9 @@ from kueue_gc.core.plan import decide_again
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import KUEUE_FINALIZER, Workload
 from kueue_gc.sweep.attempts import RELEASED_BUT_HELD, Attempts
-from kueue_gc.sweep.brakes.brake import Brakes, SupersededError
+from kueue_gc.sweep.brakes.brake import Brakes
 from kueue_gc.sweep.clock import Clock
+from kueue_gc.sweep.journal import Journal
 from kueue_gc.sweep.outcome import CHANGED, DEFERRED, Outcome, RemovalResult
 from kueue_gc.sweep.pacer import Pacer
 
@@ -42,6 +43,7 @@ class Remover:
     stop: threading.Event
     clock: Clock
     brakes: Brakes = field(default_factory=Brakes)
+    journal: Journal = field(default_factory=Journal)
     _webhook_hangs: bool = False
     # The keys are UIDs. Workers add and pop single entries without a lock, which the GIL makes safe.
     _had_turn: dict[str, _SharedTurn] = field(default_factory=dict)
@@ -72,8 +74,6 @@ class Remover:
             turn, shared = shared, None  # A retry takes a new turn, and so needs new lists.
             try:
                 return self._attempt(attempts, turn)
-            except SupersededError as error:
-                return attempts.vanished() if error.gone else CHANGED
             except StaleEvidenceError as error:
                 if (overtaken := overtaken + 1) == ATTEMPTS:
                     return RemovalResult(Outcome.FAILED, f"{error}, {overtaken} times in a row", error=error)
@@ -100,6 +100,8 @@ class Remover:
             if result := attempts.catch_up(current, self.policy.label_keys):
                 return result
 
+        if result := self.journal.begin(attempts, self.pacer.per_second):
+            return result
         self.brakes.before_recheck(workload, self.stop)
         group_pods, gate = shared or (None, self.gate.for_evidence_read_from_now())
         if refusal := self._check_again(attempts.planned, group_pods):
@@ -116,7 +118,7 @@ class Remover:
         started, attempts.writing = self.clock.monotonic(), True
         try:
             held = gate.delete(workload)
-            attempts.accepted = True
+            attempts.accepted = attempts.confirmed = True
         except ApiError as error:
             if error.says_gone(workload.name):
                 return attempts.vanished()
@@ -163,6 +165,7 @@ class Remover:
         started, attempts.writing = self.clock.monotonic(), True
         try:
             gone = gate.release(workload, held)
+            attempts.confirmed = True
         except ApiError as error:
             if error.says_gone(workload.name):  # Kueue released it first.
                 return attempts.vanished()

@@ -92,9 +92,10 @@ class Sweep:
                 threading.Thread(target=self._work, args=(batch,), name="sweep", daemon=True)
                 for _ in range(min(pacing.concurrency, len(batch)))
             ]
-            for worker in workers:
-                worker.start()
-            self._wait_for(workers)
+            with self._remover.journal.batch(batch):
+                for worker in workers:
+                    worker.start()
+                self._wait_for(workers)
         with self._lock:
             # Any that are left have requests that hang while the process ends. What was sent must still reach the log.
             for attempts in list(self._in_flight):
@@ -119,6 +120,7 @@ class Sweep:
                 result = self._remover.remove(attempts)
             except Exception as error:
                 log.exception("unexpected_error", workload=verdict.workload.key)
+                attempts.crashed = True
                 result = RemovalResult(Outcome.FAILED, f"unexpected {type(error).__name__}")
             with self._lock:
                 if attempts in self._in_flight:
@@ -136,6 +138,7 @@ class Sweep:
     def _finish(self, attempts: Attempts, result: RemovalResult) -> None:
         self._in_flight.remove(attempts)
         verdict, result = attempts.planned, attempts.conclude(result)
+        self._remover.journal.finish(attempts, result)
         self._taken[verdict.workload.uid] = result
         self._count_failures(_failure_group(verdict), result)
         if not result.failed_without_effect:

@@ -1,7 +1,9 @@
 """These tests run the recorder on a real SQLite store, without a cluster."""
 
+from email.utils import formatdate
 from types import SimpleNamespace
 
+from kueue_gc.api.clock import ServerClock
 from kueue_gc.api.resources import Resource
 from kueue_gc.cluster.queries import Queries
 from kueue_gc.config.load import load_settings
@@ -24,19 +26,32 @@ JOBS = Resource("batch", "v1", "jobs", True)
 class Process:
     """This stands for one run of a daemon. The test gives it what lists and watches bring, and it has no thread."""
 
-    def __init__(self, path, now=START, capacity=1000, only=(), leader=True, watching=True, **config):
+    def __init__(self, path, now=START, capacity=1000, only=(), leader=True, watching=True, backlog=None, **config):
         self.path, self.now, self.written, self.leader = path, now, 0, leader
-        history = {"url": str(path), "labels": config.pop("labels", []), "keep": "30d"}
+        store = config.pop("store", None)
+        self.wall_error = 0  # This machine's clock is this many seconds from the true time.
+        history = {"url": str(path), "labels": config.pop("labels", []), "keep": "30d", **config.pop("history", {})}
         settings = load_settings(None, {}, {"history": history, **config})
         policy = to_policy(settings, only)
         self.queries = Queries(SimpleNamespace(resource=lambda kind: JOBS), policy)
         self.workloads, self.jobs = self.queries.workloads(WORKLOADS, ""), self.queries.owners(JOB, "")
-        self.store = StoreWriter(Database(lambda: str(path), writer=True), None)
-        client = SimpleNamespace(clock=SimpleNamespace(now=lambda: self.now), without_retries=lambda: None)
+        self.store = store or StoreWriter(Database(lambda: str(path), writer=True), None)
+        self.clock = ServerClock(lambda: self.now + self.wall_error, lambda: self.now)
+        self.set_clocks()
+        self.namespaces = {}  # The API server gives these when it is asked by name.
+        api = SimpleNamespace(read=lambda request, shape: self.read_namespace(request.target.path.rpartition("/")[2]))
+        client = SimpleNamespace(clock=self.clock, without_retries=lambda: api)
         hooks = RecorderHooks(lambda: self.leader, self._count)
-        self.backlog = Backlog(capacity)
+        self.backlog = Backlog(capacity) if backlog is None else backlog
         self.recorder = Recorder(lambda: self.store, settings, policy, client, hooks, watching, self.backlog)
         self.handler = self.recorder.handler
+
+    def set_clocks(self, wall=0, server=0):
+        self.wall_error = wall
+        self.clock.observe(formatdate(self.now + server, usegmt=True))
+
+    def read_namespace(self, name):
+        return raw(objects.namespace(name, labels=self.namespaces.get(name, {})))
 
     def _count(self, records):
         self.written += records
@@ -62,6 +77,12 @@ class Process:
 
     def life(self, workload):
         return self.store.load([workload.uid]).get(workload.uid)
+
+    def lists_without_commit(self, *workloads):
+        self.handler.list_began(self.workloads)
+        for each in workloads:
+            self.handler.saw(self.workloads, raw(each.object))
+        self.handler.list_ended(self.workloads)
 
     def break_store(self):
         sql(self.path, "alter table runs rename to away")

@@ -1,7 +1,11 @@
 """History claims only the time and the namespaces that were watched."""
 
 import pytest
+from structlog.testing import capture_logs
 
+from kueue_gc.history.lives import fold
+from kueue_gc.history.lives.life import LifeOutcome
+from kueue_gc.history.recording.resync_request import Resync
 from tests.history.recording.process import WORKLOADS
 from tests.history.simulated import Simulated
 from tests.history.stores import START
@@ -34,10 +38,24 @@ def test_only_time_with_a_healthy_watch_counts_as_recorded(start):
     process.until(60)
     process.handler.watch_broke(process.workloads)
     process.until(200)
-    process.handler.watch_alive(process.workloads)
+    assert process.periods() == [(0, 60)]
+    process.lists()
     process.until(300)
 
     assert process.periods() == [(0, 60), (200, 300)]
+
+
+def test_a_watch_that_resumes_from_its_version_leaves_no_gap_and_what_it_brings_late_is_an_estimate(start):
+    workload, process = Simulated().admit(), start()
+    process.lists(workload)
+    process.until(60)
+    process.handler.watch_broke(process.workloads)
+    process.until(80)
+    process.watches(workload.touch(), deleted=True)
+    process.handler.watch_alive(process.workloads)
+    process.until(300)
+
+    assert (process.periods(), process.life(workload).runs[0].estimated) == ([(0, 300)], True)
 
 
 def test_a_scope_of_two_namespaces_is_recorded_only_while_both_are_watched(start):
@@ -49,3 +67,79 @@ def test_a_scope_of_two_namespaces_is_recorded_only_while_both_are_watched(start
     process.until(100)
 
     assert process.periods() == [(60, 100)]
+
+
+def make_unreadable(workload):
+    """Only history reads the priority, so the sweep can still judge this Workload."""
+    workload.object["spec"]["priority"] = "high"
+    return workload.touch()
+
+
+@pytest.mark.parametrize("listed", [True, False])
+def test_a_workload_that_can_no_longer_be_read_is_unwatched_until_it_can(start, listed):
+    workload, process = Simulated().admit(), start()
+    process.lists(workload)
+    process.until(60)
+
+    with capture_logs() as logs:
+        (process.lists if listed else process.watches)(make_unreadable(workload))
+        process.watches(workload.touch())
+    assert process.life(workload).unwatched_since == START + 60
+    assert [(each["event"], each["log_level"]) for each in logs] == [("workload_not_recorded", "warning")]
+    assert "Expected `int" in logs[0]["error"]
+
+    workload.object["spec"]["priority"] = 1
+    process.watches(workload.touch())
+    assert (process.life(workload).outcome, process.life(workload).unwatched_since) == (LifeOutcome.RUNNING, None)
+
+
+def test_the_record_of_a_workload_that_is_deleted_while_it_cannot_be_read_is_closed(start):
+    workload, process = Simulated().admit(), start()
+    process.lists(workload)
+    process.until(60)
+    process.watches(make_unreadable(workload), deleted=True)
+
+    life = process.life(workload)
+    assert (life.outcome, life.removed_at, life.run_seconds(0)) == (LifeOutcome.UNKNOWN, START + 60, 60)
+
+
+def test_a_workload_that_the_fold_cannot_take_does_not_stop_the_recording_of_others(start, monkeypatch):
+    odd, plain, process, with_version = Simulated("odd").admit(), Simulated("plain"), start(), fold.with_version
+    process.lists(odd)
+    monkeypatch.setattr(
+        fold, "with_version", lambda life, new, *rest: 1 / 0 if life else with_version(life, new, *rest)
+    )
+    process.lists(odd.touch(), plain)
+
+    assert (process.recorder.failure, bool(process.life(plain))) == (None, True)
+    assert process.life(odd).unwatched_since == START
+
+
+def test_records_in_a_namespace_whose_watch_stays_broken_are_unwatched_until_it_is_listed_again(start):
+    lost, kept = Simulated("lost", namespace="a").admit(), Simulated("kept", namespace="b").admit()
+    process = start(scope={"namespaces": ["a", "b"]})
+    in_a, in_b = (process.queries.workloads(WORKLOADS, name) for name in "ab")
+    process.lists(lost, query=in_a)
+    process.lists(kept, query=in_b)
+    process.until(60)
+    process.handler.watch_broke(in_a)
+
+    process.until(600)
+    assert process.life(lost).unwatched_since is None
+    process.until(700)
+    assert [process.life(each).unwatched_since for each in (lost, kept)] == [START + 60, None]
+    assert Resync.LIST_AGAIN in process.recorder.resync.wanted
+    process.lists(lost, query=in_a)
+    assert process.life(lost).unwatched_since is None
+
+
+def test_records_are_unwatched_if_a_new_process_can_never_list_them(start):
+    workload, first = Simulated().admit(), start()
+    first.lists(workload)
+    first.until(60)
+
+    second = start(now=START + 1000)
+    second.until(1000)
+    second.until(1700)
+
+    assert second.life(workload).unwatched_since == START + 60

@@ -2,7 +2,7 @@
 
 import threading
 
-from kueue_gc.sweep.brakes.history import HistoryBrake
+from kueue_gc.sweep.history_journal import HistoryJournal
 from tests.history.recording.process import before_next_save, resyncer_of
 from tests.history.simulated import KUEUE, Simulated, raw
 from tests.history.stores import START, sql
@@ -27,7 +27,7 @@ def test_in_a_long_outage_the_backlog_stays_bounded_and_a_list_makes_up_for_it_o
     process = start(capacity=2)
     workload = Simulated().admit(1).evict(10).admit(5).finish(20)
     resyncer, asked = resyncer_of(process, workload)
-    brake = HistoryBrake(lambda: process.recorder)
+    journal = HistoryJournal(lambda: process.recorder)
     process.lists()
     process.break_store()
     process.watches(workload, since=0)
@@ -36,11 +36,11 @@ def test_in_a_long_outage_the_backlog_stays_bounded_and_a_list_makes_up_for_it_o
 
     process.mend_store()
     process.until(100)
-    assert "catching up" in brake.holding().detail
+    assert "catching up" in journal.holding().detail
     resyncer.step(lambda: 10)
 
     assert [(run.seconds(0), run.estimated) for run in process.life(workload).runs] == [(10, True), (20, False)]
-    assert (brake.holding(), process.periods()) == (None, [(0, 0), (100, 100)])
+    assert (journal.holding(), process.periods()) == (None, [(0, 0), (100, 100)])
 
 
 def test_a_list_longer_than_the_backlog_waits_for_the_store_instead_of_overflowing(start):
@@ -89,3 +89,18 @@ def test_a_slice_is_still_counted_once_if_the_store_refused_it_at_first(start):
     process.recorder.commit()
 
     assert process.life(old).run_seconds(0) == 20
+
+
+def test_the_next_recorder_saves_what_was_waiting_and_does_not_believe_the_old_scopes_list(start):
+    elsewhere, brief = Simulated("elsewhere", namespace="other").admit(), Simulated("brief")
+    start().lists(elsewhere)
+    old = start(scope={"excludeNamespaces": ["other"]})
+    old.break_store()
+    old.lists(brief)
+    old.watches(brief.touch(), deleted=True)
+    old.mend_store()
+
+    new = start(backlog=old.backlog.for_next_recorder())
+    new.recorder.commit()
+
+    assert [new.life(each).outcome for each in (brief, elsewhere)] == ["cancelled", "running"]

@@ -1,7 +1,9 @@
 """Old records are dropped, and no others."""
 
+from kueue_gc.core.errors import OperationError
 from tests.history.simulated import Simulated, raw
 from tests.history.stores import DAY, START
+from tests.lab.waiting import wait_for
 
 
 def test_only_records_of_workloads_that_went_long_ago_are_pruned(start):
@@ -30,3 +32,26 @@ def test_a_record_is_not_pruned_while_the_list_that_reopens_it_waits_in_the_back
     second.recorder.commit()
 
     assert [run.estimated for run in second.life(workload).runs] == [False, False]
+
+
+def test_pruning_makes_room_while_saves_fail(start):
+    gone, waiting, process = Simulated("gone").finish(), Simulated("waiting"), start()
+    process.lists(gone)
+    process.watches(gone.touch(), deleted=True)
+    restarted = start(now=START + 31 * DAY)
+    save = restarted.store.save
+
+    def save_if_there_is_room(*arguments):
+        if restarted.life(gone):
+            raise OperationError("database or disk is full")
+        return save(*arguments)
+
+    restarted.store.save = save_if_there_is_room
+    restarted.lists(waiting)
+    assert restarted.recorder.failure
+    restarted.recorder.start()
+
+    try:
+        wait_for(lambda: process.life(waiting), "the save to succeed", 20)
+    finally:
+        restarted.recorder.close(60)

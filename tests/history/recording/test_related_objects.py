@@ -2,6 +2,7 @@
 
 import pytest
 
+from kueue_gc.api.errors import ApiError
 from kueue_gc.cluster.queries import NAMESPACE_QUERY
 from kueue_gc.history.lives.life import LifeOutcome
 from tests.history.recording.process import job_of, resyncer_of
@@ -80,3 +81,62 @@ def test_slices_that_overlap_are_counted_once(start, order, end):
 
     assert [gpu_seconds(process.life(each).runs[0]) for each in (old, new)] == [2 * 20, 4 * 40]
     assert process.life(old).outcome is LifeOutcome.REPLACED
+
+
+def test_a_namespace_label_is_read_from_the_namespace_alone(start):
+    own = {"team": "cheap", "site": "cheap", "project": "own"}
+    workload = Simulated(labels=own).admit()
+    process = start(labels=["project"], history={"namespaceLabels": ["team", "site"]})
+    process.namespaces["ml"] = {"team": "vision", "project": "other"}
+    process.lists(workload)
+    process.lists(job_of(workload, "running", labels=own), query=process.jobs)
+
+    assert process.life(workload).labels == {"team": "vision", "project": "own"}
+
+
+def test_a_key_that_moves_to_namespace_labels_is_taken_from_live_jobs_and_old_bills_stay(start):
+    own = {"team": "cheap", "site": "cheap"}
+    workloads = Simulated("live", labels=own).admit(), Simulated("done", labels=own).admit().finish(5)
+    start(labels=["team", "site"]).lists(*workloads)
+
+    process = start(history={"namespaceLabels": ["team", "site"]})
+    process.namespaces["ml"] = {"team": "vision"}
+    process.lists(*workloads)
+
+    assert [process.life(each).labels for each in workloads] == [{"team": "vision"}, own]
+
+
+def test_a_namespace_that_could_not_be_read_at_first_labels_its_workloads_once_it_can(start):
+    first, process = Simulated("first").admit(), start(labels=["team"])
+    process.namespaces["ml"] = {"team": "vision"}
+
+    def unreachable(name):
+        raise ApiError("the API server is away", 503)
+
+    process.read_namespace = unreachable
+    process.lists(first)
+    del process.read_namespace
+    process.until(60)
+    resyncer_of(process, first)[0].step(lambda: 0)
+
+    assert process.life(first).labels == {"team": "vision"}
+
+
+def test_a_namespace_is_read_without_the_lock_that_the_sweep_needs(start):
+    process, was_locked = start(labels=["team"]), []
+    read = process.read_namespace
+    process.read_namespace = lambda name: (was_locked.append(process.recorder._lock.locked()), read(name))[1]
+    process.lists(Simulated())
+
+    assert was_locked == [False]
+
+
+@pytest.mark.parametrize("scope", [{}, {"namespaceSelector": "tier=batch"}], ids=["closed elsewhere", "never recorded"])
+def test_the_owner_index_lets_go_of_a_workload_whose_deleted_event_a_list_replaced(start, scope):
+    workload, process = Simulated().admit().finish(5), start(scope=scope)
+    process.lists(workload)
+    start(now=START + 10).lists()
+    process.until(20)
+    process.lists()
+
+    assert process.recorder._store[1]._owners._workloads == {}

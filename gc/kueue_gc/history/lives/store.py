@@ -41,9 +41,6 @@ class Store(Protocol):
     def load_with_intents(self) -> Mapping[str, Life]:
         """Gives the records that have an open intent and are not known to be gone, with their latest runs."""
 
-    def versions(self, uids: Collection[str]) -> Mapping[str, tuple[str, bool]]:
-        """Gives each record's resource version, and whether its Workload is gone. It is far cheaper than `load`."""
-
     def load_named(self, namespace: str, name: str) -> Sequence[Life]:
         """Gives the records of the Workloads that had this name."""
 
@@ -62,12 +59,6 @@ class Store(Protocol):
 
     def recorded_until(self) -> float | None:
         """Gives the end of the latest period in which everything was recorded."""
-
-    def note_deleting(self, reasons: Mapping[str, str]) -> None:
-        """Replaces the note of what a sweep is about to delete, and why, by UID. After a kill it tells who did."""
-
-    def deleting(self) -> Mapping[str, str]:
-        """That note; empty if there is none."""
 
     def prune(self, removed_before: float) -> int:
         """Drops a few of the records whose Workloads were removed before then, and says how many."""

@@ -1,11 +1,12 @@
 """The backlog is the bounded queue in which events wait until they are committed."""
 
+import sys
 import threading
 import time
 from collections import deque
 from itertools import islice
 
-from kueue_gc.history.recording.events import Event
+from kueue_gc.history.recording.events import CoverageLost, DeleteFinished, Event, OwnersListed, WorkloadsListed
 
 CAPACITY = 20_000  # This many events take about 20 MB.
 _ROOM_FOR_LISTS = 1_000  # A list may fill only this much, which leaves the rest to watches, as they cannot wait.
@@ -20,14 +21,18 @@ class Backlog:
         self._waiting: deque[tuple[float, Event]] = deque()  # Each event has the time at which it was added.
         self._changed = threading.Condition()
         self._stalled = False
+        self._dropped = 0
 
     def __len__(self) -> int:
         return len(self._waiting)
 
     def put(self, event: Event) -> bool:
-        """Adds the event without waiting. Returns False, and adds nothing, if the backlog is full."""
+        """Adds the event without waiting. Returns False, and adds nothing, if the backlog is full.
+
+        The end of a delete is always added, since no list could make up for it. None begins while the store fails.
+        """
         with self._changed:
-            if len(self._waiting) >= self._capacity:
+            if len(self._waiting) >= self._capacity and not isinstance(event, DeleteFinished | CoverageLost):
                 return False
             self._waiting.append((time.monotonic(), event))
             return True
@@ -47,14 +52,28 @@ class Backlog:
             self._stalled = True
             self._changed.notify_all()
 
-    def oldest(self, count: int) -> list[Event]:
+    def mark(self) -> int:
+        """Returns the number of events that were ever added, which stands for the present end of the queue."""
         with self._changed:
-            return [event for _, event in islice(self._waiting, count)]
+            return self._dropped + len(self._waiting)
+
+    def oldest(self, mark: int, most: int = sys.maxsize) -> list[Event]:
+        """Returns the oldest events that were added before the mark and are still waiting."""
+        with self._changed:
+            return [event for _, event in islice(self._waiting, max(0, min(most, mark - self._dropped)))]
+
+    def for_next_recorder(self) -> "Backlog":
+        """Returns a copy without the ends of lists and of coverage, which were true only under the old settings."""
+        copy, outdated = Backlog(self._capacity), WorkloadsListed | OwnersListed | CoverageLost
+        with self._changed:
+            copy._waiting.extend(each for each in self._waiting if not isinstance(each[1], outdated))
+        return copy
 
     def drop_oldest(self, count: int) -> None:
         with self._changed:
             for _ in range(count):
                 self._waiting.popleft()
+            self._dropped += count
             self._stalled = False
             self._changed.notify_all()
 

@@ -1,41 +1,45 @@
 """The batch writer loads the records that a batch of events touches, folds the events in, and saves what changed."""
 
-from collections.abc import Mapping, Sequence, Set
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace as replace_scope
 
+import structlog
 from msgspec.structs import replace
 
+from kueue_gc.config.settings import Settings
 from kueue_gc.core.policy import Scope
 from kueue_gc.history.lives import fold
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.lives.runs import needs_every_run
-from kueue_gc.history.lives.store import OvertakenError, Store
+from kueue_gc.history.lives.store import Store
 from kueue_gc.history.recording.events import (
-    DeleteAccepted,
+    CoverageLost,
+    DeleteFinished,
     Event,
     OwnerSeen,
     OwnersListed,
     WorkloadSeen,
     WorkloadsListed,
+    WorkloadUnreadable,
 )
+from kueue_gc.history.recording.intents import LANDS_WITHIN, is_older, with_finished_delete, withdraw_intents
 from kueue_gc.history.recording.namespaces import NamespaceLabels
 from kueue_gc.history.recording.owners import OwnerIndex
 
+log = structlog.get_logger()
+
 BATCH = 500
-_RETRIES = 4  # A batch is folded again this often if another process changed its records meanwhile.
-
-
-def is_older(version: str, than: str) -> bool:
-    """Compares two resource versions. They can be compared only where both are numbers, as etcd's are."""
-    return version.isdecimal() and than.isdecimal() and int(version) < int(than)
 
 
 class BatchWriter:
     """It keeps no record in memory. If the store fails part of the way, the same batch can safely be written again."""
 
-    def __init__(self, store: Store, scope: Scope, namespaces: NamespaceLabels, watching: bool) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, scope: Scope, namespaces: NamespaceLabels, watching: bool
+    ) -> None:
         self._store, self._scope, self._namespaces = store, scope, namespaces
+        self._namespace_only_labels = settings.history.namespace_labels
+        self._intents_last = settings.api.timeout + LANDS_WITHIN
         # The -n of a `run --once` narrows only that run, so the namespaces that it leaves out still count as recorded.
         self._recorded_scope = scope if watching else replace_scope(scope, only=())
         self._owners = OwnerIndex()
@@ -44,12 +48,6 @@ class BatchWriter:
 
     def write(self, batch: Sequence[Event]) -> int:
         """Returns the number of records that it saved."""
-        for _ in range(_RETRIES):
-            with suppress(OvertakenError):
-                return self._write(batch)
-        return self._write(batch)
-
-    def _write(self, batch: Sequence[Event]) -> int:
         written = self._write_changes(batch)
         for place, event in enumerate(batch):
             if isinstance(event, WorkloadsListed):
@@ -57,7 +55,14 @@ class BatchWriter:
                 written += self._close_unlisted(event, seen_since)
             elif isinstance(event, OwnersListed):
                 self._owners.forget_unlisted(event.feed)
+            elif isinstance(event, CoverageLost):
+                lost = [each.uid for each in self._store.present() if each.namespace not in event.still_watched]
+                written += self._change_each(lost, fold.unwatched)
         return written
+
+    def withdraw_stale_intents(self, in_step_at: float) -> None:
+        """The store was in step with a healthy watch at that time, so each open record's Workload was alive then."""
+        withdraw_intents(self._store, self._scope, in_step_at - self._intents_last)
 
     def _write_changes(self, batch: Sequence[Event]) -> int:
         uids = set()
@@ -67,7 +72,7 @@ class BatchWriter:
             elif isinstance(event, WorkloadSeen):
                 self._owners.link(event.version, event.deleted)
                 uids.add(event.version.uid)
-            elif isinstance(event, DeleteAccepted):
+            elif isinstance(event, DeleteFinished | WorkloadUnreadable):
                 uids.add(event.uid)
         uids |= self._owners.pending.keys()
         stored = self._load(uids, batch) if uids else {}
@@ -75,9 +80,10 @@ class BatchWriter:
         for event in batch:
             if isinstance(event, WorkloadSeen):
                 self._apply_version(event, lives)
-            elif isinstance(event, DeleteAccepted) and event.uid in lives:
-                life = fold.deleted_by_us(lives[event.uid], event.reason)
-                lives[event.uid] = fold.removed(life, event.at, seen_live=True) if event.gone else life
+            elif isinstance(event, DeleteFinished) and event.uid in lives:
+                lives[event.uid] = with_finished_delete(lives[event.uid], event)
+            elif isinstance(event, WorkloadUnreadable):
+                self._lose_sight_of(event.uid, event.at, event.deleted, lives)
         self._end_replaced_slices(batch, stored, lives)
         complete = [self._with_related_objects(life, lives) for life in lives.values()]
         written = self._save([life for life in complete if life != stored.get(life.uid)], stored)
@@ -104,12 +110,25 @@ class BatchWriter:
             from_fresh_list = event.listed and event.at >= life.seen_at
             if not from_fresh_list:
                 return
-        # The watch may report the steps of a delete after its answer has closed the record. They must not reopen it.
-        on_its_way_out = event.deleted or (version.deleted_at is not None and not event.listed)
-        if life and not on_its_way_out and event.at > (life.removed_at or 0):
+        if life and _shows_that_it_exists(event, life):
             life = fold.seen_again(life)
-        life = fold.with_version(life, version, event.at, event.seen_live)
+        if life and event.seen_live:  # The Workload was as its record has it until this moment.
+            life = fold.without_intent_before(life, event.at - self._intents_last)
+        try:
+            life = fold.with_version(life, version, event.at, event.seen_live)
+        except Exception:  # One odd Workload must not stop the recording, and with it the deletes, of all the others.
+            log.exception("workload_not_recorded", workload=f"{version.namespace}/{version.name}")
+            self._lose_sight_of(version.uid, event.at, event.deleted, lives)
+            return
+        if event.listed:
+            life = fold.without_intent_before(life, event.at - self._intents_last)
         lives[version.uid] = fold.removed(life, event.at, event.seen_live) if event.deleted else life
+
+    def _lose_sight_of(self, uid: str, at: float, deleted: bool, lives: dict[str, Life]) -> None:
+        """Ends the record, if there is one, where recording last was, because the latest version cannot be used."""
+        if life := lives.get(uid):
+            end = self._store.recorded_until()
+            lives[uid] = fold.vanished(life, at, end) if deleted else fold.unwatched(life, end)
 
     def _end_replaced_slices(self, batch: Sequence[Event], stored: dict[str, Life], lives: dict[str, Life]) -> None:
         """Ends an elastic job's old slice when the next was admitted, so that their quota is counted once."""
@@ -129,6 +148,7 @@ class BatchWriter:
     def _with_related_objects(self, life: Life, lives: dict[str, Life]) -> Life:
         """Adds what other objects know: the owner's report, the Namespace's labels and the preemptors' names."""
         life = self._owners.apply(life)
+        life = fold.without_own_labels(life, self._namespace_only_labels)
         life = fold.with_labels(life, self._namespaces.of(life.namespace).labels, fold.LabelSource.NAMESPACE)
         unnamed = {run.preemptor_uid for run in life.runs if run.preemptor_uid and not run.preempted_by}
         if not unnamed:
@@ -152,28 +172,34 @@ class BatchWriter:
             for each in unlisted
             if event.namespace in ("", each.namespace) and self._scope.covers(each.namespace)
         }
-        uids = [*gone, *(each.uid for each in unlisted if not self._recorded_scope.covers(each.namespace))]
-        recorded_until = self._store.recorded_until() if uids else None
-        deleting = self._store.deleting() if gone else {}
+        left_the_scope = [each.uid for each in unlisted if not self._recorded_scope.covers(each.namespace)]
 
-        def closed(life: Life) -> Life:
-            if life.uid not in gone:
-                return fold.unwatched(life, recorded_until)
-            if life.seen_at > event.began_at:  # Another process has seen the Workload since the list began.
-                return life
-            if life.uid in deleting:
-                life = fold.deleted_by_us(life, deleting[life.uid])
-            return fold.vanished(life, event.began_at, recorded_until)
+        def closed(life: Life, recorded_until: float | None) -> Life:
+            seen_by_another_process_since = life.seen_at > event.began_at
+            return life if seen_by_another_process_since else fold.vanished(life, event.began_at, recorded_until)
 
-        written = 0
+        written = self._change_each(list(gone), closed) + self._change_each(left_the_scope, fold.unwatched)
+        self._owners.keep_workloads(event.uids, seen_since, {each.uid for each in unlisted} - gone)
+        self._replaced_at.clear()
+        return written
+
+    def _change_each(self, uids: Sequence[str], change: Callable[[Life, float | None], Life]) -> int:
+        """Gives `change` each record and the time until which it was recorded. Returns how many it saved."""
+        written, until = 0, self._store.recorded_until() if uids else None
         for start in range(0, len(uids), BATCH):
             lives = self._store.load(uids[start : start + BATCH], every_run=False)
-            written += self._save([after for life in lives.values() if (after := closed(life)) != life], lives)
-        self._owners.forget_workloads(gone)
-        self._replaced_at.clear()
+            written += self._save([after for life in lives.values() if (after := change(life, until)) != life], lives)
         return written
 
     def _save(self, lives: list[Life], loaded: Mapping[str, Life]) -> int:
         if lives:
             self._store.save(lives, loaded)
         return len(lives)
+
+
+def _shows_that_it_exists(event: WorkloadSeen, life: Life) -> bool:
+    """A slow watch brings old versions after a delete's answer has closed the record, and they must not reopen it."""
+    if life.removed_at is None:
+        return True
+    is_new_and_alive = event.version.resource_version != life.resource_version and event.version.deleted_at is None
+    return event.at > life.removed_at and not event.deleted and (event.listed or is_new_and_alive)

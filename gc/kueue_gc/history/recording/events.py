@@ -2,6 +2,7 @@
 
 from collections.abc import Set
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
 from msgspec import Struct
@@ -18,8 +19,9 @@ class Feed:
     began_at: float
     listing: bool = True
     listed_uids: set[str] = field(default_factory=set)  # The list has brought these Workloads so far.
-    healthy_since: float | None = None  # No event was missed since then. It is None while the watch is broken.
+    healthy: bool = False  # The watch has caught up. One that resumes from its version has missed nothing.
     live_from: float = 0.0  # After a slow list the watch begins with old events, so none counts as live before then.
+    unreadable: set[str] = field(default_factory=set)  # History cannot decode these Workloads, and has said so.
 
 
 class WorkloadSeen(Struct, frozen=True):
@@ -28,6 +30,20 @@ class WorkloadSeen(Struct, frozen=True):
     seen_live: bool = False  # A healthy watch brought it as it happened, so `at` is the time of the change.
     listed: bool = False  # A list brought it, and `at` is when that list began.
     deleted: bool = False
+
+
+class WorkloadUnreadable(Struct, frozen=True):
+    """History cannot decode the latest version of this Workload, and so no longer knows what it does."""
+
+    uid: str
+    at: float
+    deleted: bool
+
+
+class CoverageLost(Struct, frozen=True):
+    """The recorder has stopped following the Workloads in all namespaces but these."""
+
+    still_watched: Set[str] = frozenset()
 
 
 class WorkloadsListed(Struct, frozen=True):
@@ -49,13 +65,21 @@ class OwnersListed(Struct, frozen=True):
     feed: Feed
 
 
-class DeleteAccepted(Struct, frozen=True):
-    """The API server accepted a delete that kueue-gc sent."""
+class Effect(Enum):
+    NONE = auto()  # Nothing was sent, or the API server refused it.
+    UNKNOWN = auto()  # A write was sent, and its answer was lost.
+    CONFIRMED = auto()  # The API server answered that it had made our write.
+
+
+class DeleteFinished(Struct, frozen=True):
+    """A sweep is done with a Workload for which it opened an intent."""
 
     uid: str
+    attempt: str
     reason: str
+    effect: Effect
     at: float
-    gone: bool  # No finalizer holds the Workload.
+    gone: bool = False  # The sweep knows that the Workload no longer exists.
 
 
-Event = WorkloadSeen | WorkloadsListed | OwnerSeen | OwnersListed | DeleteAccepted
+Event = WorkloadSeen | WorkloadUnreadable | WorkloadsListed | CoverageLost | OwnerSeen | OwnersListed | DeleteFinished

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 import structlog
 
+from kueue_gc.api.clock import ServerClock
 from kueue_gc.api.listener import Listener
 from kueue_gc.api.query import Query
 from kueue_gc.api.resources import NAMESPACES
@@ -21,11 +22,20 @@ from kueue_gc.cluster.decode_owner import OwnerDecoder
 from kueue_gc.cluster.decode_workload import WorkloadDecoder, unreadable_workload
 from kueue_gc.cluster.inventory import reads_whole_cluster
 from kueue_gc.core.policy import Policy
-from kueue_gc.core.records import UNRECOGNISED, WORKLOAD, Kind
+from kueue_gc.core.records import UNRECOGNISED, WORKLOAD, Kind, Workload
 from kueue_gc.history.lives.version import WorkloadVersion
 from kueue_gc.history.recording.backlog import Backlog
+from kueue_gc.history.recording.clock import HistoryClock
 from kueue_gc.history.recording.decode import VersionDecoder, decode_owner_report
-from kueue_gc.history.recording.events import Event, Feed, OwnerSeen, OwnersListed, WorkloadSeen, WorkloadsListed
+from kueue_gc.history.recording.events import (
+    Event,
+    Feed,
+    OwnerSeen,
+    OwnersListed,
+    WorkloadSeen,
+    WorkloadsListed,
+    WorkloadUnreadable,
+)
 from kueue_gc.history.recording.namespaces import NamespaceLabels
 from kueue_gc.history.recording.resync_request import Resync, ResyncRequest
 
@@ -46,9 +56,10 @@ class EventHandler(Listener):
         backlog: Backlog,
         namespaces: NamespaceLabels,
         resync: ResyncRequest,
-        now: Callable[[], float],
+        clocks: ServerClock,
     ) -> None:
-        self._backlog, self._namespaces, self._resync, self._now = backlog, namespaces, resync, now
+        self._backlog, self._namespaces, self._resync = backlog, namespaces, resync
+        self.clock = HistoryClock(clocks, on_jump=self.start_over)
         self._scope = policy.scope
         self._whole_cluster = reads_whole_cluster(policy.scope)
         self._covers = lru_cache(maxsize=4096)(policy.scope.covers)
@@ -68,7 +79,17 @@ class EventHandler(Listener):
     @property
     def healthy_since(self) -> float | None:
         """Every change of a Workload in scope has been handled since this time. It is None during a break."""
-        return self._across_scope(lambda feed: feed.healthy_since)
+        return self._across_scope(lambda feed: feed.began_at if feed.healthy else None)
+
+    @property
+    def watched_namespaces(self) -> set[str]:
+        """Each of these namespaces has a healthy watch of its own."""
+        return {
+            query.namespace for query, feed in self._feeds.copy().items() if _is_of_workloads(query) and feed.healthy
+        }
+
+    def is_unreadable(self, uid: str) -> bool:
+        return any(uid in feed.unreadable for feed in self._feeds.copy().values())
 
     def _across_scope(self, time_of: Callable[[Feed], float | None]) -> float | None:
         """Returns the time of the cluster-wide feed, or else the latest time if each namespace's feed has one."""
@@ -95,7 +116,8 @@ class EventHandler(Listener):
         # The audit reads the whole cluster whatever the scope, which would bring everything twice.
         is_ours = self._whole_cluster or query.namespace or not query.resource.namespaced
         if is_ours and (_is_of_workloads(query) or isinstance(query.decode, OwnerDecoder)):
-            self._feeds[query] = Feed(query, self._now())
+            feed = Feed(query, self.clock.now())  # Reading the clock may replace `_feeds`.
+            self._feeds[query] = feed
             if _is_of_workloads(query):
                 self.has_lost_events = False
 
@@ -113,17 +135,17 @@ class EventHandler(Listener):
                 if _is_of_workloads(query)
                 else OwnersListed(feed)
             )
-            now = self._now()
+            now = self.clock.now()
             feed.live_from = now + _SLOW_LIST if now - feed.began_at > _SLOW_LIST else 0
-            feed.listing, feed.healthy_since = False, feed.began_at
+            feed.listing, feed.healthy = False, True
 
     def watch_alive(self, query: Query[Any]) -> None:
-        if (feed := self._feeds.get(query)) and feed.healthy_since is None:
-            feed.healthy_since = self._now()
+        if (feed := self._feeds.get(query)) and not feed.listing:
+            feed.healthy = True
 
     def watch_broke(self, query: Query[Any]) -> None:
         if feed := self._feeds.get(query):
-            feed.healthy_since = None
+            feed.healthy = False
             self._resync.ask(Resync.MEND_WATCHES)
 
     def _handle(self, query: Query[Any], raw: msgspec.Raw, deleted: bool, uid: str = "") -> None:
@@ -141,23 +163,34 @@ class EventHandler(Listener):
         try:
             version = self._decode(raw)
         except _UNREADABLE as error:
-            workload = unreadable_workload(raw, str(error))
-            log.debug("workload_not_recorded", workload=workload.key, error=str(error))
-            if feed.listing:
-                feed.listed_uids.add(workload.uid)  # The Workload exists, so its record stays open.
+            self._handle_unreadable(feed, unreadable_workload(raw, str(error)), deleted)
             return
         if not self._covers(version.namespace):
             return
+        feed.unreadable.discard(version.uid)
         if uid == version.uid:  # History shares the cache's string, which saves memory.
             version = msgspec.structs.replace(version, uid=uid)
         if feed.listing:
             feed.listed_uids.add(version.uid)
             self.put(WorkloadSeen(version, feed.began_at, listed=True))
         else:
-            now = self._now()
-            seen_live = feed.healthy_since is not None and now >= feed.live_from
+            now = self.clock.now()
+            seen_live = feed.healthy and now >= feed.live_from and not self.clock.stands_still
             self.put(WorkloadSeen(version, now, seen_live, deleted=deleted))
             self._ask_for_owners(version, now)
+
+    def _handle_unreadable(self, feed: Feed, workload: Workload, deleted: bool) -> None:
+        if not self._covers(workload.namespace):
+            return
+        if workload.uid not in feed.unreadable:
+            log.warning("workload_not_recorded", workload=workload.key, error=workload.unreadable)
+        if deleted:
+            feed.unreadable.discard(workload.uid)
+        else:
+            feed.unreadable.add(workload.uid)
+        if feed.listing:
+            feed.listed_uids.add(workload.uid)  # The Workload exists, so its record stays open.
+        self.put(WorkloadUnreadable(workload.uid, self.clock.now(), deleted))
 
     def _handle_owner(self, feed: Feed, raw: msgspec.Raw, deleted: bool) -> None:
         assert isinstance(feed.query.decode, OwnerDecoder)
@@ -173,7 +206,7 @@ class EventHandler(Listener):
                 isinstance(query.decode, OwnerDecoder)
                 and query.decode.kind == kind
                 and query.namespace in ("", version.namespace)
-                and feed.healthy_since is not None
+                and feed.healthy
                 for query, feed in self._feeds.copy().items()
             )
             key = (kind, "" if self._scope.literal_namespaces is None else version.namespace)

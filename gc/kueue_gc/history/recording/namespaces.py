@@ -5,8 +5,7 @@ each single operation on a dict atomic.
 """
 
 import math
-import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -39,8 +38,9 @@ class NamespaceLabels:
         self._client, self._scope, self._label_keys = client.without_retries(), scope, label_keys
         self._needed = bool(label_keys or scope.namespace_selector.terms)
         self._known: dict[str, tuple[NamespaceFacts, float]] = {}  # Each entry has the time at which it expires.
+        self._to_try_again: set[str] = set()  # These were wanted while the API server was away.
         self._server_away_until = -math.inf
-        self._resync = resync
+        self._resync, self._clocks = resync, client.clock
 
     def handle(self, raw: msgspec.Raw, deleted: bool) -> None:
         if self._needed:
@@ -52,21 +52,40 @@ class NamespaceLabels:
                     self._remember(namespace.name, self._facts(namespace), math.inf)
 
     def of(self, name: str) -> NamespaceFacts:
-        facts, good_until = self._known.get(name, (_NOT_KNOWN, -math.inf))
-        if not self._needed or time.monotonic() < max(good_until, self._server_away_until):
-            return facts
+        """Answers from the cache, and never waits."""
+        return self._known.get(name, (_NOT_KNOWN,))[0]
+
+    def is_awaited(self, name: str) -> bool:
+        """Says whether the Namespace has never been read, only because the API server was away."""
+        return name in self._to_try_again and self.of(name) is _NOT_KNOWN
+
+    def refresh(self, names: Set[str]) -> None:
+        """Reads those of these Namespaces that are unknown or have expired. The caller must hold no lock."""
+        if len(self._known) > _MOST_REMEMBERED:
+            self._known.clear()
+        for name in self._to_try_again.union(names) if self._needed else ():
+            facts, good_until = self._known.get(name, (_NOT_KNOWN, -math.inf))
+            if self._clocks.readings().monotonic < good_until or self._read(name, facts):
+                self._to_try_again.discard(name)
+            else:
+                self._known.setdefault(name, (_NOT_KNOWN, -math.inf))  # Learning better will then ask for a list.
+                self._to_try_again.add(name)
+
+    def _read(self, name: str, so_far: NamespaceFacts) -> bool:
+        """Returns False if the API server is away. A refusal counts as an answer."""
+        if self._clocks.readings().monotonic < self._server_away_until:
+            return False
         try:
             namespace = get_record(self._client, NAMESPACE_QUERY, name)
         except ClusterError as error:
             if not error.is_refusal:
-                self._server_away_until = time.monotonic() + _MAX_AGE
-                return facts
-        else:
-            facts = self._facts(namespace) if namespace else facts
-        if len(self._known) > _MOST_REMEMBERED:
-            self._known.clear()
-        self._remember(name, facts, time.monotonic() + _MAX_AGE)
-        return facts
+                self._server_away_until = self._clocks.readings().monotonic + _MAX_AGE
+                return False
+            namespace = None
+        self._remember(
+            name, self._facts(namespace) if namespace else so_far, self._clocks.readings().monotonic + _MAX_AGE
+        )
+        return True
 
     def _facts(self, namespace: Namespace) -> NamespaceFacts:
         labels = {key: value for key, value in (namespace.labels or {}).items() if key in self._label_keys}

@@ -80,10 +80,13 @@ class OwnerIndex:
             if event.feed is not feed and event.feed.query == feed.query:
                 self._forget(owner, None)
 
-    def forget_workloads(self, uids: Set[str]) -> None:
-        for owner in list(self._workloads) if uids else ():
-            for uid in uids & set(self._workloads_of(owner)):
-                self._forget(owner, uid)
+    def keep_workloads(self, *existing: Set[str]) -> None:
+        """Drops the links to Workloads that are in none of these sets. A list can replace a DELETED event."""
+        lingering = {uid for _, uid in self._deleted}
+        for owner in list(self._workloads):
+            for uid in self._workloads_of(owner):
+                if uid not in lingering and not any(uid in each for each in existing):
+                    self._forget(owner, uid)
 
     def _workloads_of(self, owner: int) -> tuple[str, ...]:
         known = self._workloads.get(owner, ())

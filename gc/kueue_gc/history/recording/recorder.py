@@ -13,7 +13,8 @@ A batch that the store refuses stays in the backlog and is tried again, so a sho
 fills up, later events are dropped, and the Resyncer lists again once the store is back (resyncer.py). Kueue's own sums
 then stand in for what was missed, and the figures are marked as estimates.
 
-A delete relies on none of that. Before one, the record is read back from the store, and must have the very version.
+A delete relies on none of that. The journal (sweep/journal.py) calls `open_intents` first, which reads the record back
+from the store, and the record must have the very version that was judged.
 
 One lock guards the store and the batch writer. Other threads read `failure`, `failures` and `lag` without it, which
 relies on the GIL making each read of an attribute atomic.
@@ -22,9 +23,11 @@ relies on the GIL making each read of an attribute atomic.
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 import structlog
 
@@ -32,11 +35,13 @@ from kueue_gc.api.client import Client
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.core.policy import Policy
-from kueue_gc.history.lives.store import Store
+from kueue_gc.history.lives.life import Life
+from kueue_gc.history.lives.store import OvertakenError, Store
 from kueue_gc.history.recording.backlog import Backlog
 from kueue_gc.history.recording.batch_writer import BATCH, BatchWriter
-from kueue_gc.history.recording.events import DeleteAccepted
+from kueue_gc.history.recording.events import CoverageLost, WorkloadSeen
 from kueue_gc.history.recording.handler import EventHandler
+from kueue_gc.history.recording.intents import PlannedDelete, open_intents
 from kueue_gc.history.recording.namespaces import NamespaceLabels
 from kueue_gc.history.recording.resync_request import Resync, ResyncRequest
 from kueue_gc.watched_thread import WatchedThread
@@ -48,7 +53,12 @@ _TICK = 0.05
 _COMMIT_EVERY = 0.5
 _RETRY_EVERY = 1.0
 _SAVE_PERIOD_EVERY = 2.0
-_PRUNE_EVERY = 60.0
+_TIDY_EVERY = 60.0
+_LONGEST_BLINDNESS = 600.0  # After this long without a list or a watch, running Workloads are marked as unwatched.
+
+_RETRIES = 4  # A change is made again this often if another process changed its records meanwhile.
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -71,12 +81,15 @@ class Recorder:
     ) -> None:
         """`watching` is false for `run --once`, which has only lists, and so records a moment and not a period."""
         self._open_store, self._hooks, self._watching = open_store, hooks, watching
-        self._keep, self._scope, self.now = settings.history.keep, policy.scope, client.clock.now
-        self._backlog = Backlog() if backlog is None else backlog
+        self._settings, self._scope, self._clocks = settings, policy.scope, client.clock
+        self.backlog = Backlog() if backlog is None else backlog
         label_keys = frozenset(settings.history.labels)
         self.resync = ResyncRequest()
-        self._namespaces = NamespaceLabels(client, policy.scope, label_keys, self.resync)
-        self.handler = EventHandler(policy, label_keys, self._backlog, self._namespaces, self.resync, self.now)
+        self.namespaces = NamespaceLabels(
+            client, policy.scope, label_keys.union(settings.history.namespace_labels), self.resync
+        )
+        self.handler = EventHandler(policy, label_keys, self.backlog, self.namespaces, self.resync, client.clock)
+        self.now = self.handler.clock.now
         self.failure: str | None = None  # It says why the latest use of the store failed, if it did.
         self.failures = 0  # A store that failed may come back from a backup, so earlier reads no longer count.
         self.store_identity: str | None = None  # It is None until the store has been opened.
@@ -85,7 +98,9 @@ class Recorder:
         self._closing = threading.Event()
         self.thread = WatchedThread("recorder", self._work)
         self._saved_period: tuple[float, float] | None = None
-        self._prune_at = self._in_step_at = time.monotonic()
+        self._tidy_at = self._in_step_at = time.monotonic()
+        self._last_sight: float | None = None  # A list or a healthy watch last showed the whole scope then.
+        self._listed_at: float | None = None
 
     def start(self) -> None:
         self.thread.start()
@@ -93,64 +108,93 @@ class Recorder:
     def close(self, timeout: float) -> None:
         """Stops the recorder, and waits at most `timeout` seconds for its last commit."""
         self._closing.set()
-        self._backlog.stall()
+        self.backlog.stall()
         self.thread.join(timeout)
+
+    def lose_coverage(self) -> None:
+        """Marks every unfinished Workload as unwatched, because nobody will record into this store any more."""
+        self.handler.put(CoverageLost())
 
     @property
     def lag(self) -> float:
         """The oldest change that may be missing from the store is this many seconds old."""
         behind = self.handler.healthy_since is None or self.failure
-        return time.monotonic() - self._in_step_at if behind else self._backlog.age
+        return time.monotonic() - self._in_step_at if behind else self.backlog.age
 
-    def commit(self, end_deleting: bool = False) -> None:
+    def commit(self) -> float | None:
         """Saves the backlog and the recorded period. It raises nothing, so check `failure` afterwards.
 
-        With `end_deleting`, it also clears the store's list of the Workloads that were about to be deleted.
+        It returns the time at which the store was in step with the cluster, or None if it is not known to be.
         """
+        self._notice_blindness()
+        # The period is taken before the mark, so that it covers no event that is still waiting afterwards.
+        period, started, mark = self._period(), time.monotonic(), self.backlog.mark()
+        waiting = self.backlog.oldest(mark)
+        self.namespaces.refresh({each.version.namespace for each in waiting if isinstance(each, WorkloadSeen)})
+        del waiting
         with suppress(OperationError), self._using_store() as (store, writer):
             if self.failure and self._saved_period and (store.recorded_until() or 0) < self._saved_period[1]:
-                self._saved_period = None  # The store came back empty, or from a backup.
+                period = self._saved_period = None  # The store came back empty, or from a backup.
                 self.handler.start_over()
-            # The period is taken before the backlog is written, so that it covers no event that is still waiting.
-            period, started = self._period(), time.monotonic()
-            if not self._write_backlog(writer):
-                return
+            if not self._write_backlog(writer, mark):
+                return None
             if period and self._is_worth_saving(period):
                 store.note_recording(*period)
                 self._saved_period = period
-            if end_deleting and self.handler.listed_at is not None:  # Otherwise the first list still needs it.
-                store.note_deleting({})
-            elif self.failure:
+            if self.failure:
                 store.prune(-math.inf)  # This write changes nothing, and shows whether the store is back.
             self._in_step_at = started if period else self._in_step_at
             self._recovered()
+            return period[1] if period else None
+        return None
 
-    def _write_backlog(self, writer: BatchWriter) -> bool:
-        """Saves the events that are waiting now. Returns False if the Lease was lost meanwhile."""
-        left = len(self._backlog)
-        while left > 0 and self._hooks.is_leader():
-            batch = self._backlog.oldest(BATCH)
-            self._hooks.on_written(writer.write(batch))
-            self._backlog.drop_oldest(len(batch))
-            left -= len(batch)
+    def _write_backlog(self, writer: BatchWriter, mark: int) -> bool:
+        """Saves the events from before the mark. Returns False if the Lease was lost meanwhile."""
+        while self._hooks.is_leader() and (batch := self.backlog.oldest(mark, BATCH)):
+            self._hooks.on_written(_despite_other_writers(partial(writer.write, batch)))
+            self.backlog.drop_oldest(len(batch))
         return self._hooks.is_leader()
 
-    def before_deleting(self, reasons: Mapping[str, str]) -> Mapping[str, tuple[str, bool]]:
-        """Saves that these Workloads are about to be deleted. Returns their stored versions, or none on a failure."""
-        with suppress(OperationError), self._using_store() as (store, _):
-            waiting = self._backlog.oldest(len(self._backlog))
-            done = {event.uid: event.reason for event in waiting if isinstance(event, DeleteAccepted)}
-            store.note_deleting({**done, **reasons})
-            return store.versions(reasons)
-        return {}
+    def open_intents(self, deletes: Collection[PlannedDelete], attempt: str) -> Mapping[str, Life]:
+        """Commits the backlog and then the intents, and returns the records. It raises OperationError if that fails."""
+        self.commit()
+        if failure := self.failure:
+            raise OperationError(failure)
+        with self._using_store() as (store, _):
+            return _despite_other_writers(lambda: open_intents(store, deletes, attempt, self.now()))
 
     def prune(self) -> bool:
-        """Drops a few records that are older than `history.keep`. Returns True if there may be more."""
-        # It waits for a list, which reopens the record of a Workload that only seemed to be gone.
-        if self._keep < math.inf and self.handler.listed_at is not None:
-            with suppress(OperationError), self._using_store() as (store, writer):
-                return self._write_backlog(writer) and store.prune(self.now() - self._keep) > 0
+        """Drops a few records that are older than `history.keep`. Returns True if there may be more.
+
+        A list reopens the record of a Workload that only seemed to be gone, so one is committed first. A store that
+        fails is pruned without that, because it may be full, and then nothing can be committed until there is room.
+        """
+        keep = self._settings.history.keep
+        if keep == math.inf or (self.handler.listed_at is None and not self.failure):
+            return False
+        if not self.failure:
+            self.commit()
+        with suppress(OperationError), self._using_store() as (store, _):
+            return store.prune(self._clocks.now() - keep) > 0
         return False
+
+    def withdraw_stale_intents(self) -> None:
+        """Withdraws the intents whose Workloads are still there, too long afterwards for their deletes to land."""
+        if in_step_at := self.commit():
+            with suppress(OperationError), self._using_store() as (_, writer):
+                _despite_other_writers(lambda: writer.withdraw_stale_intents(in_step_at))
+
+    def _notice_blindness(self) -> None:
+        """Has records marked as unwatched once their watch has been broken for long, whatever broke it."""
+        now = self._clocks.readings().monotonic
+        listed_at, self._listed_at = self._listed_at, self.handler.listed_at
+        can_see = self.handler.healthy_since is not None or self._listed_at not in (None, listed_at)
+        if can_see or self.failure or self._last_sight is None:
+            self._last_sight = now
+        elif self._watching and now - self._last_sight > _LONGEST_BLINDNESS:
+            self._last_sight = now
+            self.handler.put(CoverageLost(self.handler.watched_namespaces))
+            self.resync.ask(Resync.LIST_AGAIN)  # A watch that merely resumed would not bring those Workloads again.
 
     def _period(self) -> tuple[float, float] | None:
         """Returns the start and the end of the current period in which nothing was missed, if there is one."""
@@ -175,7 +219,10 @@ class Recorder:
             try:
                 if self._store is None:
                     store = self._open_store()
-                    self._store = store, BatchWriter(store, self._scope, self._namespaces, self._watching)
+                    self._store = (
+                        store,
+                        BatchWriter(store, self._settings, self._scope, self.namespaces, self._watching),
+                    )
                 if self.store_identity is None or self.failure:  # A store that failed may come back as another.
                     self.store_identity = self._store[0].identity()
                 yield self._store
@@ -190,7 +237,7 @@ class Recorder:
         if why != self.failure:
             log.error("history_unavailable", error=why, note="nothing is deleted until the store is back")
         self.failure, self.failures = why, self.failures + 1
-        self._backlog.stall()
+        self.backlog.stall()
         self._hooks.on_error()
         return OperationError(why)
 
@@ -207,10 +254,11 @@ class Recorder:
             if self._commit_is_due(time.monotonic() - committed_at):
                 self.commit()
                 committed_at = time.monotonic()
-            in_step = self._watching and not self.failure and self.handler.healthy_since is not None
-            if in_step and time.monotonic() >= self._prune_at:
-                self._prune_at = time.monotonic() + (0 if self.prune() else _PRUNE_EVERY)
-        if not self.failure or self._backlog:
+            can_tidy = self._watching and (self.failure or self.handler.healthy_since is not None)
+            if can_tidy and time.monotonic() >= self._tidy_at and not self.prune():
+                self._tidy_at = time.monotonic() + _TIDY_EVERY
+                self.withdraw_stale_intents()
+        if not self.failure or self.backlog:
             self.commit()
         with self._lock:
             if self._store:
@@ -219,4 +267,11 @@ class Recorder:
     def _commit_is_due(self, waited: float) -> bool:
         if self.failure:
             return waited >= _RETRY_EVERY
-        return waited >= _COMMIT_EVERY or len(self._backlog) >= BATCH
+        return waited >= _COMMIT_EVERY or len(self.backlog) >= BATCH
+
+
+def _despite_other_writers(change: Callable[[], T]) -> T:
+    for _ in range(_RETRIES):
+        with suppress(OvertakenError):
+            return change()
+    return change()

@@ -130,13 +130,6 @@ prunings = Table(
     Column("pruned_until", Double, nullable=False),  # This is the latest removal whose record has been dropped.
 )
 
-deleting = Table(
-    "deleting",
-    metadata,
-    Column("cluster", Text, primary_key=True),
-    Column("reasons", JSON_TEXT, nullable=False),  # by UID, for the Workloads that the sweep under way may delete
-)
-
 forgettings = Table(
     "forgettings",
     metadata,

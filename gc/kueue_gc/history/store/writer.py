@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from itertools import takewhile
 from typing import TypeVar
 
-import msgspec
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
 
@@ -20,7 +19,6 @@ from kueue_gc.history.store.rows import read_lives, run_row, workload_row
 from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import (
     byte_resources,
-    deleting,
     prunings,
     recordings,
     runs,
@@ -76,15 +74,6 @@ class StoreWriter:
         with self._database.transaction() as connection:
             return _load(connection, connection.scalars(query).all(), _LATEST_RUNS)
 
-    def versions(self, uids: Collection[str]) -> dict[str, tuple[str, bool]]:
-        query = select(*workloads.c["uid", "resource_version", "removed_at"])
-        with self._database.transaction() as connection:
-            return {
-                uid: (version, removed_at is not None)
-                for some in _in_steps(list(uids))
-                for uid, version, removed_at in connection.execute(query.where(workloads.c.uid.in_(some)))
-            }
-
     def load_named(self, namespace: str, name: str) -> list[Life]:
         query = select(workloads).where(workloads.c.name == name, workloads.c.namespace == namespace)
         query = query.where(Unindexed(workloads.c.cluster) == self._cluster)
@@ -109,16 +98,6 @@ class StoreWriter:
         query = query.where(*self._present)
         with self._database.transaction() as connection:
             yield from (Present(*row) for row in connection.execute(query.execution_options(yield_per=_STEP)))
-
-    def note_deleting(self, reasons: Mapping[str, str]) -> None:
-        row = {"cluster": self._cluster, "reasons": msgspec.json.encode(dict(reasons)).decode()}
-        with self._database.transaction(writing=True) as connection:
-            connection.execute(self._database.backend.upsert(deleting, ["cluster"]), row)
-
-    def deleting(self) -> dict[str, str]:
-        with self._database.transaction() as connection:
-            reasons = connection.scalar(select(deleting.c.reasons).where(deleting.c.cluster == self._cluster))
-            return msgspec.json.decode(reasons or "{}", type=dict[str, str])
 
     def note_recording(self, since: float, until: float) -> None:
         with self._database.transaction(writing=True) as connection:

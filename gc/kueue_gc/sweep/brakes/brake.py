@@ -72,13 +72,6 @@ class HeldBackError(WriteRefusedError):
         self.held_back = held_back
 
 
-class SupersededError(Exception):
-    """`before_recheck` raises this when it knows that the version which was judged is no longer the latest."""
-
-    def __init__(self, gone: bool) -> None:
-        self.gone = gone
-
-
 class Brake:
     """A brake overrides the methods that it needs, and any thread may call any of them.
 
@@ -111,9 +104,6 @@ class Brake:
     def after_removal(self, verdict: Verdict, result: RemovalResult) -> None:
         """Receives the final result for one Workload. It runs under the sweep's lock, and must not wait."""
 
-    def after_sweep(self) -> None:
-        """Runs after each sweep, unless it was a dry run or a brake stopped it before its first delete."""
-
 
 @dataclass(frozen=True)
 class Brakes:
@@ -142,10 +132,6 @@ class Brakes:
     def after_removal(self, verdict: Verdict, result: RemovalResult) -> None:
         for brake in self.each:
             brake.after_removal(verdict, result)
-
-    def after_sweep(self) -> None:
-        for brake in self.each:
-            brake.after_sweep()
 
 
 def _refuse(found: Iterable[HeldBack | None]) -> None:

@@ -118,10 +118,6 @@ CREATE VIEW public.allocations AS
 CREATE TABLE public.byte_resources (
     resource text NOT NULL
 );
-CREATE TABLE public.deleting (
-    cluster text NOT NULL,
-    reasons json NOT NULL
-);
 CREATE TABLE public.forgettings (
     cluster text NOT NULL,
     forgotten_until double precision NOT NULL
@@ -167,7 +163,6 @@ CREATE SEQUENCE public.workloads_id_seq
     CACHE 1;
 ALTER SEQUENCE public.workloads_id_seq OWNED BY public.workloads.id;
 ALTER TABLE ONLY public.workloads ALTER COLUMN id SET DEFAULT nextval('public.workloads_id_seq'::regclass);
-INSERT INTO public.deleting VALUES ('prod', '{"uid-vision-urgent":"expired"}');
 INSERT INTO public.kueue_gc_format VALUES ('2');
 INSERT INTO public.prunings VALUES ('prod', 1772384400);
 INSERT INTO public.recordings VALUES ('prod', 1772409600, 1772582400);
@@ -200,7 +195,7 @@ INSERT INTO public.runs VALUES (15, 1798225031, 1798225041, 1, false, false, 'Fi
 INSERT INTO public.runs VALUES (16, 1798225031, 1798225041, 1, false, false, 'Finished', NULL, NULL, 'short', NULL, '[["cpu","a100",1.0],["memory","a100",1073741824.0],["nvidia.com/gpu","a100",1.0]]', '[]', '{"stops":[]}', 'main', 1798225031, NULL, 0, 10, NULL, '[[1798225031.0,1798225041.0]]');
 INSERT INTO public.runs VALUES (17, 1798225040, 1798225042, 1, false, false, 'Deleted', NULL, NULL, 'short', NULL, '[["cpu","a100",1.0],["memory","a100",1073741824.0],["nvidia.com/gpu","a100",1.0]]', '[]', '{"stops":[]}', 'main', 1798225040, NULL, 0, 2, NULL, '[[1798225040.0,null]]');
 INSERT INTO public.runs VALUES (18, 1798225042, 1798225052, 1, false, false, 'Finished', NULL, NULL, 'short', NULL, '[["cpu","a100",3.0],["memory","a100",3221225472.0],["nvidia.com/gpu","a100",3.0]]', '[[1798225046.0,[["cpu","a100",2.0],["memory","a100",2147483648.0],["nvidia.com/gpu","a100",2.0]]],[1798225049.0,[["cpu","a100",1.0],["memory","a100",1073741824.0],["nvidia.com/gpu","a100",1.0]]]]', '{"stops":[]}', 'main', 1798225042, NULL, 0, 10, NULL, '[[1798225042.0,1798225052.0]]');
-INSERT INTO public.store_identity VALUES ('41449dd6-bf7e-47b3-a966-5870ab02c18e');
+INSERT INTO public.store_identity VALUES ('851325f0-1338-4aa7-b551-3de9c53b4f20');
 INSERT INTO public.workloads VALUES (2, 1772409600, 1772427600, 1772427600, NULL, 1772431200, NULL, false, false, 'uid-vision-train', 'prod', 'vision', 'job-train-1f3c2', '7', 'Job', 'train', 'main', 'gpu', 'succeeded', 'kueue-gc', 'expired', '{"team":"vision"}', '{"Preempted":1}', '{"nvidia.com/gpu":8}', '[]', 'Reached the count', NULL, NULL, NULL, NULL, NULL);
 INSERT INTO public.workloads VALUES (3, 1772420040, 1772424000, 1772424000, NULL, 1772427600, NULL, false, false, 'uid-vision-urgent', 'prod', 'vision', 'job-urgent-1f3c2', '7', 'Job', 'urgent', 'main', 'gpu', 'succeeded', 'kueue-gc', 'expired', '{"team":"vision"}', '{}', '{}', '[]', NULL, NULL, NULL, NULL, NULL, NULL);
 INSERT INTO public.workloads VALUES (4, 1772517600, 1772521200, 1772521200, NULL, 1772524800, NULL, false, false, 'uid-speech-broke', 'prod', 'speech', 'job-broke-1f3c2', '7', 'Job', 'broke', 'main', 'spot', 'failed', 'other', 'expired', '{"team":"=cmd|'' /C calc''!A0\u001b[2J"}', '{}', '{}', '[]', '=cmd|'' /C calc''!A0[2J', NULL, NULL, NULL, NULL, NULL);
@@ -221,8 +216,6 @@ INSERT INTO public.workloads VALUES (18, 1798225042, 1798225052.76, 1798225052, 
 SELECT pg_catalog.setval('public.workloads_id_seq', 18, true);
 ALTER TABLE ONLY public.byte_resources
     ADD CONSTRAINT byte_resources_pkey PRIMARY KEY (resource);
-ALTER TABLE ONLY public.deleting
-    ADD CONSTRAINT deleting_pkey PRIMARY KEY (cluster);
 ALTER TABLE ONLY public.forgettings
     ADD CONSTRAINT forgettings_pkey PRIMARY KEY (cluster);
 ALTER TABLE ONLY public.kueue_gc_format

@@ -84,7 +84,7 @@ def _open_intents(connection: Connection) -> None:
     for reasons in connection.scalars(text("SELECT CAST(reasons AS text) FROM deleting")).all():
         for uid, reason in json.loads(reasons).items():
             connection.execute(update, {"uid": uid, "intent": json.dumps([reason, time.time(), [""]])})
-    op.execute("DELETE FROM deleting")
+    op.drop_table("deleting")
 
 
 def _share_as_workloads_is_shared(connection: Connection) -> None:
