@@ -55,6 +55,7 @@ history:                  # a record of every Workload, which outlives its delet
   urlFile: null           # the same, from a mounted Secret
   keep: 400d              # how long a record outlives its Workload's removal; or never
   labels: []              # label keys to record, from the Workload, its owner or its Namespace, in that order
+  namespaceLabels: []     # label keys to record from the Namespace alone, so that a job cannot choose who pays
 
 brakes:
   windows: []             # when deleting is allowed, as in [{schedule: "0 1 * * *", duration: 4h}]; none means always

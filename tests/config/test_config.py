@@ -182,6 +182,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         pytest.param("a: " + "[" * 5000, "over the limit of 32 levels", id="deep"),
         pytest.param(BOMB, "with aliases expanded", id="alias bomb"),
         ("a: &a [*a]", "with aliases expanded"),
+        ("history: {labels: [team], namespaceLabels: [team]}", "team is in both labels and namespaceLabels"),
     ],
 )  # fmt: skip
 def test_a_bad_file_is_refused_with_the_place_and_the_remedy(content, message):

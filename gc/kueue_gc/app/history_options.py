@@ -33,7 +33,7 @@ def filter_options(command: Command) -> Command:
         click.option("--until", metavar="TIME", help="Up to this one. A month or a date means its start."),
         click.option("--queue", multiple=True, metavar="NAME", help="Only this LocalQueue or ClusterQueue."),
         click.option("--outcome", multiple=True, metavar="WORD", help=f"Only {_OUTCOMES}."),
-        click.option("-l", "--selector", multiple=True, metavar="SELECTOR", help="On the labels in history.labels."),
+        click.option("-l", "--selector", multiple=True, metavar="SELECTOR", help="On the labels that history records."),
         click.option("--cluster", multiple=True, metavar="NAME", help="Only this clusterName, in a shared store."),
     )
     for option in reversed(options):

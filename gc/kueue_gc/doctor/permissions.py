@@ -55,6 +55,8 @@ def needs(
     if reads_namespaces(settings):
         verbs = reading if literal is None else ("get",)
         yield Need(verbs, NAMESPACES, in_scope, "Workloads are kept, since their Namespace may protect them")
+    elif settings.history.enabled and (settings.history.labels or settings.history.namespace_labels):
+        yield Need(("get",), NAMESPACES, in_scope, "history records no label of a Namespace")
     slower = "lists may go through Kueue's conversion webhook, which is slow"
     yield Need(("get",), CRDS, _EVERYWHERE, slower, str(workloads), optional=True)
 

@@ -33,6 +33,7 @@ from kueue_gc.history.lives.version import OwnerReport, Readiness, WorkloadVersi
 from kueue_gc.history.wording import is_in_bytes
 
 _LONGEST_TEXT = 300
+_BACKSLASH_OR_NUL = re.compile(rb"(\\\\)|\\u0000")
 _PREEMPTOR = re.compile(r"\(UID: ([-\w]{1,64})")
 # Versions of Kueue that lack status.clusterName name the worker only in an admission check's message.
 _WORKER = re.compile(r'The workload (?:got reservation|was admitted) on "([^"]+)"')
@@ -51,7 +52,7 @@ class VersionDecoder:
         return cls(replace(WorkloadDecoder.under(policy), label_keys=label_keys))
 
     def __call__(self, raw: msgspec.Raw) -> WorkloadVersion:
-        wire = parse_workload(raw)
+        wire = parse_workload(_without_nul(raw))
         workload = self.basics.record(wire)
         spec, status = wire.spec or Spec(), wire.status or Status()
         conditions = {each.type: each for each in status.conditions or ()}
@@ -117,9 +118,14 @@ class VersionDecoder:
         )
 
 
+def _without_nul(raw: msgspec.Raw) -> msgspec.Raw:
+    """Any text, even an owner's name, may hold a NUL, for which PostgreSQL would refuse a whole batch."""
+    text = bytes(raw)
+    return msgspec.Raw(_BACKSLASH_OR_NUL.sub(rb"\1", text)) if rb"\u0000" in text else raw
+
+
 def _text(text: str | None) -> str | None:
-    """Shortens a text and removes each NUL, for which PostgreSQL would refuse the whole batch."""
-    return text[:_LONGEST_TEXT].replace("\0", "") if text else None
+    return text[:_LONGEST_TEXT] if text else None
 
 
 def _changed_at(condition: Condition | None) -> float | None:
