@@ -234,7 +234,7 @@ def test_a_reload_during_an_outage_of_the_store_keeps_the_changes_that_wait(lab,
         daemon.write_config(config(namespace, url, ["team"], schedule=NEVER))
         daemon.wait_for_log("config_reloaded")
         url.parent.mkdir()
-        daemon.wait_for_log("history_available")
+        daemon.wait_for(lambda: daemon.metric("history_records_total"), "a record", 30)
 
     assert [life.outcome for life in records(url, brief).values()] == [LifeOutcome.CANCELLED] * 10
 
@@ -254,7 +254,7 @@ def test_a_record_says_who_deleted_its_workload_and_whether_that_is_certain(lab,
     url, names = tmp_path / "history.db", ("answered", "lost", "beaten", "refused")
     pairs = [finished_job(namespace, name, ago=DAY) for name in names]
     lab.load(pairs)
-    answered, lost, beaten, refused = workloads = [each for _, each in pairs]
+    _, lost, beaten, refused = workloads = [each for _, each in pairs]
     with Proxy(lab) as proxy:
         proxy.on("DELETE", lost["metadata"]["name"]).lose_answer()
         proxy.on("DELETE", beaten["metadata"]["name"]).before(lambda _: lab.api.delete(*ref(beaten)))

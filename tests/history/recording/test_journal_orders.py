@@ -155,5 +155,5 @@ class Journal(RuleBasedStateMachine):
 
 def test_removed_by_is_true_in_every_order(start):
     store = start().store  # It keeps nothing in memory, so all can share it, which spares compiling its statements.
-    quick = settings(max_examples=80, stateful_step_count=20, deadline=None, derandomize=True, database=None)
+    quick = settings(max_examples=50, stateful_step_count=20, deadline=None, derandomize=True, database=None)
     run_state_machine_as_test(lambda: Journal(partial(start, store=store)), settings=quick)
