@@ -12,12 +12,22 @@ from tests.lab.api import ApiError, condition, ref
 from tests.lab.control_plane import allow
 from tests.lab.objects import KUEUE
 from tests.lab.product import run
+from tests.lab.proxy import Proxy
+from tests.lab.tools import KUEUE_MINOR
 from tests.lab.waiting import wait_for
 
 GPU = "nvidia.com/gpu"
 QUOTA = {"cpu": 100, GPU: 4}
 OLD_API = objects.KUEUE_API.endswith("v1beta1")
+COHORT = "cohort" if OLD_API else "cohortName"
+# From 0.18, Kueue counts the devices that resource claims ask for without being told to.
+DEVICES = {"unmapped": "invalid", "no-template": "unknown"} if KUEUE_MINOR >= 18 else {}
 CAUSES = {
+    **DEVICES,
+    "lent-to-a-cousin": "quota",
+    "outgrows": "too-large",
+    "intolerant-twin": "no-matching-flavor",
+    "tainted-rack": "topology",
     "waits": "quota",
     "twin-0": "quota",
     "twin-1": "quota",
@@ -88,12 +98,30 @@ class Scene:
         return {re.sub(r"^Job/|^Pod/(.*)-\d$", r"\1", each["owner"]): each["cause"] for each in ours}
 
 
+def tainted_flavor(scene, topology):
+    """Makes a flavor whose only node has a taint."""
+    api, room = scene.kueue.api, {"cpu": "8", "pods": "10"}
+    node = scene.create("Node", "node", api="v1")
+    labels = {"pool": node, "example.com/rack": "a", "kubernetes.io/hostname": node}
+    taints = [{"key": "reserved", "effect": "NoSchedule"}]
+    api.patch_status("Node", None, node, {"allocatable": room, "conditions": [objects.status_condition("Ready")]})
+    api.patch("Node", None, node, {"metadata": {"labels": labels}, "spec": {"taints": taints}})
+    return scene.create("ResourceFlavor", "tainted", spec={"nodeLabels": {"pool": node}, "topologyName": topology})
+
+
+def branch(scene, name):
+    """Makes a Cohort under the scene's root, and gives the part of a ClusterQueue's spec that joins it."""
+    return {COHORT: scene.create("Cohort", name, spec={"parentName": f"{scene.team}-root"})}
+
+
 def make_queues(scene):
-    api, cohort = scene.kueue.api, {"cohort" if OLD_API else "cohortName": scene.team}
+    api, cohort = scene.kueue.api, {COHORT: scene.team}
+    scene.create("Cohort", "root", spec={"resourceGroups": objects.cluster_queue("", QUOTA)["spec"]["resourceGroups"]})
     api.apply(objects.resource_flavor())
     small = scene.create("ResourceFlavor", "small")
     spot = scene.create("ResourceFlavor", "spot", spec={"nodeTaints": [{"key": "spot", "effect": "NoSchedule"}]})
-    racks = scene.create("Topology", "racks", spec={"levels": [{"nodeLabel": "example.com/rack"}]})
+    levels = [{"nodeLabel": "example.com/rack"}, {"nodeLabel": "kubernetes.io/hostname"}]
+    racks = scene.create("Topology", "racks", spec={"levels": levels})
     racked = scene.create("ResourceFlavor", "racked", spec={"nodeLabels": {"pool": "racked"}, "topologyName": racks})
     check = scene.create("AdmissionCheck", "budget", spec={"controllerName": "example.com/budget"})
     api.patch_status("AdmissionCheck", None, check, {"conditions": [objects.status_condition("Active")]})
@@ -113,6 +141,11 @@ def make_queues(scene):
         scene.queue("checked", admissionChecksStrategy={"admissionChecks": [{"name": check}]}),
         scene.queue("ranked", preemption={"withinClusterQueue": "LowerPriority"}),
         scene.queue("leaving"),
+        scene.queue("elastic"),
+        scene.queue("tainted", {tainted_flavor(scene, racks): 4}),
+        scene.queue("left", **branch(scene, "left")),
+        scene.queue("right", namespace=scene.neighbour, **branch(scene, "right")),
+        api.create(objects.local_queue(scene.neighbour, "spot", f"{scene.team}-spot")),
         scene.queue("held", active=False, stopPolicy="Hold"),
         scene.queue("broken", {"no-such-flavor": 4}, active=False),
     ]
@@ -126,6 +159,8 @@ def take_quota(scene):
         scene.submit("borrows", "borrower", 6, scene.neighbour),
         scene.submit("fills-the-large-flavor", "mixed", 8),
         scene.submit("lingers", "leaving"),
+        scene.submit("cousin", "right", 12, scene.neighbour),  # It takes its own, its cousin's and the root's GPUs.
+        scene.submit("outgrows", "elastic", 2, annotations={f"{KUEUE}/elastic-job": "true"}, parallelism=2),
         # The test plays its controller, which is slow to stop its pod.
         scene.submit("slow-to-stop", "ranked", 4, managedBy="example.com/slow"),
     ]
@@ -135,6 +170,16 @@ def take_quota(scene):
     wait_for(lambda: not api.get(*slow)["spec"]["suspend"], "the slow Job to start")
     api.patch_status(*slow, {"active": 1, "startTime": objects.timestamp(0)})
     api.delete("ClusterQueue", None, f"{scene.team}-leaving")
+
+
+def claim_devices(scene):
+    devices = {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu.example.com"}}]}
+    kind, spec = "ResourceClaimTemplate", {"spec": {"devices": devices}}
+    metadata = {"namespace": scene.team, "name": "unmapped"}
+    scene.kueue.api.create({"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": metadata, "spec": spec})
+    for name in DEVICES:
+        claims = {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": name}]}
+        scene.submit(name, "mixed", template={"spec": objects.pod_spec({"cpu": "1"}) | claims})
 
 
 def get_stuck(scene):
@@ -150,6 +195,12 @@ def get_stuck(scene):
     scene.submit("urgent", "ranked", 4, labels={f"{KUEUE}/priority-class": f"{scene.team}-urgent"})
     template = {"metadata": {"annotations": {f"{KUEUE}/podset-required-topology": "example.com/rack"}}}
     scene.submit("one-rack", "racked", template=template | {"spec": objects.pod_spec({"cpu": "1"})})
+    scene.submit("tainted-rack", "tainted", template=template | {"spec": objects.pod_spec({"cpu": "1"})})
+    scene.submit("lent-to-a-cousin", "left")
+    scene.submit("intolerant-twin", "spot", namespace=scene.neighbour)
+    api.patch(*ref(scene.jobs["outgrows"]), {"spec": {"parallelism": 3}})
+    if DEVICES:
+        claim_devices(scene)
     simple = {"intolerant": "spot", "shut-out": "closed", "awaits-check": "checked", "typo": "mian", "on-hold": "held"}
     for name, queue in (simple | {"no-flavor": "broken"}).items():
         scene.submit(name, queue)
@@ -203,7 +254,8 @@ def test_each_cause_is_named(scene, audit):
 
 def test_only_what_cannot_mend_itself_is_a_finding(scene, audit):
     found = {(each["kind"], each["object"]): each for each in audit["findings"] if scene.team in str(each)}
-    hopeless = ("too-large", "head", "uncovered", "intolerant", "shut-out", "over-the-limit")
+    hopeless = ("too-large", "head", "uncovered", "intolerant", "shut-out", "over-the-limit", "outgrows")
+    hopeless += ("intolerant-twin", *DEVICES.keys() & {"unmapped"})
     assert found.keys() == {
         *(("never-admissible", scene.key(job)) for job in hopeless),
         ("check-stalled", scene.key("awaits-check")),
@@ -229,6 +281,52 @@ def test_explain_names_the_borrower_in_another_namespace(scene):
 
 
 @pytest.mark.usefixtures("audit")
+def test_explain_follows_quota_through_a_tree_of_cohorts_and_says_so_if_it_may_not(scene):
+    lab = scene.kueue.lab
+    waiting = explain(scene, "lent-to-a-cousin", lab.kubeconfig)
+    assert [(each["object"], each["amount"]) for each in waiting["held_by"]] == [(scene.key("cousin"), "12")]
+
+    user = lab.user([allow("get list", "workloads localqueues clusterqueues admissionchecks jobs pods")])
+    waiting = explain(scene, "lent-to-a-cousin", user.kubeconfig)
+    assert (waiting["cause"], waiting["held_by"]) == ("quota", [])
+    assert waiting["not_seen"] == ["the Cohorts, which may hold or lend quota (forbidden)"]
+    audit = run("audit", "-o", "json", kubeconfig=user.kubeconfig).json
+    assert any("Cohort objects cannot be followed" in each for each in audit["warnings"])
+    assert not any("ohort" in each for each in audit["errors"])
+
+
+@pytest.mark.usefixtures("audit")
+def test_explain_says_who_can_mend_what_waiting_cannot(scene):
+    expected = {"tainted-rack": "submitter", "one-rack": "admin", "outgrows": "submitter"}
+    expected |= {"unmapped": "admin", "no-template": "submitter"} if DEVICES else {}
+    found = {job: explain(scene, job, scene.kueue.lab.kubeconfig) for job in expected}
+    assert {job: (each["waiting_helps"], each["mended_by"]) for job, each in found.items()} == {
+        job: (False, who) for job, who in expected.items()
+    }
+
+
+@pytest.mark.usefixtures("audit")
+def test_explain_does_not_say_to_wait_for_a_check_that_the_audit_calls_stalled(scene):
+    config, kubeconfig = {"audit": {"stuckAfter": "0s"}}, scene.kueue.lab.kubeconfig
+    text = run("explain", f"{scene.team}/awaits-check", config=config, kubeconfig=kubeconfig).stdout
+    assert ("The audit finds check-stalled" in text, "Wait for" in text) == (True, False)
+
+
+@pytest.mark.usefixtures("audit")
+def test_the_position_comes_from_the_visibility_api_and_is_null_without_it(scene):
+    """A proxy answers for that API, because Kueue's own server keeps its certificate in /visibility."""
+    others = [{"metadata": {"name": f"other-{n}"}, "positionInClusterQueue": n} for n in range(1000)]
+    ours = {"metadata": {"name": scene.key("waits").split("/")[1]}, "positionInClusterQueue": 1234}
+    path = f"^/apis/visibility.{KUEUE}/v1beta1/namespaces/{scene.team}/localqueues/full/pendingworkloads$"
+    with Proxy(scene.kueue.lab) as proxy:
+        proxy.on("GET", path, when=lambda request: request.query["offset"] == "0").answer(200, {"items": others})
+        proxy.on("GET", path, when=lambda request: request.query["offset"] == "1000").answer(200, {"items": [ours]})
+        assert explain(scene, "waits", proxy.kubeconfig)["position"] == 1234
+        proxy.on("GET", "/pendingworkloads$").answer(503)
+        assert explain(scene, "waits", proxy.kubeconfig)["position"] is None
+
+
+@pytest.mark.usefixtures("audit")
 def test_a_tenant_gets_the_cause_and_is_told_what_could_not_be_seen(scene):
     lab = scene.kueue.lab
     tenant = lab.user([allow("get list", "workloads localqueues"), allow("get list", "jobs", "batch")], scene.team)
@@ -249,9 +347,31 @@ def test_a_tenant_gets_the_cause_and_is_told_what_could_not_be_seen(scene):
 def test_a_dump_of_the_scene_gives_the_same_causes(scene, tmp_path):
     api = scene.kueue.api
     items = [each for kind in ("ClusterQueue", "AdmissionCheck", "Workload", "LocalQueue") for each in api.list(kind)]
-    items += [*api.list("Job"), *api.list("Pod")]
+    items += [*api.list("Cohort"), *api.list("Job"), *api.list("Pod")]
     (tmp_path / "dump.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
     assert scene.causes_in(scene.audit("--from-file", tmp_path / "dump.json")) == CAUSES
+
+
+def test_a_job_that_block_admission_holds_up_is_told_which_job_is_not_ready(kueue):
+    """This comes after the scene's tests, because a Kueue with this config would block their jobs too."""
+    first, second = kueue.tenant(), kueue.tenant()
+    waits = {"timeout": "1h", "blockAdmission": True}
+
+    def blocked():
+        result = run("explain", f"{second}/blocked", "-o", "json", kubeconfig=kueue.lab.kubeconfig)
+        return (waiting := result.json["evidence"]["waiting"])["cause"] == "blocked-by-unready" and waiting
+
+    try:
+        kueue.wait_admitted(kueue.submit_job(first, "unready"))
+        kueue.restart({"waitForPodsReady": waits | ({"enable": True} if OLD_API else {})})
+        kueue.workload_of(kueue.submit_job(second, "blocked"))
+        blocker = kueue.api.get("Workload", *wait_for(blocked, "Kueue to block", 120)["behind"].split("/"))
+    finally:
+        for namespace in (first, second):
+            kueue.lab.purge(namespace)
+        kueue.restart()
+    assert condition(blocker, "Admitted")
+    assert not condition(blocker, "PodsReady")
 
 
 def test_a_job_whose_pods_never_get_ready_backs_off_and_one_that_runs_too_long_is_stopped_by_kueue(kueue):
@@ -265,6 +385,7 @@ def test_a_job_whose_pods_never_get_ready_backs_off_and_one_that_runs_too_long_i
         job = kueue.submit_job(namespace, "unready")
         kueue.workload_of(job, "Evicted")
         wait_for(lambda: not condition(kueue.workload_of(job), "QuotaReserved"), "its quota to be freed")
+        requeue_at = kueue.workload_of(job)["status"]["requeueState"]["requeueAt"]
         unready, stopped = (
             run("explain", f"{namespace}/{name}", "-o", "json", kubeconfig=kueue.lab.kubeconfig).json
             for name in ("unready", "overruns")
@@ -272,6 +393,7 @@ def test_a_job_whose_pods_never_get_ready_backs_off_and_one_that_runs_too_long_i
     finally:
         kueue.lab.purge(namespace)
         kueue.restart()
-    assert unready["evidence"]["waiting"]["cause"] == "backoff"
+    waiting = unready["evidence"]["waiting"]
+    assert (waiting["cause"], waiting["requeue_at"], requeue_at in waiting["message"]) == ("backoff", requeue_at, True)
     assert (stopped["reason"], stopped["evidence"]["waiting"]) == ("deactivated", None)
     assert stopped["detail"].startswith("Kueue stopped it (MaximumExecutionTimeExceeded)")
