@@ -173,6 +173,12 @@ rules:
   - list
   - watch
 - apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
   - coordination.k8s.io
   resources:
   - leases

@@ -208,6 +208,15 @@ groups:
     annotations:
       summary: Admitted Workloads hold quota, but their jobs have not started.
       runbook_url: docs/runbook.md#kueuegcadmittednotstarted
+  - alert: KueueGcAdmittedNotRunning
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="admitted-not-running"}) > 0
+    for: 5m
+    labels:
+      namespace: kueue-gc
+      severity: warning
+    annotations:
+      summary: Admitted Workloads hold quota, but their pods do not run.
+      runbook_url: docs/runbook.md#kueuegcadmittednotrunning
   - alert: KueueGcNeverAdmissible
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="never-admissible"}) > 0
     for: 5m
@@ -290,7 +299,7 @@ groups:
       summary: kueue-gc cannot scrape Kueue's metrics.
       runbook_url: docs/runbook.md#kueuegcmetricsunreachable
   - alert: KueueGcOtherFinding
-    expr: max by (cluster, job, kind) (kueue_gc_audit_findings{job="kueue-gc",kind!~"kueue-down|stuck-eviction|eviction-holds-quota|quota-leak|quota-mismatch|admitted-not-started|never-admissible|check-stalled|queue-terminating|check-flapping|provisioning-api-missing|local-queue-missing|check-inactive|queue-inactive|metrics-unreachable"})
+    expr: max by (cluster, job, kind) (kueue_gc_audit_findings{job="kueue-gc",kind!~"kueue-down|stuck-eviction|eviction-holds-quota|quota-leak|quota-mismatch|admitted-not-started|admitted-not-running|never-admissible|check-stalled|queue-terminating|check-flapping|provisioning-api-missing|local-queue-missing|check-inactive|queue-inactive|metrics-unreachable"})
       > 0
     for: 5m
     labels:

@@ -1,6 +1,5 @@
 """`kueue-gc audit` against a real API server. An audit sees a whole cluster, so these tests have their own."""
 
-import json
 import time
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from kueue_gc.audit.auditor import Auditor
 from kueue_gc.cluster.connection import connect
 from kueue_gc.config.settings import Settings
 from tests.lab import queues
-from tests.lab.api import ref
+from tests.lab.captured import load_captured_cluster
 from tests.lab.control_plane import Lab, allow
 from tests.lab.objects import custom, finished_job, job, workload
 from tests.lab.product import run
@@ -25,9 +24,8 @@ SECRET = "/services/T000/B000/s3cr3t"
 @pytest.fixture(scope="module")
 def lab():
     """It holds the captured cluster."""
-    captured = json.loads((DATA / "cluster.json").read_text())["items"]
     with Lab() as lab:
-        lab.load(each for each in captured if not lab.api.find(*ref(each)))
+        load_captured_cluster(lab)
         yield lab
 
 

@@ -23,6 +23,7 @@ from tests.lab.queues import cluster_queue, local_queue
 DATA = Path(__file__).parents[1] / "data"
 WAITING, SAVED_AT = DATA / "waiting.json", "2026-12-25T18:58:00Z"
 CASES_AT = "2026-12-01T12:00:00Z"
+NEVER_SCHEDULED = ["admitted-not-running"] * 3  # That cluster had no scheduler, so its admitted jobs never ran.
 CAUSES = {
     **dict.fromkeys(("full/waits", "full/twin-0", "full/twin-1", "full/twin-2"), "quota"),
     "lender/wants-it-back": "quota",
@@ -85,9 +86,9 @@ def test_the_audit_names_the_cause_of_each_wait_on_real_kueue():
 
 def test_an_hour_later_what_cannot_mend_itself_is_a_finding_and_hides_no_wait():
     found = audit(WAITING, "2026-12-25T19:58:00Z")
-    assert kinds(found) == ["check-stalled", *["never-admissible"] * 6, "local-queue-missing"]
-    assert found["findings"][1]["object"] == "fifo/job-head-c6e68"
-    assert "1 waits behind it" in found["findings"][1]["detail"]
+    assert kinds(found) == [*NEVER_SCHEDULED, "check-stalled", *["never-admissible"] * 6, "local-queue-missing"]
+    assert found["findings"][4]["object"] == "fifo/job-head-c6e68"
+    assert "1 waits behind it" in found["findings"][4]["detail"]
     longest = {each["cluster_queue"]: each["longest_waiting"] for each in found["queues"]}
     assert (longest["fifo"], longest["spot"]) == ("fifo/job-behind-55237", None)
 
@@ -196,7 +197,8 @@ def test_a_dump_without_cluster_queues_is_refused_with_the_command_that_saves_th
 @pytest.mark.parametrize("kind", ["LocalQueue", "Workload"])
 def test_what_a_dump_lacks_is_unknown_and_gives_no_finding(edited, kind):
     found = audit(edited(WAITING, (kind,)), "2026-12-26T00:00:00Z")
-    assert (kinds(found), found["waiting"], found["queues"][0]["waiting_by_cause"]) == ([], None, None)
+    assert kinds(found) == (NEVER_SCHEDULED if kind == "LocalQueue" else [])
+    assert (found["waiting"], found["queues"][0]["waiting_by_cause"]) == (None, None)
     assert found["errors"][0].startswith(f"the dump has no {kind}s; save them with: kubectl get")
 
 

@@ -54,7 +54,7 @@ def test_it_reads_every_built_in_owner_kind_and_no_secret_or_wildcard():
     owners = {(None, kind.group, f"{kind.name.lower()}s", verb) for kind in BUILT_IN for verb in READS}
     assert owners <= granted
     others = "workloads clusterqueues localqueues admissionchecks namespaces customresourcedefinitions leases"
-    others += " cohorts configmaps"
+    others += " cohorts configmaps events"
     assert {resource for _, _, resource, _ in granted - owners} == set(others.split())
 
 

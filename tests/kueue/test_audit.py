@@ -102,8 +102,11 @@ def test_a_queue_filled_past_each_threshold_alerts_and_recovers_with_one_message
 def test_a_healthy_busy_queue_gives_no_finding_and_a_stopped_kueue_does(kueue, name):
     kueue.create_queues(name, "main", name, QUOTA)
     kueue.finish_job(kueue.submit_job(name, "done"))
-    kueue.wait_admitted(kueue.submit_job(name, "runs"))
-    kueue.wait_admitted(kueue.submit_pod_group(name, "group")[0])
+    kueue.wait_admitted(runs := kueue.submit_job(name, "runs"))
+    kueue.wait_admitted((group := kueue.submit_pod_group(name, "group"))[0])
+    for pod in (*kueue.wait_pods(runs), *group):
+        wait_for(lambda pod=pod: not kueue.api.get(*ref(pod))["spec"].get("schedulingGates"), "Kueue's gate to go")
+        kueue.set_phase(pod, "Running")
     for n in range(2):
         kueue.submit_job(name, f"waits-{n}", requests={"cpu": "2"})
     wait_counts(kueue, name, 2, 2)

@@ -166,6 +166,9 @@ def take_quota(scene):
     ]
     for each in running:
         scene.kueue.wait_admitted(each)
+        if "managedBy" not in each["spec"]:
+            for pod in scene.kueue.wait_pods(each, each["spec"]["parallelism"]):
+                scene.kueue.set_phase(pod, "Running")
     api, slow = scene.kueue.api, ref(scene.jobs["slow-to-stop"])
     wait_for(lambda: not api.get(*slow)["spec"]["suspend"], "the slow Job to start")
     api.patch_status(*slow, {"active": 1, "startTime": objects.timestamp(0)})

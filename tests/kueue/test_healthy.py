@@ -80,7 +80,7 @@ def test_full_quota_borrowing_and_preemption_give_no_finding_and_no_message(kueu
             kueue.finish_job(preemptor)
             kueue.wait_admitted(victim)
 
-        kueue.wait_admitted(kueue.submit_job(borrower, "own", requests=FOUR, labels={PRIORITY: "urgent"}))
+        kueue.wait_admitted(own := kueue.submit_job(borrower, "own", requests=FOUR, labels={PRIORITY: "urgent"}))
         audited(borrower, status="NOMINAL", quota_reservation_percent=100)
         kueue.wait_admitted(borrows := kueue.submit_job(borrower, "borrows", requests=FOUR))
         audited(borrower, status="NOMINAL", quota_reservation_percent=200)
@@ -89,6 +89,8 @@ def test_full_quota_borrowing_and_preemption_give_no_finding_and_no_message(kueu
         audited(borrower, status="NOMINAL", quota_reservation_percent=200, admitted_workloads_total=4)
 
         # At rest, nothing would become a finding however long it lasted. The defaults call the same cluster an alert.
+        for job in (own, borrows):
+            kueue.set_phase(kueue.wait_pods(job)[0], "Running")
         at_rest = run(
             "audit", "-o", "json", config={"audit": audit | {"stuckAfter": "0s"}}, kubeconfig=kueue.lab.kubeconfig
         )

@@ -1,4 +1,4 @@
-"""Finds the Workload that `explain` was asked about, and reads why it waits if it does."""
+"""Finds the Workload that `explain` was asked about, and reads why it waits or does not run."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from kueue_gc.app.options import Options
 from kueue_gc.app.plans import read_inventories, report_of
 from kueue_gc.audit.policy import to_audit_policy
+from kueue_gc.audit.rules.pod_diagnosis import should_be_running
 from kueue_gc.audit.rules.waits import may_be_waiting
 from kueue_gc.audit.saved_snapshot import SavedQueues
 from kueue_gc.config.policy import to_policy
@@ -15,6 +16,7 @@ from kueue_gc.core.errors import OperationError
 from kueue_gc.core.plan import make_plan
 from kueue_gc.core.records import Workload
 from kueue_gc.report.explain import explanation
+from kueue_gc.report.explain_pods import pods_evidence
 from kueue_gc.report.explain_waiting import waiting_evidence
 from kueue_gc.report.report import Report
 
@@ -53,6 +55,14 @@ def read_explanation(
         names = ", ".join(each.name for each in others[:3]) + (" and more" if len(others) > 3 else "")
         report = replace(report, notes=(*report.notes, f"an owner named {name} also has the Workload(s) {names}"))
 
+    if should_be_running(workload):
+        if dumps:
+            snapshot = saved.pods.into(saved.for_one_wait(inventories[1]), [workload])
+        else:
+            from kueue_gc.audit.pod_reader import read_one_admitted
+
+            snapshot = read_one_admitted(clusters[0], workload, inventories[0])
+        return explanation(report, verdict, None, pods_evidence(workload, snapshot, report.plan.at))
     if not may_be_waiting(workload):
         return explanation(report, verdict, None)
     if dumps:

@@ -80,6 +80,7 @@ def _finding_entry(finding: Finding) -> dict[str, Any]:
         "kind": finding.kind.value,
         "object": finding.object,
         "cluster_queue": finding.cluster_queue,
+        "cause": finding.cause and finding.cause.value,
         "detail": finding.detail,
         "advice": finding.advice,
     }

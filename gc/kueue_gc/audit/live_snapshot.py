@@ -9,6 +9,8 @@ from kueue_gc.api.errors import ClusterError, StoppedError
 from kueue_gc.api.lists import Source
 from kueue_gc.api.query import Query, R
 from kueue_gc.audit import queue_reader as queues
+from kueue_gc.audit.pod_reader import with_pods
+from kueue_gc.audit.rules.pod_diagnosis import pod_suspects
 from kueue_gc.audit.rules.queue_findings import lease_not_found
 from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER, ClusterQueue, QueueSnapshot
 from kueue_gc.audit.rules.quota_mismatch import excesses
@@ -81,6 +83,7 @@ def read_snapshot(cluster: Cluster, policy: Policy, kueue_namespace: str, stuck_
         errors=tuple(errors),
         warnings=tuple(warnings),
     )
+    snapshot = with_pods(cluster.client, snapshot, pod_suspects(snapshot, stuck_after, cluster.client.clock.now()))
     # A Workload that was deleted leaves no trace, so only a second look tells a lag from a mismatch.
     suspects = [
         queue for queue, *_ in excesses(snapshot) if cluster.client.clock.now() - queue.changed_at >= stuck_after

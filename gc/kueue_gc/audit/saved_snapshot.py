@@ -15,13 +15,14 @@ from kueue_gc.audit.rules.queues import (
     LocalQueue,
     QueueSnapshot,
 )
+from kueue_gc.audit.saved_pods import SavedPods
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.records import KUEUE_GROUP, Kind
 
 # The queues are saved first, so that a status cannot count a Workload that came too late to be saved.
 SAVE_COMMAND = (
-    "kubectl get clusterqueues,cohorts,admissionchecks,workloads,localqueues,jobs,pods,namespaces,leases "
+    "kubectl get clusterqueues,cohorts,admissionchecks,workloads,localqueues,jobs,pods,events,namespaces,leases "
     "-A -o json > dump.json"
 )
 _CLUSTER_QUEUE = Kind(KUEUE_GROUP, "ClusterQueue")
@@ -41,9 +42,11 @@ class SavedQueues:
     checks: dict[str, AdmissionCheck] = field(default_factory=dict)
     leases: dict[str, float] = field(default_factory=dict)  # This maps a namespace to when Kueue's Lease there expires.
     last_renewal: float = 0.0  # This is the latest renewal of any Lease, Kueue's or not.
+    pods: SavedPods = field(default_factory=SavedPods)
     damaged: list[str] = field(default_factory=list)
 
     def add(self, kind: Kind, name: str, raw: msgspec.Raw) -> None:
+        self.pods.add(kind, raw)
         try:
             if kind == _CLUSTER_QUEUE:
                 self.cluster_queues[name] = decode.decode_cluster_queue(raw)

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, groupby
+from typing import Any
 
 from kueue_gc.audit.document import WORST_FEW
 from kueue_gc.audit.rules.alerts import Notice, Occasion, Problems
 from kueue_gc.audit.rules.audit import Audit, AuditStatus, QueueAudit
-from kueue_gc.audit.rules.causes import WaitCause
 from kueue_gc.audit.rules.findings import Finding, FindingKind, by_kind
 from kueue_gc.audit.rules.queue_checks import Check
 from kueue_gc.audit.text import causes, counted, evidence, figure, headline, mean_wait, threshold
@@ -104,7 +104,7 @@ def _summary(title: str, names: Sequence[str], troubled: Sequence[QueueAudit]) -
     return _section(lines, list(once.values()))
 
 
-def _counts(waiting: Counter[WaitCause]) -> str:
+def _counts(waiting: Counter[Any]) -> str:
     return ", ".join(f"{count:,} {cause}" for cause, count in waiting.most_common())
 
 

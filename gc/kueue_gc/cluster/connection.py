@@ -15,8 +15,6 @@ class Cluster:
     discovery: KueueDiscovery
     source: Source
     # These UIDs are of pods that were found to be gone. A UID never comes back, so they are not asked for again.
-    # The sweep and the audit share the set without a lock. The GIL makes each operation on it atomic, and a UID
-    # that is lost between two of them costs only one more request.
     gone_pods: set[str] = field(default_factory=set)
 
     def name(self, configured: str | None) -> str | None:

@@ -11,6 +11,7 @@ import msgspec
 
 from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.wire import Required, Wire
+from kueue_gc.cluster.decode_readiness import decode_readiness
 from kueue_gc.cluster.metadata import KUEUE, Metadata, Object
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.owner_rules import OwnerRule, lookup
@@ -19,7 +20,7 @@ from kueue_gc.core.records import POD, Kind, Namespace, Owner, PodFacts, State
 from kueue_gc.core.scheduling import NotStarted
 
 GROUP_NAME = KUEUE + "pod-group-name"
-_CONTROLLER_UID = ("batch.kubernetes.io/controller-uid", "controller-uid")
+CONTROLLER_UID = ("batch.kubernetes.io/controller-uid", "controller-uid")
 
 _decode_parts = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_metadata = msgspec.json.Decoder(Metadata).decode
@@ -66,6 +67,7 @@ class OwnerDecoder:
             cron_job=cron_job and intern(cron_job),
             pod=pod,
             not_started=None if state.done else _not_started(parts.get("spec"), document.get("status")),
+            readiness=None if state.done else decode_readiness(self.kind, parts.get("spec"), document.get("status")),
         ), state
 
     def unreadable(self, raw: msgspec.Raw, why: str) -> Owner:
@@ -96,7 +98,7 @@ def _pod_facts(meta: Metadata, live: bool) -> PodFacts:
     return PodFacts(
         live=live,
         workload=meta.annotation(KUEUE + "workload"),
-        job_uids=tuple(filter(None, {meta.label(key) for key in _CONTROLLER_UID})),
+        job_uids=tuple(filter(None, {meta.label(key) for key in CONTROLLER_UID})),
         group=meta.annotation(GROUP_NAME) or meta.label(GROUP_NAME),
         group_size=int(size) if re.fullmatch("[0-9]{1,9}", size) else None,
         fast_admission=meta.annotation(KUEUE + "pod-group-fast-admission") == "true",

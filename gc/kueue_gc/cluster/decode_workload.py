@@ -9,6 +9,7 @@ from typing import Any, Self
 import msgspec
 
 from kueue_gc.api.nesting import decode_json
+from kueue_gc.cluster.decode_readiness import decode_expected_pods
 from kueue_gc.cluster.decode_resources import total_granted, total_requests
 from kueue_gc.cluster.decode_scheduling import decode_scheduling
 from kueue_gc.cluster.metadata import KUEUE, Metadata, kind_of, seconds
@@ -133,6 +134,7 @@ def _progress(wire: WireWorkload) -> AdmissionProgress | None:
     # Older versions of Kueue count requeues, and not evictions.
     requeues = (status.requeue_state and status.requeue_state.count) or 0
     return AdmissionProgress(
+        pods=decode_expected_pods(wire),
         conditions=tuple(
             Condition(
                 intern(each.type),

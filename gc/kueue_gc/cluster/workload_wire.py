@@ -118,6 +118,10 @@ class ReclaimablePods(Wire):
     count: int = 0
 
 
+class UnhealthyNode(Wire):
+    name: str
+
+
 class ResourceRequest(Wire):
     resources: Quantities | None = None
 
@@ -133,6 +137,7 @@ class Status(Wire):
     reclaimable_pods: Detail = _ABSENT  # It holds a list of ReclaimablePods.
     resource_requests: Detail = _ABSENT  # It holds a list of ResourceRequest.
     cluster_name: Detail = _ABSENT
+    unhealthy_nodes: Detail = _ABSENT  # It holds a list of UnhealthyNode.
 
     @property
     def assignments(self) -> list[Assignment]:

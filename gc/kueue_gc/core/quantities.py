@@ -1,6 +1,7 @@
 """This reads Kubernetes resource quantities, such as 500m or 16Gi."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 
 _SUFFIXES = {
@@ -26,3 +27,7 @@ def format_quantity(amount: Decimal) -> str:
         if count and not rest:
             return f"{count}{suffix}"
     return str(whole)
+
+
+def format_amounts(amounts: Iterable[tuple[str, Decimal]]) -> str:
+    return ", ".join(f"{name}={format_quantity(amount)}" for name, amount in amounts)

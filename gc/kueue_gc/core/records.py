@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from kueue_gc.core.readiness import ExpectedPods, Readiness
 from kueue_gc.core.scheduling import NotStarted, Scheduling
 from kueue_gc.core.selectors import Selector
 
@@ -88,6 +89,7 @@ class AdmissionProgress(Struct, frozen=True, gc=False):
     gated: bool = False
     scheduling: Scheduling = Scheduling()
     evictions: int = 0  # This counts evictions for any reason.
+    pods: ExpectedPods = ExpectedPods()
 
 
 class Workload(Struct, frozen=True, gc=False):
@@ -159,6 +161,7 @@ class Owner(Struct, frozen=True, gc=False):
     cron_job: str | None = None
     pod: PodFacts | None = None
     not_started: NotStarted | None = None
+    readiness: Readiness | None = None
     # This says why it could not be read. Its state, labels and annotations are then unknown.
     unreadable: str | None = None
 

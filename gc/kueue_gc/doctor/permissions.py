@@ -9,6 +9,7 @@ from kueue_gc.api.access import is_allowed
 from kueue_gc.api.client import Client
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.api.resources import CRDS, LEASES, NAMESPACES, PODS, Resource
+from kueue_gc.audit.pod_reader import EVENTS
 from kueue_gc.audit.rules.queue_findings import KUEUE_LEASE
 from kueue_gc.config.policy import reads_namespaces
 from kueue_gc.config.settings import Settings
@@ -75,6 +76,8 @@ def needs(
         yield Need(listing, cohorts, _EVERYWHERE, unseen, optional=True)
         for resource in () if literal is None else owners:
             yield Need(listing, resource, _EVERYWHERE, "the audit skips quota-leak for them", optional=True)
+        unexplained = "the audit cannot say why a pod was not created or a volume did not mount"
+        yield Need(("list",), EVENTS, _EVERYWHERE, unexplained, optional=True)
         where = (settings.audit.kueue_namespace,)
         yield Need(("get",), LEASES, where, "the audit skips kueue-down", KUEUE_LEASE, optional=True)
 

@@ -6,15 +6,17 @@ from rich.console import Console
 
 from kueue_gc.audit.rules.queues import not_started
 from kueue_gc.console.terminal import open_console, say, show_table, show_warnings
-from kueue_gc.console.text import printable
 from kueue_gc.core.decision import Reason, Verdict
 from kueue_gc.core.durations import format_age, format_duration, format_time
 from kueue_gc.core.evidence import OwnerStatus
 from kueue_gc.core.explanation import MEANINGS, deciding_setting
+from kueue_gc.report.explain_pods import write_next_step, write_pods
 from kueue_gc.report.report import Report
 
 
-def explanation(report: Report, verdict: Verdict, waiting: dict[str, Any] | None) -> dict[str, Any]:
+def explanation(
+    report: Report, verdict: Verdict, waiting: dict[str, Any] | None, pods: dict[str, Any] | None = None
+) -> dict[str, Any]:
     plan, workload, rank = report.plan, verdict.workload, verdict.rank
     facts = plan.facts(verdict)
     setting = deciding_setting(verdict, facts, plan.policy)
@@ -44,6 +46,7 @@ def explanation(report: Report, verdict: Verdict, waiting: dict[str, Any] | None
             "ttl": ttl and {"value": format_duration(ttl.value), "source": ttl.source},
             "group": rank and {"by": facts.retention.group_by.value, "key": rank.group.key, "newer": rank.newer},
             "waiting": waiting,
+            "pods": pods,
         },
     }
 
@@ -64,11 +67,7 @@ def _write_waiting(console: Console, key: str, waiting: dict[str, Any]) -> None:
         say(console, f"Workloads ahead of it in its ClusterQueue: {waiting['position']:,}.")
     if waiting["kueue_message"] and waiting["kueue_message"] not in waiting["message"]:
         say(console, f"Kueue last said: {waiting['kueue_message']}")
-    # The terminal is left to wrap this, so that the command can be copied in one piece.
-    console.print(printable(f"Next step: {waiting['advice']}"), style="cyan", soft_wrap=True)
-    for gap in waiting["not_seen"]:
-        say(console, f"Could not see: {gap}", "yellow")
-    say(console)
+    write_next_step(console, waiting)
 
 
 def write_explanation(entry: dict[str, Any]) -> None:
@@ -78,6 +77,8 @@ def write_explanation(entry: dict[str, Any]) -> None:
     key = f"{entry['namespace']}/{entry['name']}"
     if evidence["waiting"]:
         _write_waiting(console, key, evidence["waiting"])
+    if evidence["pods"]:
+        write_pods(console, key, evidence["pods"])
     say(console, f"{key} {fate} ({reason}): {MEANINGS[reason]}.", "bold")
     show_warnings(console, entry["warnings"])
     say(console)

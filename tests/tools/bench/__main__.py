@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.tools.bench import drain, gentle, recording, shapes, size, steady, store, waiting
+from tests.tools.bench import admitted, drain, gentle, recording, shapes, size, steady, store, waiting
 from tests.tools.bench.figures import Figures
 
 BENCHMARKS = {
@@ -23,6 +23,7 @@ BENCHMARKS = {
     "history-drain": recording.drain,
     "history-memory": recording.at_rest,
     "waiting": waiting.many_waiting,
+    "admitted": admitted.many_admitted,
     "store": store.at_a_million,
 }
 

@@ -1,10 +1,9 @@
 """What the commands give on a cluster. An audit sees all of it, so they have one of their own."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.lab import objects, queues
-from tests.lab.api import ref
+from tests.lab.captured import load_captured_cluster
 from tests.lab.control_plane import Lab
 from tests.lab.product import run
 from tests.lab.web import WebServer
@@ -17,15 +16,10 @@ _FIGURES = ("pending_workloads", "admitted_workloads", "quota_reservation_percen
 def cluster():
     with Lab() as lab:
         yield f"doctor on an empty cluster exits {run('doctor', kubeconfig=lab.kubeconfig).status}"
-        stage(lab)
+        load_captured_cluster(lab)
         yield from _reading(lab)
         yield from _sweeping(lab)
         yield from daemon.connected(lab)
-
-
-def stage(lab):
-    captured = json.loads((DATA / "cluster.json").read_text())["items"]
-    lab.load(each for each in captured if not lab.api.find(*ref(each)))
 
 
 def _reading(lab):

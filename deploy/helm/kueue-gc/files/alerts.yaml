@@ -128,6 +128,7 @@ audit:
     (list "quota-leak" "warning" "Workloads hold quota although their owners are done or gone.")
     (list "quota-mismatch" "warning" "A ClusterQueue counts quota that no Workload holds.")
     (list "admitted-not-started" "warning" "Admitted Workloads hold quota, but their jobs have not started.")
+    (list "admitted-not-running" "warning" "Admitted Workloads hold quota, but their pods do not run.")
     (list "never-admissible" "warning" "Workloads can never be admitted as things are configured.")
     (list "check-stalled" "warning" "Workloads hold quota while an admission check does not answer.")
     (list "queue-terminating" "warning" "A ClusterQueue is being deleted and cannot go.")

@@ -37,6 +37,9 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [admissionchecks, clusterqueues, cohorts, localqueues]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   {{- /* Not a Role in Kueue's namespace, which may not exist yet. */}}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

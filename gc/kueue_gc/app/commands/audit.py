@@ -86,10 +86,13 @@ def _audit_dump(
     from kueue_gc.app.plans import read_inventories
     from kueue_gc.audit.policy import to_audit_policy
     from kueue_gc.audit.rules.audit import make_audit
+    from kueue_gc.audit.rules.pod_diagnosis import pod_suspects
     from kueue_gc.audit.saved_snapshot import SavedQueues
     from kueue_gc.config.policy import to_policy
 
     saved, policy = SavedQueues(), to_policy(settings).for_audit()
     (inventory,), name, now = read_inventories(options, settings, dumps, [policy], on_object=saved.add)
     snapshot = saved.for_audit(inventory, settings.audit.kueue_namespace, time_is_given=at is not None)
-    return make_audit(snapshot, to_audit_policy(settings.audit), now if at is None else at), name
+    at = now if at is None else at
+    snapshot = saved.pods.into(snapshot, pod_suspects(snapshot, settings.audit.stuck_after, at))
+    return make_audit(snapshot, to_audit_policy(settings.audit), at), name

@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from kueue_gc.audit.rules.causes import WaitCause, Waiting
 from kueue_gc.audit.rules.findings import Finding, FindingKind, by_kind
+from kueue_gc.audit.rules.pod_findings import pod_warnings
 from kueue_gc.audit.rules.queue_checks import (
     AuditPolicy,
     Check,
@@ -124,9 +125,11 @@ def _unchecked(snapshot: QueueSnapshot) -> Iterator[FindingKind]:
     if snapshot.cluster_queues is None:
         yield from FindingKind
     if snapshot.unfinished is None or snapshot.local_queues is None:
-        yield from DIAGNOSES
+        yield from (*DIAGNOSES, FindingKind.ADMITTED_NOT_RUNNING)
+    if any(seen.not_seen for seen in snapshot.pods.values()):
+        yield FindingKind.ADMITTED_NOT_RUNNING
     if _owners_of_holders_are_unread(snapshot):
-        yield from (FindingKind.QUOTA_LEAK, FindingKind.ADMITTED_NOT_STARTED)
+        yield from (FindingKind.QUOTA_LEAK, FindingKind.ADMITTED_NOT_STARTED, FindingKind.ADMITTED_NOT_RUNNING)
     if not can_count_quota(snapshot):
         yield FindingKind.QUOTA_MISMATCH
     if snapshot.checks is None:
@@ -154,6 +157,7 @@ def _warnings(snapshot: QueueSnapshot, waiting: Sequence[Waiting], policy: Audit
     for pattern in filter(is_glob, policy.cluster_queues):
         if not any(matches_any(name, [pattern]) for name in existing):
             yield f"{pattern} in audit.clusterQueues matches no ClusterQueue"
+    yield from pod_warnings(snapshot)
     if unreadable := [workload.key for workload in workloads if workload.unreadable]:
         yield f"{len(unreadable):,} Workload(s) could not be decoded and are left out, such as {min(unreadable)}"
     for name, count in Counter(each.cluster_queue for each in waiting).items():

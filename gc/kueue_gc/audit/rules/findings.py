@@ -7,6 +7,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from kueue_gc.audit.rules.causes import WaitCause
+from kueue_gc.audit.rules.pods import PodCause
 from kueue_gc.core.records import KUEUE_GROUP, Workload
 
 
@@ -21,6 +22,7 @@ class FindingKind(StrEnum):
     QUOTA_MISMATCH = "quota-mismatch"
     QUOTA_LEAK = "quota-leak"
     ADMITTED_NOT_STARTED = "admitted-not-started"
+    ADMITTED_NOT_RUNNING = "admitted-not-running"
     EVICTION_HOLDS_QUOTA = "eviction-holds-quota"
     STUCK_EVICTION = "stuck-eviction"
     CHECK_STALLED = "check-stalled"
@@ -37,7 +39,7 @@ class Finding(Struct, frozen=True):
     detail: str
     advice: str
     weight: float = 0  # Among findings of one kind, the heaviest is the worst.
-    cause: WaitCause | None = None  # For `never-admissible`, this is the cause of the wait.
+    cause: WaitCause | PodCause | None = None  # Only `never-admissible` and `admitted-not-running` have one.
 
 
 def by_kind(findings: Iterable[Finding]) -> Mapping[FindingKind, list[Finding]]:

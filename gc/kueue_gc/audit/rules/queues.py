@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kueue_gc.audit.rules.pods import PodsSeen
 from kueue_gc.core.evidence import OwnerStatus
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.records import Condition, State, Workload
@@ -122,6 +123,7 @@ class QueueSnapshot:
     every_queue: bool = True  # This is False for a tenant who may read only some ClusterQueues.
     every_workload: bool = True
     from_dump: bool = False
+    pods: Mapping[str, PodsSeen] = field(default_factory=dict)  # Only suspects' pods are read. The key is their UID.
     errors: tuple[str, ...] = ()  # Each error has cost a figure, which a warning has not.
     warnings: tuple[str, ...] = ()
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from kueue_gc.audit.rules.causes import WaitCause, Waiting
-from kueue_gc.audit.rules.findings import Finding, FindingKind, kubectl, kueue_gc, on_workload
+from kueue_gc.audit.rules.findings import Finding, FindingKind, kubectl, kueue_gc, on_workload, restart_kueue
+from kueue_gc.audit.rules.pod_diagnosis import AdmittedJob, is_delegated
+from kueue_gc.audit.rules.pod_findings import admitted_not_running
 from kueue_gc.audit.rules.queue_checks import AuditPolicy
 from kueue_gc.audit.rules.queues import (
     MULTIKUEUE_CONTROLLER,
@@ -21,7 +23,7 @@ from kueue_gc.audit.rules.wait_advice import next_step
 from kueue_gc.core.durations import format_age
 from kueue_gc.core.evidence import POD_GROUP, OwnerStatus, is_orphan, pods_may_run, quiet_since, resolve_owners
 from kueue_gc.core.inventory import Inventory, Listing
-from kueue_gc.core.quantities import format_quantity
+from kueue_gc.core.quantities import format_amounts
 from kueue_gc.core.records import POD, State, Workload
 from kueue_gc.core.scheduling import NotStarted
 
@@ -102,12 +104,26 @@ def eviction_holds_quota(workload: Workload, context: AuditContext) -> Diagnosis
         return None
     if is_orphan(context.owners(workload)) and _orphan_holds_quota(workload, context):
         return None  # This is reported as a quota-leak, since there are no pods to look for.
+    evidence = f"it was evicted {format_age(age)} ago ({evicted.reason}) and still reserves {_asked(workload)}"
+    if AdmittedJob(workload, context.snapshot, context.now).has_no_pods:
+        where = " in the dump" if context.snapshot.from_dump else ""
+        return f"{evidence}, although it has no pods{where}", _end_eviction_without_pods(workload, context), age
     return (
-        f"it was evicted {format_age(age)} ago ({evicted.reason}) and still reserves {_asked(workload)}",
+        evidence,
         "Kueue frees the quota once the job reports that its pods have stopped. Check that its operator runs, and "
         f"look for pods that cannot terminate: {kubectl('get', 'pods', '-n', workload.namespace, '-o', 'wide')}",
         age,
     )
+
+
+def _end_eviction_without_pods(workload: Workload, context: AuditContext) -> str:
+    if workload.pod_group:
+        return (
+            "Kueue ends a group's eviction through its pods, so this one stays. If its owner is scaled to zero, "
+            f"there is no job to harm, and deleting the Workload frees the quota: {on_workload(workload, 'delete')}"
+        )
+    restart = restart_kueue(context.policy.kueue_namespace)
+    return f"No pod holds it up. Check that the job's operator runs, and make Kueue look again: {restart}"
 
 
 def quota_leak(workload: Workload, context: AuditContext) -> Diagnosis | None:
@@ -160,8 +176,8 @@ def admitted_not_started(workload: Workload, context: AuditContext) -> Diagnosis
     if not (workload.progress and workload.active) or (age := context.stuck_for(workload.admitted_at)) is None:
         return None
     # An evicted job is suspended on purpose, and a MultiKueue manager's runs in another cluster.
-    delegated = any(context.controllers.get(each.name) == MULTIKUEUE_CONTROLLER for each in workload.progress.checks)
-    if delegated or condition(workload, "Evicted") or (workload.progress.checks and context.snapshot.checks is None):
+    is_manager = is_delegated(workload, context.snapshot)
+    if is_manager or condition(workload, "Evicted") or (workload.progress.checks and context.snapshot.checks is None):
         return None
     for owner in context.owners(workload):
         if reason := not_started(owner):
@@ -244,10 +260,15 @@ def workload_findings(
         controllers={check.name: check.controller for check in snapshot.checks or ()},
     )
     for workload in snapshot.unfinished or ():
+        is_explained = False
         for kind, diagnose in DIAGNOSES.items():
             if diagnosis := diagnose(workload, context):
+                is_explained = True
                 cause = context.waiting[workload.uid].cause if kind is FindingKind.NEVER_ADMISSIBLE else None
                 yield Finding(kind, workload.key, snapshot.queue_name(workload), *diagnosis, cause)
+        # Pods that do not run are an effect of each of the other findings, so a job that has one of those gets no more.
+        if not is_explained and (finding := admitted_not_running(workload, snapshot, policy.stuck_after, now)):
+            yield finding
 
 
 def _fits(workload: Workload, queue: ClusterQueue) -> bool:
@@ -264,7 +285,7 @@ def _fits(workload: Workload, queue: ClusterQueue) -> bool:
 
 
 def _asked(workload: Workload) -> str:
-    return ", ".join(f"{name}={format_quantity(amount)}" for name, amount in workload.requests) or "its share"
+    return format_amounts(workload.requests) or "its share"
 
 
 def _set_active(workload: Workload, value: str) -> str:
