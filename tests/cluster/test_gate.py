@@ -46,6 +46,20 @@ def test_a_delete_fails_for_another_uid_at_the_same_version(lab, stored):
     assert lab.api.get(*ref(stored)) == stored
 
 
+@pytest.mark.parametrize("changed", ["uid", "resource_version"])
+def test_the_preconditions_hold_through_a_proxy_that_drops_the_body_of_a_delete(lab, proxy, stored, changed):
+    def drop_body(request):
+        request.body = b""
+        del request.headers["Content-Length"]
+
+    dropping = proxy.on("DELETE", times=None).before(drop_body)
+    with pytest.raises(ApiError, match="409"):
+        gate(proxy).delete(record(stored, **{changed: "1"}))
+    assert lab.api.get(*ref(stored)) == stored
+    assert gate(proxy).delete(record(stored)).deletion_timestamp
+    assert len(dropping.hits) == 2
+
+
 @pytest.mark.parametrize("shut", [{"dry_run": True}, {"leader": False}], ids=["dry_run", "standby"])
 def test_a_shut_gate_writes_nothing(lab, stored, shut):
     with pytest.raises(WriteRefusedError):

@@ -55,13 +55,12 @@ class Gate:
 
     def delete(self, workload: Workload) -> Metadata | None:
         """Deletes exactly the version that was judged. Returns what is left if a finalizer holds it."""
-        options = {
-            "apiVersion": "v1",
-            "kind": "DeleteOptions",
-            "preconditions": {"uid": workload.uid, "resourceVersion": workload.resource_version},
-            "propagationPolicy": "Background",
-        }
-        answer = self._send(workload, self._request("delete", "DELETE", workload, options, _JSON), _Deleted)
+        preconditions = {"uid": workload.uid, "resourceVersion": workload.resource_version}
+        propagation = {"propagationPolicy": "Background"}
+        options = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions, **propagation}
+        # Some proxies drop the body of a DELETE. The API server then reads the options from the query.
+        request = self._request("delete", "DELETE", workload, options, _JSON, preconditions | propagation)
+        answer = self._send(workload, request, _Deleted)
         if answer.kind == "Status" or not answer.metadata.get("finalizers"):
             return None
         return msgspec.convert(answer.metadata, Metadata)
@@ -71,7 +70,7 @@ class Gate:
         others = [name for name in held.finalizers or () if name != KUEUE_FINALIZER]
         patch = {"metadata": {"uid": workload.uid, "resourceVersion": held.resource_version, "finalizers": others}}
         headers = {"Content-Type": "application/merge-patch+json"}
-        self._send(workload, self._request("patch", "PATCH", workload, patch, headers), Object)
+        self._send(workload, self._request("patch", "PATCH", workload, patch, headers, {}), Object)
         return not others
 
     def _send(self, workload: Workload, request: Request, shape: type[T]) -> T:
@@ -80,13 +79,21 @@ class Gate:
         finally:
             self.after_write(workload)
 
-    def _request(self, verb: str, method: str, workload: Workload, body: object, headers: Mapping[str, str]) -> Request:
+    def _request(
+        self,
+        verb: str,
+        method: str,
+        workload: Workload,
+        body: object,
+        headers: Mapping[str, str],
+        query: Mapping[str, str],
+    ) -> Request:
         if not (workload.namespace and workload.name and workload.uid and workload.resource_version):
             # Without a name the path is the whole collection's, and an empty precondition holds for anything.
             raise WriteRefusedError(f"the Workload {workload.key} is not fully identified")
         target = self.workloads.at(workload.namespace, workload.name)
         encoded, asked_at = msgspec.json.encode(body), time.monotonic()
-        return Request(verb, target, {}, headers, method, encoded, lambda: self._check(workload, asked_at))
+        return Request(verb, target, query, headers, method, encoded, lambda: self._check(workload, asked_at))
 
     def _check(self, workload: Workload, asked_at: float) -> None:
         if self.dry_run:
