@@ -129,6 +129,18 @@ def test_a_delete_whose_connection_breaks_is_not_sent_again(tmp_path):
     assert (server.seen, failure.value.may_have_applied) == ([1, 1], True)
 
 
+def test_the_time_that_a_watch_was_queued_is_not_taken_from_its_stream(tmp_path):
+    class Slow(StandIn):
+        def serve(self, client):
+            read_request(client)
+            client.sendall(OK[:-2])
+            time.sleep(1.2)
+            client.sendall(OK[-2:])
+
+    with Slow() as server, client_of(tmp_path, server.url).open(Request("watch", THING), 1, 60) as chunks:
+        assert b"".join(chunks) == b"{}"
+
+
 def test_a_redirect_is_not_followed(tmp_path):
     with Scripted(b"HTTP/1.1 307 Go\r\nLocation: /other\r\nContent-Length: 0\r\n\r\n") as server:
         with pytest.raises(ApiError, match="answered 307"):

@@ -64,6 +64,16 @@ def test_a_dropped_watch_is_resumed_without_a_list(lab, proxy, namespace):
         assert lists(proxy, COLLECTIONS) == listed
 
 
+@pytest.mark.parametrize("overload", ["throttled", "queued"])
+def test_a_watch_that_an_overloaded_server_puts_off_is_resumed_without_a_list(lab, proxy, namespace, overload):
+    with watching(lab, proxy, namespace, api={"timeout": "30s"}) as daemon:
+        listed, rule = lists(proxy, COLLECTIONS), proxy.on("WATCH", "/workloads$", times=2)
+        rule.answer(429, headers={"Retry-After": "1"}) if overload == "throttled" else rule.delay(6)
+        proxy.drop_watches("/workloads$")
+        assert collects_a_new_workload(lab, daemon, namespace)
+        assert (len(rule.hits), lists(proxy, COLLECTIONS)) == (2, listed)
+
+
 def test_a_watch_that_is_cut_inside_an_event_loses_nothing(lab, proxy, namespace):
     cut = proxy.on("WATCH", "/workloads$").cut_body()
     with watching(lab, proxy, namespace) as daemon:

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
 import msgspec
@@ -23,6 +23,7 @@ def decode(raw):
 
 QUERY = Query(PODS, decode)
 BROKEN, FORBIDDEN = ApiError("the connection broke"), ApiError("forbidden", 403)
+THROTTLED = ApiError("too many requests", 429, "Too many requests, please try again later.", retry_after=1)
 
 
 class Server(Listener):
@@ -33,9 +34,14 @@ class Server(Listener):
     def __init__(self):
         self.now, self.version, self.uids = 0.0, 100, ["a"]
         self.script, self.followers, self.lists, self.heard = [], [], 0, []
+        self.queued_for, self.timeline = 0, []
         self.stop = threading.Event()
-        self.stop.wait = lambda seconds: False
+        self.stop.wait = self._wait
         self.watches = Watches(Lists(self, listener=self), lambda: self.now, self.followers.append)
+
+    def _wait(self, seconds):
+        self.now += seconds
+        return False
 
     def uids_read(self):
         return sorted(self.watches.read(QUERY))
@@ -59,11 +65,14 @@ class Server(Listener):
         return msgspec.json.decode(json.dumps(page), type=shape)
 
     @contextmanager
-    def open(self, request, timeout):
+    def open(self, request, timeout, body_timeout=None):
         if not self.script:
             raise InterruptedError
         if isinstance(watch := self.script.pop(0), Exception):
             raise watch
+        self.now += min(self.queued_for, timeout)
+        if self.queued_for > timeout:
+            raise ApiError("no full answer")
         yield self._chunks(watch, int(request.query["timeoutSeconds"]))
 
     def _chunks(self, events, span):
@@ -88,9 +97,14 @@ class Server(Listener):
 
     def list_ended(self, query):
         self.heard.append("listed")
+        self.timeline.append("listed")
+
+    def watch_alive(self, query):
+        self.timeline.append("alive")
 
     def watch_broke(self, query):
         self.heard.append("broke")
+        self.timeline.append("broke")
 
 
 @pytest.fixture
@@ -136,6 +150,82 @@ def test_a_server_that_was_away_is_listed_again_although_it_has_passed_our_versi
     server.version, server.uids = 500, ["restored"]
     server.follow([BROKEN], UnreachableError("refused"), [], [])
     assert server.uids_read() == ["restored"]
+
+
+def test_a_watch_that_is_throttled_is_resumed_however_many_tries_that_takes(server):
+    server.follow([BROKEN], *[THROTTLED] * 10, [("ADDED", "b")])
+    assert (server.uids_read(), server.timeline) == (["a", "b"], ["listed", "broke", "alive"])
+
+
+def test_a_reader_waits_for_a_throttled_watch_and_then_gets_the_error_rather_than_a_list(server):
+    server.follow([BROKEN])
+    server.script = [THROTTLED] * 4
+    with pytest.raises(ApiError, match="too many"):
+        server.uids_read()
+    server.follow(THROTTLED)
+    server.script = [THROTTLED, [("ADDED", "b")]]
+    assert (server.uids_read(), server.lists) == (["a", "b"], 1)
+
+
+def test_where_watches_are_throttled_for_good_it_lists_after_five_minutes(server):
+    server.uids = ["new"]
+    server.follow_until_it_gives_up(*[THROTTLED] * 400)
+    assert 300 < server.now < 310
+    assert server.uids_read() == ["new"]
+
+
+@pytest.mark.parametrize("resumed_by", ["follower", "reader"])
+def test_a_watch_that_the_server_queues_is_resumed(server, resumed_by):
+    server.follow([BROKEN])
+    server.queued_for = 6
+    if resumed_by == "follower":
+        server.follow([BROKEN], [("ADDED", "b")])
+    else:
+        server.script = [[("ADDED", "b")]]
+    assert (server.uids_read(), server.lists) == (["a", "b"], 1)
+
+
+@pytest.mark.parametrize(
+    ("version", "script"),
+    [
+        (50, [THROTTLED, []]),
+        (500, [THROTTLED, UnreachableError("refused"), THROTTLED, []]),
+        (500, [ApiError("too many requests", 429, "storage is (re)initializing", retry_after=1), []]),
+    ],
+    ids=["it is behind", "it was away", "its cache is starting"],
+)
+def test_a_restore_is_noticed_among_throttled_watches_and_the_listener_is_not_reassured(server, version, script):
+    server.version, server.uids, server.script = version, ["restored"], script
+    with suppress(InterruptedError):
+        server.followers[-1]()
+    assert (server.uids_read(), server.timeline) == (["restored"], ["listed", "broke", "listed"])
+
+
+def test_a_restore_is_noticed_behind_a_watch_that_was_slow_to_open(server):
+    server.version, server.uids, server.queued_for = 50, ["restored"], 20
+    server.follow_until_it_gives_up([])
+    assert server.uids_read() == ["restored"]
+
+
+def test_watches_that_a_load_balancer_keeps_cutting_each_resume_with_no_list(server):
+    server.follow(*[[BROKEN], []] * 10)
+    assert (server.uids_read(), server.timeline) == (["a"], ["listed", *["broke", "alive"] * 10])
+
+
+def test_a_request_to_list_that_comes_while_a_break_is_handled_is_not_lost(server):
+    class Racing(ApiError):
+        asks = 0
+
+        @property
+        def is_expired(self):
+            if not self.asks:
+                self.asks = 1
+                server.watches.list_again()
+            return False
+
+    server.uids = ["new"]
+    server.follow([Racing("the connection broke")], [])
+    assert server.uids_read() == ["new"]
 
 
 @pytest.mark.parametrize("why", ["expired", "old", "asked"])

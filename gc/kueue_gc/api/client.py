@@ -17,7 +17,7 @@ from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError, TooLargeError, UnreachableError
 from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.resources import Target
-from kueue_gc.web.connection import NotSentError
+from kueue_gc.web.connection import HandshakeError, NotSentError
 from kueue_gc.web.response import Response
 from kueue_gc.web.tls import tls_failure
 from kueue_gc.web.transport import FAILURES
@@ -107,8 +107,11 @@ class Client:
             self.on_request(request, time.monotonic() - started, status)
 
     @contextmanager
-    def open(self, request: Request, timeout: float) -> Iterator[Iterator[bytes]]:
-        """Yields the body of a successful answer as it arrives, and raises ApiError for any other answer."""
+    def open(self, request: Request, timeout: float, body_timeout: float | None = None) -> Iterator[Iterator[bytes]]:
+        """Yields the body of a successful answer as it arrives, and raises ApiError for any other answer.
+
+        `timeout` covers the whole request, unless `body_timeout` gives the body a time of its own after the headers.
+        """
         endpoint, identity = self.credentials.current()
         path = self.credentials.path_prefix + request.target.path
         if request.query:
@@ -126,8 +129,13 @@ class Client:
                 if not 200 <= response.status < 300:
                     raise self._refusal(request, response, response.short_body())
                 self.clock.observe(response.headers.get("date"))
+                if body_timeout:
+                    response.restart_deadline(timeout := body_timeout)
                 yield response.chunks()
         except FAILURES as error:
+            # Under TLS 1.3, a server refuses our certificate after the handshake, and may just reset the connection.
+            if isinstance(error, HandshakeError | ssl.SSLError | ConnectionError):
+                self.credentials.doubt_certificates()
             raise self._failure(request, error, timeout) from None
 
     def _check_running(self) -> None:

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -40,11 +41,11 @@ class Credentials:
         self.server, self.context, self.namespace = profile.url, profile.context, profile.namespace
         self.path_prefix = profile.path_prefix
         self.compression = not profile.cluster.disable_compression
-        # This adds up the seconds for which renewals have kept requests waiting. The gate reads it, and `expire` sets
-        # `_expired`, without the lock: the GIL makes both safe.
+        # This adds up the seconds for which renewals have kept requests waiting. The gate reads it, and other threads
+        # set the two flags below, without the lock: the GIL makes both safe.
         self.login_wait = 0.0
         self._lock = threading.Lock()
-        self._expired = False
+        self._expired = self._certificates_in_doubt = False
         self._identity = _identify(profile)
         self._endpoint = _endpoint(profile, self._identity)
         self._headers = _headers(profile, self._identity)
@@ -53,9 +54,18 @@ class Credentials:
         """Makes the next request log in afresh. After a 401, the token's file or the plugin may have a new token."""
         self._expired = True
 
+    def doubt_certificates(self) -> None:
+        """Makes the next request read the CA and the client's certificate again, as either may have been rotated."""
+        self._certificates_in_doubt = True
+
     def current(self) -> tuple[Endpoint, Headers]:
         """Returns where to send a request, and the headers that say who we are."""
         with self._lock:
+            if self._certificates_in_doubt:
+                self._certificates_in_doubt = False
+                # If the files are of no use now, the request fails as before, and the next one reads them again.
+                with suppress(ClusterError, ConfigError, OSError):
+                    self._reload_certificates()
             if self._expired or time.time() >= self._identity.renew_at:
                 started = time.monotonic()
                 try:
@@ -66,22 +76,35 @@ class Credentials:
                     self.login_wait += time.monotonic() - started
             return self._endpoint, self._headers
 
+    def _reload_certificates(self) -> None:
+        """Keeps the login, since a plugin may ask a person for another, and TLS can fail for many other reasons."""
+        can_be_read_again = all(file.is_file() for file in self._files)  # A pipe can be read only once.
+        profile = self._read_again() if can_be_read_again else self._profile
+        identity = self._identity
+        if identity.certificate and profile.certificate:
+            identity = identity._replace(certificate=profile.certificate)
+        self._replace_endpoint(profile, identity)
+        self._profile, self._identity = profile, identity
+
     def _renew(self) -> None:
         """Logs in again, and changes nothing unless every step works. It rereads the kubeconfig only after trouble."""
         afresh, self._expired = self._expired, True
-        profile = self._read(self.context) if afresh else self._profile
-        if profile.url != self.server:
-            raise ClusterError(f"the kubeconfig now names another server than {self.server}; restart to use it")
+        profile = self._read_again() if afresh else self._profile
         identity = _identify(profile, "" if afresh else self._identity.authorization)
         if afresh or identity.certificate != self._identity.certificate:
-            old, self._endpoint = self._endpoint, _endpoint(profile, identity)
-            old.close()
-        self._profile, self._identity, self._headers, self._expired = (
-            profile,
-            identity,
-            _headers(profile, identity),
-            False,
-        )
+            self._replace_endpoint(profile, identity)
+        self._profile, self._identity, self._headers = profile, identity, _headers(profile, identity)
+        self._expired = False
+
+    def _replace_endpoint(self, profile: Profile, identity: _Identity) -> None:
+        old, self._endpoint = self._endpoint, _endpoint(profile, identity)
+        old.close()
+
+    def _read_again(self) -> Profile:
+        profile = self._read(self.context)
+        if profile.url != self.server:
+            raise ClusterError(f"the kubeconfig now names another server than {self.server}; restart to use it")
+        return profile
 
     def _read(self, context: str | None) -> Profile:
         return read_kubeconfigs(self._files, context) if self._files else read_pod(SERVICE_ACCOUNT)
@@ -105,7 +128,7 @@ def _identify(profile: Profile, previous: str = "") -> _Identity:
     if user.exec and not certificate:
         login = log_in(user.exec, profile)
         if login.client_certificate_data and login.client_key_data:
-            certificate = pem_file(login.client_certificate_data), pem_file(login.client_key_data)
+            certificate = pem_file(login.client_certificate_data.encode()), pem_file(login.client_key_data.encode())
         due = login.renew_at(datetime.now(UTC))
         return _Identity(_bearer(login.token or ""), certificate, due.timestamp() if due else math.inf)
     return _Identity(basic_auth(*profile.server.login) if profile.server.login else "", certificate)

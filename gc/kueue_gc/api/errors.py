@@ -49,6 +49,16 @@ class ClusterError(OperationError):
         return self.status == 410
 
     @property
+    def is_throttled(self) -> bool:
+        """The server is up, but busy. One that has just started, or lost etcd, also answers 429 to a watch."""
+        return self.status == 429 and "storage is (re)initializing" not in self.message
+
+    @property
+    def is_cache_behind(self) -> bool:
+        """The API server's cache did not reach the resource version that was asked for in time."""
+        return self.status == 504 and "Too large resource version" in self.message
+
+    @property
     def from_webhook(self) -> bool:
         return any(phrase in self.message for phrase in _WEBHOOK_PHRASES)
 

@@ -44,7 +44,9 @@ def open_watch(client: Client, query: Query[Any], version: str, span: int) -> It
     request = query.request(
         "watch", watch="true", allowWatchBookmarks="true", resourceVersion=version, timeoutSeconds=str(span)
     )
-    with client.open(request, longest_silence(span)) as chunks:
+    # A busy server queues a watch, and counts its span only from when it lets it in.
+    silence = longest_silence(span)
+    with client.open(request, max(client.timeout, silence), silence) as chunks:
         yield (_event(query, line) for line in _lines(chunks))
 
 
@@ -53,7 +55,7 @@ def _event(query: Query[Any], text: bytes) -> Event:
         line = decode_json(text, _Line)
         if line.type == "ERROR":
             status = msgspec.json.decode(line.object, type=ApiStatus)
-            raise ApiError(f"cannot watch {query.resource}: {status.message}", status.code)
+            raise ApiError(f"cannot watch {query.resource}: {status.message}", status.code, status.message)
         metadata = decode_json(bytes(line.object), _Subject).metadata
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise ApiError(f"cannot watch {query.resource}: an event is malformed") from None

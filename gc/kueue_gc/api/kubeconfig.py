@@ -5,10 +5,13 @@ only. Where it would choose otherwise than kubectl, the choice is made here firs
 """
 
 import os
+import sys
+from base64 import b64decode
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -106,9 +109,14 @@ def read_pod(service_account: Path) -> Profile:
     return Profile(server, proxy, cluster, user, found.ssl_ca_cert, namespace=name)
 
 
-def pem_file(pem: str) -> str:
-    """Writes the text to a private file, which is removed when the process ends."""
-    path: str = FileOrData({"pem": pem}, None, "pem", base64_file_content=False).as_file()
+@cache
+def pem_file(pem: bytes) -> str:
+    """Puts a certificate or a key in a private file, since TLS loads only files. It goes when the process ends."""
+    if sys.platform == "linux":  # A pod may have no folder that can be written, so there the file is in memory.
+        in_memory = Path(f"/proc/self/fd/{os.memfd_create('pem')}")
+        in_memory.write_bytes(pem)
+        return str(in_memory)
+    path: str = FileOrData({"pem": pem.decode()}, None, "pem", base64_file_content=False).as_file()
     return path
 
 
@@ -179,6 +187,9 @@ def _certificates(server: Address, cluster: ClusterEntry, user: UserEntry) -> An
         raise ConfigException("its client-key names a file that does not exist; a key itself goes in client-key-data")
     ours = {key: value for key, value in msgspec.to_builtins(user).items() if key.startswith("client-")}
     theirs = msgspec.to_builtins(cluster) | {"server": f"{server.scheme}://{server.authority}"}
+    for entry in (ours, theirs):  # The library would write what is embedded to the temporary folder.
+        for key in [key for key in entry if key.endswith("-data")]:
+            entry[key.removesuffix("-data")] = pem_file(b64decode(entry.pop(key)))
     config = {
         "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
         "clusters": [{"name": "it", "cluster": theirs}],

@@ -27,7 +27,10 @@ class Listener:
         """An object was deleted, or stopped matching the query's selector. `raw` is its last version."""
 
     def watch_alive(self, query: Query[Any]) -> None:
-        """The watch has missed nothing up to now. A quiet one says so when it ends, each minute at most."""
+        """The watch has missed nothing up to now. A quiet one says so when it ends, each minute at most.
+
+        After `watch_broke`, this means that it resumed from its version, and has brought the events in between.
+        """
 
     def watch_broke(self, query: Query[Any]) -> None:
         """The watch has broken, and nothing is known until the next `watch_alive` or `list_ended`."""

@@ -94,9 +94,23 @@ class Lists:
             del page, items  # They are views that would keep the page's bytes in memory.
 
     def current_version(self, query: Query[R]) -> str:
-        """Returns the version at which a list would begin now. It reads one object's metadata at most."""
+        """Returns the version at which a list would begin now."""
+        return self.peek(query)[0]
+
+    def peek(self, query: Query[R]) -> tuple[str, int]:
+        """Returns the current version, and the number of objects before selectors. It reads only one's metadata."""
         request = replace(query, labels="", fields="", metadata_only=True).request("list", limit="1")
-        return self.client.without_retries().read(request, _Page).metadata.resource_version
+        page = self.client.without_retries().read(request, _Page)
+        return page.metadata.resource_version, len(page.items or ()) + (page.metadata.remaining_item_count or 0)
+
+    def read_cached(self, query: Query[R], version: str) -> Mapping[str, R]:
+        """Lists from the API server's cache, which waits until it has reached this version. Tells no listener.
+
+        It asks for one page with no limit, because older servers send a list with a limit to etcd.
+        """
+        request = query.request("list", resourceVersion=version, resourceVersionMatch="NotOlderThan")
+        records = map(query.record, self.client.read(request, _Page, _MOST_PAGE_BYTES).items or ())
+        return {record.uid: record for record in records}
 
 
 def _pass_on_page(query: Query[R], items: list[msgspec.Raw], records: list[R], listener: Listener) -> None:

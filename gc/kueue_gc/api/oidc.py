@@ -84,7 +84,7 @@ def _refresh(config: Mapping[str, str]) -> _Tokens:
     client, secret = config["client-id"], config.get("client-secret", "")
     form = {"grant_type": "refresh_token", "refresh_token": config["refresh-token"]}
     try:
-        ca_data = b64decode(config.get("idp-certificate-authority-data", "")).decode()
+        ca_data = b64decode(config.get("idp-certificate-authority-data", ""))
         ca_file = pem_file(ca_data) if ca_data else config.get("idp-certificate-authority")
         status, body = _fetch(f"{config['idp-issuer-url'].rstrip('/')}/.well-known/openid-configuration", ca_file)
         if status == 200:

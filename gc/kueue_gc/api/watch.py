@@ -9,6 +9,9 @@ that there is reason to doubt.
 A restore of etcd takes the server back in time, and a watch from a version that it has not reached is merely silent.
 So after a break the server's version is compared with ours. A busy server soon passes ours again, so if the server was
 away altogether, as it is for a restore, the next reader lists again whatever the versions say.
+
+A server that answers 429, or queues a watch, is busy and not away, and a list would only add to its load. The follower
+then keeps trying, which is also how it would see the server go away. A reader gets the error in the meantime.
 """
 
 import math
@@ -16,11 +19,11 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple
 
 import structlog
 
-from kueue_gc.api.client import retry_delay
+from kueue_gc.api.client import ATTEMPTS, LONGEST_RETRY_AFTER, retry_delay
 from kueue_gc.api.errors import ApiError, ClusterError
 from kueue_gc.api.events import Event, longest_silence, open_watch
 from kueue_gc.api.listener import Listener
@@ -33,10 +36,17 @@ RELIST_AFTER = 6 * 3600.0  # A list this often makes up for anything that a watc
 UNUSED_AFTER = 3600.0  # A cache that nobody has read for this many seconds gives its memory back.
 _CAUGHT_UP = 100  # A one-second watch with fewer events than this had time to send them all.
 _CATCH_UP_ROUNDS = 30
+_LONGEST_THROTTLED = 300.0  # After this many seconds of 429s it lists, as a gateway may never let a watch through.
+_SLOW_TO_OPEN = 2.0  # A watch that took more seconds than this to open may have been held while the server restarted.
 
 # This is called with a watched record as it was before, or None if it is new, and as it is now.
 OnChange = Callable[[object, object], None]
 StartThread = Callable[[Callable[[], None]], None]
+
+
+class _EndedWatch(NamedTuple):
+    events: int
+    was_slow_to_open: bool
 
 
 def _start_thread(follow: Callable[[], None]) -> None:
@@ -68,7 +78,7 @@ class Watches:
         with self._lock:
             for query, cache in self._caches.items():
                 if wanted(query):
-                    cache.needs_list = True
+                    cache.needs_list.set()
 
     def close(self) -> None:
         """Ends every watch. A task that is still running gets plain lists from now on."""
@@ -103,7 +113,8 @@ class WatchCache(Generic[R]):
     ) -> None:
         self._on_change = on_change
         self.query = query
-        self.needs_list = True
+        self.needs_list = threading.Event()  # Any thread may set this. Only a list that is about to begin clears it.
+        self.needs_list.set()
         self._lists, self._clock, self._start_thread = lists, clock, start_thread
         self._span = min(60, math.ceil(lists.client.timeout))  # The server ends each watch after this many seconds.
         self._reading = threading.Lock()  # Readers take turns, so that two never list at once.
@@ -114,6 +125,7 @@ class WatchCache(Generic[R]):
         self._generation = 0  # A follower of an earlier generation has been given up on, and may change nothing.
         self._alive_at = self._listed_at = -math.inf
         self._read_at = clock()
+        self._throttled_since = math.inf
         self._closed = self._refusal_logged = False
 
     @property
@@ -128,12 +140,13 @@ class WatchCache(Generic[R]):
     def read(self) -> Mapping[str, R]:
         with self._reading:
             now = self._read_at = self._clock()
+            if now - self._listed_at > RELIST_AFTER:
+                self.needs_list.set()
             with self._lock:
-                self.needs_list |= now - self._listed_at > RELIST_AFTER
-                if not self.needs_list and now - self._alive_at <= longest_silence(self._span):
+                if not self.needs_list.is_set() and now - self._alive_at <= longest_silence(self._span):
                     return self._share()
                 generation = self._give_up_on_follower()
-            must_list = self.needs_list or not self._caught_up(generation)
+            must_list = not self._caught_up(generation)
             if must_list:
                 self._list()
             else:
@@ -158,7 +171,9 @@ class WatchCache(Generic[R]):
         return self._records
 
     def _list(self) -> None:
-        self.needs_list, self._version, self._records = False, "", {}  # Dropping the old records first saves memory.
+        self.needs_list.clear()
+        self._throttled_since = math.inf
+        self._version, self._records = "", {}  # Dropping the old records first saves memory.
         self._records, self._version = self._lists.snapshot(self.query, self._notify)
         self._alive_at = self._listed_at = self._clock()
 
@@ -169,34 +184,52 @@ class WatchCache(Generic[R]):
                 call(self._lists.listener)
 
     def _caught_up(self, generation: int) -> bool:
-        """Applies the events that were missed, which is far cheaper than a list. Returns whether that worked."""
-        for _ in range(_CATCH_UP_ROUNDS if self._version else 0):
+        """Applies the events that were missed, which is far cheaper than a list. Returns False if a list is needed."""
+        attempt = 0
+        while self._version and not self.needs_list.is_set():
+            attempt += 1
             try:
-                if self._watch(generation, 1) < _CAUGHT_UP:
-                    return self._server_has_our_version()
-            except ApiError:
-                break
+                has_all = any(self._watch(generation, 1).events < _CAUGHT_UP for _ in range(_CATCH_UP_ROUNDS))
+                return has_all and self._server_has_our_version()
+            except ApiError as error:
+                if not self._should_wait_out(error):
+                    break
+                if (delay := retry_delay(error, attempt)) is None:
+                    self._start_thread(lambda: self._follow(generation, just_listed=False, failures=1))
+                    raise
+            self._lists.client.stop.wait(delay)
         return False
+
+    def _should_wait_out(self, error: ClusterError) -> bool:
+        """Returns whether the error is a 429 that has not lasted too long yet."""
+        if not error.is_throttled:
+            return False
+        now = self._clock()
+        self._throttled_since = min(self._throttled_since, now)
+        if now - self._throttled_since > _LONGEST_THROTTLED:
+            self.needs_list.set()
+        return not self.needs_list.is_set()
 
     def _server_has_our_version(self) -> bool:
         ours = self._version
         theirs = self._lists.current_version(self.query)
         return ours.isdecimal() and theirs.isdecimal() and int(theirs) >= int(ours)
 
-    def _follow(self, generation: int, just_listed: bool) -> None:
-        failures = 0
+    def _follow(self, generation: int, just_listed: bool, failures: int = 0) -> None:
         while generation == self._generation and not self._closed and not self.unused:
             try:
-                self._watch(generation, 1 if failures else self._span)
-                if failures and not self._server_has_our_version():
+                watch = self._watch(generation, 1 if failures else self._span)
+                if (failures or watch.was_slow_to_open) and not self._server_has_our_version():
                     raise ApiError(f"the API server has gone back to before our copy of {self.query.resource}", 410)
                 failures, just_listed = 0, False
                 self._regain_trust(generation)
                 continue
             except ClusterError as error:
                 failures += 1
-                delay = retry_delay(error, failures)
                 self._broke(generation, error, confirmed=just_listed and failures == 1)
+                delay = retry_delay(error, failures)
+                if delay is None and self._should_wait_out(error):
+                    delay = retry_delay(error, ATTEMPTS - 1) or LONGEST_RETRY_AFTER
             if delay is None or self._lists.client.stop.wait(delay):
                 return
         with self._lock:
@@ -206,8 +239,9 @@ class WatchCache(Generic[R]):
 
     def _regain_trust(self, generation: int) -> None:
         with self._lock:
-            if generation == self._generation:
-                self._alive_at = self._clock()
+            # After a possible restore, the listener must not hear that the watch has missed nothing.
+            if generation == self._generation and not self.needs_list.is_set():
+                self._alive_at, self._throttled_since = self._clock(), math.inf
                 self._lists.listener.watch_alive(self.query)
 
     def _broke(self, generation: int, error: ClusterError, confirmed: bool) -> None:
@@ -221,25 +255,27 @@ class WatchCache(Generic[R]):
         with self._lock:
             if generation == self._generation:
                 self._lose_trust()
-                self.needs_list |= error.is_expired
+                if error.is_expired:
+                    self.needs_list.set()
 
-    def _watch(self, generation: int, span: int) -> int:
-        """Applies one watch's events, and returns their number."""
-        started, count, opened = self._clock(), 0, False
+    def _watch(self, generation: int, span: int) -> _EndedWatch:
+        """Applies one watch's events. It raises unless the server ended the watch at the end of its span."""
+        started, count, opened_at = self._clock(), 0, None
         try:
             with open_watch(self._lists.client, self.query, self._version, span) as events:
-                opened = True
+                opened_at = self._clock()
                 for event in events:
                     self._apply(generation, event)
                     count += 1
         except ApiError as error:
-            if error.is_transient and not opened and generation == self._generation:
-                self.needs_list = True  # The server is away, and may come back from a backup.
+            was_away = error.is_transient and not error.is_throttled and (opened_at is None or error.status == 429)
+            if was_away and generation == self._generation:
+                self.needs_list.set()  # The server may come back from a backup.
             raise
         if self._clock() - started < span / 2:
             # A proxy or a server that is shutting down ended it, so it does not show that all was sent.
             raise ApiError(f"the watch of {self.query.resource} ended early")
-        return count
+        return _EndedWatch(count, was_slow_to_open=opened_at - started > _SLOW_TO_OPEN)
 
     def _apply(self, generation: int, event: Event) -> None:
         listener = self._lists.listener

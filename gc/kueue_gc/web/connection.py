@@ -34,6 +34,10 @@ class NotSentError(OSError):
     """There was no connection, so the server has seen nothing of the request. The text holds no URL or password."""
 
 
+class HandshakeError(NotSentError):
+    """The other side was reached, and TLS failed."""
+
+
 class _FinalResponse(http.client.HTTPResponse):
     def _read_status(self) -> tuple[str, int, str]:
         """Reports every interim status as 100, the only one that the library skips to reach the real answer."""
@@ -59,7 +63,7 @@ class Connection(HTTPConnection):
             cause = _describe(error)
             if self._through and self._waits_for_proxy:
                 cause = f"the proxy {self._through.host_and_port} did not pass the request on: {cause}"
-            raise NotSentError(cause) from None
+            raise (HandshakeError if isinstance(error, ssl.SSLError) else NotSentError)(cause) from None
 
     def exchange(self, method: str, url: str, headers: Headers, body: bytes | None) -> http.client.HTTPResponse:
         """Sends a request, and reads its answer up to the body."""

@@ -1,5 +1,6 @@
 """A response gives an answer's body as it arrives, and raises rather than let a part of it pass for the whole."""
 
+import time
 import zlib
 from collections.abc import Iterator
 from http.client import HTTPException, HTTPResponse, IncompleteRead
@@ -25,6 +26,9 @@ class Response:
             return Retry().parse_retry_after(self.headers.get("retry-after", ""))
         except (InvalidHeader, ValueError, OverflowError):
             return None
+
+    def restart_deadline(self, seconds: float) -> None:
+        self._deadline = time.monotonic() + seconds
 
     def chunks(self) -> Iterator[bytes]:
         """Yields the body as it arrives, and raises if it was cut short."""
