@@ -2,6 +2,9 @@
 
 import threading
 
+import pytest
+
+from kueue_gc.cluster.crowded_pods import CROWDED
 from kueue_gc.cluster.group_pods import SHARED_FOR, GroupPods
 from kueue_gc.core.records import Owner, PodFacts, State, Workload
 from tests.lab import product
@@ -38,6 +41,32 @@ def test_groups_share_lists_that_see_a_pod_which_joined_while_they_took_their_tu
     assert {name for name, outcome in result.items() if outcome != "deleted"} == {"group-07", "group-29"}
     assert sum(exists(lab, each) for each in due) == 2
     assert len([each for each in proxy.seen("GET", "/pods$") if is_recheck(each)]) < 30
+
+
+@pytest.mark.parametrize("cache", ["keeps up", "is behind"])
+def test_in_a_crowded_namespace_only_a_cache_that_has_reached_the_present_is_used(lab, proxy, namespace, cache):
+    """The cache is behind where the proxy refuses for it. Two pods join after the plan, and before any list."""
+    groups(lab, namespace, 4)
+    lab.load(pod(namespace, f"web-{n}") for n in range(CROWDED))
+    late = [
+        pod(namespace, "late-1", labels={GROUP: "group-00"}),
+        pod(namespace, "late-2", labels={f"{KUEUE}/managed": "true"}, annotations={GROUP: "group-01"}),
+    ]
+    proxy.on("GET", "/pods$", when=lambda request: request.query.get("limit") == "1").before(lambda _: lab.load(late))
+    if cache == "is behind":
+        refusing = proxy.on("GET", "/pods$", when=lambda request: "resourceVersion" in request.query, times=None)
+        refusing.answer(504, message="Timeout: Too large resource version: 2, current: 1")
+
+    assert list(dict(sorted(outcomes(proxy, namespace).items())).values()) == ["changed"] * 2 + ["deleted"] * 2
+    joined_at = int(lab.api.get("Pod", namespace, "late-2")["metadata"]["resourceVersion"])
+    rechecks = [each for each in proxy.seen("GET", "/pods$") if is_recheck(each)]
+    cached = [each for each in rechecks if "resourceVersion" in each.query]
+    assert all(int(each.query["resourceVersion"]) >= joined_at for each in cached)
+    assert {each.query["resourceVersionMatch"] for each in cached} == {"NotOlderThan"}
+    if cache == "is behind":
+        assert len(cached) == 2
+    else:
+        assert next(each for each in rechecks if each.status == 200) in cached
 
 
 def test_a_group_whose_turn_came_after_a_list_gets_a_new_one(lab, proxy, namespace):

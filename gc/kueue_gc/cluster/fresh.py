@@ -1,7 +1,7 @@
 """The re-check before a delete reads the Workload's evidence again, straight from the API server."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -10,6 +10,7 @@ from kueue_gc.api.client import Client
 from kueue_gc.api.discovery import Discovery
 from kueue_gc.api.lists import Lists, get_record
 from kueue_gc.api.query import Query
+from kueue_gc.cluster.crowded_pods import CrowdedPods
 from kueue_gc.cluster.group_pods import LIVE, GroupPods
 from kueue_gc.cluster.metadata import Object
 from kueue_gc.cluster.queries import NAMESPACE_QUERY, Queries
@@ -41,6 +42,7 @@ class FreshEvidence:
         self._monotonic = monotonic
         self._client = client.without_retries()
         self._lists = Lists(self._client)
+        self._crowded = CrowdedPods(self._lists)
         self._queries = Queries(discovery, policy)
         self._reads_namespaces = policy.reads_namespaces
         # A label that puts a hold on must count from the very next delete.
@@ -53,7 +55,7 @@ class FreshEvidence:
         self._names_lock = threading.Lock()
 
     def group_pods(self, workloads: Iterable[Workload]) -> GroupPods:
-        return GroupPods(workloads, self._list_pods, self._monotonic)
+        return GroupPods(workloads, self._list_pods, self._monotonic, self._list_crowded)
 
     def read(self, workload: Workload, group_pods: GroupPods | None = None) -> Inventory:
         """Reads all that the decision needs about one Workload. It raises ClusterError rather than leave a gap."""
@@ -117,3 +119,6 @@ class FreshEvidence:
 
     def _list_pods(self, namespace: str, labels: str, fields: str) -> Mapping[str, Owner]:
         return self._lists.read(self._queries.owners(POD, namespace, labels, fields))
+
+    def _list_crowded(self, namespace: str, selectors: Sequence[tuple[str, str]]) -> list[Mapping[str, Owner]] | None:
+        return self._crowded.read(*(self._queries.owners(POD, namespace, *each) for each in selectors))

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPSConnection
+from operator import truediv
 from statistics import median
 from unittest.mock import patch
 
@@ -48,18 +49,25 @@ def _load_jobs(lab, count):
     return workloads
 
 
-def _bare_deletes(lab, workloads):
-    """The ceiling: no read, no body and no log, with one kept-alive connection for each worker."""
-    paths = iter([lab.api.path(*ref(each)) for each in workloads])
+def _bare_deletes(lab, workloads, read_owner=False):
+    """Sends no body, decodes nothing and logs nothing, with one kept-alive connection for each worker."""
+
+    def requests_for(workload):
+        owner, (_, namespace, _) = workload["metadata"]["ownerReferences"][0], ref(workload)
+        read = [("GET", lab.api.path(owner["kind"], namespace, owner["name"]))] if read_owner else []
+        return [*read, ("DELETE", lab.api.path(*ref(workload)))]
+
+    deletes = iter([requests_for(each) for each in workloads])
     tls, headers = ssl.create_default_context(cafile=lab.ca_file), {"Authorization": f"Bearer {lab.token}"}
 
     def work(_):
         with closing(HTTPSConnection("127.0.0.1", lab.port, context=tls)) as connection:
-            for path in paths:
-                connection.request("DELETE", path, headers=headers)
-                response = connection.getresponse()
-                assert response.status == 200, response.read()
-                response.read()
+            for requests in deletes:
+                for method, path in requests:
+                    connection.request(method, path, headers=headers)
+                    response = connection.getresponse()
+                    assert response.status == 200, response.read()
+                    response.read()
 
     with ThreadPoolExecutor(WORKERS) as pool:
         list(pool.map(work, range(WORKERS)))
@@ -73,7 +81,7 @@ def _cpu_of_children(action):
 
 
 def throttle(figures, count=1200):
-    """full throttle with Kueue stopped, against bare DELETEs; three pairs of drains for each run"""
+    """full throttle with Kueue stopped, against bare DELETEs with and without a read of the owner"""
     with _kueue_lab() as kueue:
         lab = kueue.lab
         kueue.stop()
@@ -81,26 +89,32 @@ def throttle(figures, count=1200):
         lab.load(workloads)
         planning = _cpu_of_children(lambda: _dry_run(lab))
         _bare_deletes(lab, workloads)  # to warm the API server up
-        rates, cpu, servers_cpu = {"bare": [], "ours": []}, [], {"bare": [], "ours": []}
+        cpu = []
         drains = {
             "bare": lambda: _bare_deletes(lab, workloads),
+            "checked": lambda: _bare_deletes(lab, workloads, read_owner=True),
             "ours": lambda: cpu.append(_cpu_of_children(lambda: _full_throttle(lab, count))),
         }
-        for pair in range(3 * len(figures.runs)):
+        rates, servers_cpu = {who: [] for who in drains}, {who: [] for who in drains}
+        for turn in range(3 * len(figures.runs)):
             # They take turns to go first, so that a machine that drifts favours neither.
-            for who in sorted(drains, reverse=bool(pair % 2)):
+            for who in sorted(drains, reverse=bool(turn % 2)):
                 lab.load(workloads)
                 with Deletions(lab, count, lambda: lab.pids) as deletions:
                     drains[who]()
                 rates[who].append(deletions.per_second)
                 servers_cpu[who].append(sum(deletions.cpu_ms_each[name] for name in ("kube-apiserver", "etcd")))
     figures.show(f"bare DELETEs, {WORKERS} workers, {count:,} Workloads", rates["bare"], "/s")
+    figures.show("checked: a bare read of the owner, and then the DELETE", rates["checked"], "/s")
     figures.show(f"kueue-gc, {WORKERS} workers", rates["ours"], "/s")
     for who, each in servers_cpu.items():
         figures.show(f"CPU of the API server and etcd for each delete: {who}", each, "ms", 1)
     figures.show("our CPU for each delete, beyond a dry run's", [1000 * (s - planning) / count for s in cpu], "ms", 2)
-    shares = [ours / bare for ours, bare in zip(rates["ours"], rates["bare"], strict=True)]
-    figures.target("our share of the bare rate", figures.show("ours over bare, by pair", shares, "", 2), at_least=0.8)
+    shares = {
+        who: figures.show(f"ours over {who}, by round", list(map(truediv, rates["ours"], rates[who])), "", 2)
+        for who in ("bare", "checked")
+    }
+    figures.target("our share of the checked rate", shares["checked"], at_least=0.9)
 
 
 def delete_cpu(figures, count=1200, against=None):

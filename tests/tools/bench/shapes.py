@@ -12,7 +12,7 @@ DAY = 86400
 DELETES = 400
 
 
-def pod_groups(figures):
+def pod_groups(figures, count=10 * DELETES):
     """the API server's CPU for 400 deletes of two-pod groups against Jobs, at the default pacing, in one namespace"""
     with Lab(audit=False) as lab:
 
@@ -36,8 +36,10 @@ def pod_groups(figures):
 
         jobs = figures.show("for each Job's Workload", list(cpu_for_each("backlog-jobs", job, DELETES)), "ms", 1)
         few = figures.show("for each group, among 400", list(cpu_for_each("backlog-few", group, DELETES)), "ms", 1)
-        figures.show("for each group, among 4,000", list(cpu_for_each("backlog-many", group, 10 * DELETES)), "ms", 1)
-    figures.target("a group's cost over a Job's", few / jobs, at_most=3)
+        crowded = list(cpu_for_each("backlog-many", group, max(count, DELETES)))
+        many = figures.show(f"for each group, among {max(count, DELETES):,}", crowded, "ms", 1)
+    figures.target("a group's cost over a Job's, among few", few / jobs, at_most=3)
+    figures.target("a group's cost over a Job's, among many", many / jobs, at_most=3)
 
 
 def many_namespaces(figures):
