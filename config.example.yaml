@@ -109,6 +109,11 @@ slack:
 metrics:
   address: 127.0.0.1:8080 # serves /metrics, /healthz and /readyz; a change needs a restart
 
+serve:                    # for `kueue-gc serve`, the history API
+  address: 127.0.0.1:8443 # a change needs a restart
+  certFile: null          # with keyFile, read again when they change; without them it makes a certificate at start
+  keyFile: null
+
 leaderElection:           # a change needs a restart
   enabled: false
   namespace: null         # null means the pod's own, or the kubeconfig context's

@@ -15,9 +15,11 @@ from kueue_gc.core.durations import parse_time
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.lives import fold
 from kueue_gc.history.lives.life import Amount, LifeOutcome, Period, RemovedBy, Shrink
+from kueue_gc.history.query import RecordQuery
+from kueue_gc.history.store.reader import read_newest
 from kueue_gc.history.timeline import steps
 from tests.history.simulated import Simulated, decode
-from tests.history.stores import GIB, GPU, at, connect, fill, gpus, life, ran
+from tests.history.stores import GIB, GPU, at, connect, fill, gpus, life, ran, sql
 from tests.history.usage_of import give_quota, quota
 from tests.lab.product import run
 
@@ -117,6 +119,15 @@ def test_explain_turns_to_this_clusters_history_for_a_workload_that_is_gone(stor
     assert lines(explain().stdout)[-1] == "2026-03-02 06:00:00 deleted by kueue-gc: expired"
     elsewhere = explain(cluster="other")
     assert (elsewhere.status, "there is no Workload vision/train" in elsewhere.stderr) == (1, True)
+
+
+def test_a_reader_that_waits_for_a_pager_lets_sqlite_empty_its_log(tmp_path):
+    fill(url := str(tmp_path / "history.db"), lives := [life(f"a/n{n}", created=n // 7) for n in range(300)])
+    records = read_newest(lambda: url, RecordQuery(), at(99))
+    first = next(records)
+    fill(url, [life("a/meanwhile", created=98)])
+    assert sql(url, "PRAGMA wal_checkpoint(TRUNCATE)") == [(0, 0, 0)]
+    assert [each.life for each in (first, *records)] == lives[::-1]
 
 
 def test_a_uid_gives_one_record(store):

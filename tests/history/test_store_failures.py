@@ -33,7 +33,7 @@ def failure(action):
 
 
 def read(url):
-    with read_store(settings(url).history, at(0)):
+    with read_store(settings(url).history.read_url, at(0)):
         pass
 
 

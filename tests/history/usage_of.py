@@ -2,7 +2,6 @@
 
 from zoneinfo import ZoneInfo
 
-from kueue_gc.config.history import HistorySettings
 from kueue_gc.history.query import RecordQuery
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.quota import QuotaPeriod
@@ -18,7 +17,7 @@ UTC = ZoneInfo("UTC")
 def usage_of(url, *by, since=0, until=100, now=100, zone=UTC, only=None, **request):
     """The times are in hours from START, and `only` has the query's filters."""
     query = RecordQuery(since=at(since), until=at(until), **only or {})
-    with read_store(HistorySettings(url=url), at(now)) as reader:
+    with read_store(lambda: url, at(now)) as reader:
         return read_usage(reader, UsageRequest(query=query, by=by, zone=zone, **request))
 
 

@@ -70,6 +70,8 @@ class Daemon:
     failure prints the end of its log.
     """
 
+    COMMAND = "run"
+
     def __init__(self, config=None, kubeconfig=None, *, args=(), env=None, wait=True):
         self._config, self._kubeconfig, self._args, self._env = config or {}, kubeconfig, args, env
         self._wait = wait
@@ -81,7 +83,7 @@ class Daemon:
             self.config_file = self.folder / "config.yaml"
             files = {n: stack.enter_context((self.folder / n).open("wb")) for n in ("stdout", "stderr")}
             config = self._with_address(self._config)
-            self._child = _start(self.folder, ["run", *self._args], config, self._kubeconfig, self._env, **files)
+            self._child = _start(self.folder, [self.COMMAND, *self._args], config, self._kubeconfig, self._env, **files)
             self.pid = self._child.pid
             stack.callback(self.kill)
             if self._wait:

@@ -1,4 +1,7 @@
-"""This module asks the API server who this account is and what it may do. Each POST here stores nothing."""
+"""This module asks the API server who this account is, and what a user may do. Each POST here stores nothing."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -6,7 +9,15 @@ from kueue_gc.api.client import Client, Request
 from kueue_gc.api.resources import Resource
 
 _REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", namespaced=False)
+_REVIEWS_OF_OTHERS = Resource("authorization.k8s.io", "v1", "subjectaccessreviews", namespaced=False)
 _SELF = Resource("authentication.k8s.io", "v1", "selfsubjectreviews", namespaced=False)
+
+
+class User(NamedTuple):
+    name: str
+    uid: str
+    groups: Sequence[str]
+    extra: Mapping[str, Sequence[str]]
 
 
 class _Decision(msgspec.Struct):
@@ -35,14 +46,17 @@ def who_am_i(client: Client) -> str:
     return client.read(request, _SelfReview).status.user_info.username
 
 
-def is_allowed(client: Client, verb: str, resource: Resource, namespace: str = "", name: str = "") -> bool:
-    """Asks whether this account may use a verb. An empty namespace or name stands for all of them."""
+def is_allowed(
+    client: Client, verb: str, resource: Resource, namespace: str = "", name: str = "", user: User | None = None
+) -> bool:
+    """Asks whether a user, or else this account, may use a verb. An empty namespace or name stands for all of them."""
     about = {"verb": verb, "group": resource.group, "resource": resource.plural, "namespace": namespace, "name": name}
-    review = {
-        "apiVersion": f"{_REVIEWS.group}/{_REVIEWS.version}",
-        "kind": "SelfSubjectAccessReview",
-        "spec": {"resourceAttributes": about},
-    }
+    spec: dict[str, Any] = {"resourceAttributes": about}
+    reviews, kind = _REVIEWS, "SelfSubjectAccessReview"
+    if user:
+        reviews, kind = _REVIEWS_OF_OTHERS, "SubjectAccessReview"
+        spec |= {"user": user.name, "uid": user.uid, "groups": user.groups, "extra": user.extra}
+    review = {"apiVersion": f"{reviews.group}/{reviews.version}", "kind": kind, "spec": spec}
     headers = {"Content-Type": "application/json"}
-    request = Request("create", _REVIEWS.at(), {}, headers, "POST", msgspec.json.encode(review))
+    request = Request("create", reviews.at(), {}, headers, "POST", msgspec.json.encode(review))
     return client.read(request, _Review).status.allowed

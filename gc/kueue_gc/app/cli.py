@@ -12,11 +12,15 @@ from kueue_gc.app.commands.explain import explain
 from kueue_gc.app.commands.history import history
 from kueue_gc.app.commands.report import report
 from kueue_gc.app.commands.run import run
+from kueue_gc.app.commands.serve import serve
 from kueue_gc.app.commands.usage import usage
 
 
 @click.group(
-    commands=[run, report, explain, history, usage, status, pause, resume, approve, audit, doctor, config, completion],
+    commands=[
+        *(run, serve, report, explain, history, usage),
+        *(status, pause, resume, approve, audit, doctor, config, completion),
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="kueue-gc")

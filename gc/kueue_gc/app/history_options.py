@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 _OUTCOMES = "waiting, running, stopped, succeeded, failed, cancelled, replaced or unknown"
 _TIME_FORMS = "write it like 2026-01-05T10:00:00Z, 2026-01-05 or 7d; 2026-01 and '2026-01-05 10:00' work too"
-_LAST_MOMENT = 7258118400  # This is the start of the year 2200.
 
 
 def filter_options(command: Command) -> Command:
@@ -91,6 +90,7 @@ def _moment(flag: str, text: str | None, now: float, zone: "ZoneInfo") -> float 
     from datetime import datetime
 
     from kueue_gc.core.durations import parse_duration, parse_time
+    from kueue_gc.history.query import LAST_MOMENT
 
     if text is None:
         return None
@@ -106,4 +106,4 @@ def _moment(flag: str, text: str | None, now: float, zone: "ZoneInfo") -> float 
             moment = now if text == "now" else now - parse_duration(text)
     except (ValueError, OverflowError):
         raise ConfigError(f"--{flag}: {text[:80]!r}; {_TIME_FORMS}") from None
-    return min(max(moment, 0), _LAST_MOMENT)
+    return min(max(moment, 0), LAST_MOMENT)

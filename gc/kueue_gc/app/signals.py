@@ -1,4 +1,4 @@
-"""This handles sIGTERM and Ctrl-C."""
+"""This handles SIGTERM and Ctrl-C."""
 
 import signal
 import sys

@@ -23,6 +23,8 @@ class _ConfigMap(Wire):
 class DeployedConfig(ConfigSource):
     """This source is a ConfigMap and not a file, so its `path` only names it in messages."""
 
+    is_deployed = True
+
     namespace: str
     name: str
     connect: Callable[[], Client]

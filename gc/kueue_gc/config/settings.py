@@ -9,6 +9,7 @@ from kueue_gc.config.audit import AuditSettings, SlackSettings
 from kueue_gc.config.brakes import BrakeSettings
 from kueue_gc.config.history import NEEDS_CLUSTER_NAME, HistorySettings, is_postgresql
 from kueue_gc.config.retention import OrphanSettings, OwnerKindSettings, RetentionSettings, ScopeSettings
+from kueue_gc.config.serve import ServeSettings
 from kueue_gc.config.values import Section
 from kueue_gc.core.owner_rules import BUILT_IN
 from kueue_gc.core.records import Kind
@@ -86,6 +87,7 @@ class Settings(Section):
     audit: AuditSettings = AuditSettings()
     slack: SlackSettings = SlackSettings()
     metrics: MetricsSettings = MetricsSettings()
+    serve: ServeSettings = ServeSettings()
     leader_election: LeaderElectionSettings = LeaderElectionSettings()
     log: LogSettings = LogSettings()
 

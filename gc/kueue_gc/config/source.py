@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from kueue_gc.config.yaml_file import ConfigFile, parse_config, read_bytes
 from kueue_gc.core.errors import ConfigError
@@ -9,6 +10,8 @@ from kueue_gc.core.errors import ConfigError
 
 @dataclass(frozen=True)
 class ConfigSource:
+    is_deployed: ClassVar[bool] = False  # The paths in a deployed config are those of the daemon's pod.
+
     path: Path
 
     def __str__(self) -> str:

@@ -20,6 +20,15 @@ class Term:
     operator: str  # This is exists, absent, in, notin, < or >.
     values: frozenset[str] = frozenset()
 
+    def __str__(self) -> str:
+        """Writes the term as `parse_selector` reads it."""
+        values = ",".join(sorted(self.values))
+        if self.operator in ("in", "notin") and len(self.values) == 1:
+            return f"{self.key}{'=' if self.positive else '!='}{values}"
+        if self.operator in ("in", "notin"):
+            return f"{self.key} {self.operator} ({values})"
+        return {"exists": self.key, "absent": f"!{self.key}"}.get(self.operator, f"{self.key}{self.operator}{values}")
+
     @property
     def positive(self) -> bool:
         """Says whether it needs its label to be there."""
@@ -42,6 +51,9 @@ class Term:
 @dataclass(frozen=True, slots=True)
 class Selector:
     terms: tuple[Term, ...] = ()
+
+    def __str__(self) -> str:
+        return ",".join(map(str, self.terms))
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(term.matches(labels) for term in self.terms)

@@ -1,7 +1,6 @@
 """This module serves /metrics, /healthz and /readyz."""
 
 import io
-import socket
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -14,6 +13,7 @@ from prometheus_client import CollectorRegistry, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from kueue_gc.config.values import split_address
+from kueue_gc.web.listening import listen
 
 log = structlog.get_logger()
 
@@ -33,12 +33,9 @@ class _Handler(WSGIRequestHandler):
 
 class _Server(ThreadingWSGIServer):
     def server_bind(self) -> None:
-        """Binds the socket. No host means every address, of both families where the machine has both."""
         self.server_name, self.server_port = host, port = str(self.server_address[0]), self.server_address[1]
-        both = not host and socket.has_dualstack_ipv6()
-        family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
         self.socket.close()
-        self.socket = socket.create_server((host, port), family=family, dualstack_ipv6=both)
+        self.socket = listen(host, port)
         self.setup_environ()
 
     def handle_error(self, request: Any, client_address: Any) -> None:

@@ -17,6 +17,7 @@ from kueue_gc.core.records import JOB, UNRECOGNISED, WORKLOAD, Kind
 from kueue_gc.doctor import dependency_checks, matching
 from kueue_gc.doctor.clock import check_clock
 from kueue_gc.doctor.history import check_history
+from kueue_gc.doctor.history_api import HISTORY_API, check_history_api
 from kueue_gc.doctor.permissions import check_permissions, needs
 from kueue_gc.doctor.result import CheckResult, Grade, skipped
 
@@ -55,10 +56,11 @@ def _check_cluster(
     except ClusterError as error:
         fix = "Choose the cluster with --kubeconfig and --context. This must work with the same two: kubectl version"
         yield CheckResult(CONNECTION, Grade.PROBLEM, str(error), fix)
-        yield from _all_skipped(("clock", "kueue-api", *_NEED_KUEUE), "there is no connection")
+        yield from _all_skipped(("clock", HISTORY_API, "kueue-api", *_NEED_KUEUE), "there is no connection")
         return
     yield CheckResult(CONNECTION, Grade.OK, f"{cluster.client.credentials.server} runs Kubernetes {version}")
     yield check_clock(cluster.client.clock)
+    yield check_history_api(cluster.client)
     try:
         workloads = cluster.discovery.read_kueue(WORKLOAD.name, lambda resource: resource)
     except ClusterError as error:

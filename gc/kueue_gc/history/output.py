@@ -9,7 +9,7 @@ from kueue_gc.console.formats import write_csv, write_json
 from kueue_gc.console.terminal import open_console, say, show_rows
 from kueue_gc.history.entries import CSV_COLUMNS, SCHEMA, csv_entry, entry
 from kueue_gc.history.lives.life import Life, LifeOutcome
-from kueue_gc.history.store.reader import StoredLife
+from kueue_gc.history.query import StoredLife
 from kueue_gc.history.timeline import show_timeline
 from kueue_gc.history.wording import amounts_text, length_text, moment_text, requests_text
 
@@ -53,11 +53,15 @@ def _show_list(records: list[StoredLife], zone: ZoneInfo) -> None:
             moment_text(life.created_at, zone),
             life.outcome.value,
             length_text(life.queued_seconds(now)),
-            "~" * any(run.estimated for run in life.runs) + length_text(life.run_seconds(now)) if life.runs else "-",
+            ran_text(life, now),
         ]
         for cluster, life, now in records
     ]
     show_rows(console, titles, lambda: rows, (resources_text(each.life) for each in records))
+
+
+def ran_text(life: Life, now: float) -> str:
+    return "~" * any(run.estimated for run in life.runs) + length_text(life.run_seconds(now)) if life.runs else "-"
 
 
 def resources_text(life: Life) -> str:

@@ -1,9 +1,18 @@
 """Describes which records a command asks for."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from kueue_gc.core.selectors import Selector, admits
 from kueue_gc.history.lives.life import Life, LifeOutcome, Run
+
+LAST_MOMENT = 7258118400  # No period goes beyond the start of the year 2200.
+
+
+class StoredLife(NamedTuple):
+    cluster: str  # This is empty without a clusterName.
+    life: Life
+    known_until: float  # A life that has not ended is known up to then, which is as far as its cluster was recorded.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +22,7 @@ class RecordQuery:
     uid: str | None = None
     name: str | None = None  # This is the Workload's name or its owner's.
     clusters: tuple[str, ...] = ()
+    cluster_is_implied: bool = False  # The history API set `clusters` unasked, so no output calls that a filter.
     namespaces: tuple[str, ...] = ()  # Each is a name or a glob.
     queues: tuple[str, ...] = ()  # Each is a name or a glob, of a LocalQueue or a ClusterQueue.
     outcomes: tuple[LifeOutcome, ...] = ()
@@ -27,6 +37,11 @@ class RecordQuery:
         """Says whether the query leaves records out by anything but time."""
         lists = (self.clusters, self.namespaces, self.queues, self.outcomes, self.selector.terms)
         return bool(self.uid or self.name or self.created_since) or any(lists)
+
+    @property
+    def selects_whole_queues(self) -> bool:
+        """A filter on LocalQueues is no obstacle, since only the ClusterQueues that it names get figures."""
+        return not replace(self, clusters=(), queues=()).narrows
 
     def selects(self, life: Life) -> bool:
         if not (admits(self.namespaces, life.namespace) and self.selector.matches(life.labels)):

@@ -36,10 +36,10 @@ def explain(options: Options, workload: str, output: str, at: float | None, dump
     try:
         entry = read_explanation(options, settings, namespace, name, at, dumps)
     except NoSuchWorkloadError:
-        if settings.history.enabled and not dumps:
+        if not dumps:
             from kueue_gc.app.past_workload import explain_from_history
 
-            if explain_from_history(settings, namespace, name, output):
+            if explain_from_history(options, settings, namespace, name, output):
                 return
         raise
     if output == "json":

@@ -15,9 +15,10 @@ from kueue_gc.core.errors import ConfigError, OperationError
 @click.option("--uid", metavar="UID", help="The one record of the Workload with this UID.")
 @click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="The newest N. A table has 50 without it.")
 def history(options: Options, job: str | None, output: str, uid: str | None, limit: int | None, **filters: Any) -> None:
-    """Show one job's timeline, or list the newest records. Needs the store, and no cluster.
+    """Show one job's timeline, or list the newest records.
 
-    NAME is the Workload's or its owner's.
+    NAME is the Workload's or its owner's. It reads the store in history.url, or else the cluster's history API with
+    your own rights.
 
     \b
     Examples:
@@ -29,6 +30,9 @@ def history(options: Options, job: str | None, output: str, uid: str | None, lim
     from dataclasses import replace
     from itertools import chain
     from zoneinfo import ZoneInfo
+
+    from kueue_gc.app.history_source import newest_records
+    from kueue_gc.history.output import write_records
 
     collect_garbage_rarely()
     settings, now = reader_settings(options), time.time()
@@ -44,15 +48,9 @@ def history(options: Options, job: str | None, output: str, uid: str | None, lim
         if not (uid.strip() and uid.isprintable()):
             raise ConfigError("--uid: is empty, or is not plain text")
         query, job = replace(query, uid=uid.strip()), job or f"the UID {uid}"
-    settings.history.read_url()  # This fails if history is off, before the store's libraries are loaded.
-
-    from kueue_gc.history.output import write_records
-    from kueue_gc.history.store.reader import read_store
-
-    with read_store(settings.history, now) as reader:
-        records = reader.newest(query)
-        first = next(records, None)
-        if job and not first:
-            hint = " that matches the filters" if filtered else "; `kueue-gc history` lists the newest"
-            raise OperationError(f"history has no record of {job}{hint}")
-        write_records(chain([first] if first else [], records), output, limit, named=bool(job), zone=zone)
+    records = newest_records(options, settings, query, now, limit)
+    first = next(records, None)
+    if job and not first:
+        hint = " that matches the filters" if filtered else "; `kueue-gc history` lists the newest"
+        raise OperationError(f"history has no record of {job}{hint}")
+    write_records(chain([first] if first else [], records), output, limit, named=bool(job), zone=zone)

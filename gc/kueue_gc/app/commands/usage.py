@@ -32,7 +32,9 @@ _DEFAULT_PERIOD = 30 * 86400
 def usage(
     options: Options, output: str, by: tuple[str, ...], breakdown: bool, resource: str | None, **filters: Any
 ) -> None:
-    """Show resource-hours of admitted quota, for the last 30 days unless told. Needs the store, and no cluster.
+    """Show resource-hours of admitted quota, for the last 30 days unless told.
+
+    It reads the store in history.url, or else the cluster's history API with your own rights.
 
     \b
     Examples:
@@ -45,7 +47,9 @@ def usage(
     from dataclasses import replace
     from zoneinfo import ZoneInfo
 
+    from kueue_gc.app.history_source import usage_of
     from kueue_gc.history.usage.keys import parse_keys
+    from kueue_gc.history.usage.request import UsageRequest
 
     collect_garbage_rarely()
     settings, now = reader_settings(options), time.time()
@@ -54,22 +58,12 @@ def usage(
     until = now if query.until is None else query.until
     since = until - _DEFAULT_PERIOD if query.since is None else query.since
     query = replace(query, since=since, until=until)
-    settings.history.read_url()  # This fails if history is off, before the store's libraries are loaded.
-
-    from kueue_gc.history.store.reader import read_store
-    from kueue_gc.history.usage.page.render import page_request
-    from kueue_gc.history.usage.queues import selects_whole_queues
-    from kueue_gc.history.usage.request import UsageRequest
-    from kueue_gc.history.usage.usage import read_usage
-
-    if breakdown and not by and selects_whole_queues(query):
+    if breakdown and not by and query.selects_whole_queues:
         keys = ("clusterQueue",)
     request = UsageRequest(
         query=query, by=keys, zone=zone, resource=resource, with_quota=breakdown or output != "table"
     )
-    with read_store(settings.history, now) as reader:
-        result = read_usage(reader, page_request(request) if output == "html" else request)
-    write_usage(result, output, breakdown, resource)
+    write_usage(usage_of(options, settings, request, now, for_page=output == "html"), output, breakdown, resource)
 
 
 def write_usage(result: "Usage", output: str, breakdown: bool, resource: str | None) -> None:

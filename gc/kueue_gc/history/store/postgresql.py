@@ -89,6 +89,8 @@ class PostgresqlBackend:
     def transaction(self, connection: Connection, writing: bool, limit: float | None) -> Iterator[None]:
         with self._hanging_up_after(limit, connection), connection.begin():
             start = _START_WRITING if writing else _START_READING
+            if limit and not writing:  # The server would otherwise work on after we have hung up.
+                start += f"; SET LOCAL statement_timeout = '{limit + 1:.0f}s'"
             connection.exec_driver_sql(f"{start}; SET LOCAL lock_timeout = '{LOCK_WAIT}s'")
             yield
 

@@ -1,20 +1,20 @@
 """The commands read a store through this. It never writes, and holds only a few records at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, FromClause, func, select
+from sqlalchemy import ColumnElement, Connection, FromClause, RowMapping, func, select
 
-from kueue_gc.config.history import HistorySettings
 from kueue_gc.core.selectors import is_glob
 from kueue_gc.history.coverage import Coverage
 from kueue_gc.history.lives.fold import unwatched
 from kueue_gc.history.lives.life import Life, LifeOutcome
-from kueue_gc.history.query import RecordQuery
+from kueue_gc.history.query import RecordQuery, StoredLife
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.formats import tables_of
 from kueue_gc.history.store.rows import read_lives
@@ -22,23 +22,41 @@ from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import prunings, recordings, workloads
 
 _FAR_FUTURE = 1e18
+_FEW, _LONGEST_PAGE = 128, 2048
+_MOST_RUNS_AT_ONCE = 2000
 _ABANDONED_AFTER = 7 * 86400  # After so many seconds without recording, an open record's outcome is unknown.
 
 
-class StoredLife(NamedTuple):
-    cluster: str  # This is empty without a clusterName.
-    life: Life
-    known_until: float  # A life that has not ended is known up to then, which is as far as its cluster was recorded.
+class Position(NamedTuple):
+    """This is a record's place in the order of creation."""
+
+    created_at: float
+    row: int
 
 
 @contextmanager
-def read_store(settings: HistorySettings, now: float) -> Iterator["StoreReader"]:
-    """Everything that is read within it is as of one moment, whatever the daemon writes meanwhile."""
-    with (
-        closing(Database(settings.read_url, writer=False, limit=None)) as database,
-        database.transaction() as connection,
-    ):
+def read_store(read_url: Callable[[], str], now: float, limit: float | None = None) -> Iterator["StoreReader"]:
+    """Everything that is read within it is as of one moment. It fails once it has taken `limit` seconds."""
+    with closing(Database(read_url, writer=False, limit=limit)) as database, database.transaction() as connection:
         yield StoreReader(connection, now, database.format)
+
+
+def read_newest(read_url: Callable[[], str], query: RecordQuery, now: float) -> Iterator[StoredLife]:
+    """Yields whole records, the latest created first.
+
+    No transaction is open while the caller has control, because a pager that waits would make SQLite's log grow.
+    """
+    after, size = None, _FEW
+    with closing(Database(read_url, writer=False, limit=None)) as database:
+        while True:
+            with database.transaction() as connection:
+                reader = StoreReader(connection, now, database.format)
+                with closing(reader.scan(query, after)) as scan:
+                    page = list(islice(scan, size))
+            yield from (record for _, record in page if record)
+            if len(page) < size:
+                return
+            after, size = page[-1][0], min(2 * size, _LONGEST_PAGE)
 
 
 class StoreReader:
@@ -53,20 +71,39 @@ class StoreReader:
         self.byte_resources = frozenset(connection.scalars(select(self.tables.byte_resources)))
         self._known_until = cache(self.coverage.known_until)
 
-    def newest(self, query: RecordQuery) -> Iterator[StoredLife]:
-        """Yields whole records, the latest created first."""
+    def scan(
+        self, query: RecordQuery, after: Position | None = None
+    ) -> Generator[tuple[Position, StoredLife | None], None, None]:
+        """Goes from the latest created to the earliest. It gives None for a record that only Python could rule out."""
         workloads = self.tables.workloads
-        statement = select(workloads).where(*narrowed(workloads, query)).order_by(workloads.c.created_at.desc())
+        created = Unindexed(workloads.c.created_at) if query.name or query.uid else workloads.c.created_at
+        row_id = workloads.c.id
+        statement = select(workloads).where(*narrowed(workloads, query)).order_by(created.desc(), row_id.desc())
         if query.since is not None:
             statement = statement.where(func.coalesce(workloads.c.ended_at, _FAR_FUTURE) >= query.since)
         if query.until is not None:
-            statement = statement.where(workloads.c.created_at < query.until)
-        result = self.connection.execute(statement, execution_options={"yield_per": 200})
-        for rows in result.mappings().partitions(200):
-            for row, life in zip(rows, read_lives(self.connection, rows, self.tables), strict=True):
-                life = self._unknown_if_abandoned(row["cluster"], life)
-                if query.selects(life) and (not query.outcomes or life.outcome in query.outcomes):
-                    yield self._stored(row["cluster"], self._with_preemptors(life))
+            statement = statement.where(created < query.until)
+        if after:
+            statement = statement.where(
+                created <= after.created_at, (created < after.created_at) | (row_id < after.row)
+            )
+        with self.connection.execute(statement, execution_options={"yield_per": _FEW}) as result:
+            for rows in result.mappings().partitions(_FEW):
+                for row, life in self._lives(rows):
+                    life = self._unknown_if_abandoned(row["cluster"], life)
+                    is_selected = query.selects(life) and (not query.outcomes or life.outcome in query.outcomes)
+                    record = self._stored(row["cluster"], self._with_preemptors(life)) if is_selected else None
+                    yield Position(row["created_at"], row["id"]), record
+
+    def _lives(self, rows: Sequence[RowMapping]) -> Iterator[tuple[RowMapping, Life]]:
+        """Reads records that have very many runs a few at a time, so that memory stays bounded."""
+        runs = self.tables.runs
+        count = select(func.count()).where(runs.c.workload_id.in_([row["id"] for row in rows]))
+        if len(rows) > 1 and (self.connection.scalar(count) or 0) > _MOST_RUNS_AT_ONCE:
+            yield from self._lives(rows[: len(rows) // 2])
+            yield from self._lives(rows[len(rows) // 2 :])
+        else:
+            yield from zip(rows, read_lives(self.connection, rows, self.tables), strict=True)
 
     def _stored(self, cluster: str, life: Life) -> StoredLife:
         return StoredLife(cluster, life, max(self._known_until(cluster), life.seen_at))
@@ -103,9 +140,11 @@ def narrowed(workloads: FromClause, query: RecordQuery) -> Iterator[ColumnElemen
     if query.clusters:
         yield Unindexed(workloads.c.cluster).in_(query.clusters)
     if query.namespaces and not any(map(is_glob, query.namespaces)):
-        yield workloads.c.namespace.in_(query.namespaces)
+        # The index of namespaces gives records in order of creation only within one, and a name finds far fewer.
+        by_namespace = len(query.namespaces) == 1 and not (query.name or query.uid)
+        yield (workloads.c.namespace if by_namespace else Unindexed(workloads.c.namespace)).in_(query.namespaces)
     if query.created_since is not None:
-        yield workloads.c.created_at >= query.created_since
+        yield Unindexed(workloads.c.created_at) >= query.created_since
     if query.outcomes:
         is_wanted = workloads.c.outcome.in_([each.value for each in query.outcomes])
         # An open record may turn out to be abandoned as it is read.

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +17,9 @@ from sqlalchemy.sql.dml import Insert
 from kueue_gc.history.store.backend import LOCK_WAIT, NoStoreYet, StoreError
 
 _NOT_WRITABLE = "cannot be written; check the permissions of the file and its folder, and that the volume is writable"
+_STEPS_BETWEEN_LOOKS = 200_000
 _PROBLEMS = {
+    sqlite3.SQLITE_INTERRUPT: "did not answer in time",
     sqlite3.SQLITE_BUSY: f"is locked by another program, and stayed so for {LOCK_WAIT}s",
     sqlite3.SQLITE_FULL: "the disk is full; make room, or shorten history.keep",
     sqlite3.SQLITE_IOERR: "the disk failed to read or write; it may be full",
@@ -36,6 +39,18 @@ class Unindexed(FunctionElement[Any]):
 @compiles(Unindexed)
 def _compile_unindexed(element: Unindexed, compiler: SQLCompiler, **options: Any) -> str:
     return ("+" if compiler.dialect.name == "sqlite" else "") + compiler.process(element.clauses, **options)
+
+
+@contextmanager
+def _interrupting_after(limit: float | None, connection: Connection) -> Iterator[None]:
+    """A timer would miss the moments between statements, so SQLite itself looks at the clock as it works."""
+    file: Any = connection.connection.driver_connection
+    deadline = time.monotonic() + (limit or 0)
+    file.set_progress_handler(limit and (lambda: time.monotonic() > deadline), _STEPS_BETWEEN_LOOKS)
+    try:
+        yield
+    finally:
+        file.set_progress_handler(None, 0)
 
 
 class SqliteBackend:
@@ -77,7 +92,7 @@ class SqliteBackend:
 
     @contextmanager
     def transaction(self, connection: Connection, writing: bool, limit: float | None) -> Iterator[None]:
-        with connection.begin():
+        with connection.begin(), _interrupting_after(None if writing else limit, connection):
             connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
             yield
         # SQLite goes on writing to a file that has been deleted, and reports success.

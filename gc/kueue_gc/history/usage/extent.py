@@ -62,7 +62,7 @@ def _shortfall(recorded: float, length: float, goes_on: bool, where: str) -> str
 
 def _filters(query: RecordQuery) -> list[str]:
     named = {
-        "cluster": query.clusters,
+        "cluster": () if query.cluster_is_implied else query.clusters,
         "namespace": query.namespaces,
         "queue": query.queues,
         "outcome": query.outcomes,

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from sqlalchemy import select
 
@@ -18,11 +17,6 @@ from kueue_gc.history.usage.result import QueueSeries, QuotaStep
 from kueue_gc.history.usage.tally import ToHours
 
 _MOST_NAMED = 5  # A warning names this many queues.
-
-
-def selects_whole_queues(query: RecordQuery) -> bool:
-    """A filter on LocalQueues is no obstacle, since only the ClusterQueues that it names get figures."""
-    return not replace(query, clusters=(), queues=()).narrows
 
 
 class QueueFigures:

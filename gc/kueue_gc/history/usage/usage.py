@@ -15,7 +15,7 @@ from kueue_gc.history.usage.calendar import Calendar, Unit
 from kueue_gc.history.usage.extent import extent_of
 from kueue_gc.history.usage.keys import TIME_KEYS, keeps_queues_whole, label_keys
 from kueue_gc.history.usage.portions import Cutter, Portion
-from kueue_gc.history.usage.queues import QueueFigures, selects_whole_queues
+from kueue_gc.history.usage.queues import QueueFigures
 from kueue_gc.history.usage.request import UsageRequest
 from kueue_gc.history.usage.resources import is_accelerator
 from kueue_gc.history.usage.result import Usage
@@ -42,7 +42,7 @@ class _Reading:
         self._labels = list(dict.fromkeys((*label_keys(sorted(keys)), *self._selected_labels)))
         wants_quota = request.with_quota and (request.series_unit or any(map(keeps_queues_whole, groupings)))
         self._queues = None
-        if wants_quota and selects_whole_queues(query):
+        if wants_quota and query.selects_whole_queues:
             self._queues = QueueFigures(reader, query, self._since, self._until)
         self._labels_seen: set[str] | None = None  # It stays None if no run was read.
         self._never_granted: set[str] = set()

@@ -1,0 +1,73 @@
+"""`history`, `usage` and `explain` read their own store if they have one, or else ask the history API."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kueue_gc.app.options import Options
+from kueue_gc.config.environment import PREFIX
+from kueue_gc.config.history import is_postgresql
+from kueue_gc.config.settings import Settings
+from kueue_gc.core.errors import ConfigError, OperationError
+from kueue_gc.history.query import RecordQuery, StoredLife
+
+if TYPE_CHECKING:
+    from kueue_gc.history.remote.client import HistoryClient
+    from kueue_gc.history.usage.request import UsageRequest
+    from kueue_gc.history.usage.result import Usage
+
+
+def newest_records(
+    options: Options, settings: Settings, query: RecordQuery, now: float, most: int | None
+) -> Iterator[StoredLife]:
+    """`most` says how many records the caller expects to take, so that the API need not send more."""
+    if api := history_api(options, settings):
+        return api.newest(query, most)
+    from kueue_gc.history.store.reader import read_newest
+
+    return read_newest(settings.history.read_url, query, now)
+
+
+def usage_of(options: Options, settings: Settings, request: "UsageRequest", now: float, for_page: bool) -> "Usage":
+    if api := history_api(options, settings):
+        return api.usage(request, for_page)
+    from kueue_gc.history.store.reader import read_store
+    from kueue_gc.history.usage.page.render import page_request
+    from kueue_gc.history.usage.usage import read_usage
+
+    with read_store(settings.history.read_url, now) as reader:
+        return read_usage(reader, page_request(request) if for_page else request)
+
+
+def history_api(options: Options, settings: Settings) -> "HistoryClient | None":
+    """Gives None if the command has a store of its own. It raises ConfigError if there is neither that nor the API."""
+    file = _file_in_the_pod(options, settings)
+    if settings.history.enabled and file is None:
+        return None
+    from kueue_gc.history.remote.client import HistoryClient, NotServedError
+
+    try:
+        client = options.connect(settings).client
+    except (ConfigError, OperationError) as error:
+        raise ConfigError(
+            "history is off; set history.url to a file's path or a postgresql:// URL. "
+            f"The cluster's history API cannot be asked either: {error}"
+        ) from None
+    try:
+        return HistoryClient(client)
+    except NotServedError:
+        if file and file.exists():  # The command runs in the pod itself.
+            return None
+        raise
+
+
+def _file_in_the_pod(options: Options, settings: Settings) -> Path | None:
+    """Gives the store, or the file with its URL, if a deployed config names it. That path is the pod's, not ours."""
+    history = settings.history
+    is_deployed = options.config is not None and options.config.is_deployed
+    if not (is_deployed and history.enabled) or any(name.startswith(f"{PREFIX}HISTORY__URL") for name in os.environ):
+        return None
+    if history.url_file:
+        return Path(history.url_file)
+    return None if is_postgresql(url := history.read_url()) else Path(url)

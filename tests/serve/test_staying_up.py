@@ -1,0 +1,128 @@
+"""Whatever is wrong with the store or the config, and however many ask, the API stays available."""
+
+import asyncio
+import json
+import threading
+import time
+
+import pytest
+
+from kueue_gc.cluster.connection import connect
+from kueue_gc.doctor.history_api import check_history_api
+from kueue_gc.history.query import RecordQuery
+from kueue_gc.history.store.backend import StoreError
+from kueue_gc.history.store.reader import read_newest, read_store
+from kueue_gc.serve import records, turns
+from kueue_gc.serve.access import View
+from kueue_gc.serve.objects import Shape
+from kueue_gc.serve.status import StatusError
+from tests.history.stores import fill, life, ran
+from tests.lab.api import ApiError
+from tests.lab.process import free_port
+from tests.lab.product import run
+from tests.lab.waiting import wait_for
+from tests.serve.conftest import shared_store
+from tests.serve.scene import ROOT
+
+
+def doctors_word(cluster):
+    return check_history_api(connect(cluster.lab.kubeconfig, None, 60).client).grade
+
+
+@pytest.mark.parametrize("fault", ["the store is away", "the config is refused"])
+def test_a_fault_gives_503_only_to_queries_and_a_namespace_can_still_be_deleted(cluster, tmp_path, fault):
+    good = shared_store(str(tmp_path / "history.db"))
+    away = {"history": {"url": f"postgresql://gc:s3cr3t@127.0.0.1:{free_port()}/history"}}
+    with cluster.serving(good | (away if fault == "the store is away" else {"retentoin": {}})) as serve:
+        with cluster.registered(serve):
+            with pytest.raises(ApiError, match="ask an admin") as refusal:
+                cluster.api.request("GET", f"{ROOT}/workloadrecords")
+            assert (refusal.value.status, "127.0.0.1" in str(refusal.value)) == (503, False)
+            namespace = cluster.lab.namespace()
+            cluster.api.delete("Namespace", None, namespace)
+            wait_for(lambda: not cluster.api.find("Namespace", None, namespace), "the namespace to go", 120)
+            assert cluster.is_available()
+            assert doctors_word(cluster) == "problem"
+
+            serve.write_config(good)
+            serve.wait_for(lambda: cluster.api.answers(f"{ROOT}/workloadrecords"), "the mended config")
+            assert doctors_word(cluster) == "ok"
+        assert (serve.terminate(), "s3cr3t" in serve.stderr) == (0, False)
+
+
+def test_where_it_is_not_served_the_commands_say_what_an_admin_would_turn_on(cluster, users):
+    result = run("usage", kubeconfig=users.vision)
+    assert (result.status, "historyApi.enabled" in result.stderr) == (2, True)
+    assert doctors_word(cluster) == "skipped"
+
+
+def pages(url, **parameters):
+    while True:
+        with read_store(lambda: url, time.time()) as reader:
+            page = json.loads(records.list_records(reader, View("prod"), Shape("WorkloadRecord", False, parameters)))
+        yield [each["metadata"]["uid"] for each in page["items"]]
+        if "continue" not in page["metadata"]:
+            return
+        parameters |= page["metadata"]
+
+
+@pytest.mark.parametrize("bound", [("LONGEST_PAGE", 4), ("_MOST_BYTES", 1), ("_LONGEST_SCAN", 0)])
+def test_pages_are_bounded_and_together_have_each_record_once_although_many_are_as_old(url, bound, monkeypatch):
+    lives = [life(f"a/n{n}", ran(1, 2), created=n // 5, labels={"odd": "y"} if n % 2 else {}) for n in range(20)]
+    fill(url, lives)
+    monkeypatch.setattr(records, *bound)
+    found = list(pages(url, labelSelector="odd", limit="1000"))
+    assert max(map(len, found)) <= 4
+    assert [uid for page in found for uid in page] == [each.uid for each in reversed(lives) if each.labels]
+
+
+def test_a_query_that_takes_too_long_is_ended(url):
+    fill(url, [life("a/b")])
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
+    with pytest.raises(StoreError, match="did not answer"), read_store(lambda: url, 0, limit=2) as reader:
+        reader.connection.exec_driver_sql(endless)
+    assert len(list(read_newest(lambda: url, RecordQuery(), 0))) == 1
+
+
+@pytest.mark.parametrize(
+    "hog", [lambda n: (f"user-{n}", "one"), lambda n: ("one", f"namespace-{n}")], ids=["by accounts", "by namespaces"]
+)
+def test_one_tenant_gets_one_thread_however_many_it_asks_for_and_the_surplus_gets_429(hog):
+    release, started = threading.Event(), []
+
+    async def scene():
+        waiting = turns.Turns(lambda: False)
+
+        async def ask(user, namespace, query):
+            async with waiting.of_tenant(user, namespace):
+                return await waiting.in_thread(query)
+
+        flood = [asyncio.create_task(ask(*hog(n), lambda: (started.append(1), release.wait(60)))) for n in range(20)]
+        while not started:
+            await asyncio.sleep(0.01)
+        answer = await ask("other", "other", lambda: len(started))
+        release.set()
+        return answer, await asyncio.gather(*flood, return_exceptions=True)
+
+    running_meanwhile, results = asyncio.run(scene())
+    assert (running_meanwhile, [each.code for each in results if isinstance(each, StatusError)]) == (1, [429] * 12)
+
+
+def test_while_sqlites_log_is_long_queries_leave_a_gap_in_which_nobody_reads():
+    reading, looks = [], []
+
+    def log_is_long():
+        looks.append(len(reading))
+        return 1 < len(looks) < 4
+
+    def query():
+        reading.append(1)
+        time.sleep(0.2)
+        reading.pop()
+
+    async def scene():
+        waiting = turns.Turns(log_is_long)
+        await asyncio.gather(*(waiting.in_thread(query) for _ in range(2)))
+
+    asyncio.run(scene())
+    assert looks[2:] == [0, 0]
