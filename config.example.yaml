@@ -33,6 +33,7 @@ retention:
   #|       localQueues: []
   #|       clusterQueues: []
   #|       ownerKinds: [Job]
+  #|       outcomes: []     # succeeded, failed or both
   #|     afterFinished: 1h  # covers failed ones too, unless the rule has its own afterFailed
   #|     keepLast: null     # an explicit null clears an inherited count
   #|   - name: legal

@@ -31,10 +31,15 @@ def evicted(**status):
     return built | {"status": built["status"] | status}
 
 
-def group(*labels, gone=0):
+def running():
+    owner = job("a", "x", "running")
+    return owner, workload(owner)
+
+
+def group(*labels, gone=0, phases=("Failed", "Failed")):
     """It failed for good, so it can go although some of its pods have."""
     unretriable = {f"{KUEUE}/retriable-in-group": "false"}
-    pods, built = pod_group("a", "x", ("Failed", "Failed"), pod_annotations=unretriable, finished=OLD)
+    pods, built = pod_group("a", "x", phases, pod_annotations=unretriable, finished=OLD)
     for each, own in zip(pods, labels, strict=False):
         each["metadata"]["labels"] |= own
     return [pods[gone:], built]
@@ -70,7 +75,27 @@ def test_a_hold_beats(state, before, retention, without_it):
 HELD, MIGHT = "protected: held by rule legal", "protected: held by rule legal, which might match: "
 LOST = MIGHT + "the labels of an owner that is gone are not known"
 BY_QUEUE, ERASED = {"clusterQueues": ["gpu"]}, MIGHT + "an eviction erased its ClusterQueue"
+FAILED, SUCCEEDED, UNTOLD = (
+    {"outcomes": ["failed"]},
+    {"outcomes": ["succeeded"]},
+    MIGHT + "nothing shows whether it succeeded or failed",
+)
 DOUBTS = {
+    "it failed": (finished_job("a", "x", OLD, failed=True), FAILED, [], HELD),
+    "it succeeded": (finished_job("a", "x", OLD), FAILED, [], "expired"),
+    "it has no outcome yet": (running(), FAILED, [], "active"),
+    "its outcome is unread": (finished_job("a", "x", OLD, failed=True), FAILED, ["Job"], "owner-unknown"),
+    "its owner failed and is gone": (orphan(finished=OLD, reason="Failed"), FAILED, [], HELD),
+    "its owner succeeded and is gone": (orphan(finished=OLD), FAILED, [], "orphaned"),
+    "its owner went before any outcome": (orphan(), FAILED, [], UNTOLD),
+    "its owner went before any outcome, and successes are held": (orphan(), SUCCEEDED, [], UNTOLD),
+    "Kueue did not see its outcome": (orphan(finished=OLD, reason="OwnerNotFound"), FAILED, [], UNTOLD),
+    "its outcome is untold, but another part rules it out": (orphan(), FAILED | {"localQueues": ["gpu"]}, [], "orphaned"),
+    "it never had an owner or an outcome": (workload(namespace="a", name="x", finished=OLD, reason="Odd"), FAILED, [], UNTOLD),
+    "its group failed, although Kueue says Succeeded": (group(), FAILED, [], HELD),
+    "its failed group is gone": (group(gone=2), FAILED, [], UNTOLD),
+    "the failed pod of its group is gone": (group(gone=1, phases=("Failed", "Succeeded")), FAILED, [], UNTOLD),
+    "every pod of its group succeeded": (group(phases=("Succeeded", "Succeeded")), FAILED, [], "expired"),
     "it ran, and was evicted": (evicted(accumulatedPastExecutionTimeSeconds=60), BY_QUEUE, [], ERASED),
     "it was evicted before it ran": (evicted(requeueState={"count": 1}), BY_QUEUE, [], ERASED),
     "it was evicted, but another part rules it out": (evicted(requeueState={"count": 1}), BY_QUEUE | {"localQueues": ["gpu"]}, [], "orphaned"),

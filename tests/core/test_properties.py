@@ -66,6 +66,7 @@ def inventories(draw):
                 name,
                 name,
                 finished_at=None if draw(rarely) else draw(times),
+                finish_reason=draw(st.sampled_from(["Succeeded", "Failed", "OwnerNotFound"])),
                 changed_at=draw(times),
                 terminating_since=draw(times) if draw(rarely) else None,
                 holds_quota=draw(st.booleans()),
@@ -87,7 +88,9 @@ any_inventories = inventories() | crowded_inventories()
 # Each is an index into a list that goes from the shortest retention to the longest.
 lengths = st.tuples(*(st.integers(0, 3) for _ in range(6)))
 shapes = st.tuples(
-    st.sampled_from(["namespace", "clusterQueue", "label:tier"]), st.sampled_from(["", "", "tier", "tier!=y"])
+    st.sampled_from(["namespace", "clusterQueue", "label:tier"]),
+    st.sampled_from(["", "", "tier", "tier!=y"]),
+    st.sampled_from([("selector", "tier=x")] * 2 + [("outcomes", "failed"), ("outcomes", "succeeded")]),
 )
 
 
@@ -100,7 +103,7 @@ def policy_of(length, shape):
         "keepLast": [None, 0, 1, 1][keep_last],
         "keepAtMost": [1, 1, 2, None][keep_at_most],
         "groupBy": shape[0],
-        "rules": [{"name": "r", "match": {"selector": "tier=x"}, "afterFinished": TTLS[in_rule]}],
+        "rules": [{"name": "r", "match": dict([shape[2]]), "afterFinished": TTLS[in_rule]}],
     }
     config = {"scope": {"selector": shape[1]}, "retention": retention, "orphans": {"after": TTLS[orphans]}}
     return to_policy(settings_of(config))
@@ -204,12 +207,15 @@ matches = st.builds(
 )
 
 
+by_outcome = st.builds(Match, outcomes=st.sampled_from([(State.FAILED,), (State.SUCCEEDED,)]))
+
+
 def with_hold(policy, match):
     return replace(policy, holds=(*policy.holds, Hold(f"hold-{len(policy.holds)}", match)))
 
 
 @many
-@given(any_inventories, policies, matches, matches)
+@given(any_inventories, policies, matches | by_outcome, matches | by_outcome)
 def test_adding_a_hold_never_adds_a_delete(inventory, policy, one, another):
     held = with_hold(policy, one)
     assert deleted(inventory, with_hold(held, another)) <= deleted(inventory, held) <= deleted(inventory, policy)
@@ -235,6 +241,40 @@ def test_nothing_held_is_deleted_even_once_its_owners_are_gone_or_its_namespace_
         {name: data.draw(st.sampled_from([each, Namespace(name)])) for name, each in inventory.namespaces.items()},
     )
     assert not (deleted(inventory, with_hold(policy, match)) | deleted(later, with_hold(policy, match))) & held
+
+
+@many
+@given(inventories(), policies, st.data())
+def test_a_hold_on_failures_keeps_each_failure_whichever_of_its_owners_go(inventory, policy, data):
+    owners = {uid: each for listing in inventory.owners.values() for uid, each in listing.found.items()}
+    failures = {
+        each.uid
+        for each in inventory.workloads
+        if any(owners[ref.uid].state is State.FAILED for ref in each.owners if ref.uid in owners)
+    }
+
+    def as_kueue_leaves_it(workload):
+        """Kueue says Succeeded of a failed job only if that is a pod group."""
+        would_say_failed = workload.uid in failures and workload.finish_reason == "Succeeded" and not workload.pod_group
+        return msgspec.structs.replace(workload, finish_reason="Failed") if would_say_failed else workload
+
+    def thinned(listing):
+        return replace(listing, found={uid: each for uid, each in listing.found.items() if data.draw(st.booleans())})
+
+    later = Inventory(
+        [as_kueue_leaves_it(each) for each in inventory.workloads],
+        {key: thinned(listing) for key, listing in inventory.owners.items()},
+        inventory.namespaces,
+    )
+    held = with_hold(policy, Match(outcomes=(State.FAILED,)))
+    assert not (deleted(inventory, held) | deleted(later, held)) & failures
+
+
+@many
+@given(any_inventories, policies)
+def test_a_hold_on_each_outcome_leaves_nothing_to_delete(inventory, policy):
+    held = with_hold(with_hold(policy, Match(outcomes=(State.FAILED,))), Match(outcomes=(State.SUCCEEDED,)))
+    assert not deleted(inventory, held)
 
 
 @many

@@ -5,6 +5,7 @@
 import pytest
 
 from kueue_gc.core.durations import format_duration
+from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.plan import decide_again
 from tests.core.planning import ago, plan_of, reasons
 from tests.lab.objects import KUEUE, finished_job, job, namespace, workload
@@ -216,3 +217,29 @@ def test_the_plan_no_longer_speaks_for_one_that_moved_to_another_group():
     owner["metadata"]["labels"]["app"] = "its-only-run"
 
     assert decide_again(plan.verdicts[0], plan_of([owner, built], config).inventory, plan.policy, plan.at) is None
+
+
+@pytest.mark.parametrize(
+    ("rules", "failure"), [([], "over-limit"), ([{"name": "failures", "match": {"outcomes": "failed"}}], "not-due")]
+)
+def test_a_rule_for_failures_counts_them_apart_so_that_successes_do_not_push_the_only_one_out(rules, failure):
+    runs = [finished_job("a", f"run-{n}", ago(f"{n}h"), failed=n == 4) for n in range(1, 5)]
+    found = reasons(plan_of(runs, {"retention": {"keepAtMost": 2, "rules": rules}}))
+    assert found == {"run-1": "not-due", "run-2": "not-due", "run-3": "over-limit", "run-4": failure}
+
+
+@pytest.mark.parametrize(
+    ("owner", "reason", "matched"),
+    [("succeeded", "Failed", "succeeded"), ("failed", "Succeeded", "failed"), ("running", "Succeeded", None), (None, "Succeeded", "succeeded"), (None, "FailedToStart", "failed"), (None, "Odd", None)],
+)  # fmt: skip
+def test_the_owner_gives_the_outcome_and_without_one_the_reason_does(owner, reason, matched):
+    owners = [job("a", "x", owner)] if owner else []
+    finished = workload(*owners, namespace="a", name="x", finished=ago("1h"), reason=reason)
+    rules = [{"name": each, "match": {"outcomes": [each]}} for each in ("succeeded", "failed")]
+    (verdict,) = plan_of([owners, finished], {"retention": {"rules": rules}}).verdicts
+    assert verdict.rule == matched
+
+
+def test_an_outcome_that_does_not_exist_is_refused():
+    with pytest.raises(ConfigError, match=r"match\.outcomes.*succeeded.*failed"):
+        plan_of([], {"retention": rule(match={"outcomes": ["cancelled"]})})

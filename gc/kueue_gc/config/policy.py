@@ -6,7 +6,7 @@ from kueue_gc.config.retention import MatchSettings, RetentionSettings, RuleSett
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.owner_rules import BUILT_IN
 from kueue_gc.core.policy import AnnotationBounds, Hold, Match, Policy, Retention, Scope, Setting
-from kueue_gc.core.records import Kind
+from kueue_gc.core.records import Kind, State
 from kueue_gc.core.selectors import parse_selector
 
 T = TypeVar("T")
@@ -53,6 +53,7 @@ def _match(match: MatchSettings) -> Match:
         match.cluster_queues,
         match.owner_kinds,
         parse_selector(match.namespace_selector),
+        tuple(map(State, match.outcomes)),
     )
 
 

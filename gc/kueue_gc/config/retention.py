@@ -58,6 +58,8 @@ class MatchSettings(Section):
     """Names or globs. A Workload that was never admitted has no ClusterQueue."""
     owner_kinds: values.Kinds = ()
     """Kinds, as Job or Job.batch."""
+    outcomes: values.Outcomes = ()
+    """Either succeeded or failed, or both. Only a hold matches a Workload whose outcome cannot be told."""
 
 
 class RuleSettings(Section):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, Literal, get_origin
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
@@ -165,5 +165,6 @@ _QueuePattern = Annotated[
 Namespaces = Annotated[tuple[Annotated[str, _checked_by(check_namespace_pattern)], ...], BeforeValidator(_as_list)]
 Queues = Annotated[tuple[_QueuePattern, ...], BeforeValidator(_as_list)]
 Kinds = Annotated[tuple[KindName, ...], BeforeValidator(_as_list)]
+Outcomes = Annotated[tuple[Literal["succeeded", "failed"], ...], BeforeValidator(_as_list)]
 Words = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)

@@ -15,11 +15,11 @@ from kueue_gc.core.evidence import (
 )
 from kueue_gc.core.holds import AppliedHold, find_hold
 from kueue_gc.core.inventory import Inventory
+from kueue_gc.core.job_outcome import FAILURE_REASONS, outcome_of
 from kueue_gc.core.policy import Policy, Retention, Setting
 from kueue_gc.core.records import State, Workload
 from kueue_gc.core.selectors import Selector
 
-_FAILURE_REASONS = frozenset({"Failed", "FAILED", "FailedToStart", "OutOfSync", "AdmissionChecksRejected"})
 _NO_OVERRIDE = Override()
 
 
@@ -84,8 +84,9 @@ def gather_facts(workload: Workload, inventory: Inventory, policy: Policy) -> Wo
     if orphan and not quiet_since(workload):
         unreadable = unreadable or "its owner is gone, and it has no time that shows how long it has been quiet"
     ended = [owner.state for owner in owners if owner.state.done]
-    failed = State.FAILED in ended if ended else workload.finish_reason in _FAILURE_REASONS
-    retention = policy.retention_for(workload, labels, namespace)
+    failed = State.FAILED in ended if ended else workload.finish_reason in FAILURE_REASONS
+    outcome = outcome_of(workload, owners) if policy.rules else None
+    retention = policy.retention_for(workload, labels, namespace, outcome)
     if in_scope is None or (retention is None and not orphan):
         unreadable = unreadable or f"a namespaceSelector decides, but {namespace.why_labels_are_unknown}"
     retention = retention or policy.default

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from kueue_gc.core.evidence import OwnerStatus
-from kueue_gc.core.policy import Hold
+from kueue_gc.core.evidence import OwnerStatus, is_orphan
+from kueue_gc.core.job_outcome import outcome_of
+from kueue_gc.core.policy import Hold, Match
 from kueue_gc.core.records import Namespace, State, Workload
 
 
@@ -23,23 +24,37 @@ def find_hold(
     labels: Mapping[str, str],
 ) -> AppliedHold | None:
     """Gives the first hold that matches, or else the first that might."""
-    in_doubt = None
+    in_doubt, outcome = None, outcome_of(workload, owners)
     for hold in holds:
         selects_namespace, selector = namespace.matches(hold.match.namespace_selector), hold.match.selector
-        queue_is_lost = bool(hold.match.cluster_queues) and _has_lost_its_queue(workload, owners)
-        match = replace(hold.match, cluster_queues=()) if queue_is_lost else hold.match
-        if selects_namespace is False or not match.fits_apart_from_labels(workload):
+        match, doubt = _without_unknown_parts(hold.match, workload, owners, outcome)
+        if selects_namespace is False or not match.fits_apart_from_labels(workload, outcome):
             continue
         # One pod of a group is enough, although the others' labels may hide its own.
         each_owners = ({**each.labels, **workload.labels} for owner in owners for each in owner.objects)
         if selector.matches(labels) or any(map(selector.matches, each_owners)):
-            if selects_namespace and not queue_is_lost:
+            if selects_namespace and not doubt:
                 return AppliedHold(hold.rule)
-            doubt = "an eviction erased its ClusterQueue" if queue_is_lost else namespace.why_labels_are_unknown
-            in_doubt = in_doubt or AppliedHold(hold.rule, doubt)
+            in_doubt = in_doubt or AppliedHold(hold.rule, doubt or namespace.why_labels_are_unknown)
         elif _has_lost_an_owner(workload, owners) and selector.could_match(workload.labels):
             in_doubt = in_doubt or AppliedHold(hold.rule, "the labels of an owner that is gone are not known")
     return in_doubt
+
+
+def _without_unknown_parts(
+    match: Match, workload: Workload, owners: tuple[OwnerStatus, ...], outcome: State | None
+) -> tuple[Match, str | None]:
+    """Drops each part of a match that cannot be tested on this Workload, and says why if it dropped any."""
+    doubt = None
+    if match.outcomes and outcome is None and _is_over(workload, owners):
+        match, doubt = replace(match, outcomes=()), "nothing shows whether it succeeded or failed"
+    if match.cluster_queues and _has_lost_its_queue(workload, owners):
+        match, doubt = replace(match, cluster_queues=()), "an eviction erased its ClusterQueue"
+    return match, doubt
+
+
+def _is_over(workload: Workload, owners: tuple[OwnerStatus, ...]) -> bool:
+    return is_orphan(owners) or (workload.finished_at is not None and _have_ended(owners))
 
 
 def _have_ended(owners: tuple[OwnerStatus, ...]) -> bool:

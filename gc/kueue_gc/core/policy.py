@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from kueue_gc.core.owner_rules import OwnerRule
-from kueue_gc.core.records import POD, Kind, Namespace, Workload
+from kueue_gc.core.records import POD, Kind, Namespace, State, Workload
 from kueue_gc.core.selectors import Selector, admits, is_glob, matches_any
 
 T = TypeVar("T")
@@ -59,13 +59,15 @@ class Match:
     cluster_queues: tuple[str, ...] = ()
     owner_kinds: tuple[str, ...] = ()
     namespace_selector: Selector = Selector()  # noqa: RUF009
+    outcomes: tuple[State, ...] = ()
 
-    def fits_apart_from_labels(self, workload: Workload) -> bool:
+    def fits_apart_from_labels(self, workload: Workload, outcome: State | None) -> bool:
         return (
             admits(self.namespaces, workload.namespace)
             and admits(self.local_queues, workload.local_queue)
             and admits(self.cluster_queues, workload.cluster_queue)
             and (not self.owner_kinds or self._matches_kind(workload))
+            and (not self.outcomes or outcome in self.outcomes)
         )
 
     def _matches_kind(self, workload: Workload) -> bool:
@@ -114,10 +116,12 @@ class Policy:
     owner_rules: Mapping[Kind, OwnerRule]
     reads_namespaces: bool  # The policy needs the Namespaces' annotations or their labels.
 
-    def retention_for(self, workload: Workload, labels: Mapping[str, str], namespace: Namespace) -> Retention | None:
+    def retention_for(
+        self, workload: Workload, labels: Mapping[str, str], namespace: Namespace, outcome: State | None
+    ) -> Retention | None:
         """Gives the first rule that matches, or None if that turns on the Namespace's labels and they are unknown."""
         for rule in self.rules:
-            if rule.match.fits_apart_from_labels(workload) and rule.match.selector.matches(labels):
+            if rule.match.fits_apart_from_labels(workload, outcome) and rule.match.selector.matches(labels):
                 selected = namespace.matches(rule.match.namespace_selector)
                 if selected is not False:
                     return rule if selected else None

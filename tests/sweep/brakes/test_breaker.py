@@ -170,3 +170,11 @@ def test_the_worked_example_in_the_docs_holds(archived, new, policy, unapproved)
     later = replace(later, verdicts=[*later.verdicts, *plan([NOW + 60] * new).verdicts])
     trip = judge(state, later, policy, limits).trip
     assert (trip and trip.unapproved) == unapproved
+
+
+def test_a_policy_has_the_hash_that_the_last_release_gave_it_until_it_uses_a_new_key():
+    def hash_with(**match):
+        rule = {"name": "ci", "match": {"namespaces": ["ci"], **match}, "afterFinished": "1h"}
+        return policy_hash(settings_of({"retention": {"rules": [rule]}}))
+
+    assert hash_with() == "415738fb72c2b835" != hash_with(outcomes=["failed"])

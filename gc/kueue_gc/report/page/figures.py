@@ -126,6 +126,7 @@ def _matches(match: Match) -> Iterator[str]:
         ("LocalQueues", match.local_queues),
         ("ClusterQueues", match.cluster_queues),
         ("owners", match.owner_kinds),
+        ("outcomes", match.outcomes),
     ):
         if values:
             yield f"{what} {', '.join(values)}"

@@ -108,6 +108,9 @@ class BreakerState(Struct, frozen=True, omit_defaults=True):
 
 def policy_hash(settings: Settings) -> str:
     sections = settings.model_dump(mode="json", include={"scope", "retention", "orphans", "owner_kinds"})
+    for rule in sections["retention"]["rules"]:
+        if not rule["match"]["outcomes"]:  # 0.2.0 lacks this key, and an upgrade must not void its approvals.
+            del rule["match"]["outcomes"]
     # A dump does not tell a count that is inherited from one that an explicit null cleared.
     inherited = [(rule.inherits("keep_last"), rule.inherits("keep_at_most")) for rule in settings.retention.rules]
     return hashlib.sha256(json.dumps([sections, inherited], sort_keys=True).encode()).hexdigest()[:16]

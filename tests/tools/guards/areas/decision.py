@@ -109,4 +109,28 @@ GUARDS = (
         _HOLDS,
         "cannot_tell",
     ),
+    Guard(
+        "hold-of-untold-outcome",
+        "core/holds.py",
+        "match.outcomes and outcome is None and _is_over(workload, owners)",
+        "False",
+        "tests/core/test_holds.py",
+        "went and outcome",
+    ),
+    Guard(
+        "gone-group-has-no-outcome",
+        "core/job_outcome.py",
+        " and not workload.pod_group",
+        "",
+        "tests/core/test_holds.py",
+        "failed and group and gone",
+    ),
+    Guard(
+        "thinned-group-has-no-outcome",
+        "core/job_outcome.py",
+        "any(map(_lacks_pods, owners))",
+        "False",
+        "tests/core/test_holds.py",
+        "failed and pod and gone",
+    ),
 )
