@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test test-fast test-lowest test-newest test-versions test-node lint soak bench guards image-test manifests dist venv lock
+.PHONY: demo test test-fast test-lowest test-newest test-versions test-operators test-node lint soak bench guards image-test manifests dist venv lock
 
 demo: $(READY)  ## Watch it collect on a throwaway control plane
 	$(BIN)/python -m tests.tools.demo
@@ -23,6 +23,10 @@ test-newest: $(READY)  ## test-fast on Python 3.13
 
 test-versions: $(READY)  ## Real Kueue at three versions, and the JobSet operator; not part of CI
 	$(BIN)/python -m tests.tools.versions $(ARGS)
+
+# With CI set, an operator that cannot be built is a failure and not a skip.
+test-operators: $(READY)  ## Real operators and real MultiKueue; ARGS goes to pytest; not part of CI
+	CI=true $(BIN)/python -m pytest tests/tools/operators/matrix.py tests/tools/operators/multikueue.py $(ARGS)
 
 test-node: $(READY)  ## The image and the chart on a real kubelet; needs root and buildah; not part of CI
 	$(BIN)/python -m pytest --durations 10 $(or $(ARGS),tests/node)

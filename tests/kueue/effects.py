@@ -46,8 +46,10 @@ def harm(before, after):
 class Tenants:
     """Makes tenants, watches over them, and removes them at the end of a `with` block."""
 
-    def __init__(self, kueue):
+    def __init__(self, kueue, more_kinds=()):
+        """The pictures have the objects of `more_kinds` among their jobs."""
         self.kueue, self.api = kueue, kueue.api
+        self._job_kinds = ("Job", "StatefulSet", *more_kinds)
         self.prefix = f"t{secrets.token_hex(3)}"
         self._names, self._rounds = [], itertools.count(1)
 
@@ -79,7 +81,7 @@ class Tenants:
 
         for picture, key, pod in each("Pod"):
             picture.pods[key] = pod["metadata"]["resourceVersion"]
-        for picture, key, job in itertools.chain(each("Job"), each("StatefulSet")):
+        for picture, key, job in itertools.chain.from_iterable(map(each, self._job_kinds)):
             picture.jobs[key] = job["metadata"]["resourceVersion"]
         for picture, key, workload in each("Workload"):
             picture.workloads[key] = bool(condition(workload, "QuotaReserved") and not condition(workload, "Finished"))

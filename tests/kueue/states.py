@@ -114,12 +114,16 @@ def job_deactivated(kueue, namespace):
     return {name(workload): "deactivated"}
 
 
-@state(RESTART)
-def job_running_but_finished(kueue, namespace):
-    # No user can bring this about at will, so the condition is written as Kueue would write it.
-    _, workload = start_job(kueue, namespace)
+def mark_finished(kueue, workload):
+    """No user can finish the Workload of a running job at will, so this writes the condition as Kueue would."""
     finished = objects.status_condition("Finished", reason="FailedToStart")
     kueue.api.patch(*ref(workload), [{"op": "add", "path": "/status/conditions/-", "value": finished}], "status")
+
+
+@state(RESTART)
+def job_running_but_finished(kueue, namespace):
+    _, workload = start_job(kueue, namespace)
+    mark_finished(kueue, workload)
     return {name(workload): "owner-running"}
 
 

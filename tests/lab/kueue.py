@@ -14,10 +14,9 @@ import json
 import secrets
 from contextlib import contextmanager
 
-import urllib3
 import yaml
 
-from tests.lab import crds, objects
+from tests.lab import crds, objects, webhooks
 from tests.lab.api import ApiError, condition, ref
 from tests.lab.certificates import write_certificates
 from tests.lab.control_plane import CONTROLLERS, Lab
@@ -28,8 +27,8 @@ from tests.lab.waiting import wait_for
 
 NAMESPACE = "kueue-system"
 LEASE = f"c1f6bfd2.{KUEUE}"
+FRAMEWORKS = ["batch/job", "pod", "deployment", "statefulset"]
 _CONVERTED = {"clusterqueues", "cohorts", "localqueues", "multikueueclusters", "workloads"}
-_YAML = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 @contextmanager
@@ -87,7 +86,7 @@ class Kueue:
             self._folder,
             {"NAMESPACE": NAMESPACE},
         )
-        self._server.wait_until(self._ready, timeout)
+        self._server.wait_until(lambda: webhooks.is_ready(f"127.0.0.1:{self._health_port}"), timeout)
         if settings["leaderElection"]["leaderElect"]:  # until then it puts off each event for 15 s
             self._server.wait_until(lambda: self.api.find("Lease", NAMESPACE, LEASE), timeout)
         self._server.wait_until(self._reconciles, timeout)
@@ -127,7 +126,7 @@ class Kueue:
             # These two are as Kueue's own manifests have them, so that benchmarks are fair to it.
             "clientConnection": {"qps": 300, "burst": 500},
             "controller": {"groupKindConcurrency": concurrency | {f"ClusterQueue.{KUEUE}": 5}},
-            "integrations": {"frameworks": ["batch/job", "pod", "deployment", "statefulset"]},
+            "integrations": {"frameworks": FRAMEWORKS},
             "featureGates": {"VisibilityOnDemand": False, "ElasticJobsViaWorkloadSlices": True},
         }
 
@@ -142,31 +141,19 @@ class Kueue:
         metadata = {"namespace": self.lab.namespace(NAMESPACE), "name": "kueue-webhook-server-cert"}
         self.api.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": files})
 
-        def endpoint(path):
-            return {"url": f"https://127.0.0.1:{self._webhook_port}{path}", "caBundle": files["ca.crt"]}
-
-        definitions = [yaml.load(path.read_text(), _YAML) for path in (kueue_release() / "crds").iterdir()]
+        definitions = [yaml.load(path.read_text(), webhooks.YAML) for path in (kueue_release() / "crds").iterdir()]
         for crd in definitions:
             if crd["spec"]["names"]["plural"] in _CONVERTED and len(crd["spec"]["versions"]) > 1:
-                webhook = {"clientConfig": endpoint("/convert"), "conversionReviewVersions": ["v1"]}
+                endpoint = webhooks.client_config(self._webhook_port, self._folder, "/convert")
+                webhook = {"clientConfig": endpoint, "conversionReviewVersions": ["v1"]}
                 crd["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
         crds.install(self.api, definitions)
 
         system = {"key": "kubernetes.io/metadata.name", "operator": "NotIn"}
         system["values"] = ["kube-system", NAMESPACE]
-        for configuration in yaml.load_all((kueue_release() / "webhooks.yaml").read_text(), _YAML):
-            configuration["metadata"]["name"] = f"kueue-{configuration['metadata']['name']}"
-            for webhook in configuration["webhooks"]:
-                webhook["clientConfig"] = endpoint(webhook["clientConfig"]["service"]["path"])
-                webhook["namespaceSelector"] = {"matchExpressions": [system]}
-            self.api.apply(configuration)
-
-    def _ready(self):
-        try:
-            url = f"http://127.0.0.1:{self._health_port}/readyz"
-            return urllib3.request("GET", url, retries=False, timeout=5).status == 200
-        except urllib3.exceptions.HTTPError:
-            return False
+        selectors = {"namespaceSelector": {"matchExpressions": [system]}}
+        manifest = kueue_release() / "webhooks.yaml"
+        webhooks.register(self.api, "kueue", manifest, self._webhook_port, self._folder, lambda _: selectors)
 
     def _reconciles(self):
         """Whether a flavor gets its finalizer from the webhook, and loses it to a controller."""

@@ -72,9 +72,12 @@ class WebServer:
         """The text of each Slack message that it accepted."""
         return [json.loads(each.body)["text"] for each in list(self.requests) if each.status == 200]
 
+    def _answer_to(self, _path):
+        return self._next.pop(0) if self._next else self._usual
+
     def _respond(self, handler):
         received = handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
-        status, body, headers = self._next.pop(0) if self._next else self._usual
+        status, body, headers = self._answer_to(handler.path)
         self.requests.append(Received(handler.path, handler.headers, received, status, time.monotonic()))
         if status is None:
             self._closing.wait()

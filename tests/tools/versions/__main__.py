@@ -10,7 +10,7 @@ TESTS = (
     "tests/kueue/test_matrix.py",
     "tests/kueue/test_history.py",
     "tests/kueue/test_diagnosis.py",
-    "tests/tools/versions/jobset_rows.py",
+    "tests/tools/operators/matrix.py",
 )
 
 parser = argparse.ArgumentParser(prog="make test-versions ARGS=", description=__doc__)
@@ -20,6 +20,9 @@ for version in parser.parse_args().versions:
     print(f"Kueue {version}", flush=True)
     # With CI set, a program that cannot be built is a failure and not a skip.
     environment = os.environ | {"KUEUE_LAB_VERSION": version, "CI": "true"}
-    if subprocess.run([sys.executable, "-m", "pytest", "-q", *TESTS], env=environment).returncode:
+    if subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-k", "not matrix.py or test_matrix.py or jobset", *TESTS],
+        env=environment,
+    ).returncode:
         failed.append(version)
 sys.exit(f"Failed on: {', '.join(failed)}" if failed else 0)
