@@ -84,9 +84,15 @@ def scene_of():
     return scene
 
 
+@pytest.fixture
+def seen(scene_of, kind):
+    """The scene is staged in a fixture, since the time limit of a test would be too short for it."""
+    return scene_of(kind)
+
+
 @each_row
-def test_only_what_is_due_goes_and_neither_kueue_nor_the_operator_does_anything_about_it(scene_of, kind, row):
-    seen, reason = scene_of(kind), OPERATORS[kind].rows[row].reason
+def test_only_what_is_due_goes_and_neither_kueue_nor_the_operator_does_anything_about_it(seen, kind, row):
+    reason = OPERATORS[kind].rows[row].reason
     namespace, workload, is_due = seen.namespaces[row], seen.workloads[row], reason in DELETES
     assert seen.verdicts[namespace] == {workload: (reason, "deleted" if is_due else None)}
     for pictures in (seen.after, seen.restarted):
@@ -95,18 +101,17 @@ def test_only_what_is_due_goes_and_neither_kueue_nor_the_operator_does_anything_
 
 
 @each_row
-def test_history_has_the_owner_and_its_outcome(scene_of, kind, row):
-    seen, expected = scene_of(kind), OPERATORS[kind]
+def test_history_has_the_owner_and_its_outcome(seen, kind, row):
+    expected = OPERATORS[kind]
     records = [(each["owner"], each["outcome"]) for each in seen.records if each["namespace"] == seen.namespaces[row]]
     assert records == [(f"{expected.kinds[0]}/train", expected.rows[row].outcome)]
 
 
 @each_operator
-def test_a_finished_workload_whose_owner_still_runs_is_kept(scene_of, kind):
-    assert scene_of(kind).of_needed == ("owner-running", None)
+def test_a_finished_workload_whose_owner_still_runs_is_kept(seen):
+    assert seen.of_needed == ("owner-running", None)
 
 
 @each_operator
-def test_the_same_checks_see_the_harm_of_a_delete_by_hand(scene_of, kind):
-    seen = scene_of(kind)
+def test_the_same_checks_see_the_harm_of_a_delete_by_hand(seen):
     assert harm(seen.before[seen.control], seen.after[seen.control]) >= RESTARTED
