@@ -250,7 +250,7 @@ def test_the_breakdown_is_by_cluster_queue_unless_told_and_says_what_it_does_not
         "total 18.0 16.0 4.00 4.00 144 8.00 134",
         "",
         "Evicted and unready hours are parts of those held. An evicted job may have kept its work in checkpoints.",
-        "Held - borrowed + unused = quota. Unused quota may have been lent to other queues.",
+        "While quota is known, held - borrowed + unused = quota. Unused quota may have been lent.",
     ]
     assert lines(ask(url, "usage", *MARCH, "--breakdown", "-n", "a"))[2:4] == [
         "NAMESPACE HELD EVICTED UNREADY RESERVED",

@@ -130,6 +130,13 @@ class Api:
         is_json = "json" in response.headers.get("Content-Type", "")
         return response.json() if is_json else response.data.decode()
 
+    def watch(self, path, **query):
+        """Yields the events of one watch as they come."""
+        headers = {"Authorization": f"Bearer {self._token}"}
+        url = f"{path}?{urlencode({'watch': 'true', **query})}"
+        with self._pool.urlopen("GET", url, headers=headers, preload_content=False) as response:
+            yield from map(json.loads, response)
+
     def answers(self, path):
         """Whether a GET of the path succeeds."""
         try:

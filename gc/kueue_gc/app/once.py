@@ -11,6 +11,7 @@ from kueue_gc.api.lists import Lists
 from kueue_gc.app.options import Options
 from kueue_gc.app.plans import connect_with_progress, report_of
 from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, telling_how_far
+from kueue_gc.audit.queue_reader import read_nominal_quota
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.logs import configure_logs
@@ -33,7 +34,8 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool,
     configure_logs(settings.log, brief=True)
     progress, relay = ProgressLine(), Relay()
     cluster = _relaying_lists(connect_with_progress(options, settings, progress), relay)
-    assembly = Assembly(cluster.client, settings, flags, EventSource(relay, lambda: cluster), is_daemon=False)
+    events = EventSource(relay, lambda: cluster, read_nominal_quota)
+    assembly = Assembly(cluster.client, settings, flags, events, is_daemon=False)
     if assembly.elector or assembly.is_leader():  # A dry run under election never leads, and so records nothing.
         check_history(settings)
     collector = assembly.configure(cluster, settings)
@@ -72,6 +74,7 @@ def _finish_recording(recording: Recording, interrupted: bool) -> str | None:
     if interrupted:
         recording.close()
     else:
+        recording.record_quota()
         recording.prune_for(_PRUNE_FOR)
         recording.close(_LAST_COMMIT)
     return recorder.failure if recorder else None

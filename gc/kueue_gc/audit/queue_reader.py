@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -22,6 +23,9 @@ from kueue_gc.audit.rules.queues import AdmissionCheck, ClusterQueue, Cohort, Lo
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.core.records import KUEUE_GROUP, WORKLOAD, Kind
 
+if TYPE_CHECKING:
+    from kueue_gc.history.lives.quota import QueueQuota
+
 KUEUE_CONFIG_MAP = "kueue-manager-config"
 _CONFIG_MAPS = Resource("", "v1", "configmaps")
 _COHORT = Kind(KUEUE_GROUP, "Cohort")
@@ -34,6 +38,19 @@ class _ConfigMap(Wire):
 
 def read_cluster_queues(cluster: Cluster) -> dict[str, ClusterQueue]:
     return {each.name: each for each in _read(cluster, "ClusterQueue", decode_cluster_queue)}
+
+
+def read_nominal_quota(cluster: Cluster) -> dict[str, "QueueQuota"]:
+    """History records this. It is read here, since a second decoder of ClusterQueues would need a second watch."""
+    from kueue_gc.history.lives.quota import QueueQuota
+
+    def nominal(queue: ClusterQueue) -> dict[tuple[str, str], float]:
+        return {(each.flavor, each.resource): float(each.nominal) for each in queue.quotas or ()}
+
+    return {
+        name: QueueQuota(queue.cohort or None, None if queue.quotas is None else nominal(queue))
+        for name, queue in read_cluster_queues(cluster).items()
+    }
 
 
 def read_cluster_queue(cluster: Cluster, name: str) -> ClusterQueue | None:

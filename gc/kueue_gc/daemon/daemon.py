@@ -10,6 +10,7 @@ import structlog
 
 from kueue_gc import __version__
 from kueue_gc.audit import outage
+from kueue_gc.audit.queue_reader import read_nominal_quota
 from kueue_gc.config.schedule import Cron, parse_schedule
 from kueue_gc.config.source import ConfigSource
 from kueue_gc.core.errors import OperationError
@@ -73,6 +74,7 @@ class Daemon:
         events = EventSource(
             connection.listener,
             lambda: connection.for_audits,
+            read_nominal_quota,
             connection.list_again,
             on_written=metrics.history_records.inc,
             on_error=metrics.history_errors.inc,

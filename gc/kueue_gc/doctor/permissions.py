@@ -67,6 +67,10 @@ def needs(
         yield Need(("get", "update"), LEASES, where, idle, election.name)
         yield Need(("create",), LEASES, where, idle)
 
+    if settings.history.enabled and not (settings.audit.enabled and daemon):
+        queues = Resource(workloads.group, workloads.version, "clusterqueues")
+        yield Need(listing, queues, _EVERYWHERE, "usage cannot show borrowed or unused quota", optional=True)
+
     if settings.audit.enabled and daemon:
         blind = "the audit is incomplete (or set audit.enabled to false)"
         for plural in ("clusterqueues", "localqueues", "admissionchecks", *(() if literal is None else ("workloads",))):

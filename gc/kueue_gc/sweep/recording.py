@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +19,9 @@ from kueue_gc.sweep.journal import Journal
 from kueue_gc.watched_thread import WatchedThread
 
 if TYPE_CHECKING:
+    from kueue_gc.history.lives.quota import QueueQuota
     from kueue_gc.history.recording.backlog import Backlog
+    from kueue_gc.history.recording.quota import QuotaRecorder
     from kueue_gc.history.recording.recorder import Recorder
     from kueue_gc.history.recording.resyncer import Resyncer
 
@@ -34,6 +36,7 @@ class EventSource:
 
     relay: Relay  # The lists and watches pass every object to this.
     cluster: Callable[[], Cluster]  # This is a function, because a reload may replace the connection.
+    read_quota: Callable[[Cluster], Mapping[str, "QueueQuota"]]  # The audit provides this, to share its watch.
     list_again: Callable[[], None] | None = None  # This is None where there are no watches.
     on_written: Callable[[int], None] = lambda records: None
     on_error: Callable[[], None] = lambda: None
@@ -42,6 +45,7 @@ class EventSource:
 class _Running(NamedTuple):
     recorder: "Recorder"
     resyncer: "Resyncer | None"
+    quota: "QuotaRecorder"
 
 
 def check_history(settings: Settings) -> None:
@@ -82,7 +86,8 @@ class Recording:
 
     @property
     def threads(self) -> list[WatchedThread]:
-        return [each.thread for each in self._running or () if each]
+        running = self._running
+        return [each.thread for each in (running.recorder, running.resyncer) if each] if running else []
 
     @property
     def is_migrating(self) -> bool:
@@ -111,6 +116,11 @@ class Recording:
         with self._lock:
             self._restart(leading, patience=0)
 
+    def record_quota(self) -> None:
+        """`run --once` calls this after its sweep. A daemon's recorder follows the quota by itself."""
+        if running := self._running:
+            running.quota.record()
+
     def prune_for(self, seconds: float) -> None:
         """`run --once` calls this after its sweep. A daemon's recorder prunes by itself."""
         recorder, deadline = self.recorder, time.monotonic() + seconds
@@ -138,6 +148,7 @@ class Recording:
         running, self._running = self._running, None
         self._events.relay.target = Listener()
         if running:
+            running.quota.close()
             if running.resyncer:
                 running.resyncer.close()
             running.recorder.close(patience)
@@ -146,6 +157,7 @@ class Recording:
             self._start()
 
     def _start(self) -> None:
+        from kueue_gc.history.recording.quota import QuotaRecorder
         from kueue_gc.history.recording.recorder import Recorder, RecorderHooks
         from kueue_gc.history.recording.resyncer import Resyncer
         from kueue_gc.history.store.writer import open_store
@@ -160,8 +172,11 @@ class Recording:
         recorder = Recorder(store, settings, self._policy, cluster.client, hooks, watching, backlog)
         if events.list_again:
             resyncer = Resyncer(recorder, lambda: gather(cluster, self._policy)[0], events.list_again)
-        self._running = _Running(recorder, resyncer)
-        events.relay.target = recorder.handler
+        read_quota = partial(events.read_quota, cluster)
+        quota = QuotaRecorder(recorder.handler, read_quota, recorder.save_quota, self._policy.scope, recorder.now)
+        self._running = _Running(recorder, resyncer, quota)
+        events.relay.target = quota
         recorder.start()
         if resyncer:
             resyncer.start()
+            quota.start()

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from kueue_gc.api.errors import ApiError
 from kueue_gc.api.listener import Relay
 from kueue_gc.api.resources import Resource
+from kueue_gc.audit.queue_reader import read_nominal_quota
 from kueue_gc.sweep import collector as collectors
 from kueue_gc.sweep.assembly import Assembly, RunFlags
 from kueue_gc.sweep.brakes.breaker import BreakerState, judge, policy_hash
@@ -73,7 +74,13 @@ def sweep(brakes=None, leases=(404,), seconds=2, days=0, config=None, store=None
         patch.object(collectors.Remover, "_check_again", stage.recheck),
     ):
         cluster = SimpleNamespace(client=stage, discovery=SimpleNamespace(forget=lambda: None))
-        assembly = Assembly(stage, settings, RunFlags(**flags), EventSource(Relay(), lambda: cluster), is_daemon=False)
+        assembly = Assembly(
+            stage,
+            settings,
+            RunFlags(**flags),
+            EventSource(Relay(), lambda: cluster, read_nominal_quota),
+            is_daemon=False,
+        )
         collector = collectors.Collector(cluster, settings, brakes=assembly.brakes(stage, settings))
         live = collectors.LivePlan(PLANS[days], WORKLOADS)
         swept = collector.sweep(live, threading.Event(), lambda: True, lambda *_: None)

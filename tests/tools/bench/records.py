@@ -13,7 +13,7 @@ from tests.history.stores import DAY, GIB, GPU, START, connect, fill, life, ran
 TEAMS = {"vision": 9, "speech": 6, "forecasting": 4, "genomics": 3, "render": 2, "search": 2, "risk": 1, "labs": 1}
 DAYS = 400  # history.keep
 SEEDS = 500
-_TIMES = ("created_at", "seen_at", "admitted_at", "ended_at", "removed_at")
+_TIMES = ("created_at", "seen_at", "reserved_at", "admitted_at", "ended_at", "removed_at")
 
 
 def made_up(count, hours, seed=0, evicted=0.0):
@@ -36,6 +36,9 @@ def made_up(count, hours, seed=0, evicted=0.0):
                 START + (again + 0.5) * 3600, tuple(replace(each, amount=each.amount / 2) for each in usage)
             )
             all_runs = [replace(all_runs[0], ended_by="Preempted"), ran(again, again + 1, usage, shrinks=(halved,))]
+        all_runs = [
+            replace(run, local_queue="main", reserved_at=run.admitted_at, unready=(), stops=()) for run in all_runs
+        ]
         uid = str(uuid.UUID(int=chance.getrandbits(128)))
         yield life(
             f"team-{team}/train-model-{uid[:8]}",
@@ -44,6 +47,7 @@ def made_up(count, hours, seed=0, evicted=0.0):
             uid=uid,
             resource_version=str(123456789 + number),
             priority=100,
+            check_retries=0,
             labels={"team": team, "example.com/project": f"project-{number % 40}"},
             images=(f"registry.example.com/{team}/trainer:2026.03.{number % 30}",),
             requests={each.resource: each.amount for each in usage},

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from kueue_gc.core.errors import OperationError
 from kueue_gc.history.lives.life import Life
+from kueue_gc.history.lives.quota import QuotaSnapshot
 
 
 class OvertakenError(OperationError):
@@ -56,6 +57,9 @@ class Store(Protocol):
 
     def note_recording(self, since: float, until: float) -> None:
         """Stores a period, or a mere moment, in which everything was recorded. The same `since` again extends it."""
+
+    def note_quota(self, snapshot: QuotaSnapshot) -> None:
+        """Stores how the ClusterQueues' nominal quota differs from that which was last in force."""
 
     def recorded_until(self) -> float | None:
         """Gives the end of the latest period in which everything was recorded."""

@@ -36,6 +36,7 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.core.policy import Policy
 from kueue_gc.history.lives.life import Life
+from kueue_gc.history.lives.quota import QuotaSnapshot
 from kueue_gc.history.lives.store import OvertakenError, Store
 from kueue_gc.history.recording.backlog import Backlog
 from kueue_gc.history.recording.batch_writer import BATCH, BatchWriter
@@ -162,6 +163,14 @@ class Recorder:
             raise OperationError(failure)
         with self._using_store() as (store, _):
             return _despite_other_writers(lambda: open_intents(store, deletes, attempt, self.now()))
+
+    def save_quota(self, snapshot: QuotaSnapshot) -> bool:
+        """Returns False if the store failed. It leaves a failing store alone, so that no sweep waits behind it."""
+        if not (self.failure or self._closing.is_set()):
+            with suppress(OperationError), self._using_store() as (store, _):
+                store.note_quota(snapshot)
+                return True
+        return False
 
     def prune(self) -> bool:
         """Drops a few records that are older than `history.keep`. Returns True if there may be more.

@@ -13,8 +13,10 @@ from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.lives.life import Life
+from kueue_gc.history.lives.quota import QuotaSnapshot
 from kueue_gc.history.lives.store import OvertakenError, Present
 from kueue_gc.history.store.database import AroundMigration, Database
+from kueue_gc.history.store.quota import save_quota
 from kueue_gc.history.store.rows import read_lives, run_row, workload_row
 from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import (
@@ -103,6 +105,9 @@ class StoreWriter:
         with self._database.transaction(writing=True) as connection:
             upsert = self._database.backend.upsert(recordings, ["cluster", "started_at"])
             connection.execute(upsert, {"cluster": self._cluster, "started_at": since, "ended_at": until})
+
+    def note_quota(self, snapshot: QuotaSnapshot) -> None:
+        save_quota(self._database, self._cluster, snapshot)
 
     def recorded_until(self) -> float | None:
         query = select(func.max(recordings.c.ended_at)).where(recordings.c.cluster == self._cluster)

@@ -62,7 +62,7 @@ def breakdown_notes(usage: Usage) -> list[str]:
     """Says how to read the breakdown, and what it does not show."""
     notes = ["Evicted and unready hours are parts of those held. An evicted job may have kept its work in checkpoints."]
     if keeps_queues_whole(usage.by) and usage.total.figures["quota_hours"] is not None:
-        notes.append("Held - borrowed + unused = quota. Unused quota may have been lent to other queues.")
+        notes.append("While quota is known, held - borrowed + unused = quota. Unused quota may have been lent.")
     else:
         notes.append("Quota, borrowed and unused need --by clusterQueue, recorded quota, and no -n, -l or --outcome.")
     if usage.total.figures["unready_hours"] is None:
