@@ -121,10 +121,11 @@ class Postgres:
     def url(self, database="postgres", password=PASSWORD, user=USER):
         return f"postgresql://{user}:{password}@127.0.0.1:{self.port}/{database}"
 
-    def database(self):
-        """The URL of a new, empty database."""
+    def database(self, template="template1"):
+        """Gives the URL of a new database, which is empty unless it is a copy of another."""
         name = f"history_{next(self._numbers)}"
-        self.sql(f"CREATE DATABASE {name}")
+        strategy = "wal_log" if template == "template1" else "file_copy"
+        self.sql(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY {strategy}")
         return self.url(name)
 
     def sql(self, statement, url=None):

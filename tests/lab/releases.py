@@ -3,6 +3,8 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.lab.tools import installed
 
 ROOT = Path(__file__).parents[2]
@@ -14,6 +16,8 @@ def release_source(version):
         archive = subprocess.run(["git", "archive", RELEASES[version]], cwd=ROOT, capture_output=True, check=True)
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
 
+    if subprocess.run(["git", "cat-file", "-e", RELEASES[version]], cwd=ROOT, capture_output=True).returncode:
+        pytest.skip(f"NOT TESTED: this checkout lacks the commit of release {version}, as a shallow clone does")
     return installed(f"kueue-gc-{version}", unpack)
 
 

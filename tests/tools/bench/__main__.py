@@ -5,9 +5,21 @@ import inspect
 import os
 import sys
 import time
-from pathlib import Path
 
-from tests.tools.bench import admitted, drain, gentle, recording, shapes, size, steady, store, waiting
+from tests.tools.bench import (
+    admitted,
+    api,
+    drain,
+    gentle,
+    migration,
+    recording,
+    shapes,
+    size,
+    steady,
+    store,
+    usage,
+    waiting,
+)
 from tests.tools.bench.figures import Figures
 
 BENCHMARKS = {
@@ -25,13 +37,16 @@ BENCHMARKS = {
     "waiting": waiting.many_waiting,
     "admitted": admitted.many_admitted,
     "store": store.at_a_million,
+    "usage": usage.a_year,
+    "history-api": api.history_api,
+    "migration": migration.from_format_1,
+    "many-runs": migration.many_runs,
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
 parser.add_argument("--runs", type=int, default=3, help="each figure is the median of this many")
 parser.add_argument("--count", type=int, help="the number of Workloads, in a benchmark that lets it be chosen")
-parser.add_argument("--against", type=Path, help="another release's command, or its checkout with a .venv")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(BENCHMARKS):
     parser.error(f"no such benchmark: {', '.join(unknown)}")

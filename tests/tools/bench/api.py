@@ -11,11 +11,10 @@ import urllib3
 from kueue_gc.core.durations import format_time
 from tests.history.stores import DAY, START, sql
 from tests.lab.objects import finished_job
-from tests.lab.postgres import Postgres
 from tests.lab.product import Daemon
 from tests.serve.scene import READ, ROOT, Cluster
-from tests.tools.bench.records import DAYS, TEAMS, fill_with
-from tests.tools.bench.store import RECORDS
+from tests.tools.bench.large_stores import DATABASES, RECORDS, large_store
+from tests.tools.bench.records import DAYS, TEAMS
 
 _FLOOD_SECONDS = 45
 _BUSIEST, _QUIETEST = "team-vision", "team-labs"
@@ -26,11 +25,9 @@ def history_api(figures):
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), audit=False) as cluster:
         for team in TEAMS:
             cluster.old_namespace(f"team-{team}", format_time(START))
-        fill_with(url := f"{folder}/history.db", RECORDS, evicted=0.1)
-        on_one_store(figures, "SQLite", cluster, url)
-        with Postgres() as postgres:
-            fill_with(url := postgres.database(), RECORDS, evicted=0.1)
-            on_one_store(figures, "PostgreSQL", cluster, url)
+        for name in DATABASES:
+            with large_store(name) as url:
+                on_one_store(figures, name, cluster, url)
 
 
 def on_one_store(figures, name, cluster, url):

@@ -5,17 +5,17 @@ import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from http.client import HTTPSConnection
 from operator import truediv
 from statistics import median
-from unittest.mock import patch
 
-from tests.lab import product
 from tests.lab.api import ref
 from tests.lab.control_plane import Lab
 from tests.lab.kueue import kueue_lab
 from tests.lab.process import memory
 from tests.lab.product import run
+from tests.lab.releases import as_release
 from tests.tools.bench.backlog import backlog
 from tests.tools.bench.observers import Admissions, Deletions, cpu_seconds
 
@@ -28,18 +28,18 @@ def _kueue_lab():
     return kueue_lab({"leaderElection": {"leaderElect": False}}, controllers=(), audit=False)
 
 
-def _sweep(lab, count, **pacing):
+def _sweep(lab, count, env, **pacing):
     config = {"dryRun": False, "pacing": {"maxPerSweep": count, **pacing}}
-    result = run("run", "--once", "-o", "json", config=config, kubeconfig=lab.kubeconfig, timeout=1800)
+    result = run("run", "--once", "-o", "json", config=config, kubeconfig=lab.kubeconfig, env=env, timeout=1800)
     assert result.json["summary"]["by_outcome"]["deleted"] == count, result.stderr[-2000:]
 
 
-def _dry_run(lab):
-    assert run("run", "--once", "-o", "json", kubeconfig=lab.kubeconfig).status == 0
+def _dry_run(lab, env=None):
+    assert run("run", "--once", "-o", "json", kubeconfig=lab.kubeconfig, env=env).status == 0
 
 
-def _full_throttle(lab, count):
-    _sweep(lab, count, maxPerSecond=100_000, batchSize=count, concurrency=WORKERS, adaptive=False)
+def _full_throttle(lab, count, env=None):
+    _sweep(lab, count, env, maxPerSecond=100_000, batchSize=count, concurrency=WORKERS, adaptive=False)
 
 
 def _load_jobs(lab, count):
@@ -117,28 +117,24 @@ def throttle(figures, count=1200):
     figures.target("our share of the checked rate", shares["checked"], at_least=0.9)
 
 
-def delete_cpu(figures, count=1200, against=None):
-    """our process's CPU for each delete, beside that of the release that --against names"""
-    if not against:
-        print("  skipped: it needs --against")
-        return
-    commands = {
-        "this one": product.COMMAND,
-        "the other": against / ".venv/bin/kueue-gc" if against.is_dir() else against,
-    }
-    cpu = {who: [] for who in commands}
+def delete_cpu(figures, count=1200):
+    """our process's CPU for each delete, beside that of 0.2.0"""
+    releases = {"now": None, "0.2.0": as_release("0.2.0")}
+    cpu = {who: [] for who in releases}
     with Lab(audit=False) as lab:
         workloads = _load_jobs(lab, count)
+        for env in releases.values():
+            _dry_run(lab, env)  # Python compiles each release's source on its first run.
         for pair in figures.runs:
-            for who in sorted(commands, reverse=bool(pair % 2)):
+            for who in sorted(releases, reverse=bool(pair % 2)):
                 lab.load(workloads)
-                with patch.object(product, "COMMAND", commands[who]):
-                    planning = _cpu_of_children(lambda: _dry_run(lab))
-                    cpu[who].append(1000 * (_cpu_of_children(lambda: _full_throttle(lab, count)) - planning) / count)
+                planning = _cpu_of_children(partial(_dry_run, lab, releases[who]))
+                sweeping = _cpu_of_children(partial(_full_throttle, lab, count, releases[who]))
+                cpu[who].append(1000 * (sweeping - planning) / count)
     for who, each in cpu.items():
         figures.show(f"CPU for each delete, beyond a dry run's: {who}", each, "ms", 2)
-    ratios = [ours / theirs for ours, theirs in zip(cpu["this one"], cpu["the other"], strict=True)]
-    figures.target("our CPU over the other's", figures.show("this one over the other", ratios, "", 2), at_most=1.5)
+    ratio = figures.show("now over 0.2.0, by pair", list(map(truediv, cpu["now"], cpu["0.2.0"])), "", 2)
+    figures.target("our CPU over that of 0.2.0", ratio, at_most=1.5)
 
 
 def against_kueues_retention(figures):

@@ -5,7 +5,6 @@ import hashlib
 import json
 import math
 import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,12 +15,10 @@ from kueue_gc.history.lives import fold
 from tests.history.simulated import Simulated, decode
 from tests.history.stores import ledger, sql
 from tests.history.test_lives import folded
-from tests.lab.postgres import Postgres
 from tests.lab.product import COMMAND, environment, run
-from tests.lab.releases import as_release, release_source
-from tests.tools.bench.store import RECORDS
+from tests.lab.releases import as_release
+from tests.tools.bench.large_stores import DATABASES, RECORDS, empty_store, large_store
 
-_FILL = "import sys; from tests.tools.bench.records import fill_with; fill_with(sys.argv[1], int(sys.argv[2]), 0.1)"
 _USAGE = (
     "usage",
     "--since",
@@ -38,17 +35,13 @@ _RELEASED_COLUMNS = 21
 
 def from_format_1(figures):
     """migrating a million records ($BENCH_RECORDS) that 0.2.0 wrote, on SQLite and on PostgreSQL; one run"""
-    with tempfile.TemporaryDirectory() as folder:
-        _migrate(figures, "SQLite", f"{folder}/history.db")
-    with Postgres(durable=True) as postgres:
-        _migrate(figures, "PostgreSQL", postgres.database())
+    for name in DATABASES:
+        with large_store(name, "0.2.0") as url:
+            _migrate(figures, name, url)
 
 
 def _migrate(figures, name, url):
     old = as_release("0.2.0")
-    with tempfile.TemporaryDirectory() as home:
-        fill = [sys.executable, "-c", _FILL, url, str(RECORDS)]
-        subprocess.run(fill, cwd=release_source("0.2.0"), env=environment(home, old), check=True)
     assert sql(url, "SELECT version_num FROM kueue_gc_format") == [("1",)]
     records, hours, size = _records(url, old), _hours(url, old), _bytes(url)
     sizes, started = [size], time.monotonic()
@@ -95,8 +88,8 @@ def _records(url, env):
 
 def many_runs(figures):
     """recording one change of a Workload that has had 14 runs, and of one that has had 4,004"""
-    with tempfile.TemporaryDirectory() as folder, Postgres(durable=True) as postgres:
-        for name, url in (("SQLite", f"{folder}/history.db"), ("PostgreSQL", postgres.database())):
+    for name in DATABASES:
+        with empty_store(name) as url:
             few, many = (
                 figures.show(f"{name}: a change at {count:,} runs", _changes(url, count, figures.runs), "ms", 1)
                 for count in (14, 4004)

@@ -8,6 +8,7 @@ from pathlib import Path
 from tests.lab.control_plane import Lab
 from tests.lab.process import memory
 from tests.lab.product import Daemon, run
+from tests.lab.releases import as_release
 from tests.tools.bench.backlog import backlog
 from tests.tools.bench.drain import WORKERS
 from tests.tools.bench.observers import Deletions
@@ -56,13 +57,13 @@ def drain(figures, count=3000):
 
 
 def at_rest(figures, count=50_000):
-    """the daemon's memory and writes at 50,000 Workloads, history on and off, from a server that only replays pages"""
+    """the daemon's memory and writes at 50,000 Workloads, history on and off, beside 0.2.0, from replayed pages"""
     with replayed(count) as kubeconfig:
 
-        def measured(on):
+        def measured(on, env=None):
             with (
                 _history(on) as history,
-                Daemon({"schedule": "2s", "audit": {"schedule": "2s"}} | history, kubeconfig) as daemon,
+                Daemon({"schedule": "2s", "audit": {"schedule": "2s"}} | history, kubeconfig, env=env) as daemon,
             ):
                 first = daemon.wait_for_log("sweep_finished", result="success", timeout=900)
                 written = daemon.metric("history_records_total")
@@ -72,9 +73,13 @@ def at_rest(figures, count=50_000):
                 return memory(daemon.pid, peak=True) / MB, first["seconds"], again
 
         off, on = ([measured(state) for _ in figures.runs] for state in (False, True))
+        run("--version", env=as_release("0.2.0"))  # Compiling the source would count towards the first peak.
+        before = [[measured(state, as_release("0.2.0"))[0] for _ in figures.runs] for state in (False, True)]
     peaks = []
-    for state, results in (("off", off), ("on", on)):
+    for state, results, old in zip(("off", "on"), (off, on), before, strict=True):
         peaks.append(figures.show(f"history {state}: peak", [each[0] for each in results], "MB"))
         figures.show(f"history {state}: the first sweep", [each[1] for each in results], "s", 1)
+        ratio = peaks[-1] / figures.show(f"history {state}: the peak of 0.2.0", old, "MB")
+        figures.target(f"the peak over that of 0.2.0, with history {state},", ratio, at_most=1.05)
     figures.target("the MB that history adds", peaks[1] - peaks[0], at_most=50)
     figures.target("the records written by sweeps with nothing new", max(each[2] for each in on), at_most=0)

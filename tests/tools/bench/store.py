@@ -1,7 +1,6 @@
 """The history store at size, on both databases."""
 
 import json
-import os
 import tempfile
 import time
 from pathlib import Path
@@ -9,28 +8,25 @@ from pathlib import Path
 from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.durations import format_time
 from tests.history.stores import DAY, START, ledger, sql
-from tests.lab.postgres import Postgres
 from tests.lab.product import COMMAND, run
+from tests.tools.bench.large_stores import DATABASES, RECORDS, empty_store, large_store
 from tests.tools.bench.records import DAYS, SEEDS, fill_with, made_up
 from tests.tools.bench.size import measure
 
-RECORDS = int(os.environ.get("BENCH_RECORDS", 1_000_000))
 _MONTH = ("--since", format_time(START + 200 * DAY), "--until", format_time(START + 231 * DAY))
 
 
 def at_a_million(figures):
     """the history store with a million records ($BENCH_RECORDS) over 400 days, on SQLite and on PostgreSQL"""
     assert RECORDS >= 20 * SEEDS, f"BENCH_RECORDS must be at least {20 * SEEDS}"
-    with tempfile.TemporaryDirectory() as folder:
-        _one_database(figures, "SQLite", f"{folder}/small.db", f"{folder}/large.db")
-    with Postgres(durable=True) as postgres:
-        _one_database(figures, "PostgreSQL", postgres.database(), postgres.database())
+    for name in DATABASES:
+        with empty_store(name) as small, large_store(name) as large:
+            _one_database(figures, name, small, large)
 
 
 def _one_database(figures, name, small, large):
     fill_with(small, RECORDS // 10)
     figures.target(f"{name}: the bytes of a record with one run", _bytes(small) / (RECORDS // 10), at_most=1500)
-    fill_with(large, RECORDS, evicted=0.1)
     assert sql(large, "SELECT count(*) FROM workloads") == [(RECORDS,)]
     figures.show(f"{name}: {RECORDS:,} records on disk", [_bytes(large) / 1e6], "MB")
     _reads(figures, name, large)

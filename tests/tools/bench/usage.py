@@ -1,18 +1,13 @@
 """A year's usage, beside that of release 0.2.0 on a store of its own with the same records."""
 
-import subprocess
-import sys
-import tempfile
-
 import pytest
 
 from kueue_gc.core.durations import format_time
 from tests.history.stores import DAY, GIB, GPU, START
 from tests.history.usage_of import give_quota, quota
-from tests.lab.postgres import Postgres
 from tests.lab.product import COMMAND, run
-from tests.lab.releases import as_release, release_source
-from tests.tools.bench.records import fill_with
+from tests.lab.releases import as_release
+from tests.tools.bench.large_stores import DATABASES, large_store
 from tests.tools.bench.size import measure
 
 _RELEASE = "0.2.0"
@@ -24,21 +19,15 @@ def _days(count):
     return "--since", format_time(START + 20 * DAY), "--until", format_time(START + (20 + count) * DAY)
 
 
-def a_year(figures, count=1_000_000):
-    """a year's usage over a million records (--count), beside 0.2.0's, on SQLite and on PostgreSQL"""
-    with tempfile.TemporaryDirectory() as folder:
-        _one_database(figures, "SQLite", count, f"{folder}/old.db", f"{folder}/new.db")
-    with Postgres() as postgres:
-        _one_database(figures, "PostgreSQL", count, postgres.database(), postgres.database())
+def a_year(figures):
+    """a year's usage over a million records ($BENCH_RECORDS), beside 0.2.0's, on SQLite and on PostgreSQL"""
+    for name in DATABASES:
+        with large_store(name, _RELEASE) as old_url, large_store(name) as new_url:
+            _one_database(figures, name, old_url, new_url)
 
 
-def _one_database(figures, name, count, old_url, new_url):
-    fill = "import sys; from tests.tools.bench.records import fill_with; fill_with(sys.argv[1], int(sys.argv[2]), 0.1)"
+def _one_database(figures, name, old_url, new_url):
     release = ["env", *(f"{key}={value}" for key, value in as_release(_RELEASE).items())]
-    subprocess.run(
-        [*release, sys.executable, "-c", fill, old_url, str(count)], cwd=release_source(_RELEASE), check=True
-    )
-    fill_with(new_url, count, evicted=0.1)
     sizes = {GPU: 160, "cpu": 1280, "memory": 10240 * GIB}
     flavors = ("a100", "h100", "l4")
     give_quota(new_url, [quota("gpu", sizes[each], flavor=at, resource=each) for each in sizes for at in flavors])

@@ -14,12 +14,13 @@ def failing_tests(guards, changed):
     """Runs these guards' tests on a copy of the source with the `changed` files, and names those that fail."""
     with tempfile.TemporaryDirectory(prefix="kueue-gc-guards-") as name:
         copy = Path(name).resolve()
-        shutil.copytree(SOURCE, copy / SOURCE.name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(SOURCE, copy / SOURCE.name)
         for file, source in changed.items():
             compile(source, file, "exec")  # a syntax error would fail any test
             (copy / SOURCE.name / file).write_text(source)
         command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.tools.guards.plugin", "-p", "no:cacheprovider"]
         command += [f"--junitxml={copy / 'junit.xml'}", "-k", " or ".join(f"({each.keywords})" for each in guards)]
+        command += ["--exitfirst"] if changed else []
         command += sorted({each.tests for each in guards})
         env = os.environ | {"PYTHONPATH": str(copy)}
         run = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
@@ -48,7 +49,7 @@ def main():
     unnoticed = []
     for guard, source in without.items():
         failed = failing_tests([guard], {guard.file: source})
-        verdict = f"{len(failed)} failed, such as {failed[0]}" if failed else "NO TEST FAILED"
+        verdict = f"{failed[0]} failed" if failed else "NO TEST FAILED"
         print(f"without {guard.name:<21} {verdict}", flush=True)
         unnoticed += [] if failed else [guard.name]
     if unnoticed:
