@@ -268,6 +268,7 @@ class WatchCache(Generic[R]):
                     self._apply(generation, event)
                     count += 1
         except ApiError as error:
+            # A 429 that is not throttling says that storage is initializing, as it is after a restart.
             was_away = error.is_transient and not error.is_throttled and (opened_at is None or error.status == 429)
             if was_away and generation == self._generation:
                 self.needs_list.set()  # The server may come back from a backup.

@@ -23,7 +23,7 @@ _JSON = {"Content-Type": "application/json"}
 
 
 class StaleEvidenceError(ClusterError):
-    """The write had to wait after its evidence was read. Nothing was sent."""
+    """The re-check or the journal's intent is too old to go by. Nothing was sent, and the remover starts again."""
 
 
 class _Deleted(Wire):
@@ -39,8 +39,8 @@ class Gate:
     workloads: Resource
     dry_run: bool
     is_leader: Callable[[], bool] = lambda: True
-    # This raises WriteRefusedError to refuse a write, and never waits.
-    brakes: Callable[[Workload], None] = lambda workload: None
+    # This checks the journal's intent and the brakes. It raises to refuse the write, and never waits.
+    before_write: Callable[[Workload], None] = lambda workload: None
     # This is called after each write, whatever came of it.
     after_write: Callable[[Workload], None] = lambda workload: None
     # This many seconds had gone into logins when the re-check began. If that grows, the write is refused.
@@ -100,7 +100,7 @@ class Gate:
             raise WriteRefusedError("this is a dry run")
         if not self.is_leader():
             raise WriteRefusedError("this process does not hold the Lease")
-        self.brakes(workload)
+        self.before_write(workload)
         waited = (
             0 if self.login_wait_baseline is None else self.client.credentials.login_wait - self.login_wait_baseline
         )

@@ -15,25 +15,29 @@ class Attempts:
     planned: Verdict
     writing: bool = False  # A delete or a patch is on its way.
     maybe_deleted: bool = False  # A delete was sent, and its answer was lost.
-    accepted: bool = False  # The API server accepted our delete.
-    confirmed: bool = False  # An answer said that one of our writes was made. `accepted` may be only inferred.
+    accepted: bool = False  # Our delete took effect: its answer said so, or the Workload began to terminate.
+    confirmed: bool = False  # We received a successful answer to our delete or to our patch.
     crashed: bool = False  # An unexpected error ended the attempt, perhaps after a write was sent.
     held_version: str | None = None  # Our delete left the Workload at this version, held by a finalizer.
     maybe_released: bool = False  # A patch that takes Kueue's finalizer off was sent, and its answer was lost.
 
     @property
-    def wrote(self) -> bool:
+    def sent_a_write(self) -> bool:
+        """A write was accepted, or was sent and its answer was lost."""
         return self.maybe_deleted or self.accepted or self.maybe_released
 
     @property
     def may_have_written(self) -> bool:
-        return self.wrote or self.writing or self.crashed
+        return self.sent_a_write or self.writing or self.crashed
 
     def vanished(self) -> RemovalResult:
-        return RemovalResult(Outcome.DELETED if self.wrote else Outcome.GONE, released=self.maybe_released)
+        return RemovalResult(Outcome.DELETED if self.sent_a_write else Outcome.GONE, released=self.maybe_released)
 
-    def catch_up(self, current: Metadata, label_keys: frozenset[str]) -> RemovalResult | None:
-        """Compares the Workload as it is now with the plan. Returns a result if the removal must end here."""
+    def reconcile_with(self, current: Metadata, label_keys: frozenset[str]) -> RemovalResult | None:
+        """Infers from the live Workload whether a write whose answer was lost took effect, and notes that here.
+
+        It returns a result if the removal must end, as it must when the Workload has changed since the plan.
+        """
         workload = self.planned.workload
         if self.maybe_deleted and not self.accepted and current.deletion_timestamp:
             self.accepted = True
@@ -50,7 +54,7 @@ class Attempts:
         if self.accepted:
             held = result.outcome in (Outcome.CHANGED, Outcome.DEFERRED)
             return replace(result, outcome=Outcome.TERMINATING if held else result.outcome, accepted=True)
-        if unfinished and (self.wrote or self.writing):
+        if unfinished and (self.sent_a_write or self.writing):
             note = f"{result.note or 'stopped'}; a delete may have gone through"
             return replace(result, outcome=Outcome.FAILED, note=note, in_doubt=True)
         return result

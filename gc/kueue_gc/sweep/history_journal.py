@@ -55,7 +55,7 @@ class HistoryJournal(Journal):
         """`recorder` gives None on a standby, and a new recorder after some reloads."""
         self._recorder, self._monotonic = recorder, monotonic
         self._lock = threading.Lock()
-        self._attempt = ""  # It names this batch in the intents, so that `finish` withdraws nobody else's.
+        self._batch_id = ""  # The intents store this as their attempt, so that `finish` withdraws nobody else's.
         self._upcoming: dict[str, Verdict] = {}  # No worker has begun these yet. Both dicts are by UID.
         self._entries: dict[str, _Entry] = {}
 
@@ -73,7 +73,7 @@ class HistoryJournal(Journal):
 
     @contextmanager
     def batch(self, verdicts: Iterable[Verdict]) -> Iterator[None]:
-        self._attempt, self._upcoming = secrets.token_hex(6), {each.workload.uid: each for each in verdicts}
+        self._batch_id, self._upcoming = secrets.token_hex(6), {each.workload.uid: each for each in verdicts}
         try:
             yield
         finally:
@@ -85,11 +85,11 @@ class HistoryJournal(Journal):
         with self._lock:
             self._refuse_while_holding()
             self._upcoming.pop(workload.uid, None)
-            # The other half of the intent's time is for the re-check.
+            # An intent is used again only in the first half of SEND_WITHIN, which leaves the rest for the re-check.
             entry = self._fresh_entry(workload.uid, SEND_WITHIN / 2)
             if entry is None:
                 ahead = islice(self._upcoming.copy().values(), min(_MOST_AHEAD, int(per_second * _SECONDS_AHEAD)))
-                entry = self._open([_planned(attempts.planned, attempts.wrote), *map(_planned, ahead)])
+                entry = self._open([_planned(attempts.planned, attempts.sent_a_write), *map(_planned, ahead)])
         if entry.recorder.namespaces.is_awaited(workload.namespace):
             return _unrecorded("history has not yet been able to read the labels of its Namespace")
         if entry.is_recorded:
@@ -118,11 +118,11 @@ class HistoryJournal(Journal):
         recorder = self._recorder()
         if recorder is None:
             raise HeldBackError(HeldBack(Cause.HISTORY_UNAVAILABLE, "this process is not recording history"))
-        entries = [_Entry(each, self._attempt, recorder, recorder.failures, self._monotonic()) for each in deletes]
+        entries = [_Entry(each, self._batch_id, recorder, recorder.failures, self._monotonic()) for each in deletes]
         # They are kept even if the store fails, since the commit may have gone through and must then be withdrawn.
         self._entries.update({each.planned.uid: each for each in entries})
         try:
-            records = recorder.open_intents(deletes, self._attempt)
+            records = recorder.open_intents(deletes, self._batch_id)
         except OperationError as error:
             raise HeldBackError(HeldBack(Cause.HISTORY_UNAVAILABLE, str(error))) from None
         for each in entries:

@@ -175,7 +175,7 @@ class Recording:
         read_quota = partial(events.read_quota, cluster)
         quota = QuotaRecorder(recorder.handler, read_quota, recorder.save_quota, self._policy.scope, recorder.now)
         self._running = _Running(recorder, resyncer, quota)
-        events.relay.target = quota
+        events.relay.target = quota  # Every event goes this way, and the QuotaRecorder passes it on to the handler.
         recorder.start()
         if resyncer:
             resyncer.start()

@@ -30,7 +30,7 @@ _BY_RETENTION = {Reason.EXPIRED, Reason.OVER_LIMIT}
 
 class _SharedTurn(NamedTuple):
     pods: GroupPods
-    # This gate dates from before the first list, since a login may delay a list that several Workloads wait for.
+    # This gate counts logins from before the pods are listed, so a slow one makes that list stale for all who share it.
     gate: Gate
 
 
@@ -67,11 +67,12 @@ class Remover:
     def remove(self, attempts: Attempts) -> RemovalResult:
         """Tries until it has an answer, and returns the last attempt's result, which `Attempts.conclude` corrects."""
         count, overtaken, previous = 0, 0, None
-        shared = self._had_turn.pop(attempts.planned.workload.uid, None)
+        taken_ahead = self._had_turn.pop(attempts.planned.workload.uid, None)
         if self.pacer.is_held:
-            shared = None
-        while shared or self.pacer.wait_for_turn(self.stop):
-            turn, shared = shared, None  # A retry takes a new turn, and so needs new lists.
+            taken_ahead = None
+        while taken_ahead or self.pacer.wait_for_turn(self.stop):
+            # A turn that was taken ahead serves only the first try. A retry waits for the pacer and lists pods again.
+            turn, taken_ahead = taken_ahead, None
             try:
                 return self._attempt(attempts, turn)
             except StaleEvidenceError as error:
@@ -94,10 +95,10 @@ class Remover:
     def _attempt(self, attempts: Attempts, shared: _SharedTurn | None = None) -> RemovalResult:
         workload = attempts.planned.workload
         current = None
-        if workload.terminating_since is not None or attempts.wrote:
+        if workload.terminating_since is not None or attempts.sent_a_write:
             if (current := self._look_up(workload)) is None:
                 return attempts.vanished()
-            if result := attempts.catch_up(current, self.policy.label_keys):
+            if result := attempts.reconcile_with(current, self.policy.label_keys):
                 return result
 
         if result := self.journal.begin(attempts, self.pacer.per_second):
@@ -138,7 +139,7 @@ class Remover:
         """Looks into a conflict, which may come from our own earlier delete landing late. If so, it tries again."""
         if (current := self._look_up(workload)) is None:
             return attempts.vanished()
-        return attempts.catch_up(current, self.policy.label_keys) or (
+        return attempts.reconcile_with(current, self.policy.label_keys) or (
             self._attempt(attempts) if attempts.accepted else CHANGED
         )
 
@@ -174,7 +175,9 @@ class Remover:
                 # The change may be our own earlier patch, landing late.
                 current = self._look_up(workload)
                 return (
-                    (attempts.catch_up(current, self.policy.label_keys) or CHANGED) if current else attempts.vanished()
+                    (attempts.reconcile_with(current, self.policy.label_keys) or CHANGED)
+                    if current
+                    else attempts.vanished()
                 )
             # Kueue's webhooks go down with it. Deletes still work then, and must not wait for each timeout.
             if error.from_webhook:

@@ -6,8 +6,10 @@ and counted under one lock, so every Workload that was taken up gets exactly one
 
 A failure is blamed on the smallest thing that explains it. If that is one Workload, the sweep goes on. If it is a
 missing permission or the like, the Workloads that would meet it too are set aside. If it is the API server, the write
-gate or the log, the sweep ends. Workloads that are refused or set aside use up none of `maxPerSweep`, or a locked
-namespace would starve the others. Nothing is carried over but the order: the next sweep plans afresh.
+gate or the log, the sweep ends. A Workload that fails without effect, that history lacks, or that is set aside uses up
+none of `maxPerSweep`, or a locked namespace would starve the others.
+
+Nothing is carried over but the order: the next sweep plans afresh.
 """
 
 import threading
@@ -71,7 +73,7 @@ class Sweep:
         self._consecutive_failures: Counter[FailureGroup] = Counter()
         self._in_flight: set[Attempts] = set()
         self._gave_up: str | None = None
-        self._allowance = 0  # This is what is left of maxPerSweep.
+        self._left_of_cap = 0  # The cap is maxPerSweep.
         self._log_failure = LOG_STREAM.watch()
 
     def run(self, failed_before: Set[str] = frozenset()) -> SweepResult:
@@ -79,9 +81,13 @@ class Sweep:
         pacing = self._remover.pacer.settings
         due = sorted(self._plan.due(), key=lambda verdict: verdict.workload.uid in failed_before)
         waiting = (verdict for verdict in due if not self._is_set_aside(verdict))
-        self._allowance, started = pacing.max_per_sweep, 0
-        # What is left of the cap may be less than a batch, and a refusal gives its share back.
-        while batch := deque(islice(waiting, min(self._allowance, pacing.batch_size - started % pacing.batch_size))):
+        self._left_of_cap, started = pacing.max_per_sweep, 0
+        while True:
+            # A failure without effect uses none of the cap, so a batch that the cap cut short may be topped up.
+            room_before_cooldown = pacing.batch_size - started % pacing.batch_size
+            batch = deque(islice(waiting, min(self._left_of_cap, room_before_cooldown)))
+            if not batch:
+                break
             self._end_if_log_is_lost()
             batch_was_full = started and started % pacing.batch_size == 0
             if self._remover.clock.wait(self._stop, pacing.cooldown if batch_was_full else 0):
@@ -142,7 +148,7 @@ class Sweep:
         self._taken[verdict.workload.uid] = result
         self._count_failures(_failure_group(verdict), result)
         if not result.failed_without_effect:
-            self._allowance -= 1
+            self._left_of_cap -= 1
         log_result(self._plan, verdict, result)
         self._end_if_log_is_lost()
         self._on_result(verdict, result)

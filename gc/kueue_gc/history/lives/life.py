@@ -182,7 +182,9 @@ class Life(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     reservations: tuple[Reservation, ...] = ()  # These have led to no run. One that does becomes its `reserved_at`.
     variant: bool = False  # Another Workload owns it and has the same runs, so these must not be counted.
     worker_copy: bool = False  # It is on a MultiKueue worker, and the manager's record has the same namespace and name.
-    unwatched_since: float | None = None  # It left the scope unfinished then, and nothing later is known.
+    # Recording of this unfinished Workload stopped then, and nothing later is known. It left the scope, could not be
+    # decoded, had a watch that stayed broken, or another store was configured.
+    unwatched_since: float | None = None
     intent: Intent | None = None
     removed_at: float | None = None
     removed_by: RemovedBy | None = None

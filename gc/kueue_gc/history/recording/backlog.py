@@ -14,14 +14,14 @@ _LONGEST_WAIT_FOR_ROOM = 5.0  # seconds
 
 
 class Backlog:
-    """Any thread may add to it. One thread at a time reads the oldest events, and drops them once they are saved."""
+    """Any thread may add to it. One thread at a time reads the oldest events, and removes them once they are saved."""
 
     def __init__(self, capacity: int = CAPACITY) -> None:
         self._capacity = capacity
         self._waiting: deque[tuple[float, Event]] = deque()  # Each event has the time at which it was added.
         self._changed = threading.Condition()
         self._stalled = False
-        self._dropped = 0
+        self._committed = 0  # This many events were saved, and have left the queue.
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -29,7 +29,8 @@ class Backlog:
     def put(self, event: Event) -> bool:
         """Adds the event without waiting. Returns False, and adds nothing, if the backlog is full.
 
-        The end of a delete is always added, since no list could make up for it. None begins while the store fails.
+        DeleteFinished and CoverageLost are added even then, since no list could make up for them. They cannot pile
+        up, because no new delete begins while the store fails.
         """
         with self._changed:
             if len(self._waiting) >= self._capacity and not isinstance(event, DeleteFinished | CoverageLost):
@@ -47,7 +48,7 @@ class Backlog:
             self._stalled |= not has_room
 
     def stall(self) -> None:
-        """Stops lists from waiting for room, because the store is taking nothing. The next drop undoes this."""
+        """Stops lists from waiting for room, because the store is taking nothing. The next commit undoes this."""
         with self._changed:
             self._stalled = True
             self._changed.notify_all()
@@ -55,12 +56,12 @@ class Backlog:
     def mark(self) -> int:
         """Returns the number of events that were ever added, which stands for the present end of the queue."""
         with self._changed:
-            return self._dropped + len(self._waiting)
+            return self._committed + len(self._waiting)
 
     def oldest(self, mark: int, most: int = sys.maxsize) -> list[Event]:
         """Returns the oldest events that were added before the mark and are still waiting."""
         with self._changed:
-            return [event for _, event in islice(self._waiting, max(0, min(most, mark - self._dropped)))]
+            return [event for _, event in islice(self._waiting, max(0, min(most, mark - self._committed)))]
 
     def for_next_recorder(self) -> "Backlog":
         """Returns a copy without the ends of lists and of coverage, which were true only under the old settings."""
@@ -69,11 +70,11 @@ class Backlog:
             copy._waiting.extend(each for each in self._waiting if not isinstance(each[1], outdated))
         return copy
 
-    def drop_oldest(self, count: int) -> None:
+    def remove_committed(self, count: int) -> None:
         with self._changed:
             for _ in range(count):
                 self._waiting.popleft()
-            self._dropped += count
+            self._committed += count
             self._stalled = False
             self._changed.notify_all()
 

@@ -112,7 +112,9 @@ class BatchWriter:
                 return
         if life and _shows_that_it_exists(event, life):
             life = fold.seen_again(life)
-        if life and event.seen_live:  # The Workload was as its record has it until this moment.
+        if life and event.seen_live:
+            # A live event shows that the Workload existed until now, so no old intent deleted it. That is settled
+            # before the fold, because this version may carry the deletionTimestamp of somebody else's delete.
             life = fold.without_intent_before(life, event.at - self._intents_last)
         try:
             life = fold.with_version(life, version, event.at, event.seen_live)

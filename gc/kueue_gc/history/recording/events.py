@@ -19,7 +19,8 @@ class Feed:
     began_at: float
     listing: bool = True
     listed_uids: set[str] = field(default_factory=set)  # The list has brought these Workloads so far.
-    healthy: bool = False  # The watch has caught up. One that resumes from its version has missed nothing.
+    # This is true once the list ends, false when the watch breaks, and true again once the watch has caught up.
+    healthy: bool = False
     live_from: float = 0.0  # After a slow list the watch begins with old events, so none counts as live before then.
     unreadable: set[str] = field(default_factory=set)  # History cannot decode these Workloads, and has said so.
 

@@ -99,6 +99,7 @@ class EventHandler(Listener):
             if _is_of_workloads(query) and (time := time_of(feed)) is not None
         }
         literal = self._scope.literal_namespaces
+        # The cluster-wide feed has the namespace "". Without it, every namespace in scope needs a time.
         if "" in times or literal is None or not times.keys() >= set(literal):
             return times.get("")
         return max(times.values(), default=None)

@@ -2,19 +2,21 @@
 
 A change goes from the cluster to the store in four steps:
 
-1. A list or a watch, which the sweep and the audit share, calls the EventHandler on its own thread (handler.py).
+1. A list or a watch, which the sweep and the audit share, calls its listener on the thread that reads it. The call goes
+   through a Relay and the QuotaRecorder to the EventHandler (handler.py). sweep/recording.py connects the three.
 2. The handler decodes the object into an Event, and puts that in the bounded Backlog (events.py, backlog.py).
 3. Twice a second, the recorder's thread gives the oldest events to the BatchWriter. That loads the records which they
-   touch, applies the pure functions of `history/lives`, and saves the result in one transaction (batch_writer.py).
-4. Only then are those events dropped from the backlog. The recorder also saves the period in which the watch was
+   touch, applies the pure functions of `history/lives`, and saves those that changed in one transaction
+   (batch_writer.py). The end of a list, or a loss of coverage, takes further transactions.
+4. Only then do those events leave the backlog. The recorder also saves the period in which the watch was
    healthy and no event was lost, so that readers can tell which time was recorded.
 
 A batch that the store refuses stays in the backlog and is tried again, so a short outage loses nothing. If the backlog
-fills up, later events are dropped, and the Resyncer lists again once the store is back (resyncer.py). Kueue's own sums
+fills up, later events are lost, and the Resyncer lists again once the store is back (resyncer.py). Kueue's own sums
 then stand in for what was missed, and the figures are marked as estimates.
 
-A delete relies on none of that. The journal (sweep/journal.py) calls `open_intents` first, which reads the record back
-from the store, and the record must have the very version that was judged.
+A delete does not assume that these steps worked. The journal (sweep/history_journal.py) calls `open_intents` first,
+which commits the backlog and reads the record back. The record must have the very version that was judged.
 
 One lock guards the store and the batch writer. Other threads read `failure`, `failures` and `lag` without it, which
 relies on the GIL making each read of an attribute atomic.
@@ -143,7 +145,7 @@ class Recorder:
                 store.note_recording(*period)
                 self._saved_period = period
             if self.failure:
-                store.prune(-math.inf)  # This write changes nothing, and shows whether the store is back.
+                store.prune(-math.inf)  # This prunes nothing. Its write transaction shows whether the store is back.
             self._in_step_at = started if period else self._in_step_at
             self._recovered()
             return period[1] if period else None
@@ -153,7 +155,7 @@ class Recorder:
         """Saves the events from before the mark. Returns False if the Lease was lost meanwhile."""
         while self._hooks.is_leader() and (batch := self.backlog.oldest(mark, BATCH)):
             self._hooks.on_written(_despite_other_writers(partial(writer.write, batch)))
-            self.backlog.drop_oldest(len(batch))
+            self.backlog.remove_committed(len(batch))
         return self._hooks.is_leader()
 
     def open_intents(self, deletes: Collection[PlannedDelete], attempt: str) -> Mapping[str, Life]:
@@ -196,8 +198,9 @@ class Recorder:
     def _notice_blindness(self) -> None:
         """Has records marked as unwatched once their watch has been broken for long, whatever broke it."""
         now = self._clocks.readings().monotonic
-        listed_at, self._listed_at = self._listed_at, self.handler.listed_at
-        can_see = self.handler.healthy_since is not None or self._listed_at not in (None, listed_at)
+        previous, self._listed_at = self._listed_at, self.handler.listed_at
+        has_new_list = self._listed_at is not None and self._listed_at != previous
+        can_see = self.handler.healthy_since is not None or has_new_list
         if can_see or self.failure or self._last_sight is None:
             self._last_sight = now
         elif self._watching and now - self._last_sight > _LONGEST_BLINDNESS:

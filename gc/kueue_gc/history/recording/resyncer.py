@@ -84,4 +84,4 @@ class Resyncer:
             self._request.ask(Resync.MEND_WATCHES)
             self._pause = min(self._pause, _LONGEST_PAUSE if error.is_refusal else _LONGEST_PAUSE_UNANSWERED)
         except Exception:
-            log.exception("unexpected_error", task="keeper")
+            log.exception("unexpected_error", task="keeper")  # Log queries know the resyncer by this name.

@@ -107,7 +107,7 @@ GUARDS = (
     Guard(
         "brakes-in-the-gate",
         "cluster/gate.py",
-        "        self.brakes(workload)\n",
+        "        self.before_write(workload)\n",
         "",
         _BRAKED_SWEEP,
         "closes-during-a-recheck",
