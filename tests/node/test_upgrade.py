@@ -58,7 +58,6 @@ def test_an_armed_release_is_upgraded_loses_no_record_and_carries_on(node, relea
     }
 
     admin.use_checkout(ROOT)
-    # The two images may have the same tag until the next release, so they are told apart by their repositories.
     upgrade = blocks("Upgrade")[0].strip()
     assert "is armed" in admin.run(f"{upgrade} --set image.repository={new_repository}")
 

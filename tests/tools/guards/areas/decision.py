@@ -81,9 +81,7 @@ GUARDS = (
         "tests/cluster/test_unreadable_owner.py",
         "neither_gone",
     ),
-    Guard(
-        "hold-lost-queue", "core/holds.py", "bool(hold.match.cluster_queues) and", "False and", _HOLDS, "certain_not"
-    ),
+    Guard("hold-lost-queue", "core/holds.py", "if match.cluster_queues and", "if False and", _HOLDS, "certain_not"),
     Guard("hold", "core/decision.py", "if facts.hold:", "if False:", _HOLDS, "beats"),
     Guard(
         "hold-unread-namespace",

@@ -29,7 +29,14 @@ GUARDS = (
         "tests/sweep/test_pod_groups.py",
         "once_it_is_stale",
     ),
-    Guard("retry-lists-anew", "sweep/removal.py", "turn, shared = shared, None", "turn = shared", _REMOVAL, "anew"),
+    Guard(
+        "retry-lists-anew",
+        "sweep/removal.py",
+        "turn, taken_ahead = taken_ahead, None",
+        "turn = taken_ahead",
+        _REMOVAL,
+        "anew",
+    ),
     Guard(
         "shared-list-after-login",
         "sweep/removal.py",
