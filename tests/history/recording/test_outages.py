@@ -2,8 +2,9 @@
 
 import threading
 
+from kueue_gc.core.errors import OperationError
 from kueue_gc.sweep.history_journal import HistoryJournal
-from tests.history.recording.process import before_next_save, resyncer_of
+from tests.history.recording.process import before_next_save, job_of, resyncer_of
 from tests.history.simulated import KUEUE, Simulated, raw
 from tests.history.stores import START, sql
 
@@ -104,3 +105,20 @@ def test_the_next_recorder_saves_what_was_waiting_and_does_not_believe_the_old_s
     new.recorder.commit()
 
     assert [new.life(each).outcome for each in (brief, elsewhere)] == ["cancelled", "running"]
+
+
+def test_a_batch_that_a_full_disk_refuses_again_and_again_takes_no_more_memory(start):
+    workload, process = Simulated().finish(), start()
+    process.lists(workload)
+    process.lists(job_of(workload), query=process.jobs)
+
+    def refuse(*arguments):
+        raise OperationError("database or disk is full")
+
+    process.store.save = refuse
+    process.handler.deleted(process.jobs, raw(job_of(workload)))
+    process.watches(workload.touch(), deleted=True)
+    for _ in range(5):
+        process.recorder.commit()
+
+    assert (process.recorder.failures, len(process.recorder._store[1]._owners._deleted)) == (6, 2)

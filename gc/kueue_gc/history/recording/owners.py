@@ -3,7 +3,7 @@
 Owners and Workloads come from different watches, so either can arrive first, and either can be deleted first.
 """
 
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Set
 
 from kueue_gc.core.records import POD
@@ -27,8 +27,8 @@ class OwnerIndex:
         self._workloads: dict[int, str | tuple[str, ...]] = {}  # It maps an owner to the UIDs of its Workloads.
         self._reports: dict[int, OwnerSeen] = {}
         self._groups: dict[str, tuple[int, ...]] = {}  # It maps the UID of a pod group's Workload to its pods.
-        # Each entry is an owner with its deleted Workload, or with None if the owner itself was deleted.
-        self._deleted: deque[tuple[int, str | None]] = deque()
+        # Each key is an owner with its deleted Workload, or with None if the owner itself was deleted.
+        self._deleted: OrderedDict[tuple[int, str | None], None] = OrderedDict()
         self._final_reports: set[int] = set()  # These owners' reports are dropped once the batch is committed.
         self.pending: dict[str, int] = {}  # It maps each Workload whose record may lack a report to that owner.
 
@@ -42,7 +42,7 @@ class OwnerIndex:
             if version.uid not in (known := self._workloads_of(owner)):
                 self._workloads[owner] = (*known, version.uid) if known else version.uid
             if deleted:
-                self._deleted.append((owner, version.uid))
+                self._deleted[owner, version.uid] = None
         self.pending[version.uid] = owners[0]
 
     def handle(self, event: OwnerSeen) -> None:
@@ -51,7 +51,7 @@ class OwnerIndex:
             self.pending |= dict.fromkeys(self._workloads_of(owner), owner)
         self._reports[owner] = event
         if event.deleted:
-            self._deleted.append((owner, None))
+            self._deleted[owner, None] = None
 
     def apply(self, life: Life) -> Life:
         """Returns the record with its owner's report folded in, if one is pending."""
@@ -72,7 +72,8 @@ class OwnerIndex:
             self._forget(owner, None)
         self.pending, self._final_reports = {}, set()
         while len(self._deleted) > _LINGERING:
-            self._forget(*self._deleted.popleft())
+            oldest, _ = self._deleted.popitem(last=False)
+            self._forget(*oldest)
 
     def forget_unlisted(self, feed: Feed) -> None:
         """Drops the reports of the owners that this feed's complete list lacks."""
