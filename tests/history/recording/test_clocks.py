@@ -51,3 +51,15 @@ def test_when_both_clocks_jump_the_time_between_is_not_recorded_and_the_run_is_a
 
     assert process.periods() == [(0, HOUR), (HOUR, HOUR)]
     assert [(run.seconds(0), run.estimated) for run in process.life(workload).runs] == [(HOUR, True)]
+
+
+def test_a_clock_that_steps_back_a_little_does_not_keep_a_vanished_workload_running(start):
+    workload, process = Simulated().admit(), start()
+    process.lists(workload)
+    process.until(60)
+    process.watches(workload.touch())
+
+    process.set_clocks(wall=-2)
+    process.lists()
+
+    assert process.life(workload).outcome == "unknown"

@@ -4,6 +4,9 @@ Deletes go by the earlier of this machine's clock and the API server's, because 
 neither is safe: a clock that is behind for a moment would shorten runs, and claim hours that nobody recorded. So when
 the two disagree, this clock follows the one that has not jumped, and at the start it follows the API server's.
 
+It never goes back, not even by the second to which the API server's time is rounded. Records are compared with lists by
+these times, and a list that seemed older than a record would not close it.
+
 Several threads read it without a lock. Each assigns nearly the same numbers, and the GIL makes each assignment atomic.
 """
 
@@ -37,4 +40,4 @@ class HistoryClock:
         self.stands_still = now < self._latest - LARGE_DIFFERENCE
         if expected is not None and abs(now - expected) > LARGE_DIFFERENCE:
             self._on_jump()
-        return self._latest if self.stands_still else now
+        return self._latest
