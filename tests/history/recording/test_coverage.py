@@ -143,3 +143,14 @@ def test_records_are_unwatched_if_a_new_process_can_never_list_them(start):
     second.until(1700)
 
     assert second.life(workload).unwatched_since == START + 60
+
+
+@pytest.mark.parametrize(("takes", "is_blind"), [(900, False), (3700, True)])
+def test_a_long_list_is_no_blindness_and_causes_no_other_unless_it_never_ends(start, takes, is_blind):
+    workload, process = Simulated().admit(), start()
+    process.lists(workload, complete=False)
+
+    process.until(takes)
+
+    assert (Resync.LIST_AGAIN in process.recorder.resync.wanted) is is_blind
+    assert process.life(workload).outcome == ("unknown" if is_blind else "running")

@@ -82,6 +82,11 @@ class EventHandler(Listener):
         return self._across_scope(lambda feed: feed.began_at if feed.healthy else None)
 
     @property
+    def is_in_mid_list(self) -> bool:
+        """A list of Workloads has brought some of them, and has not ended."""
+        return any(feed.listed_uids for feed in self._feeds.copy().values())
+
+    @property
     def watched_namespaces(self) -> set[str]:
         """Each of these namespaces has a healthy watch of its own."""
         return {

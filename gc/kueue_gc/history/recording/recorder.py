@@ -58,6 +58,7 @@ _RETRY_EVERY = 1.0
 _SAVE_PERIOD_EVERY = 2.0
 _TIDY_EVERY = 60.0
 _LONGEST_BLINDNESS = 600.0  # After this long without a list or a watch, running Workloads are marked as unwatched.
+_LONGEST_LIST = 3600.0  # A list that is under way gets this long instead, or a huge cluster would be listed for ever.
 
 _RETRIES = 4  # A change is made again this often if another process changed its records meanwhile.
 
@@ -201,9 +202,10 @@ class Recorder:
         previous, self._listed_at = self._listed_at, self.handler.listed_at
         has_new_list = self._listed_at is not None and self._listed_at != previous
         can_see = self.handler.healthy_since is not None or has_new_list
+        patience = _LONGEST_LIST if self.handler.is_in_mid_list else _LONGEST_BLINDNESS
         if can_see or self.failure or self._last_sight is None:
             self._last_sight = now
-        elif self._watching and now - self._last_sight > _LONGEST_BLINDNESS:
+        elif self._watching and now - self._last_sight > patience:
             self._last_sight = now
             self.handler.put(CoverageLost(self.handler.watched_namespaces))
             self.resync.ask(Resync.LIST_AGAIN)  # A watch that merely resumed would not bring those Workloads again.
