@@ -138,9 +138,10 @@ def test_a_uid_gives_one_record(store):
         ask(store, "history", "--uid", "")
 
 
-def test_an_open_record_of_a_cluster_that_nobody_records_any_more_is_unknown(url):
+@pytest.mark.parametrize("recorded", [[(at(0), at(2))], []], ids=["a daemon", "only single sweeps with -n"])
+def test_an_open_record_of_a_cluster_that_nobody_records_any_more_is_unknown(url, recorded):
     running = fold.with_version(None, decode(Simulated().admit(10).object), at(1), seen_live=True)
-    fill(url, [running], recorded=[(at(0), at(2))])
+    fill(url, [running], recorded=recorded)
 
     def outcomes(*flags):
         return [each["outcome"] for each in json.loads(ask(url, "history", "-o", "json", *flags))["workloads"]]

@@ -116,7 +116,7 @@ class StoreReader:
         if life.ended_at is not None or life.fold.format == 1:
             return life
         recorded_until = self._known_until(cluster)
-        is_abandoned = recorded_until > 0 and max(recorded_until, life.seen_at) < self.coverage.now - _ABANDONED_AFTER
+        is_abandoned = max(recorded_until, life.seen_at) < self.coverage.now - _ABANDONED_AFTER
         return unwatched(life, recorded_until) if is_abandoned else life
 
     def _with_preemptors(self, life: Life) -> Life:
