@@ -181,3 +181,40 @@ def test_a_life_that_was_seen_whole_has_exactly_its_stopped_time_and_its_retries
 
     assert (found["stopped_seconds"], found["check_retries"]) == (stopped, [turn[0] for turn in turns].count("retry"))
     assert found["run_seconds"] == sum(run["end"] - run["start"] for run in workload.true_runs)
+
+
+def test_a_reservation_ends_when_a_run_that_nobody_saw_began():
+    workload = Simulated().reserve().admit(20).evict(HOUR)
+
+    life = folded(workload, [1, -1])
+
+    assert ([each.seconds(workload.now) for each in life.reservations], life.run_seconds(workload.now)) == ([20], HOUR)
+
+
+def test_checks_that_are_retried_on_two_flavors_in_turn_keep_the_record_small_and_the_sums_exact():
+    workload, flavors = Simulated(), {"a100": 10, "h100": 7}
+    for _ in range(MOST_PERIODS):
+        for flavor, seconds in flavors.items():
+            workload.reserve(1).versions.pop()
+            workload.status["admission"]["podSetAssignments"][0]["flavors"][GPU] = flavor
+            workload.touch().evict(seconds, reason="AdmissionCheck")
+
+    periods = folded(workload).reservations
+
+    assert len(periods) == MOST_PERIODS
+    for flavor, seconds in flavors.items():
+        reserved = sum(each.seconds(workload.now) for each in periods if each.usage[0].flavor == flavor)
+        assert reserved == MOST_PERIODS * seconds
+
+
+@pytest.mark.parametrize(
+    ("why", "words"),
+    [
+        ("InClusterQueue", "for priority within its queue"),
+        ("InCohortReclaimWhileBorrowing", "for priority, as it ran on lent quota"),
+        ("InCohortFairSharing", "to reclaim lent quota, for fair sharing"),
+        ("SomethingNew", "SomethingNew"),
+    ],
+)
+def test_a_preemption_says_what_it_was_for(why, words):
+    assert story(Simulated().admit().evict(5, why=why))[1].endswith(f"uid-urgent, {words}")

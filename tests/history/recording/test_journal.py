@@ -1,10 +1,12 @@
 """A Workload is deleted only once it has a record, and the record says who deleted it."""
 
 import pytest
+from msgspec.structs import replace
 
 from kueue_gc.api.errors import ApiError
 from kueue_gc.cluster.gate import StaleEvidenceError
-from kueue_gc.history.lives.life import RemovedBy
+from kueue_gc.history.lives import fold
+from kueue_gc.history.lives.life import Intent, RemovedBy
 from kueue_gc.history.recording.resync_request import Resync
 from kueue_gc.sweep.brakes.brake import HeldBackError
 from kueue_gc.sweep.outcome import Outcome
@@ -204,3 +206,29 @@ def test_an_open_intent_stays_while_nobody_can_see_its_workload(start):
     process.watches(workload.touch(), deleted=True)
 
     assert remover(process, workload) == IN_DOUBT
+
+
+@pytest.mark.parametrize(("listed_after", "expected"), [(3, OURS), (600, OTHERS)], ids=["clocks differ", "a restore"])
+def test_a_list_that_only_seems_to_be_later_does_not_take_back_a_confirmed_delete(start, listed_after, expected):
+    workload, daemon, once = Simulated().finish(), start(now=START + listed_after), start(watching=False)
+    once.lists(workload)
+    daemon.lists_without_commit(workload)
+    batch = Batch(once, workload)
+    batch.begin(workload)
+    batch.finish(workload, confirmed=True)
+    once.recorder.commit()
+
+    daemon.watches(workload.touch(), deleted=True)
+
+    assert remover(daemon, workload) == expected
+
+
+def test_a_delete_that_format_1_had_confirmed_is_certain_although_the_migration_opened_an_intent(start):
+    workload, process = Simulated().finish().terminate(), start()
+    process.lists(workload)
+    confirmed = fold.deleted_by_us(process.life(workload), "expired")
+    process.store.save([replace(confirmed, intent=Intent("expired", START, ("",)))])
+
+    process.lists()
+
+    assert remover(process, workload) == OURS

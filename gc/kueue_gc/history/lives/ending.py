@@ -51,7 +51,7 @@ def _with_remover(life: Life) -> Life:
     return replace(
         life,
         removed_by=RemovedBy.KUEUE_GC if reason else RemovedBy.OTHER,
-        removed_by_certain=None if removed_in_format_1 else life.intent is None,
+        removed_by_certain=None if removed_in_format_1 else bool(life.fold.deleted_for) or life.intent is None,
         reason=reason,
     )
 

@@ -29,7 +29,7 @@ class LabelSource(IntEnum):
 
 
 def with_version(life: Life | None, version: WorkloadVersion, now: float, seen_live: bool) -> Life:
-    """With `seen_live`, the version was seen as it happened, and so was the one before it."""
+    """Applies a version to its record. `seen_live` says that it and the one before it were seen as they happened."""
     if life is None:
         life = Life(
             uid=version.uid,
@@ -73,7 +73,7 @@ def _apply(life: Life, version: WorkloadVersion, now: float, seen_live: bool) ->
         check_retries=check_retries,
         runs=runs,
         stops=stops,
-        reservations=follow_reservations(life, version, second),
+        reservations=follow_reservations(life, runs, version, second),
         variant=life.variant or version.variant,
         worker_copy=version.worker_copy,
         fold=replace(
@@ -200,9 +200,10 @@ def unwatched(life: Life, recorded_until: float | None) -> Life:
     return settle(replace(life, unwatched_since=life.unwatched_since or max(life.seen_at, recorded_until or 0)))
 
 
-def seen_again(life: Life) -> Life:
-    """Opens the record again, because the Workload has been seen to exist."""
+def seen_again(life: Life, was_restored: bool = True) -> Life:
+    """Opens the record again, because the Workload has been seen to exist. Only a restore undoes a confirmed delete."""
     if life.removed_at is None:
         return life if life.unwatched_since is None else settle(replace(life, unwatched_since=None))
-    state = replace(life.fold, gone_at=None, gone_unseen=False, vanished=False, deleted_for=None)
+    deleted_for = None if was_restored else life.fold.deleted_for
+    state = replace(life.fold, gone_at=None, gone_unseen=False, vanished=False, deleted_for=deleted_for)
     return settle(replace(life, removed_at=None, fold=state))

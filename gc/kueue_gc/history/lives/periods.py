@@ -5,6 +5,7 @@ where it fits what was seen before. Otherwise the period begins or ends when the
 """
 
 import math
+from collections.abc import Iterator
 from typing import TypeVar
 
 from msgspec.structs import astuple, replace
@@ -51,8 +52,10 @@ def _stopped_at(life: Life, version: WorkloadVersion, now: float) -> float:
     return version.stopped_at if fits else now
 
 
-def follow_reservations(life: Life, version: WorkloadVersion, now: float) -> tuple[Reservation, ...]:
-    """Gives the reservations that have led to no run."""
+def follow_reservations(
+    life: Life, runs: tuple[Run, ...], version: WorkloadVersion, now: float
+) -> tuple[Reservation, ...]:
+    """Gives the reservations that have led to no run that was seen. `runs` has the version applied."""
     periods, changed_at = life.reservations, version.reserved_changed_at
     current = periods[-1] if periods and periods[-1].until is None else None
     if current and version.reserved and changed_at == current.since:
@@ -60,7 +63,9 @@ def follow_reservations(life: Life, version: WorkloadVersion, now: float) -> tup
     if current:
         # Where it holds quota anew, nobody saw when it lost the old, so that counts only as far as it was seen.
         until = math.floor(life.seen_at) if version.reserved else changed_at or now
-        periods = (*periods[:-1], replace(current, until=max(current.since, min(until, changed_at or now))))
+        admissions = (run.admitted_at for run in runs if run.unseen and (run.ended_at or 0) > current.since)
+        until = min(until, changed_at or now, *admissions)
+        periods = (*periods[:-1], replace(current, until=max(current.since, until)))
     has_run_on_it = changed_at is not None and bool(life.runs) and life.runs[-1].admitted_at >= changed_at
     if version.reserved and not version.admitted and changed_at is not None and not has_run_on_it:
         opened = Reservation(changed_at, None, version.cluster_queue, version.local_queue, version.granted)
@@ -93,13 +98,19 @@ def _appended(periods: tuple[P, ...], new: P) -> tuple[P, ...]:
 
     Beyond MOST_PERIODS, the two nearest alike periods become one of their summed length. So the total stays exact.
     """
-    gaps = [
-        (periods[place + 1].since - (each.until or 0), place)
-        for place, each in enumerate(periods[:-1] if len(periods) >= MOST_PERIODS else ())
-        if isinstance(each, Stop) or astuple(each)[2:] == astuple(periods[place + 1])[2:]
-    ]
-    if gaps:
-        gap, place = min(gaps)
-        merged = replace(periods[place], until=(periods[place + 1].until or 0) - gap)
-        periods = (*periods[:place], merged, *periods[place + 2 :])
+    pairs = _alike_pairs(periods) if len(periods) >= MOST_PERIODS else ()
+    if gaps := [(periods[later].since - (periods[place].until or 0), place, later) for place, later in pairs]:
+        gap, place, later = min(gaps)
+        merged = replace(periods[place], until=(periods[later].until or 0) - gap)
+        periods = (*periods[:place], merged, *periods[place + 1 : later], *periods[later + 1 :])
     return (*periods, new)
+
+
+def _alike_pairs(periods: tuple[Period, ...]) -> Iterator[tuple[int, int]]:
+    """Yields the place of each period with that of the next one like it. Stops are alike whatever their reasons."""
+    latest: dict[object, int] = {}
+    for place, each in enumerate(periods):
+        kind = () if isinstance(each, Stop) else astuple(each)[2:]
+        if kind in latest:
+            yield latest[kind], place
+        latest[kind] = place

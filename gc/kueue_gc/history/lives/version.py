@@ -47,7 +47,7 @@ class WorkloadVersion(Struct, frozen=True, gc=False, kw_only=True):
     preemption_reason: str | None = None
     on_hold: bool = False
     stopped: bool = False  # It is deactivated or on hold.
-    stopped_at: float | None = None  # The condition that shows the stop has this time, which may be an earlier one's.
+    stopped_at: float | None = None  # This is its condition's time, which may be left from an earlier stop.
     reactivated_at: float | None = None
     finished_at: float | None = None
     finish_reason: str = ""

@@ -29,6 +29,7 @@ from kueue_gc.history.recording.owners import OwnerIndex
 log = structlog.get_logger()
 
 BATCH = 500
+_CLOCKS_DIFFER = 10.0  # A list may seem this many seconds later than another process's delete, and yet be earlier.
 
 
 class BatchWriter:
@@ -111,7 +112,7 @@ class BatchWriter:
             if not from_fresh_list:
                 return
         if life and _shows_that_it_exists(event, life):
-            life = fold.seen_again(life)
+            life = fold.seen_again(life, was_restored=event.at > (life.removed_at or 0) + _CLOCKS_DIFFER)
         if life and event.seen_live:
             # A live event shows that the Workload existed until now, so no old intent deleted it. That is settled
             # before the fold, because this version may carry the deletionTimestamp of somebody else's delete.

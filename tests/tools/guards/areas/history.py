@@ -73,6 +73,14 @@ GUARDS = (
         _JOURNAL_TESTS,
         "slow_watch",
     ),
+    Guard(
+        "confirmed-outlasts-a-list",
+        "history/lives/fold.py",
+        "None if was_restored else life.fold.deleted_for",
+        "None",
+        _JOURNAL_TESTS,
+        "only_seems",
+    ),
     Guard("unrecorded-uses-no-cap", "sweep/outcome.py", " or self.unrecorded", "", _JOURNAL_TESTS, "does_not_have"),
     Guard(
         "labels-before-delete",
