@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from kueue_gc.config.history import is_postgresql
+from kueue_gc.history.lives.quota import QueueQuota, QuotaSnapshot
 from kueue_gc.history.store.tables import FORMAT
 from tests.history.stores import GPU, ledger, life, ran, sql
 from tests.history.test_commands import ask
@@ -68,7 +69,9 @@ def test_a_saved_store_gives_the_same_records_and_figures_and_takes_new_ones(url
 def test_the_columns_and_the_query_in_the_manual_work_on_it(url, expected):
     manual = (ROOT / "docs" / "history.md").read_text().split("## The tables")[1]
     tables = re.findall(r"(?m)^\| `(\w+)`.*\| (`.*) \|$", manual)
-    assert len(tables) == 4
+    assert len(tables) == 5
+    with ledger(url) as store:  # Format 1 recorded no quota.
+        store.note_quota(QuotaSnapshot(0, {"gpu": QueueQuota(None, {("a100", GPU): 8})}, all_namespaces=True))
     for table, columns in tables:
         assert sql(url, f"SELECT {', '.join(re.findall('`(.*?)`', columns))} FROM {table}")
     by_team = dict(sql(url, re.search(r"(?s)```sql\n(.*?)```", manual)[1]))
