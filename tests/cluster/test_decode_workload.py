@@ -34,7 +34,7 @@ def running():
 
 
 def without_diagnosis(record):
-    progress = msgspec.structs.replace(record.progress, scheduling=None)
+    progress = msgspec.structs.replace(record.progress, scheduling=None, pods=None)
     return msgspec.structs.replace(record, size=0, progress=progress)
 
 

@@ -9,7 +9,6 @@ import msgspec
 import pytest
 
 from kueue_gc.config.history import is_postgresql
-from kueue_gc.history.lives.quota import QueueQuota, QuotaSnapshot
 from kueue_gc.history.store.tables import FORMAT
 from tests.history.stores import GPU, ledger, life, ran, sql
 from tests.history.test_commands import ask
@@ -17,6 +16,7 @@ from tests.history.test_commands import ask
 ROOT = Path(__file__).parents[2]
 STORES = ROOT / "tests" / "data" / "stores"
 USAGE = ("usage", "--since", "2026-03-01", "--until", "2026-12-26", "--by", "cluster,namespace,flavor", "-o", "json")
+BREAKDOWN = (*USAGE[:5], "--by", "cluster,clusterQueue,flavor", "-o", "json")
 
 
 def put_saved_store(url, number):
@@ -58,6 +58,8 @@ def test_a_saved_store_gives_the_same_records_and_figures_and_takes_new_ones(url
     records = by_uid(expected["history"])
     assert as_much_as(records, by_uid(json.loads(ask(url, "history", "-o", "json")))) == records
     assert as_much_as(expected["usage"], json.loads(ask(url, *USAGE))) == expected["usage"]
+    if breakdown := expected.get("breakdown"):
+        assert as_much_as(breakdown, json.loads(ask(url, *BREAKDOWN))) == breakdown
 
     new = life("a/new", ran(0, 1))
     with ledger(url) as store:
@@ -70,9 +72,9 @@ def test_the_columns_and_the_query_in_the_manual_work_on_it(url, expected):
     manual = (ROOT / "docs" / "history.md").read_text().split("## The tables")[1]
     tables = re.findall(r"(?m)^\| `(\w+)`.*\| (`.*) \|$", manual)
     assert len(tables) == 5
-    with ledger(url) as store:  # Format 1 recorded no quota.
-        store.note_quota(QuotaSnapshot(0, {"gpu": QueueQuota(None, {("a100", GPU): 8})}, all_namespaces=True))
+    has_quota = "breakdown" in expected  # Format 1 recorded none.
     for table, columns in tables:
-        assert sql(url, f"SELECT {', '.join(re.findall('`(.*?)`', columns))} FROM {table}")
+        rows = sql(url, f"SELECT {', '.join(re.findall('`(.*?)`', columns))} FROM {table}")
+        assert bool(rows) == (has_quota or table != "quotas")
     by_team = dict(sql(url, re.search(r"(?s)```sql\n(.*?)```", manual)[1]))
     assert sum(by_team.values()) == pytest.approx(sum(row["hours"].get(GPU, 0) for row in expected["usage"]["rows"]))

@@ -1,4 +1,4 @@
-"""Installed outside the checkout, as a user would install it, it collects."""
+"""Installed outside the checkout, as a user would install it, it collects and serves history."""
 
 import json
 import subprocess
@@ -12,9 +12,11 @@ import pytest
 
 from kueue_gc import __version__
 from tests.deploy.chart import NAME, documents, quietly, render
+from tests.lab import product
 from tests.lab.objects import finished_job
 from tests.lab.product import environment
 from tests.lab.tools import Unavailable
+from tests.serve.scene import Cluster
 from tests.tools.dist import build
 
 ROOT = Path(__file__).parents[2]
@@ -26,6 +28,12 @@ def dist(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
     build(folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
 
 
 def wheel(dist):
@@ -48,7 +56,7 @@ def test_the_packaged_chart_is_the_chart_and_the_source_archive_has_all_that_the
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_an_installed_copy_collects_with_history_on(lab, namespace, tmp_path, dist, source):
+def test_an_installed_copy_collects_and_serves_its_history(cluster, tmp_path, monkeypatch, dist, source):
     """The dependencies are borrowed from the tests' own environment, so this needs no network."""
     venv = tmp_path / "venv"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
@@ -57,6 +65,8 @@ def test_an_installed_copy_collects_with_history_on(lab, namespace, tmp_path, di
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--ignore-installed", source(dist)]
     subprocess.run([venv / "bin/python", "-m", "pip", *install], check=True)
+    lab, namespace = cluster.lab, f"installed-{source.__name__.replace('_', '-')}"
+    cluster.old_namespace(namespace, "2020-01-01T00:00:00Z")
     lab.load(finished_job(namespace, "old", 2 * 86400))
     history = {"KUEUE_GC_HISTORY__URL": str(tmp_path / "history.db")}
 
@@ -72,3 +82,6 @@ def test_an_installed_copy_collects_with_history_on(lab, namespace, tmp_path, di
     (record,) = json.loads(call("kueue-gc", "history", "-o", "json"))["workloads"]
     assert (record["owner"], record["outcome"], record["removed_by"]) == ("Job/old", "succeeded", "kueue-gc")
     assert namespace in call("kueue-gc", "usage", "-o", "html")
+    monkeypatch.setattr(product, "COMMAND", venv / "bin/kueue-gc")
+    with cluster.serving({}, env=history) as serve, cluster.registered(serve):
+        assert "job-old" in cluster.kubectl(lab.kubeconfig, "get", "workloadrecords", "-n", namespace).stdout

@@ -13,13 +13,14 @@ import msgspec
 
 from kueue_gc.core.durations import parse_time
 from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.life import FoldState, LifeOutcome
+from kueue_gc.history.lives.life import Amount, FoldState, Intent, LifeOutcome, Period, Reservation, Stop
 from kueue_gc.history.store.tables import FORMAT
 from tests.history.simulated import decode
-from tests.history.stores import START, at, fill, ledger, life, ran, sql
+from tests.history.stores import GIB, START, at, fill, gpus, ledger, life, ran, sql
 from tests.history.test_commands import LIVES, ask
-from tests.history.test_formats import STORES, USAGE
+from tests.history.test_formats import BREAKDOWN, STORES, USAGE
 from tests.history.test_store import RICH
+from tests.history.usage_of import give_quota, quota
 from tests.lab.postgres import Postgres
 from tests.lab.tools import tool
 
@@ -28,8 +29,21 @@ EVERY_FOLD_FIELD = FoldState(
     admitted=True, unsure_amounts=True, earlier_evictions=1, eviction="Preempted", pods=2, past_seconds=3.0,
     explained_seconds=3.0, finished_at=at(6), finished_as=LifeOutcome.SUCCEEDED, replaced_at=at(7), deleted_at=at(7),
     gone_at=at(7), gone_unseen=True, vanished=True, deleted_for="expired", owner_outcome=LifeOutcome.SUCCEEDED,
-    owner_ended_at=at(6), label_sources={"team": 1},
+    owner_ended_at=at(6), label_sources={"team": 1}, format=2, follows_readiness=True,
 )  # fmt: skip
+NEW_IN_FORMAT_2 = [
+    life(
+        "a/moved",
+        ran(2, 3, local_queue="first", reserved_at=at(1.5), unready=(Period(at(2), at(2.25)),), stops=(),
+            ended_by="Preempted", evicted_at=at(2.75), preemption_reason="InCohortReclamation"),
+        ran(6, 7, (*gpus(2), Amount("example.com/vram", "a100", 80 * GIB)), local_queue="main", reserved_at=at(6),
+            unready=(), stops=(Stop(at(4), at(5), "The workload is deactivated"),)),
+        evictions={"Preempted": 1, "AdmissionCheck": 1}, check_retries=1, byte_resources=("example.com/vram",),
+        reservations=(Reservation(at(0.5), at(1), "gpu", "first", gpus(8)),), stops=(), removed_by_certain=True,
+    ),
+    life("a/stopped", outcome=LifeOutcome.STOPPED, stops=(Stop(at(1), None, "on hold"),), check_retries=0),
+    life("a/in-doubt", ran(0, 1), removed_by_certain=False, intent=Intent("expired", at(2), ("0123456789ab",))),
+]  # fmt: skip
 
 
 def watched_on_real_kueue():
@@ -47,6 +61,7 @@ def save(url, clusters):
     fill(url, [life("a/pruned", ran(-9, -8), created=-9)])
     for cluster, lives in clusters.items():
         fill(url, lives, cluster, recorded=[(START, at(48)), (at(50), at(50)), (END - 86400, END)])
+    give_quota(url, [quota("gpu", 8, end=3), quota("gpu", 16, start=3), quota("idle", 4, flavor="h100")])
     with ledger(url) as store:
         store.prune(START)
 
@@ -58,6 +73,7 @@ def main():
     clusters = {
         "prod": [
             *LIVES,
+            *NEW_IN_FORMAT_2,
             life("a/left", ran(0, None), unwatched_since=at(1)),
             life("a/variant", ran(0, 1), variant=True),
         ],
@@ -72,6 +88,7 @@ def main():
             "lives": {cluster: msgspec.to_builtins(lives) for cluster, lives in clusters.items()},
             "history": json.loads(ask(url, "history", "-o", "json")),
             "usage": json.loads(ask(url, *USAGE)),
+            "breakdown": json.loads(ask(url, *BREAKDOWN)),
         }
         dump = subprocess.check_output([tool("pg_dump"), "--no-owner", "--inserts", url], text=True)
         sql(file, "PRAGMA wal_checkpoint(TRUNCATE)")
