@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from kueue_gc.app.commands.audit import audit as audit_command
-from kueue_gc.app.explanation import read_explanation
+from kueue_gc.app.explanation import NoSuchWorkloadError, read_explanation
 from kueue_gc.app.options import Options
 from kueue_gc.audit.rules.queues import MULTIKUEUE_CONTROLLER
 from kueue_gc.config.settings import Settings
@@ -51,7 +51,7 @@ def audit(path, at):
 
 
 def pods_evidence(path, key, at):
-    return read_explanation(Options(), Settings(), *key.split("/"), parse_time(at), [str(path)])["evidence"]["pods"]
+    return read_explanation(Options(), Settings(), *key.split("/"), parse_time(at), [str(path)]).pods
 
 
 @pytest.fixture
@@ -286,7 +286,10 @@ def test_the_captured_jobs_get_their_causes_and_five_are_findings():
     assert "nvidia.com/gpu=4" in findings["nogpu"]["detail"]
     assert pods_evidence(CAPTURED, "vision/crash", CAPTURED_AT)["since"] == "2026-12-27T11:35:54Z"
     assert pods_evidence(CAPTURED, "vision/slowinit", CAPTURED_AT)["cause"] == "starting"
-    assert [pods_evidence(CAPTURED, f"vision/{name}", CAPTURED_AT) for name in ("healthy", "fails")] == [None, None]
+    for name in ("healthy", "fails"):
+        assert pods_evidence(CAPTURED, f"vision/{name}", CAPTURED_AT) is None
+    with pytest.raises(NoSuchWorkloadError, match=r"Job vision/ok succeeded at .* its Workload has since been deleted"):
+        pods_evidence(CAPTURED, "vision/ok", CAPTURED_AT)
 
 
 @pytest.mark.parametrize(
@@ -301,6 +304,19 @@ def test_a_reported_situation_is_one_finding(name, saved_at, cause, words):
     assert (finding["kind"], finding["cause"]) == (FOUND[0], cause)
     assert words in finding["detail"]
     assert "nvidia.com/gpu=8" in finding["detail"]
+
+
+def test_explain_names_the_cause_of_a_job_that_has_been_unschedulable_for_days():
+    pods = pods_evidence(DATA / "cases" / "unschedulable-for-days.json", "ml/train", "2026-12-01T12:00:00Z")
+    assert (pods["cause"], pods["seconds"] // 86400) == ("unschedulable", 3)
+
+
+@pytest.mark.parametrize(("timeouts", "kind"), [(2, None), (3, FOUND[0])])
+def test_between_admissions_explain_finds_what_the_audit_does(look, tmp_path, timeouts, kind):
+    _, findings = look(between_admissions(unready(), TIMED_OUT, timeouts=timeouts))
+    wait = read_explanation(Options(), Settings(), NAMESPACE, "train", None, [str(tmp_path / "dump.json")]).waiting
+    assert [each["kind"] for each in findings] == [kind] * bool(kind)
+    assert (wait["finding"] and wait["finding"]["kind"], wait["waiting_helps"] is False) == (kind, bool(kind))
 
 
 def test_the_text_of_explain_gives_the_cause_and_the_next_step():

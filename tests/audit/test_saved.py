@@ -53,7 +53,7 @@ def audit(path, at=CASES_AT):
 
 
 def explain(path, key, at=SAVED_AT):
-    return read_explanation(Options(), Settings(), *key.split("/"), parse_time(at), [str(path)])
+    return read_explanation(Options(), Settings(), *key.split("/"), parse_time(at), [str(path)]).entry
 
 
 def case(name):

@@ -7,8 +7,8 @@ import json
 
 import pytest
 
-from kueue_gc.report.explain import write_explanation
 from tests.audit.test_saved import audit, case, default_settings, edited, explain, kinds  # noqa: F401
+from tests.lab.product import run
 from tests.lab.queues import kueue_lease
 
 NOON, TEN = "2026-12-01T12:00:00Z", "2026-12-01T10:00:00Z"
@@ -55,15 +55,14 @@ def test_explain_gives_the_cause_and_advice_that_fits_and_the_audit_agrees(row):
     assert (full_name in hopeless) == wait["permanent"]
 
 
-def test_explain_calls_a_check_stuck_from_the_moment_that_the_audit_does(capsys):
+def test_explain_calls_a_check_stuck_from_the_moment_that_the_audit_does():
     path, soon = case("check-left-in-retry"), "2026-12-01T08:30:00Z"
     assert (kinds(audit(path, soon)), waiting("check-left-in-retry", "ml/train", soon)["finding"]) == ([], None)
     entry = explain(path, "ml/train", NOON)
     wait = entry["evidence"]["waiting"]
     assert [wait["finding"]["kind"]] == kinds(audit(path, NOON)) == ["stuck-eviction"]
     assert "wait" not in wait["advice"].lower()
-    write_explanation(entry)
-    assert "The audit finds stuck-eviction" in capsys.readouterr().out
+    assert "The audit finds stuck-eviction" in run("explain", "ml/train", "--from-file", path, "--at", NOON).stdout
 
 
 def test_a_queue_that_is_ordered_by_usage_gets_no_advice_about_priority():

@@ -6,6 +6,7 @@ import pytest
 
 from kueue_gc.core.durations import parse_time
 from tests.lab.api import condition
+from tests.lab.control_plane import allow
 from tests.lab.node.cluster import GPUS, pod_spec
 from tests.lab.objects import KUEUE
 from tests.lab.product import run
@@ -89,6 +90,13 @@ def test_explain_names_the_cause_and_the_audit_finds_it(node, team, name):
 
     expected = f"admitted-not-running {cause}"
     wait_for(is_found, f"a finding for {name}", 120)
+
+
+def test_for_somebody_who_may_not_read_pods_the_cause_is_unknown_and_the_gap_is_named(node, team):
+    wait_for(lambda: (pods_evidence(node, team, "typo") or {}).get("cause") == "image-pull", "its pod to fail", 300)
+    user = node.lab.user([allow("get list", "workloads jobs")], team)
+    pods = run("explain", f"{team}/typo", "-o", "json", kubeconfig=user.kubeconfig).json["evidence"]["pods"]
+    assert (pods["cause"], pods["not_seen"]) == ("unknown", ["its pods (forbidden)"])
 
 
 def test_a_slow_init_container_is_starting_and_no_finding(node, team):

@@ -50,7 +50,10 @@ def is_allowed(
     client: Client, verb: str, resource: Resource, namespace: str = "", name: str = "", user: User | None = None
 ) -> bool:
     """Asks whether a user, or else this account, may use a verb. An empty namespace or name stands for all of them."""
-    about = {"verb": verb, "group": resource.group, "resource": resource.plural, "namespace": namespace, "name": name}
+    plural, _, subresource = resource.plural.partition("/")
+    about = {"verb": verb, "group": resource.group, "resource": plural, "namespace": namespace, "name": name}
+    if subresource:
+        about["subresource"] = subresource
     spec: dict[str, Any] = {"resourceAttributes": about}
     reviews, kind = _REVIEWS, "SelfSubjectAccessReview"
     if user:

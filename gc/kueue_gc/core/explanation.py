@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import assert_never
 
 from kueue_gc.core.decision import Reason, Verdict
-from kueue_gc.core.durations import NEVER, format_age, format_duration
+from kueue_gc.core.durations import NEVER, format_age, format_duration, format_time
 from kueue_gc.core.evidence import quiet_since
 from kueue_gc.core.facts import WorkloadFacts
 from kueue_gc.core.policy import Policy, Setting
@@ -103,6 +103,20 @@ def detail(verdict: Verdict, facts: WorkloadFacts, policy: Policy, now: float) -
             return "; ".join(f"Finished, but {owner.note}" for owner in facts.owners if owner.could_requeue)
         case _:
             assert_never(reason)
+
+
+def state_in_words(workload: Workload) -> str:
+    """Says where the Workload stands, which no policy changes. The words follow its name in a sentence."""
+    if workload.finished_at is not None:
+        reason = f" ({workload.finish_reason})" if workload.finish_reason else ""
+        return f"finished at {format_time(workload.finished_at)}{reason}"
+    if not workload.active:
+        return f"is deactivated: {_deactivation(workload)}"
+    if workload.holds_quota:
+        conditions = workload.progress.conditions if workload.progress else ()
+        evicted = next((each for each in conditions if (each.type, each.status) == ("Evicted", "True")), None)
+        return f"was evicted ({evicted.reason}), and still holds quota" if evicted else "is admitted, and holds quota"
+    return f"is not finished; {_standing(workload)}"
 
 
 def _standing(workload: Workload) -> str:

@@ -1,21 +1,32 @@
-"""This shows one Workload's entry, with the evidence behind it."""
+"""This builds one Workload's entry, with the evidence behind it."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from rich.console import Console
-
 from kueue_gc.audit.rules.queues import not_started
-from kueue_gc.console.terminal import open_console, say, show_table, show_warnings
-from kueue_gc.core.decision import Reason, Verdict
-from kueue_gc.core.durations import format_age, format_duration, format_time
+from kueue_gc.core.decision import Verdict
+from kueue_gc.core.durations import format_duration, format_time
 from kueue_gc.core.evidence import OwnerStatus
-from kueue_gc.core.explanation import MEANINGS, deciding_setting
-from kueue_gc.report.explain_pods import write_next_step, write_pods
+from kueue_gc.core.explanation import deciding_setting
 from kueue_gc.report.report import Report
 
 
-def explanation(
-    report: Report, verdict: Verdict, waiting: dict[str, Any] | None, pods: dict[str, Any] | None = None
+@dataclass(frozen=True)
+class Explanation:
+    report: Report
+    verdict: Verdict
+    has_config: bool  # Without one, the verdict follows the defaults, which need not be the cluster's policy.
+    waiting: dict[str, Any] | None = None
+    pods: dict[str, Any] | None = None
+
+    @cached_property
+    def entry(self) -> dict[str, Any]:
+        return _entry(self.report, self.verdict, self.waiting, self.pods) | {"has_config": self.has_config}
+
+
+def _entry(
+    report: Report, verdict: Verdict, waiting: dict[str, Any] | None, pods: dict[str, Any] | None
 ) -> dict[str, Any]:
     plan, workload, rank = report.plan, verdict.workload, verdict.rank
     facts = plan.facts(verdict)
@@ -54,56 +65,3 @@ def explanation(
 def _not_started(owner: OwnerStatus) -> str | None:
     reason = not_started(owner)
     return reason.name.lower() if reason else None
-
-
-def _write_waiting(console: Console, key: str, waiting: dict[str, Any]) -> None:
-    age = "waits" if waiting["seconds"] is None else f"has waited {format_age(waiting['seconds'])}"
-    say(console, f"{key} {age} ({waiting['cause']}): {waiting['message'].rstrip('.')}.", "bold")
-    if waiting["permanent"]:
-        say(console, "It can never be admitted as things are configured.", "bold red")
-    if finding := waiting["finding"]:
-        say(console, f"The audit finds {finding['kind']}: {finding['detail']}.", "bold red")
-    if waiting["position"] is not None:
-        say(console, f"Workloads ahead of it in its ClusterQueue: {waiting['position']:,}.")
-    if waiting["kueue_message"] and waiting["kueue_message"] not in waiting["message"]:
-        say(console, f"Kueue last said: {waiting['kueue_message']}")
-    write_next_step(console, waiting)
-
-
-def write_explanation(entry: dict[str, Any]) -> None:
-    console, evidence = open_console(), entry["evidence"]
-    fate = "would be deleted" if entry["action"] == "delete" else "stays"
-    reason = Reason(entry["reason"])
-    key = f"{entry['namespace']}/{entry['name']}"
-    if evidence["waiting"]:
-        _write_waiting(console, key, evidence["waiting"])
-    if evidence["pods"]:
-        write_pods(console, key, evidence["pods"])
-    say(console, f"{key} {fate} ({reason}): {MEANINGS[reason]}.", "bold")
-    show_warnings(console, entry["warnings"])
-    say(console)
-
-    def sourced(setting: dict[str, str] | None) -> str | None:
-        return f"{setting['value']}, from {setting['source']}" if setting else None
-
-    owners = [
-        f"{owner['kind']} {owner['name']}: {owner['not_started'] or owner['state']}"
-        + (f" ({owner['note']})" if owner["note"] else "")
-        for owner in evidence["owners"]
-    ]
-    group, finished = evidence["group"], evidence["finished_at"]
-    rows = (
-        ("Why", entry["detail"]),
-        ("Decided by", sourced(entry["setting"]) or "the evidence; no time to live or count can override it"),
-        ("Due", entry["due_at"] or "not as things stand"),
-        *(("Owner", owner) for owner in owners or ["none"]),
-        ("Created", evidence["created_at"]),
-        ("Admitted", evidence["admitted_at"]),
-        ("Finished", f"{finished} ({evidence['finish_reason']})" if finished else "no"),
-        ("LocalQueue", evidence["local_queue"]),
-        ("ClusterQueue", (evidence["waiting"] or evidence)["cluster_queue"]),
-        ("Rule", entry["rule"]),
-        ("Time to live", sourced(evidence["ttl"]) if evidence["ttl"] != entry["setting"] else None),
-        ("Group", group and f"{group['by']} {group['key']}, with {group['newer']} newer"),
-    )
-    show_table(console, ("", ""), (row for row in rows if row[1]))

@@ -4,6 +4,7 @@ from typing import Any
 
 from rich.console import Console
 
+from kueue_gc.audit.rules.advice import HasRight
 from kueue_gc.audit.rules.pod_advice import pod_next_step
 from kueue_gc.audit.rules.pod_diagnosis import AdmittedJob, expected_pods
 from kueue_gc.audit.rules.queues import QueueSnapshot
@@ -13,7 +14,9 @@ from kueue_gc.core.durations import format_age, format_time
 from kueue_gc.core.records import Workload
 
 
-def pods_evidence(workload: Workload, snapshot: QueueSnapshot, now: float) -> dict[str, Any] | None:
+def pods_evidence(
+    workload: Workload, snapshot: QueueSnapshot, now: float, has_right: HasRight
+) -> dict[str, Any] | None:
     seen = snapshot.pods[workload.uid]
     diagnosis = AdmittedJob(workload, snapshot, now).diagnose(seen)
     if not diagnosis:
@@ -27,7 +30,7 @@ def pods_evidence(workload: Workload, snapshot: QueueSnapshot, now: float) -> di
         "ready": diagnosis.ready,
         "wanted": diagnosis.wanted,
         "timeouts": expected_pods(workload).timeouts,
-        "advice": pod_next_step(workload, trouble),
+        "advice": pod_next_step(workload, trouble, has_right),
         "not_seen": list(seen.not_seen),
     }
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from kueue_gc.audit.rules.advice import HasRight, Right, ask_an_admin
 from kueue_gc.audit.rules.causes import Mender, Waiting
 from kueue_gc.audit.rules.findings import Finding, FindingKind
 from kueue_gc.audit.rules.queue_checks import AuditPolicy
@@ -13,20 +14,31 @@ from kueue_gc.audit.rules.waits import diagnose_wait
 from kueue_gc.audit.rules.workload_findings import workload_findings
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.quantities import format_quantity
-from kueue_gc.core.records import Workload
+from kueue_gc.core.records import KUEUE_GROUP, Workload
 
-# These findings say that a wait which would usually pass has gone on for too long.
-_STUCK = (FindingKind.STUCK_EVICTION, FindingKind.CHECK_STALLED, FindingKind.CHECK_FLAPPING)
+# These findings say that a wait which would usually pass has gone on for too long, or will only lead to another.
+_STUCK = {
+    FindingKind.KUEUE_DOWN: Mender.ADMIN,
+    FindingKind.STUCK_EVICTION: Mender.ADMIN,
+    FindingKind.CHECK_STALLED: Mender.ADMIN,
+    FindingKind.CHECK_FLAPPING: Mender.ADMIN,
+    FindingKind.ADMITTED_NOT_RUNNING: Mender.SUBMITTER,
+}
 
 
 def waiting_evidence(
-    workload: Workload, snapshot: QueueSnapshot, policy: AuditPolicy, now: float, position: int | None = None
+    workload: Workload,
+    snapshot: QueueSnapshot,
+    policy: AuditPolicy,
+    now: float,
+    position: int | None,
+    has_right: HasRight,
 ) -> dict[str, Any] | None:
     wait = diagnose_wait(workload, snapshot)
     if not wait:
         return None
     situation, asks, stuck = wait.obstacle.situation, scheduling(workload), _why_stuck(wait, snapshot, policy, now)
-    mended_by = Mender.ADMIN if stuck else situation.mended_by
+    mended_by = _STUCK[stuck.kind] if stuck else situation.mended_by
     return {
         "cause": wait.cause.value,
         "message": wait.obstacle.evidence,
@@ -35,7 +47,7 @@ def waiting_evidence(
         "permanent": wait.cause.permanent,
         "waiting_helps": False if stuck else situation.waiting_helps,
         "mended_by": mended_by and mended_by.value,
-        "advice": f"It looks stuck ({stuck.kind}). {stuck.advice}" if stuck else next_step(wait),
+        "advice": _step_if_stuck(stuck, workload, policy, has_right) if stuck else next_step(wait, has_right),
         "finding": stuck and {"kind": stuck.kind.value, "detail": stuck.detail},
         "position": position,
         "requeue_at": format_time(asks.requeue_at),
@@ -55,6 +67,17 @@ def waiting_evidence(
         "behind": wait.obstacle.head,
         "not_seen": list(snapshot.errors),
     }
+
+
+def _step_if_stuck(finding: Finding, workload: Workload, policy: AuditPolicy, has_right: HasRight) -> str:
+    """A finding's advice is written for an admin, so a tenant gets it only if they may run its command."""
+    needs = {
+        FindingKind.KUEUE_DOWN: Right("list", "pods", "", policy.kueue_namespace),
+        FindingKind.STUCK_EVICTION: Right("patch", "workloads", KUEUE_GROUP, workload.namespace, workload.name),
+        FindingKind.ADMITTED_NOT_RUNNING: Right("list", "events", "", workload.namespace),
+    }.get(finding.kind, Right("get", "workloads", KUEUE_GROUP, workload.namespace, workload.name))
+    words = f"It looks stuck ({finding.kind})"
+    return f"{words}. {finding.advice}" if has_right(needs) else ask_an_admin(words, workload)
 
 
 def _why_stuck(wait: Waiting, snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Finding | None:

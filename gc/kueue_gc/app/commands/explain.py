@@ -1,9 +1,14 @@
 import json
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import click
 
 from kueue_gc.app.options import Options, at_option, common_options, dump_option, output_option
-from kueue_gc.core.errors import ConfigError
+from kueue_gc.core.errors import ConfigError, OperationError
+
+if TYPE_CHECKING:
+    from kueue_gc.config.settings import Settings
 
 
 @click.command()
@@ -13,9 +18,9 @@ from kueue_gc.core.errors import ConfigError
 @at_option
 @dump_option
 def explain(options: Options, workload: str, output: str, at: float | None, dumps: tuple[str, ...]) -> None:
-    """Show why a job waits, and why its Workload goes or stays. Never writes.
+    """Show why a job waits or does not run, and why its Workload goes or stays. Never writes.
 
-    NAME is the Workload's, or its owner's. With history on, it also answers for a Workload that is gone.
+    NAME is the Workload's, or its owner's. A Workload that is gone is looked up in history.
 
     \b
     Examples:
@@ -24,25 +29,35 @@ def explain(options: Options, workload: str, output: str, at: float | None, dump
       kueue-gc explain team-a/job-train-1f3c2 --from-file dump.json
     """
     from kueue_gc.app.explanation import NoSuchWorkloadError, read_explanation
-    from kueue_gc.report.explain import write_explanation
+    from kueue_gc.report.explain_text import write_explanation
 
-    namespace, _, name = workload.rpartition("/")
+    settings = options.settings()
+    namespace, slash, name = workload.rpartition("/")
     if not namespace and len(options.namespaces) == 1:
         namespace = options.namespaces[0]
+    elif not (slash or options.namespaces or dumps):
+        namespace = _namespace_of_the_context(options, settings)
     if not (namespace and name) or "/" in namespace:
         raise ConfigError(f"{workload!r} does not name a Workload; write NAMESPACE/NAME")
 
-    settings = options.settings()
     try:
-        entry = read_explanation(options, settings, namespace, name, at, dumps)
+        explanation = read_explanation(options, settings, namespace, name, at, dumps)
     except NoSuchWorkloadError:
-        if not dumps:
-            from kueue_gc.app.past_workload import explain_from_history
+        if dumps:
+            raise
+        from kueue_gc.app.past_workload import explain_without_workload
 
-            if explain_from_history(options, settings, namespace, name, output):
-                return
-        raise
+        explain_without_workload(options, settings, namespace, name, output)
+        return
     if output == "json":
-        click.echo(json.dumps(entry, indent=2))
+        click.echo(json.dumps(explanation.entry, indent=2))
     else:
-        write_explanation(entry)
+        write_explanation(explanation)
+
+
+def _namespace_of_the_context(options: Options, settings: "Settings") -> str:
+    """A context that names no namespace gives `default`, which is more likely an oversight than where the job is."""
+    with suppress(ConfigError, OperationError):
+        namespace = options.connect(settings).client.credentials.namespace
+        return namespace if namespace and namespace != "default" else ""
+    return ""

@@ -1,5 +1,6 @@
 """Gives the next step for each cause of an admitted job that is not running."""
 
+from kueue_gc.audit.rules.advice import Command, HasRight, Right, has_every_right, with_command
 from kueue_gc.audit.rules.findings import kubectl, on_workload
 from kueue_gc.audit.rules.pods import PodCause, Trouble
 from kueue_gc.core.records import POD, Workload
@@ -14,23 +15,28 @@ _STEPS = {
     PodCause.CONTAINER_CONFIG: "Create the Secret, ConfigMap or key that is missing, or correct the job's container",
     PodCause.VOLUME: "Create or release what the volume refers to, or correct the job's volumes",
     PodCause.CRASH_LOOP: "Read why it crashes, and then correct the job or delete it",
-    PodCause.STARTING: "Nothing has failed, so wait. To follow it",
+    PodCause.STARTING: "Nothing has failed, so wait and follow it",
     PodCause.NOT_READY: "See which probe fails, and what the container is waiting for",
-    PodCause.UNKNOWN: "Read its status and its Events",
+    PodCause.UNKNOWN: "Its pods and their Events should show why",
 }
 
 
-def pod_next_step(workload: Workload, trouble: Trouble) -> str:
-    return f"{_STEPS[trouble.cause]}: {_command(workload, trouble)}"
+def pod_next_step(workload: Workload, trouble: Trouble, has_right: HasRight = has_every_right) -> str:
+    return with_command(_STEPS[trouble.cause], _command(workload, trouble), workload, has_right)
 
 
-def _command(workload: Workload, trouble: Trouble) -> str:
+def _command(workload: Workload, trouble: Trouble) -> Command:
     namespace, owner = workload.namespace, workload.main_owner
-    if trouble.pod and trouble.cause is PodCause.CRASH_LOOP:
+    if pod := trouble.pod:
+        read_pod = Right("get", "pods", "", namespace, pod)
+        if trouble.cause is not PodCause.CRASH_LOOP:
+            return Command(kubectl("describe", "-n", namespace, f"pod/{pod}"), (read_pod,))
         which = (f"--container={trouble.container}", "--previous") if trouble.container else ("--all-containers",)
-        return kubectl("logs", "-n", namespace, f"pod/{trouble.pod}", *which)
-    if trouble.pod:
-        return kubectl("describe", "-n", namespace, f"pod/{trouble.pod}")
+        needs = (read_pod, Right("get", "pods/log", "", namespace, pod))
+        return Command(kubectl("logs", "-n", namespace, f"pod/{pod}", *which), needs)
     if owner and owner.kind != POD:
-        return kubectl("describe", "-n", namespace, f"{owner.kind.name.lower()}/{owner.name}")
-    return on_workload(workload, "describe")
+        text = kubectl("describe", "-n", namespace, f"{owner.kind.name.lower()}/{owner.name}")
+    else:
+        text = on_workload(workload, "describe")
+    # With no pod to look at, the answer is in the Events, which `describe` silently leaves out if it may not read them.
+    return Command(text, (Right("list", "events", "", namespace),))

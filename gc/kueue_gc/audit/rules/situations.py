@@ -1,7 +1,7 @@
 """Lists each situation in which a Workload can wait: its cause, whether waiting helps, who can mend it, and how.
 
 A cause is public and broad, so it has a situation for each piece of advice that its evidence can call for.
-The advice names commands in braces, which `wait_advice.py` fills in.
+The advice may end with the name of a command in braces, which `wait_advice.py` fills in.
 """
 
 from kueue_gc.audit.rules.causes import Mender, Situation, WaitCause
@@ -57,12 +57,12 @@ NO_MATCHING_FLAVOR = _stays(
     WaitCause.NO_MATCHING_FLAVOR,
     _SUBMITTER,
     "Submit the job again with tolerations, a node selector and a topology request that suit one of "
-    "the queue's flavors: kubectl describe resourceflavors",
+    "the queue's flavors: {flavors}",
 )
 NAMESPACE_NOT_SELECTED = _stays(
     WaitCause.NAMESPACE_NOT_SELECTED,
     _ADMIN,
-    "Give the ClusterQueue a namespaceSelector that matches the namespace ({{}} matches all): {queue}",
+    "Give the ClusterQueue a namespaceSelector that matches the namespace ({} matches all): {queue}",
 )
 SELECTOR_INVALID = _stays(WaitCause.NAMESPACE_NOT_SELECTED, _ADMIN, "Correct the queue's namespaceSelector: {queue}")
 
@@ -112,7 +112,7 @@ CHECK_FAILED = _may_pass(
 )
 
 PREEMPTING = _passes(
-    WaitCause.PREEMPTING, "Wait for the preempted jobs' pods to stop. If that takes minutes, see: kueue-gc audit"
+    WaitCause.PREEMPTING, "Wait for the preempted jobs' pods to stop. If that takes minutes, find out why: {audit}"
 )
 PREEMPTION_GATED = _passes(
     WaitCause.PREEMPTING, "Wait for Kueue to open the gate, which lets one copy of a job preempt at a time: {workload}"
@@ -138,13 +138,12 @@ TOPOLOGY_REQUEST_INVALID = _stays(
 TOPOLOGY_WITHOUT_NODES = _stays(
     WaitCause.TOPOLOGY,
     _ADMIN,
-    "The flavor needs its Topology, and Ready nodes that have the labels of both: kubectl get nodes --show-labels",
+    "The flavor needs its Topology, and Ready nodes that have the labels of both: {nodes}",
 )
 TOPOLOGY_DELAYED = _may_pass(
     WaitCause.TOPOLOGY,
     _ADMIN,
-    "Kueue admits it once the new nodes are Ready and have the labels of the flavor and its Topology: "
-    "kubectl get nodes --show-labels",
+    "Kueue admits it once the new nodes are Ready and have the labels of the flavor and its Topology: {nodes}",
 )
 TOPOLOGY_FAILED = _may_pass(
     WaitCause.TOPOLOGY, _ADMIN, "Ask an admin to check the flavor's Topology and the queue's admission checks: {queue}"
@@ -189,7 +188,7 @@ DEVICES_MISSING = _may_pass(
     WaitCause.UNKNOWN,
     _ADMIN,
     "Kueue keeps trying, and goes on once the cluster has such devices. If none are due, check the driver and "
-    "the claim's selectors: kubectl get deviceclasses,resourceslices",
+    "the claim's selectors: {devices}",
 )
 CLAIM_TEMPLATE_MISSING = _stays(
     WaitCause.UNKNOWN, _SUBMITTER, "Create the ResourceClaimTemplate that the job names. Kueue then goes on by itself"
@@ -201,6 +200,6 @@ NOT_TRIED = _may_pass(
     WaitCause.UNKNOWN,
     _ADMIN,
     "Kueue tries only the first of several jobs that are alike, so it may be behind one. "
-    "See why the others wait: kueue-gc audit",
+    "See why the others wait: {audit}",
 )
 UNEXPLAINED = _may_pass(WaitCause.UNKNOWN, _ADMIN, "Read its conditions and events: {workload}")
