@@ -82,11 +82,12 @@ def test_a_writer_stops_once_a_newer_release_has_migrated_its_store(url):
 
 def test_a_reader_and_doctor_create_no_store(url):
     assert "nothing has been recorded there" in failure(lambda: read(url))
-    assert check_history(settings(url)).detail.endswith("can be written; `kueue-gc run` will create the store")
+    assert check_history(settings(url)).detail.count("can be written; `kueue-gc run` will create the store") == 1
     assert "nothing has been recorded there" in failure(lambda: read(url))
     fill(url, [ONE], recorded=[(at(0), at(1))])
     check = check_history(settings(url))
-    assert (check.grade, "this cluster was recorded" in check.detail, PASSWORD in check.detail) == ("ok", True, False)
+    grade = "warning" if url.startswith("postgresql") else "ok"  # The lab's PostgreSQL runs without fsync.
+    assert (check.grade, "this cluster was recorded" in check.detail, PASSWORD in check.detail) == (grade, True, False)
 
 
 def test_a_damaged_record(url):

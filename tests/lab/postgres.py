@@ -40,11 +40,13 @@ os.execv(sys.argv[3], sys.argv[3:])
 
 
 class Postgres:
-    def __init__(self, durable=False, tls_address=None):
+    def __init__(self, durable=False, tls_address=None, standby_of=None):
         """Unless `durable`, a commit does not wait for the disk. It still outlasts stop().
 
         With `tls_address`, it listens there too, for TLS only, with a certificate that `ca_file` verifies.
+        With `standby_of`, it starts from a copy of that server, and follows it asynchronously.
         """
+        self._primary = standby_of
         self._tls_address = tls_address
         self.port = free_port()
         self._durable = durable
@@ -63,9 +65,12 @@ class Postgres:
             password.chmod(0o644)
             options = ["--auth=scram-sha-256", f"--pwfile={password}", "--encoding=UTF8", "--no-locale", "--no-sync"]
             command = self._command("initdb", "-D", self.folder / "data", "-U", USER, *options)
+            if self._primary:
+                options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "-d", self._primary.url()]
+                command = self._command("pg_basebackup", "-D", self.folder / "data", *options)
             done = subprocess.run(command, cwd=self.folder, env={}, capture_output=True, text=True)
             if done.returncode:
-                raise RuntimeError(f"initdb failed:\n{done.stderr}")
+                raise RuntimeError(f"making the data folder failed:\n{done.stderr}")
             if self._tls_address:
                 self._set_up_tls()
             self.start()

@@ -12,6 +12,9 @@ from kueue_gc.config.values import Section
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.selectors import is_label_key
 
+# This finds the user and the password. urlsplit must not see them, as it would take [ or ] for part of an address.
+_CREDENTIALS = re.compile(r"(?:(?<=^postgresql:)|(?<=^postgres:))//([^@/?#]*)@")
+
 
 def is_postgresql(url: str) -> bool:
     return url.startswith(("postgresql://", "postgres://"))
@@ -27,9 +30,10 @@ def check_store_url(url: str) -> None:
             raise ValueError("is neither a postgresql:// URL nor a file's path, such as /var/lib/kueue-gc/history.db")
         return
     try:
-        parts = urlsplit(url)
+        rest = _CREDENTIALS.sub("//", url)
+        urlsplit(rest)
         # An unescaped @ / ? or # in a password would move part of it to where a message may quote it.
-        good = parts.netloc.count("@") == url.count("@") <= 1
+        good = "@" not in rest
     except ValueError:
         good = False
     if not good:
@@ -46,8 +50,8 @@ def _shown(url: SecretStr) -> str:
     text = url.get_secret_value()
     if not is_postgresql(text):
         return text
-    parts = urlsplit(text)
-    has_password = parts.password is not None or any("password" in key for key in parse_qs(parts.query))
+    credentials, parameters = _CREDENTIALS.search(text), parse_qs(text.partition("?")[2])
+    has_password = (credentials and ":" in credentials[1]) or any("password" in key.lower() for key in parameters)
     return str(url) if has_password else text
 
 

@@ -17,13 +17,13 @@ def check_history(settings: Settings) -> CheckResult:
             _CHECK, Grade.SKIPPED, "history.url is not set, so a deleted Workload leaves only a log line"
         )
     try:
-        return CheckResult(_CHECK, Grade.OK, _describe_store(settings))
+        return _check_store(settings)
     except (ConfigError, OperationError) as error:
         fix = "Repair the store, or correct history.url. Until it can be written, nothing is deleted."
         return CheckResult(_CHECK, Grade.PROBLEM, str(error), fix)
 
 
-def _describe_store(settings: Settings) -> str:
+def _check_store(settings: Settings) -> CheckResult:
     from kueue_gc.history.store.backend import NoStoreYet
     from kueue_gc.history.store.database import Database
     from kueue_gc.history.store.writer import StoreWriter, check_cluster_name
@@ -39,5 +39,9 @@ def _describe_store(settings: Settings) -> str:
                 "has not been recorded yet" if until is None else f"was recorded {format_age(time.time() - until)} ago"
             )
             state = f"this cluster {recorded}"
-        database.check_writable()
-        return f"{database.backend.name} can be written; {state}"
+        risks = database.check_writable()
+    detail = f"{database.backend.name} can be written; {state}"
+    if not risks:
+        return CheckResult(_CHECK, Grade.OK, detail)
+    causes, fixes = zip(*risks, strict=True)
+    return CheckResult(_CHECK, Grade.WARNING, f"{detail}; but {', and '.join(causes)}", " ".join(fixes))

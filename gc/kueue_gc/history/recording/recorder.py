@@ -35,6 +35,7 @@ import structlog
 
 from kueue_gc.api.client import Client
 from kueue_gc.config.settings import Settings
+from kueue_gc.core.durations import format_time
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.core.policy import Policy
 from kueue_gc.history.lives.life import Life
@@ -57,6 +58,7 @@ _COMMIT_EVERY = 0.5
 _RETRY_EVERY = 1.0
 _SAVE_PERIOD_EVERY = 2.0
 _TIDY_EVERY = 60.0
+_ROUNDING = 0.001  # PostgreSQL can be set to round the times that it returns.
 _LONGEST_BLINDNESS = 600.0  # After this long without a list or a watch, running Workloads are marked as unwatched.
 _LONGEST_LIST = 3600.0  # A list that is under way gets this long instead, or a huge cluster would be listed for ever.
 
@@ -137,12 +139,12 @@ class Recorder:
         self.namespaces.refresh({each.version.namespace for each in waiting if isinstance(each, WorkloadSeen)})
         del waiting
         with suppress(OperationError), self._using_store() as (store, writer):
-            if self.failure and self._saved_period and (store.recorded_until() or 0) < self._saved_period[1]:
-                period = self._saved_period = None  # The store came back empty, or from a backup.
-                self.handler.start_over()
+            will_write = bool(self.failure or self.backlog or (period and self._is_worth_saving(period)))
+            if will_write and self._notice_loss(store):
+                period = None
             if not self._write_backlog(writer, mark):
                 return None
-            if period and self._is_worth_saving(period):
+            if period and will_write:  # A store that loses these records then also loses the end of this period.
                 store.note_recording(*period)
                 self._saved_period = period
             if self.failure:
@@ -151,6 +153,18 @@ class Recorder:
             self._recovered()
             return period[1] if period else None
         return None
+
+    def _notice_loss(self, store: Store) -> bool:
+        """Starts over if the store has gone back, as after a restore or a failover, which a pooler may hide."""
+        saved = self._saved_period[1] if self._saved_period else None
+        if saved is None or (found := store.recorded_until() or 0) >= saved - _ROUNDING:
+            return False
+        if saved > self._clocks.now() - self._settings.history.keep:  # An older period may only have been pruned.
+            note = "the store has gone back; live Workloads are recorded again, and those deleted since then are lost"
+            log.error("history_lost", since=format_time(found or None), until=format_time(saved), note=note)
+        self._saved_period, self.failures = None, self.failures + 1
+        self.handler.start_over()
+        return True
 
     def _write_backlog(self, writer: BatchWriter, mark: int) -> bool:
         """Saves the events from before the mark. Returns False if the Lease was lost meanwhile."""

@@ -1,8 +1,7 @@
 """A backend holds what differs between the two databases."""
 
-from collections.abc import Collection
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from sqlalchemy import Connection, Table
 from sqlalchemy.sql.dml import Insert
@@ -26,20 +25,33 @@ class NoStoreYet(StoreError):
         super().__init__(store, "nothing has been recorded there; `kueue-gc run` creates the store, also in a dry run")
 
 
+class Risk(NamedTuple):
+    """This is a way in which a store could lose a commit that it has confirmed."""
+
+    cause: str
+    fix: str
+
+
 class Backend(Protocol):
     name: str  # Messages use this name, which has no password.
 
     def connect(self, writing: bool) -> Connection:
         """Connects, and changes nothing in a store that exists."""
 
-    def is_taken(self, tables: Collection[str]) -> bool:
-        """Says whether a database with these tables, and no format of ours, belongs to something else."""
+    def is_taken(self, connection: Connection) -> bool:
+        """Says whether this database, which has no format of ours, belongs to something else."""
 
     def prepare_to_write(self, connection: Connection) -> None:
         """This is called once the store is known to be ours, or empty."""
 
     def transaction(self, connection: Connection, writing: bool, limit: float | None) -> AbstractContextManager[None]:
         """All reads in it see one moment. It fails if the database has not answered within `limit` seconds."""
+
+    def rescue(self) -> bool:
+        """Saves what only the open connection can still reach. It returns False if that must be tried again."""
+
+    def close(self, connection: Connection) -> None:
+        """This is called after `rescue`."""
 
     def lock_for_migration(self, connection: Connection) -> None:
         """Waits for the writes under way, and keeps out every other writer until the transaction ends."""
@@ -52,3 +64,6 @@ class Backend(Protocol):
 
     def check_writable(self, connection: Connection | None) -> None:
         """Raises what a writer would meet, as far as that shows without writing. None is for a future store."""
+
+    def risks(self, connection: Connection) -> list[Risk]:
+        """Gives those that the database's settings show."""

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, inspect, select
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from kueue_gc.config.history import is_postgresql
-from kueue_gc.history.store.backend import Backend, NoStoreYet, StoreError
+from kueue_gc.history.store.backend import Backend, NoStoreYet, Risk, StoreError
 from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, create, recordings
 
 ANSWER_WITHIN = 20.0  # Each of the recorder's transactions may take this many seconds.
@@ -61,29 +61,37 @@ class Database:
                     raise StoreError(self.backend.name, f"has gone back to format {self.format}")
                 yield connection
 
-    def check_writable(self) -> None:
+    def check_writable(self) -> list[Risk]:
+        """Raises what a writer would meet, and returns the ways in which the store could lose its commits."""
         with self._explaining_failures():
             try:
                 self._connection = connection = self._connection or self.backend.connect(writing=False)
             except NoStoreYet:
                 self.backend.check_writable(None)
-                return
+                return []
             with self.backend.transaction(connection, False, self._limit):
                 self.backend.check_writable(connection)
+                risks = self.backend.risks(connection)
         self.close()
+        return risks
 
     def close(self) -> None:
+        self.backend.rescue()
+        self._disconnect()
+
+    def _disconnect(self) -> None:
         connection, self._connection = self._connection, None
         if connection:
             with suppress(SQLAlchemyError):
-                connection.close()
+                self.backend.close(connection)
 
     @contextmanager
     def _explaining_failures(self) -> Iterator[None]:
         try:
             yield
         except BaseException as error:
-            self.close()
+            if self.backend.rescue():
+                self._disconnect()
             if isinstance(error, DBAPIError) and error.orig:
                 raise StoreError(self.backend.name, self.backend.describe(error.orig)) from None
             if isinstance(error, msgspec.DecodeError):
@@ -135,10 +143,9 @@ class Database:
 
     def _format(self, connection: Connection) -> int | None:
         """Gives None for a database that is free to become a store."""
-        tables = inspect(connection).get_table_names()
-        if FORMAT_TABLE in tables:
+        if FORMAT_TABLE in inspect(connection).get_table_names():
             return self._stored_format(connection)
-        if self.backend.is_taken(tables):
+        if self.backend.is_taken(connection):
             raise StoreError(
                 self.backend.name, "is not a kueue-gc store, but holds other tables; it was left untouched"
             )

@@ -5,21 +5,22 @@ import re
 import socket
 import ssl
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.string import TextLoader
-from sqlalchemy import Connection, NullPool, Table, create_engine
+from sqlalchemy import Connection, NullPool, Table, create_engine, inspect, text
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql.dml import Insert
 
-from kueue_gc.history.store.backend import LOCK_WAIT, StoreError
-from kueue_gc.history.store.tables import FORMAT_TABLE, metadata
+from kueue_gc.history.store.backend import LOCK_WAIT, Risk, StoreError
+from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, metadata
 
 _DEFAULTS = {"connect_timeout": 5, "application_name": "kueue-gc", "client_encoding": "utf8"}
 _MIGRATION_LOCK = int.from_bytes(b"kueue-gc")  # Any number will do that other programs are unlikely to pick.
@@ -32,10 +33,73 @@ _START_WRITING = (
 _START_READING = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; " + "; ".join(
     f"SET LOCAL {setting} = off" for setting in ("enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit")
 )
-_MAY_WRITE = """
-SELECT NOT pg_is_in_recovery() AND coalesce(
-  has_table_privilege(to_regclass('workloads'), 'INSERT'), has_schema_privilege(current_schema(), 'CREATE'), false)
+# A writer needs these rights, and SELECT on every table.
+_RIGHTS = {
+    "workloads": ("INSERT", "UPDATE", "DELETE"),
+    "runs": ("INSERT", "DELETE"),
+    "recordings": ("INSERT", "UPDATE", "DELETE"),
+    "prunings": ("INSERT", "UPDATE"),
+    "quota_periods": ("INSERT", "UPDATE"),
+    "byte_resources": ("INSERT",),
+}
+_MAY_CREATE = "SELECT has_schema_privilege(current_schema(), 'CREATE')"
+_MAY_MIGRATE = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = to_regclass('workloads')"
+_MAY_NUMBER = "SELECT has_sequence_privilege(pg_get_serial_sequence('workloads', 'id'), 'USAGE, UPDATE')"
+# Every user may see this much. A logical subscriber, which has a database, is not one that a failover promotes.
+_HAS_STANDBY = """
+SELECT EXISTS (SELECT FROM pg_stat_replication JOIN pg_stat_activity USING (pid) WHERE datid IS NULL)
+  OR EXISTS (SELECT FROM pg_replication_slots WHERE slot_type = 'physical')
 """
+_MALFORMED = "its URL is not like postgresql://USER:PASSWORD@HOST:PORT/DATABASE; write % in a password as %25"
+
+
+def _parse(url: str) -> dict[str, Any] | None:
+    """Gives None for a malformed URL. libpq's own message would quote it, password and all."""
+    with suppress(psycopg.Error, ValueError):
+        options = conninfo_to_dict(url)
+        if re.fullmatch("[0-9,]*", str(options.get("port", ""))):
+            return options
+    return None
+
+
+def _what_is_wrong_with(url: str) -> str:
+    """Names the first parameter that libpq refuses, unless that may be the rest of a password with an & in it."""
+    start, _, query = url.partition("?")
+    follows_password = False
+    for parameter in query.split("&") if _parse(start) is not None else ():
+        name = unquote(parameter.partition("=")[0])
+        if _parse(f"postgresql://?{parameter}") is None:
+            if follows_password:
+                return "its URL has a bad parameter after the password; write & in a password as %26"
+            if "=" in parameter and re.fullmatch(r"[-.\w]{1,40}", name) and _parse(f"{name}=1") is None:
+                return f"its URL has the parameter {name}, which PostgreSQL's client does not know; drop or correct it"
+            break
+        follows_password |= "pass" in name or "secret" in name
+    return _MALFORMED
+
+
+def _setting(connection: Connection, name: str) -> str:
+    return str(connection.scalar(text("SELECT current_setting(:name)"), {"name": name}))
+
+
+def _why_not_writable(connection: Connection) -> str | None:
+    def ask(query: str, **values: str) -> Any:
+        return connection.scalar(text(query), values)
+
+    if ask("SELECT pg_is_in_recovery()"):
+        return "it is a standby; connect to the primary"
+    if _setting(connection, "default_transaction_read_only") == "on":
+        return "default_transaction_read_only is on; turn it off for this user"
+    if not ask("SELECT to_regclass(:table)", table=FORMAT_TABLE):
+        return None if ask(_MAY_CREATE) else "the user may not create tables; grant it CREATE on its schema"
+    if ask(f"SELECT version_num FROM {FORMAT_TABLE}") != str(FORMAT):
+        may_migrate = ask(_MAY_MIGRATE) and ask(_MAY_CREATE)
+        return None if may_migrate else "it has an older format; migrate it as the owner of its tables and schema"
+    for table in metadata.tables:
+        for right in ("SELECT", *_RIGHTS.get(table, ())):
+            if not ask("SELECT has_table_privilege(:table, :right)", table=table, right=right):
+                return f"the user lacks {right} on the table {table}; grant it"
+    return None if ask(_MAY_NUMBER) else "the user lacks USAGE on the sequence workloads_id_seq; grant it"
 
 
 def _default_roots(options: dict[str, Any]) -> dict[str, str | None]:
@@ -52,13 +116,9 @@ def _default_roots(options: dict[str, Any]) -> dict[str, str | None]:
 
 class PostgresqlBackend:
     def __init__(self, url: str) -> None:
-        try:
-            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
-            if not re.fullmatch("[0-9,]*", str(self._options.get("port", ""))):
-                raise ValueError
-        except (psycopg.Error, ValueError):  # libpq's own message would quote the URL, password and all.
-            problem = "its URL is not like postgresql://USER:PASSWORD@HOST:PORT/DATABASE; write % in a password as %25"
-            raise StoreError("in PostgreSQL", problem) from None
+        if (options := _parse(url)) is None:
+            raise StoreError("in PostgreSQL", _what_is_wrong_with(url))
+        self._options: dict[str, Any] = _DEFAULTS | options
         self._options |= _default_roots(self._options)
         host, port, database = (self._options.get(key, "") for key in ("host", "port", "dbname"))
         self.name = f"postgresql://{host}{':' if port else ''}{port}/{database}"
@@ -79,7 +139,9 @@ class PostgresqlBackend:
         )
         return engine.connect()
 
-    def is_taken(self, tables: Collection[str]) -> bool:
+    def is_taken(self, connection: Connection) -> bool:
+        """Only the schema in which the tables would be made counts, since it comes first in the search path."""
+        tables = inspect(connection).get_table_names(connection.exec_driver_sql("SELECT current_schema()").scalar())
         return any(name in tables for name in metadata.tables)
 
     def prepare_to_write(self, connection: Connection) -> None:
@@ -121,6 +183,12 @@ class PostgresqlBackend:
             finally:
                 timer.cancel()
 
+    def rescue(self) -> bool:
+        return True
+
+    def close(self, connection: Connection) -> None:
+        connection.close()
+
     def lock_for_migration(self, connection: Connection) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
         # A writer of an earlier release reads the format as its transaction begins, and not again. With this lock it
@@ -137,7 +205,7 @@ class PostgresqlBackend:
 
     def describe(self, error: BaseException) -> str:
         if isinstance(error, psycopg.errors.DiskFull):
-            return "the server's disk is full; make room, or shorten history.keep"
+            return "the server's disk is full; make room, or shorten history.keep and then VACUUM"
         if isinstance(error, psycopg.errors.LockNotAvailable):
             return f"is locked by another session, and stayed so for {LOCK_WAIT}s"
         # Later lines hold hints for psql's users, or the statement.
@@ -148,5 +216,19 @@ class PostgresqlBackend:
         return f"cannot connect: {cause}" if line.startswith("connection") else cause
 
     def check_writable(self, connection: Connection | None) -> None:
-        if connection and not connection.exec_driver_sql(_MAY_WRITE).scalar():
-            raise StoreError(self.name, "cannot be written; connect to the primary, as the owner of the database")
+        if connection and (why := _why_not_writable(connection)):
+            raise StoreError(self.name, f"cannot be written: {why}")
+
+    def risks(self, connection: Connection) -> list[Risk]:
+        found = []
+        if _setting(connection, "fsync") == "off":
+            found.append(Risk("fsync is off, so a crash of its machine can lose records", "Set fsync = on."))
+        names_standbys = bool(_setting(connection, "synchronous_standby_names"))
+        waits = names_standbys and _setting(connection, "synchronous_commit") not in ("off", "local")
+        if not waits and (names_standbys or connection.exec_driver_sql(_HAS_STANDBY).scalar()):
+            cause = "its replication is asynchronous, so a failover can lose the records of deleted Workloads"
+            fix = (
+                "Set synchronous_standby_names, and synchronous_commit = on for this user, or never promote a standby."
+            )
+            found.append(Risk(cause, fix))
+        return found

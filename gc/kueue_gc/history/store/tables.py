@@ -162,7 +162,7 @@ store_identity = Table("store_identity", metadata, Column("id", Text, primary_ke
 
 def create(connection: Connection) -> None:
     """Makes a new store just as the migrations would, but without Alembic, which takes 12 MB of the daemon's memory."""
-    metadata.create_all(connection)
+    metadata.create_all(connection, checkfirst=False)  # A check would take a table in another schema for ours.
     connection.execute(insert(store_identity), {"id": str(uuid.uuid4())})
     for statement in create_views_2(connection.dialect.name):
         connection.exec_driver_sql(statement)

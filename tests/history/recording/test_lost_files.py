@@ -1,0 +1,187 @@
+"""Whatever happens to a SQLite store's files, no delete goes out whose record a new process would not find."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from structlog.testing import capture_logs
+
+from kueue_gc.core.errors import OperationError
+from kueue_gc.history.store import sqlite
+from kueue_gc.sweep.brakes.brake import HeldBackError
+from tests.history.recording.process import resyncer_of
+from tests.history.recording.sweeps import Batch
+from tests.history.simulated import Simulated, raw
+from tests.history.stores import connect, fill, ledger, life, sql
+
+_NAMES = """
+import json, sqlite3, sys
+file = sqlite3.connect(sys.argv[1])
+assert file.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+print(json.dumps([name for name, in file.execute("SELECT name FROM workloads")]))
+"""
+
+
+def in_a_new_process(code, path):
+    done = subprocess.run([sys.executable, "-I", "-S", "-c", code, path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def found_after_a_kill(path):
+    """Another process makes the copy, since closing a file here would drop SQLite's locks on it."""
+    copy = path.parent / "copy"
+    shutil.rmtree(copy, ignore_errors=True)
+    copy.mkdir()
+    subprocess.run(["cp", *path.parent.glob("history.db*"), copy], check=True)
+    return set(json.loads(in_a_new_process(_NAMES, copy / path.name)))
+
+
+def log_of(path):
+    return Path(f"{path}-wal")
+
+
+def index_of(path):
+    return Path(f"{path}-shm")
+
+
+def replace_with_another_store(path):
+    fill(other := path.with_name("other.db"), [life(f"b/n{n}", message="x" * 3000) for n in range(20)])
+    other.replace(path)
+
+
+# Each fault has what the error says, and whether the earlier records outlast it.
+FAULTS = {
+    "log removed": (lambda path: log_of(path).unlink(), "history.db-wal was removed", True),
+    "log and index removed": (lambda path: [log_of(path).unlink(), index_of(path).unlink()], "was removed", True),
+    "log emptied": (lambda path: os.truncate(log_of(path), 0), "history.db-wal was cut short", False),
+    "log cut": (lambda path: os.truncate(log_of(path), 10_000), "history.db-wal was cut short", False),
+    "index removed": (lambda path: index_of(path).unlink(), "history.db-shm was removed", True),
+    "index emptied": (lambda path: os.truncate(index_of(path), 0), "history.db-shm was cut short", True),
+    "file removed": (lambda path: path.unlink(), "the file was removed or replaced", False),
+    "file replaced": (replace_with_another_store, "the file was removed or replaced", False),
+    "file emptied": (lambda path: os.truncate(path, 0), "the file was emptied", False),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_stops_the_deletes_until_a_new_process_would_find_their_records(start, fault):
+    happen, problem, keeps_records = FAULTS[fault]
+    gone, due, process = Simulated("gone").finish(), Simulated("due").finish(), start()
+    process.lists(gone, due)
+    process.watches(gone.touch(), deleted=True)
+    process.until(100)
+
+    happen(process.path)
+    with pytest.raises(HeldBackError):
+        Batch(process, due).begin(due)
+    assert problem in process.recorder.failure
+
+    with capture_logs() as logs:
+        process.until(200)
+    resyncer_of(process, due)[0].step(lambda: 0)
+    assert Batch(process, due).begin(due) is None
+    assert found_after_a_kill(process.path) & {"gone", "due"} == ({"gone", "due"} if keeps_records else {"due"})
+    assert [each["event"] for each in logs] == ["history_lost"] * (not keeps_records) + ["history_available"]
+
+
+@pytest.mark.parametrize("fault", ["log removed", "log cut", "file replaced"])
+def test_a_fault_in_the_middle_of_a_write_fails_it(tmp_path, fault):
+    fill(path := tmp_path / "history.db", [life("a/one")])
+    with ledger(path) as store:
+        store.save([life("a/two")])
+        with pytest.raises(OperationError, match=FAULTS[fault][1]), store._database.transaction(True) as connection:  # noqa: PT012
+            connection.exec_driver_sql("UPDATE workloads SET message = 'new'")
+            FAULTS[fault][0](path)
+        store.save([life("a/three")])
+        assert "job-three-1f3c2" in found_after_a_kill(path)
+
+
+def test_a_fault_during_the_commit_fails_the_write(tmp_path):
+    with ledger(path := tmp_path / "history.db") as store:
+        store.save([life("a/one")])
+        file = store._database._connection.connection.driver_connection
+        file.set_trace_callback(lambda statement: statement == "COMMIT" and log_of(path).unlink())
+        with pytest.raises(OperationError, match="was removed"):
+            store.save([life("a/two")])
+
+
+def test_a_removed_log_is_held_on_to_until_a_reader_lets_it_be_saved(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "LOCK_WAIT", 0.05)
+    fill(path := tmp_path / "history.db", [])
+    with ledger(path) as store, connect(path) as reader:
+        store.save([life("a/one")])
+        reader.execute("BEGIN").execute("SELECT * FROM workloads").fetchall()
+        store.save([life("a/two")])
+        log_of(path).unlink()
+        for _ in range(2):
+            with pytest.raises(OperationError, match="was removed"):
+                store.save([life("a/three")])
+        reader.execute("COMMIT")
+        with suppress(OperationError):
+            store.identity()
+        store.save([life("a/three")])
+        assert len(found_after_a_kill(path)) == 3
+
+
+def test_a_removed_log_is_not_mixed_with_one_that_another_writer_has_begun(tmp_path):
+    fill(path := tmp_path / "history.db", [life("a/one")])
+    with ledger(path) as store:
+        store.save([life(f"a/n{n}", message="x" * 3000) for n in range(20)])
+        FAULTS["log and index removed"][0](path)
+        in_a_new_process(_NAMES + "file.execute(\"UPDATE workloads SET name = 'theirs'\"); file.commit()", path)
+        with pytest.raises(OperationError, match="was removed"):
+            store.identity()
+        store.save([life("a/two")])
+        assert found_after_a_kill(path) == {"theirs", "job-two-1f3c2"}
+
+
+def test_a_file_that_was_overwritten_in_place_is_not_read_from_memory(tmp_path):
+    fill(tmp_path / "empty.db", [])
+    fill(path := tmp_path / "history.db", [one := life("a/one")])
+    with ledger(path) as store:
+        assert store.load([one.uid])
+        subprocess.run(["cp", tmp_path / "empty.db", path], check=True)
+        assert not store.load([one.uid])
+
+
+def test_the_checks_keep_sqlites_locks_and_mind_no_other_writer_or_checkpoint(tmp_path):
+    (tmp_path / "link.db").symlink_to(path := tmp_path / "history.db")
+    with ledger(tmp_path / "link.db") as store:
+        for mode in ("PASSIVE", "RESTART", "TRUNCATE"):
+            store.save([life(f"a/{mode}")])
+            fill(path, [life(f"b/{mode}")])
+            sql(path, f"PRAGMA wal_checkpoint({mode})")
+        with store._database.transaction(writing=True):
+            write = "import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=0).execute('BEGIN IMMEDIATE')"
+            with pytest.raises(AssertionError, match="database is locked"):
+                in_a_new_process(write, path)
+        store.save([life("a/last")])
+        assert len(json.loads(in_a_new_process(_NAMES, path))) == 7
+        store.save([life("a/after")])  # The other process would have removed the log, had it found no lock.
+
+
+def test_a_store_that_goes_back_without_any_error_is_noticed_and_filled_again(start):
+    """A pooler can hide a failover in this way."""
+    first, second, process = Simulated("first"), Simulated("second"), start()
+    process.lists(first)
+    process.until(100)
+    ((until,),) = sql(process.path, "SELECT ended_at FROM recordings")
+    process.now += 0.5
+    process.handler.saw(process.workloads, raw(second.object))
+    process.recorder.commit()
+    sql(process.path, "DELETE FROM workloads WHERE name = 'second'")
+    sql(process.path, f"UPDATE recordings SET ended_at = {until}")
+
+    with capture_logs() as logs:
+        process.until(200)
+    resyncer_of(process, first, second)[0].step(lambda: 0)
+
+    assert [(each["event"], each["since"]) for each in logs] == [("history_lost", "2026-03-02T00:01:40Z")]
+    assert process.life(second)
+    assert process.periods() == [(0, 100), (200, 200)]
