@@ -33,14 +33,14 @@ _START_WRITING = (
 _START_READING = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; " + "; ".join(
     f"SET LOCAL {setting} = off" for setting in ("enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit")
 )
-# A writer needs these rights, and SELECT on every table.
-_RIGHTS = {
-    "workloads": ("INSERT", "UPDATE", "DELETE"),
-    "runs": ("INSERT", "DELETE"),
-    "recordings": ("INSERT", "UPDATE", "DELETE"),
-    "prunings": ("INSERT", "UPDATE"),
-    "quota_periods": ("INSERT", "UPDATE"),
-    "byte_resources": ("INSERT",),
+# A writer needs these grants, and SELECT on the other tables.
+_GRANTS = {
+    "workloads": "SELECT, INSERT, UPDATE, DELETE",
+    "runs": "SELECT, INSERT, DELETE",
+    "recordings": "SELECT, INSERT, UPDATE, DELETE",
+    "prunings": "SELECT, INSERT, UPDATE",
+    "quota_periods": "SELECT, INSERT, UPDATE",
+    "byte_resources": "SELECT, INSERT",
 }
 _MAY_CREATE = "SELECT has_schema_privilege(current_schema(), 'CREATE')"
 _MAY_MIGRATE = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = to_regclass('workloads')"
@@ -96,7 +96,7 @@ def _why_not_writable(connection: Connection) -> str | None:
         may_migrate = ask(_MAY_MIGRATE) and ask(_MAY_CREATE)
         return None if may_migrate else "it has an older format; migrate it as the owner of its tables and schema"
     for table in metadata.tables:
-        for right in ("SELECT", *_RIGHTS.get(table, ())):
+        for right in _GRANTS.get(table, "SELECT").split(", "):  # Asked together, any one of them would pass.
             if not ask("SELECT has_table_privilege(:table, :right)", table=table, right=right):
                 return f"the user lacks {right} on the table {table}; grant it"
     return None if ask(_MAY_NUMBER) else "the user lacks USAGE on the sequence workloads_id_seq; grant it"
