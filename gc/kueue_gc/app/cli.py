@@ -13,12 +13,13 @@ from kueue_gc.app.commands.history import history
 from kueue_gc.app.commands.report import report
 from kueue_gc.app.commands.run import run
 from kueue_gc.app.commands.serve import serve
+from kueue_gc.app.commands.store import store
 from kueue_gc.app.commands.usage import usage
 
 
 @click.group(
     commands=[
-        *(run, serve, report, explain, history, usage),
+        *(run, serve, report, explain, history, usage, store),
         *(status, pause, resume, approve, audit, doctor, config, completion),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

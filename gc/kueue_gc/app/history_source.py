@@ -42,7 +42,7 @@ def usage_of(options: Options, settings: Settings, request: "UsageRequest", now:
 
 def history_api(options: Options, settings: Settings) -> "HistoryClient | None":
     """Gives None if the command has a store of its own. It raises ConfigError if there is neither that nor the API."""
-    file = _file_in_the_pod(options, settings)
+    file = file_in_the_pod(options, settings)
     if settings.history.enabled and file is None:
         return None
     from kueue_gc.history.remote.client import HistoryClient, NotServedError
@@ -62,7 +62,7 @@ def history_api(options: Options, settings: Settings) -> "HistoryClient | None":
         raise
 
 
-def _file_in_the_pod(options: Options, settings: Settings) -> Path | None:
+def file_in_the_pod(options: Options, settings: Settings) -> Path | None:
     """Gives the store, or the file with its URL, if a deployed config names it. That path is the pod's, not ours."""
     history = settings.history
     is_deployed = options.config is not None and options.config.is_deployed

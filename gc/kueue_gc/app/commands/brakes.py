@@ -1,13 +1,13 @@
 """`pause`, `resume`, `approve` and `status` work through the daemon's Lease."""
 
 import functools
-import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from kueue_gc.app.options import Command, Options, common_options, lease_option, output_option
+from kueue_gc.app.questions import ask, yes_option
 from kueue_gc.core.errors import ConfigError, OperationError
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def resume(brakes: "RemoteBrakes", reason: str | None) -> None:
 
 @click.command(short_help="Let the Workloads go that tripped the breaker.")
 @_on_the_lease
-@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@yes_option
 def approve(brakes: "RemoteBrakes", yes: bool) -> None:
     """Show what tripped the breaker, and let exactly that go.
 
@@ -128,23 +128,13 @@ def approve(brakes: "RemoteBrakes", yes: bool) -> None:
         return
     _say(f"The breaker of {found.lease} has tripped, under the policy {trip.policy}.")
     _say(f"As of {format_time(trip.at.timestamp())}, {trip.summary}.")
-    if not yes and not _agrees(f"Delete these {trip.count:,} Workloads?"):
-        raise OperationError("nothing was approved" + ("" if sys.stdin.isatty() else "; --yes skips the question"))
+    if not yes:
+        ask(f"Delete these {trip.count:,} Workloads?", otherwise="nothing was approved")
     if brakes.approve(trip):
         _say(f"Approved: up to {trip.count:,} Workloads that were due by then may go.")
     else:
         _say("That trip has been approved meanwhile, and a second approval adds nothing.")
     _say_what_still_holds(brakes)
-
-
-def _agrees(question: str) -> bool:
-    try:
-        return click.confirm(question)
-    except click.Abort as error:
-        click.echo()
-        if isinstance(error.__context__, KeyboardInterrupt):
-            raise KeyboardInterrupt from None
-        return False
 
 
 @click.command(short_help="Show who leads, and what holds deletes back.")

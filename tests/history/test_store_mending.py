@@ -1,0 +1,231 @@
+"""`store rename-cluster`, `relabel` and `forget`, on both kinds of store and beside a recorder."""
+
+import itertools
+import json
+import re
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import Mock
+
+import pytest
+from click.testing import CliRunner
+
+from kueue_gc.app.cli import cli
+from kueue_gc.config.history import is_postgresql
+from kueue_gc.core.errors import ConfigError, OperationError
+from kueue_gc.history.store import namespace_edits, renaming, steps
+from tests.history.recording.process import Process, before_next_save
+from tests.history.simulated import Simulated
+from tests.history.stores import GPU, at, fill, ledger, life, ran, sql
+from tests.history.test_commands import LIVES, ask
+from tests.history.test_formats import put_saved_store
+from tests.history.test_store_copy import answers, contents
+from tests.history.usage_of import column, give_quota, quota, usage_of
+
+RENAME = ("rename-cluster", "prod", "east")
+RELABEL = ("relabel", "-n", "vision", "project=cats")
+FORGET = ("forget", "-n", "vision")
+VICTIM = life("speech/victim", ran(0, 1, preemptor_uid="uid-vision-urgent", preempted_by="vision/job-urgent-1f3c2"))
+
+
+def mend(url, *args):
+    return ask(url, "store", *args, "--yes", KUEUE_GC_CLUSTER_NAME="prod")
+
+
+def labels(url):
+    records = json.loads(ask(url, "history", "-o", "json"))["workloads"]
+    return {each["uid"].removeprefix("uid-"): each["labels"] for each in records}
+
+
+@contextmanager
+def recorder_on(url, **config):
+    with ledger(url) as store:
+        yield Process(url, store=store, clusterName="prod", **config)
+
+
+def test_a_rename_changes_the_name_and_nothing_else_and_can_be_repeated(url):
+    put_saved_store(url, 2)
+    before = answers(url)
+    (count,) = sql(url, "SELECT count(*) FROM workloads WHERE cluster = 'prod'")[0]
+
+    assert f"This moves {count} records" in mend(url, "rename-cluster", "prod", "prod2")
+
+    assert json.dumps(answers(url)) == json.dumps(before).replace('"prod"', '"prod2"').replace("er prod ", "er prod2 ")
+    assert "'prod'" not in repr(contents(url))
+    assert "0 records" in mend(url, "rename-cluster", "prod", "prod2")
+
+
+def test_a_name_in_use_gains_no_hours_and_no_quota_from_what_was_left_open(url):
+    running, gone = Simulated("running"), Simulated("gone")
+    with ledger(url, None) as store:
+        unnamed = Process(url, store=store, clusterName="any")
+        for each in (running, gone):
+            each.admit()
+        unnamed.lists(running, gone)
+    sql(url, "DELETE FROM recordings")
+    fill(url, [], cluster=None, recorded=[(at(0), at(10))])
+    fill(url, [life("a/new", ran(20, 21), created=20)], recorded=[(at(0), at(0)), (at(20), at(30))])
+    give_quota(url, [quota("gpu", 8, cluster=""), quota("deleted", 1, cluster=""), quota("gpu", 16, start=20)])
+    sql(url, "INSERT INTO prunings VALUES ('', 2), ('prod', 1)")
+
+    mend(url, "rename-cluster", "-", "prod")
+
+    quota_hours = column(usage_of(url, "clusterQueue", until=30), "quota_hours", GPU)
+    assert (quota_hours["gpu"], quota_hours["deleted"]) == (20 * 8 + 10 * 16, 20)
+    assert column(usage_of(url, "cluster", "namespace"), "hours", GPU) == {("prod", "ml"): 80, ("prod", "a"): 8}
+    assert sorted(sql(url, "SELECT * FROM recordings")) == [("prod", at(0), at(10)), ("prod", at(20), at(30))]
+    assert sql(url, "SELECT * FROM prunings") == [("prod", 2)]
+    with recorder_on(url, now=at(30)) as process:
+        process.lists(running)
+        assert (process.life(running).outcome, process.life(gone).ended_at) == ("running", at(10))
+
+
+def test_a_rename_is_refused_while_the_old_name_is_being_recorded(url, monkeypatch):
+    started = time.time() - 60
+    fill(url, LIVES, recorded=[(started, started + 59)])
+
+    def the_daemon_saves(_=None):
+        fill(url, [], recorded=[(started, time.time())])
+
+    monkeypatch.setattr(renaming, "_WATCH_FOR", 0.01)
+    while_the_question_waits = renaming.Renaming(url, "prod", "east")
+    the_daemon_saves()
+    with pytest.raises(OperationError, match="cluster prod is being recorded"):
+        while_the_question_waits.apply()
+    monkeypatch.setattr(renaming, "time", Mock(wraps=time, sleep=the_daemon_saves))
+    monkeypatch.setattr(renaming, "_WATCH_FOR", 5)
+    with pytest.raises(OperationError, match="cluster prod is being recorded"):
+        renaming.Renaming(url, "prod", "east")
+    assert sql(url, "SELECT DISTINCT cluster FROM workloads") == [("prod",)]
+
+
+def test_relabel_gives_a_label_only_to_this_clusters_records_of_that_namespace(url):
+    fill(url, [*LIVES, life("vision/bare"), life("vision/wrong", ran(0, 1), labels={"team": "x", "site": "n"})])
+    fill(url, [life("vision/theirs")], cluster="east")
+    before = labels(url)
+
+    said = mend(url, "relabel", "-n", "vision", "team=vision")
+    assert re.search("(?s)to 1 record of.*stays in 1 record.*leaves alone 1 record", said)
+    assert labels(url) == before | {"vision-bare": {"team": "vision"}}
+
+    assert "Relabelled 1 record." in mend(url, "relabel", "-n", "vision", "team=vision", "--overwrite")
+    assert labels(url) == before | {"vision-bare": {"team": "vision"}, "vision-wrong": {"team": "vision", "site": "n"}}
+
+
+def test_a_save_that_was_under_way_does_not_undo_a_relabel_and_nor_does_a_later_one(url):
+    workload = Simulated(labels={"team": "chosen-by-the-job"})
+    with recorder_on(url, labels=["team"]) as process:
+        process.lists(workload)
+        before_next_save(process, lambda: mend(url, "relabel", "-n", "ml", "team=vision", "--overwrite"))
+        for change in (workload.admit, workload.finish):
+            change(after=10)
+            process.watches(workload)
+            assert process.life(workload).labels == {"team": "vision"}
+        assert process.life(workload).outcome == "succeeded"
+
+
+def test_forget_erases_what_is_gone_and_its_names_and_nothing_else(url):
+    by_a_live_one = life("speech/other", ran(0, 1, preemptor_uid="uid-vision-live", preempted_by="vision/job-live"))
+    fill(url, [*LIVES, VICTIM, by_a_live_one, life("vision/live")], recorded=[(at(0), at(48))])
+    fill(url, [life("vision/theirs", ran(0, 1))], cluster="east")
+    give_quota(url, [quota("gpu", 8)])
+    before = labels(url).keys()
+
+    said = mend(url, *FORGET)
+
+    assert re.search("(?s)This erases 2 records.*from 1 record more.*1 live record remains", said)
+    assert before - labels(url).keys() == {"vision-train", "vision-urgent"}
+    assert "job-urgent" not in repr(contents(url)) + ask(url, "history", "-o", "json")
+    assert is_postgresql(url) or b"job-train" not in Path(url).read_bytes()
+    assert sql(url, "SELECT preempted_by FROM runs WHERE preempted_by IS NOT NULL") == [("vision/job-live",)]
+    assert sql(url, "SELECT count(*) FROM runs") == [(4,)]
+    assert sql(url, "SELECT * FROM forgettings") == [("prod", at(5))]
+    assert any("forgotten" in each for each in usage_of(url, "clusterQueue").warnings)
+
+
+def test_a_save_that_was_under_way_does_not_bring_back_a_forgotten_name(url):
+    victim, urgent = Simulated(), Simulated("urgent", namespace="vision")
+    victim.admit()
+    with recorder_on(url) as process:
+        process.lists(victim, urgent)
+        victim.evict(after=10)
+        process.watches(victim)
+        process.watches(urgent, deleted=True)
+        assert process.life(victim).runs[0].preempted_by == "vision/urgent"
+        before_next_save(process, lambda: mend(url, *FORGET))
+        victim.admit(after=10)
+        process.watches(victim)
+        assert [run.preempted_by for run in process.life(victim).runs] == [None, None]
+        assert process.life(urgent) is None
+
+
+@pytest.mark.parametrize("command", [RENAME, RELABEL, FORGET], ids=lambda command: command[0])
+def test_a_command_that_is_cut_off_at_any_step_finishes_when_it_is_run_again(command, tmp_path, monkeypatch):
+    def scene(name):
+        fill(path := str(tmp_path / name), [*LIVES, VICTIM], recorded=[(at(0), at(48))])
+        return path
+
+    def result(path):
+        return contents(path) | {"store_identity": None}
+
+    mend(uninterrupted := scene("whole.db"), *command)
+    monkeypatch.setattr(namespace_edits, "STEP", 1)
+    for cut_at in itertools.count(1):
+        path, pauses = scene(f"{cut_at}.db"), itertools.count(1)
+
+        def pause(_, pauses=pauses, cut_at=cut_at):
+            if next(pauses) == cut_at:
+                raise OperationError("cut off")
+
+        with monkeypatch.context() as patch:
+            patch.setattr(steps, "time", Mock(sleep=pause))
+            try:
+                mend(path, *command)
+                break
+            except OperationError:
+                pass
+        mend(path, *command)
+        assert result(path) == result(uninterrupted)
+    assert cut_at > 1
+
+
+@pytest.mark.parametrize("command", [RENAME, RELABEL, FORGET], ids=lambda command: command[0])
+def test_nothing_is_changed_or_migrated_without_a_yes_or_under_an_older_daemon(command, url):
+    put_saved_store(url, 1)
+    sql(url, f"INSERT INTO recordings VALUES ('older', {time.time() - 99}, {time.time() + 99})")
+    before, env = (
+        contents(url),
+        {"KUEUE_GC_HISTORY__URL": url, "KUEUE_GC_CLUSTER_NAME": "prod", "KUEUE_GC_CONFIG": None},
+    )
+
+    for answer in ("", "n\n", "\n"):
+        result = CliRunner().invoke(cli, ["store", *command], input=answer, env=env)
+        assert "first migrates" in result.stdout
+        assert "nothing was changed" in str(result.exception)
+    with pytest.raises(OperationError, match="upgrade that daemon first"):
+        mend(url, *command)
+    assert contents(url) == before
+
+
+@pytest.mark.parametrize(
+    ("args", "error"),
+    [
+        (("forget",), "exactly one namespace"),
+        (("forget", "-n", "vis*"), "exactly one namespace"),
+        (("forget", "-n", "a", "-n", "b"), "exactly one namespace"),
+        (("forget", "-n", ""), "--namespace"),
+        (("relabel", "team=a"), "exactly one namespace"),
+        (("relabel", "-n", "a", "team"), "is not a label"),
+        (("relabel", "-n", "a", "team=a b"), "is not a label"),
+        (("rename-cluster", "prod", ""), "NEW: is empty"),
+        (("rename-cluster", "a", "a"), "the same name"),
+        (("rename-cluster", "a", "b", "-n", "vision"), "every namespace"),
+        (("copy", "x.db", "-n", "vision"), "every namespace"),
+        (("copy", "x.db", "--cluster-name", ""), "is empty"),
+    ],
+)
+def test_bad_input_is_refused(args, error, tmp_path):
+    with pytest.raises(ConfigError, match=error):
+        mend(str(tmp_path / "history.db"), *args)
+    assert list(tmp_path.iterdir()) == []
