@@ -1,29 +1,23 @@
 """`report -o html`, in a real browser."""
 
-import shutil
 from functools import cache
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.lab import objects
+from tests.lab.browser import A4_WIDTH, chromium, lay_out_for_a4, sheets
 from tests.lab.product import run
-from tests.lab.tools import Unavailable
 from tests.report.dumps import DAY, save
 
-QUIET = "gpu quic background-networking component-update sync"
 ROWS = ".rows tbody tr"
 
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not path:
-        raise Unavailable("there is no chromium on PATH")
     expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        flags = ["--no-first-run", *(f"--disable-{name}" for name in QUIET.split())]
-        yield playwright.chromium.launch(executable_path=path, args=flags)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +70,10 @@ def test_the_headline_and_the_charts_show_the_plan_even_with_scripts_off(visit, 
     assert lines(page, "#by-age li") == ["121 0-1d", "1 1-3d", "3 3-7d", "0 7-30d", "1 30-90d", "0 older"]
     days = [int(each.get_attribute("title").split()[-1]) for each in page.locator("#falling-due li").all()]
     assert days == [1, 0, 2] + [0] * 27
+    for chart in ("#falling-due", "#by-age"):
+        page.press(f"{chart} summary", "Enter")
+    assert [line.split()[2] for line in lines(page, "#falling-due tbody tr")] == ["1", "2"]
+    assert lines(page, "#by-age tbody tr")[:3] == ["0-1d 120 1", "1-3d 1 0", "3-7d 0 3"]
     assert lines(page, "#by-rule tbody tr") == [
         "ci namespaces ci 1h 120 0",
         "ray owners RayJob 2d matched nothing",
@@ -144,6 +142,67 @@ def test_a_comparison_lists_only_what_changes(visit, dump, tmp_path):
     expect(page.locator(ROWS)).to_contain_text("lab/job-run-1-")
 
 
+def test_a_change_in_a_comparison_lists_just_its_own_workloads_and_the_old_rule_can_be_searched(visit, dump, tmp_path):
+    other = tmp_path / "other.yaml"
+    other.write_text("retention: {afterFinished: 1h}\nscope: {excludeNamespaces: [ci, lab]}")
+    page = visit(dump, "--compare", other)
+    assert lines(page, "#by-reason tr") == ["out-of-scope was expired 121", "out-of-scope was orphaned 1"]
+    page.locator("#by-reason button").last.click()
+    expect(page.locator(ROWS)).to_have_count(1)
+    expect(page.locator("#narrowed")).to_contain_text("action newly-spared, reason out-of-scope, was orphaned.")
+    page.click("#narrowed button")
+    page.fill("#search", "rule ci")
+    expect(page.locator("#count")).to_have_text("1 to 50 of 120")
+    expect(page.locator(ROWS).first).to_contain_text("(was expired, under rule ci)")
+
+
+def test_a_report_of_some_namespaces_says_so(visit, dump):
+    page = visit(dump, "-n", "lab")
+    expect(page.locator("h1")).to_contain_text("2 of 6 Workloads in lab would be deleted")
+    expect(page.locator("#namespaces")).to_contain_text("covers only namespace lab")
+    assert lines(page, "#by-rule .pill") == ["none in this filter"] * 2
+    expect(visit(dump).locator("#namespaces")).to_have_count(0)
+
+
+def test_the_focus_follows_a_jump_and_back_restores_the_controls_with_their_rows(visit, dump):
+    page = visit(dump)
+    page.press("#by-namespace button", "Enter")
+    page.keyboard.press("Tab")
+    expect(page.locator("#search")).to_be_focused()
+    page.keyboard.type("test-0")
+    page.dblclick("[data-key=key] button")
+    page.click("#next")
+    expect(page.locator("#listing")).to_be_focused()
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.locator("#count")).to_have_text("51 to 100 of 100")
+    expect(page.locator(ROWS).first).to_contain_text("ci/job-test-049-")
+    assert (page.input_value("#namespace"), page.input_value("#search")) == ("ci", "test-0")
+    expect(page.locator("[aria-sort=descending]")).to_have_text("Workload")
+
+
+def test_print_has_every_matching_row_with_the_filter_in_words_and_room_for_the_rule(visit, dump):
+    page = visit(dump)
+    page.select_option("#rule", "ci")
+    page.evaluate(f"addEventListener('beforeprint', () => window.printed = document.querySelectorAll('{ROWS}').length)")
+    assert (sheets(page.pdf(format="A4")) > 3, page.evaluate("printed")) == (True, 120)
+    expect(page.locator(ROWS)).to_have_count(50)
+    lay_out_for_a4(page)
+    assert lines(page, "#narrowed") == ["Only 120 of 126: rule ci."]
+    assert page.locator(".rows [data-key=rule]").bounding_box()["width"] > A4_WIDTH / 8
+    assert page.evaluate("document.documentElement.scrollWidth") <= A4_WIDTH
+    expect(page.locator(".legend .delete")).to_have_css("print-color-adjust", "exact")
+
+
+def test_a_reason_that_stays_for_ever_lists_only_the_workloads_that_do(visit, tmp_path):
+    stopped, running = objects.job("lab", "stopped", "succeeded"), objects.job("lab", "running", "running")
+    page = visit(save(tmp_path / "active.json", stopped, running, *map(objects.workload, (stopped, running))))
+    page.click("#for-ever button")
+    expect(page.locator(ROWS)).to_contain_text("lab/job-stopped-")
+    page.click("#by-reason button")
+    expect(page.locator(ROWS)).to_have_count(2)
+
+
 def test_any_one_of_50000_workloads_can_be_found(visit, tmp_path):
     finished = {"conditions": [objects.status_condition("Finished", at=30 * DAY)]}
     model = objects.custom(objects.KUEUE_API, "Workload", "lab", "model", status=finished, created=31 * DAY)
@@ -153,6 +212,9 @@ def test_any_one_of_50000_workloads_can_be_found(visit, tmp_path):
     assert page.evaluate("document.querySelectorAll('*').length") < 2000
     page.fill("#search", "run-49999-x")
     expect(page.locator(ROWS)).to_contain_text("lab/run-49999-x")
+    page.fill("#search", "")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(page.locator("#count")).to_contain_text("1 to 2,000 of 50,000. No more are printed")
 
 
 def test_what_stays_for_ever_has_its_own_section_only_if_there_is_any(visit, dump, hostile_dump):

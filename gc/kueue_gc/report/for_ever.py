@@ -56,7 +56,7 @@ def leftovers(plan: Plan, verdicts: Iterable[Verdict]) -> list[Leftovers]:
     """Groups them by reason, with the commonest first."""
     found = {reason: Leftovers(reason) for reason in Reason}
     for verdict in verdicts:
-        if not _stays_for_ever(verdict, plan):
+        if not stays_for_ever(verdict, plan):
             continue
         group, workload = found[verdict.reason], verdict.workload
         group.workloads += 1
@@ -68,7 +68,7 @@ def leftovers(plan: Plan, verdicts: Iterable[Verdict]) -> list[Leftovers]:
     return sorted((group for group in found.values() if group.workloads), key=lambda group: -group.workloads)
 
 
-def _stays_for_ever(verdict: Verdict, plan: Plan) -> bool:
+def stays_for_ever(verdict: Verdict, plan: Plan) -> bool:
     """A job that waits or runs is left out, as it is expected to end."""
     if verdict.action is Action.DELETE or verdict.due_at is not None:
         return False

@@ -28,13 +28,14 @@ def write_html(package: str, template: str, values: Mapping[str, Any], out: Bina
     templates.filters |= {"number": "{:,}".format, "bytes": format_bytes, "share": _share}
     style = files(_PACKAGE).joinpath("page.css").read_text("utf-8")
     code = files(package).joinpath(script).read_text("utf-8") if script else ""
+    allowed_script = _hash(code) if script else "'none'"
     page = templates.get_template(template).generate(
         values,
         version=__version__,
         style=Markup(style),
         script=Markup(code),
         # Should escaping ever fail, nothing but this style and this script can run, and nothing can be fetched.
-        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(code)}; "
+        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {allowed_script}; "
         "base-uri 'none'; form-action 'none'",
     )
     out.writelines(piece.encode() for piece in page)

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 
 from kueue_gc.core.decision import Action, Reason
@@ -10,7 +10,7 @@ from kueue_gc.core.durations import NEVER, format_duration, format_time
 from kueue_gc.core.explanation import MEANINGS
 from kueue_gc.core.policy import Match, Retention
 from kueue_gc.core.records import Workload
-from kueue_gc.report.comparison import Comparison, reason_of
+from kueue_gc.report.comparison import CHANGES, Comparison, reason_of
 from kueue_gc.report.filters import NO_RULE
 from kueue_gc.report.report import Report
 
@@ -25,7 +25,7 @@ _AGES = {"0-1d": _DAY, "1-3d": 3 * _DAY, "3-7d": 7 * _DAY, "7-30d": 30 * _DAY, "
 class Bar:
     label: str = ""
     note: str = ""
-    value: str | None = None  # A click on the bar filters the table by this value.
+    rows: dict[str, str] = field(default_factory=dict)  # A click on the bar lists the rows that have these values.
     delete: int = 0
     keep: int = 0
     delete_bytes: int = 0
@@ -46,7 +46,7 @@ def by_namespace(fates: Iterable[tuple[Action, Workload]], most: Callable[[Bar],
     found: dict[str, Bar] = {}
     for action, workload in fates:
         name = workload.namespace
-        (found.get(name) or found.setdefault(name, Bar(name, value=name))).count(action, workload)
+        (found.get(name) or found.setdefault(name, Bar(name, rows={"namespace": name}))).count(action, workload)
     bars = sorted(found.values(), key=lambda bar: (-most(bar), -bar.total, bar.label))
     if len(bars) <= _NAMESPACES + 1:
         return bars
@@ -61,7 +61,7 @@ def by_namespace(fates: Iterable[tuple[Action, Workload]], most: Callable[[Bar],
 
 
 def by_reason(report: Report) -> list[Bar]:
-    bars = {reason: Bar(reason, MEANINGS[reason], reason) for reason in Reason}
+    bars = {reason: Bar(reason, MEANINGS[reason], {"reason": reason}) for reason in Reason}
     for verdict in report.verdicts:
         bars[verdict.reason].count(verdict.action, verdict.workload)
     return sorted((bar for bar in bars.values() if bar.total), key=lambda bar: (-bar.delete, -bar.keep))
@@ -109,7 +109,7 @@ def by_rule(report: Report) -> list[RuleLine]:
         if report.filter.rules and (rule or NO_RULE) not in report.filter.rules:
             continue
         bar = bars[rule]
-        bar.label, bar.value = rule or "No rule", rule or ""
+        bar.label, bar.rows = rule or "No rule", {"rule": rule or ""}
         if rule:
             lines.append(RuleLine(bar, "; ".join(_matches(match)) or "everything", keeps))
         else:
@@ -146,6 +146,11 @@ def _keeps(retention: Retention) -> Iterator[str]:
 def by_move(comparison: Comparison) -> list[Bar]:
     moves = Counter((pair.action, reason_of(pair.before), reason_of(pair.after)) for pair in comparison.changes)
     return [
-        Bar(after, f"was {before}", after, *((count, 0) if action is Action.DELETE else (0, count)))
+        Bar(
+            after,
+            f"was {before}",
+            {"action": CHANGES[action], "reason": after, "was": before},
+            *((count, 0) if action is Action.DELETE else (0, count)),
+        )
         for (action, before, after), count in moves.most_common()
     ]
