@@ -140,6 +140,8 @@ def test_a_requested_gpu_that_was_not_granted_is_named(usage):
         ({GPU: 1, "google.com/tpu": 4, "rdma/hca_shared_devices_a": 63, "nvidia.com/mlnxnics": 9}, "google.com/tpu"),
         ({"aws.amazon.com/neuroncore": 2, "example.com/licence": 9}, "aws.amazon.com/neuroncore"),
         ({"nvidia.com/mig-1g.5gb": 1, "example.com/credits": 9}, "nvidia.com/mig-1g.5gb"),
+        ({"gpu.intel.com/i915": 1, "gpu.intel.com/tiles": 2, "gpu.intel.com/millicores": 500}, "gpu.intel.com/i915"),
+        ({"example.com/default-gpu": 1, "example.com/roce": 4, "cpu": 9}, "example.com/default-gpu"),
         ({"example.com/fpga": 1, "cpu": 9}, "example.com/fpga"),
         ({"vpc.amazonaws.com/efa": 32, "cpu": 1, "memory": GIB}, "cpu"),
         ({}, None),

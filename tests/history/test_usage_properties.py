@@ -208,7 +208,8 @@ def test_the_figures_equal_those_of_a_slow_and_obvious_count(url, scene):
 
 def test_the_parts_add_up_and_days_sum_to_their_month(url, scene):
     asked = {"since": SINCE, "until": NOW, "now": NOW, "zone": ZONE}
-    days = usage_of(url, "clusterQueue", "day", series_unit="day", **asked)
+    by_flavor = ("clusterQueue", "flavor", "day")
+    days = usage_of(url, "clusterQueue", "day", also=(by_flavor,), series_unit="day", **asked)
     months = usage_of(url, "clusterQueue", "month", **asked)
     for row in (*days.rows, *months.rows, months.total):
         held, _, evicted, unready, _, nominal, borrowed, unused = (row.of(name, GPU) for name in PARTS + OF_QUEUES)
@@ -221,5 +222,7 @@ def test_the_parts_add_up_and_days_sum_to_their_month(url, scene):
             assert sum(row.of(name, "cpu") for row in its_days) == pytest.approx(month.of(name, "cpu"))
         assert sum(row.figures["evictions"] for row in its_days) == month.figures["evictions"]
     steps = [step for series in days.series for step in series.steps]
-    assert [step.held for step in steps] == pytest.approx([row.of("hours", GPU) for row in days.rows])
+    rows = [row for row in days.grouped(*by_flavor) if row.of("hours", GPU) or row.of("quota_hours", GPU)]
+    held = [step.held for step in steps if step.held or step.quota]
+    assert held == pytest.approx([row.of("hours", GPU) for row in rows])
     assert max(step.until - step.since for step in steps) == 24 * HOUR

@@ -34,6 +34,8 @@ def usage(
 ) -> None:
     """Show resource-hours of admitted quota, for the last 30 days unless told.
 
+    -o html charts what each ClusterQueue held against its quota, and what evictions and unready pods took.
+
     It reads the store in history.url, or else the cluster's history API with your own rights.
 
     \b
@@ -72,7 +74,7 @@ def write_usage(result: "Usage", output: str, breakdown: bool, resource: str | N
     from kueue_gc.history.usage.tables import write_breakdown, write_usage_table
 
     if output == "html":
-        write_usage_page(result, resource)
+        write_usage_page(result, resource, breakdown)
     elif output == "table" and breakdown:
         write_breakdown(result, resource)
     else:

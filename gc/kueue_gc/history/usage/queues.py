@@ -1,7 +1,8 @@
 """Gives the figures that belong to a ClusterQueue: its balances, their series over time, and what they may lack."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 from sqlalchemy import select
 
@@ -10,7 +11,7 @@ from kueue_gc.core.selectors import admits
 from kueue_gc.history.query import RecordQuery
 from kueue_gc.history.store.quota import QuotaPeriod, read_quota_periods
 from kueue_gc.history.store.reader import StoreReader
-from kueue_gc.history.usage.balance import Balance, Holdings, Queue
+from kueue_gc.history.usage.balance import Balance, Holdings, Pool, Queue
 from kueue_gc.history.usage.calendar import Calendar
 from kueue_gc.history.usage.portions import Portion
 from kueue_gc.history.usage.result import QueueSeries, QuotaStep
@@ -45,18 +46,20 @@ class QueueFigures:
                 yield balance
 
     def series(self, balances: Iterable[Balance], calendar: Calendar, to_hours: ToHours) -> list[QueueSeries]:
-        """Adds up balances of one resource for each queue, and for each of the calendar's windows."""
-        windows: dict[Queue, dict[float, list[Balance]]] = defaultdict(lambda: defaultdict(list))
+        """Adds up balances of one resource for each queue and flavor, and for each of the calendar's windows."""
+        recorded = cache(self._reader.coverage.recorded_seconds)
+        windows: dict[Pool, dict[float, list[Balance]]] = defaultdict(lambda: defaultdict(list))
         for each in balances:
-            windows[each.pool.cluster, each.pool.cluster_queue][calendar.window_of(each.since).start].append(each)
+            windows[each.pool][calendar.window_of(each.since).start].append(each)
         return [
             QueueSeries(
                 cluster=cluster or None,
                 cluster_queue=name,
+                flavor=flavor,
                 cohort=[each for each in self._periods[cluster, name] if each.started_at < self._until][-1].cohort,
-                steps=[_step(parts, to_hours) for _, parts in sorted(by_window.items())],
+                steps=[_step(parts, to_hours, recorded) for _, parts in sorted(by_window.items())],
             )
-            for (cluster, name), by_window in sorted(windows.items())
+            for (cluster, name, flavor, _), by_window in sorted(windows.items())
         ]
 
     def warnings(self) -> Iterator[str]:
@@ -111,14 +114,16 @@ class QueueFigures:
         return f"ClusterQueue {', '.join(names[:_MOST_NAMED])}{more}"
 
 
-def _step(parts: list[Balance], to_hours: ToHours) -> QuotaStep:
-    resource = parts[0].pool.resource
+def _step(parts: list[Balance], to_hours: ToHours, recorded: Callable[[str, float, float], float]) -> QuotaStep:
+    cluster, resource = parts[0].pool.cluster, parts[0].pool.resource
+    since, until = min(each.since for each in parts), max(each.until for each in parts)
     quota, borrowed, unused = (sum(getattr(each, name) for each in parts) for name in ("quota", "borrowed", "unused"))
     return QuotaStep(
-        since=min(each.since for each in parts),
-        until=max(each.until for each in parts),
+        since=since,
+        until=until,
         quota=to_hours(resource, quota),
         held=to_hours(resource, max(0.0, quota - unused + borrowed)),
         borrowed=to_hours(resource, borrowed),
         unused=to_hours(resource, unused),
+        recorded_seconds=recorded(cluster, since, until),
     )

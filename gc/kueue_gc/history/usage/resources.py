@@ -8,8 +8,8 @@ from kueue_gc.history.wording import is_in_bytes, resource_order
 # These match nvidia.com/gpu, nvidia.com/mig-1g.5gb, google.com/tpu, aws.amazon.com/neuron, habana.ai/gaudi and others.
 _ACCELERATOR = re.compile(r"gpu|(?<![a-z])(?:[tnxhid]pu|mlu|dcu|mig)(?![a-z])|neuron|gaudi|ascend", re.IGNORECASE)
 # These count parts of an accelerator, such as nvidia.com/gpumem, nvidia.com/gpucores or aws.amazon.com/neuroncore.
-_PART = re.compile(r"mem|core|percent|ratio|milli|share", re.IGNORECASE)
-_NETWORK = re.compile(r"efa|rdma|roce|sriov|infiniband|hca|mlnx|mellanox|eni$|network", re.IGNORECASE)
+_PART = re.compile(r"mem|core|percent|ratio|milli|share|tiles", re.IGNORECASE)
+_NETWORK = re.compile(r"(?<![a-z])(?:efa|roce)|rdma|sriov|infiniband|hca|mlnx|mellanox|eni$|network", re.IGNORECASE)
 
 
 def is_accelerator(resource: str) -> bool:

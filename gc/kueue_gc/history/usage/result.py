@@ -35,7 +35,7 @@ class UsageRow(Struct, frozen=True, gc=False):
 
 
 class QuotaStep(Struct, frozen=True, gc=False):
-    """These are a queue's hours of one resource, over all its flavors, in one hour, day or month."""
+    """These are a queue's hours of one resource and flavor, in one hour, day or month."""
 
     since: float
     until: float
@@ -43,11 +43,13 @@ class QuotaStep(Struct, frozen=True, gc=False):
     held: float
     borrowed: float
     unused: float
+    recorded_seconds: float  # Somebody was recording for this much of the step.
 
 
 class QueueSeries(Struct, frozen=True):
     cluster: str | None
     cluster_queue: str
+    flavor: str
     cohort: str | None  # The queue was last in this cohort.
     steps: list[QuotaStep]  # They are in order, and cover only the time in which the queue's quota is known.
 
@@ -70,6 +72,7 @@ class Usage(Struct, frozen=True, kw_only=True):
     groupings: dict[str, list[UsageRow]]  # Use `grouped` to read this.
     extent: Extent
     warnings: list[str]
+    queue_warnings: list[str] = []  # These are the warnings that concern a queue's three figures.
     byte_resources: frozenset[str]  # Their hours are GiB-hours, like those of the resources whose names imply that.
     partly_recorded: list[str]  # Some runs lack these columns, and others have them, so their sums may be too low.
     series_unit: Unit | None = None

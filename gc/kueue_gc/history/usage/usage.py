@@ -56,6 +56,7 @@ class _Reading:
         to_hours = partial(_in_hours, reader.byte_resources)
         groupings = {",".join(tally.by): tally.finish(to_hours) for tally in self._tallies}
         total = groupings[""][0].figures
+        queue_warnings = list(self._queues.warnings()) if self._queues else []
         usage = Usage(
             since=self._since,
             until=self._until,
@@ -63,7 +64,8 @@ class _Reading:
             by=request.by,
             groupings=groupings,
             extent=extent_of(self._query, self._since, self._until, request.zone, reader.coverage, needed),
-            warnings=list(self._warnings(unknown)),
+            warnings=list(self._warnings(queue_warnings, unknown)),
+            queue_warnings=queue_warnings,
             byte_resources=reader.byte_resources,
             partly_recorded=sorted(name for name in self._tallies[0].sometimes_unrecorded if total[name] is not None),
         )
@@ -122,13 +124,13 @@ class _Reading:
         if most is not None and sum(map(len, self._tallies)) > most:
             raise ConfigError(f"that is over {most:,} rows; group by fewer keys, or ask for a shorter period")
 
-    def _warnings(self, unknown_labels: list[str]) -> Iterator[str]:
+    def _warnings(self, queue_warnings: list[str], unknown_labels: list[str]) -> Iterator[str]:
         for resource in sorted(filter(is_accelerator, self._never_granted)):
             yield (
                 f"Some runs asked for {resource} and were granted none, so those hours are missing. "
                 "Kueue's resource transformations or excludeResourcePrefixes replaced it or left it out."
             )
-        yield from self._queues.warnings() if self._queues else ()
+        yield from queue_warnings
         yield from self._reader.coverage.warnings(self._query.clusters, self._since, self._until)
         for label in unknown_labels:
             yield f"No record has the label {label}. Only labels in history.labels and namespaceLabels are recorded."

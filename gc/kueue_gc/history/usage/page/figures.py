@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -18,6 +18,7 @@ _MOST_TICKS = 6
 class HoursBar:
     label: str
     hours: float
+    held: float  # The hours are all of these, or a part of them.
     color: int
     row: UsageRow | None  # A bar that stands for several rows has none.
 
@@ -30,21 +31,38 @@ class TimeColumn:
     estimated: float
     has_tick: bool
 
+    def hours_of(self, color: int) -> float:
+        return sum(hours for each, _, hours in self.parts if each == color)
+
 
 def ranked(rows: Sequence[UsageRow], resource: str) -> list[UsageRow]:
     return sorted(rows, key=lambda row: (-row.hours.get(resource, 0), -row.figures["workloads"], str(row.key)))
 
 
 def bars(rows: Sequence[UsageRow], resource: str, nameless: str) -> list[HoursBar]:
-    """Makes a bar for each row, the largest first. The rows that do not fit share the last bar."""
-    every = [
-        HoursBar(row.key[0] or nameless, row.hours.get(resource, 0), min(place, COLORS), row)
-        for place, row in enumerate(ranked(rows, resource))
-    ]
+    """Makes a bar of each row's held hours, the largest first."""
+    return _folded(list(_each_bar(rows, resource, nameless, "hours")))
+
+
+def part_bars(rows: Sequence[UsageRow], resource: str, nameless: str, column: str) -> list[HoursBar]:
+    """Makes a bar for each row that has hours in this column, the largest first."""
+    some = (bar for bar in _each_bar(rows, resource, nameless, column) if bar.hours)
+    return _folded(sorted(some, key=lambda bar: -bar.hours))
+
+
+def _each_bar(rows: Sequence[UsageRow], resource: str, nameless: str, column: str) -> Iterator[HoursBar]:
+    for place, row in enumerate(ranked(rows, resource)):
+        hours, held = row.of(column, resource) or 0, row.hours.get(resource, 0)
+        yield HoursBar(row.key[0] or nameless, hours, held, min(place, COLORS), row)
+
+
+def _folded(every: list[HoursBar]) -> list[HoursBar]:
+    """Lets the rows that do not fit share the last bar."""
     if len(every) <= _MOST_BARS:
         return every
     rest = every[_MOST_BARS - 1 :]
-    return [*every[: _MOST_BARS - 1], HoursBar(f"{len(rest):,} more", sum(bar.hours for bar in rest), COLORS, None)]
+    hours, held = sum(bar.hours for bar in rest), sum(bar.held for bar in rest)
+    return [*every[: _MOST_BARS - 1], HoursBar(f"{len(rest):,} more", hours, held, COLORS, None)]
 
 
 def columns(usage: Usage, unit: str, group: str, resource: str) -> list[TimeColumn]:
@@ -61,14 +79,13 @@ def columns(usage: Usage, unit: str, group: str, resource: str) -> list[TimeColu
     if unit == "month":  # The empty months of "since 1970" would leave the others no room.
         used = [place for place, period in enumerate(periods) if period in hours]
         periods = periods[used[0] : used[-1] + 1]
-    step = math.ceil(len(periods) / _MOST_TICKS)
     return [
         TimeColumn(
-            label=_label(period),
+            label=period_label(period),
             parts=[(color, sum(hours[period][:color]), each) for color, each in enumerate(hours[period]) if each],
             hours=sum(hours[period]),
             estimated=estimated[period],
-            has_tick=place % step == 0 and len(periods) - place > step / 2,
+            has_tick=has_tick(place, len(periods)),
         )
         for place, period in enumerate(periods)
     ]
@@ -80,7 +97,13 @@ def axis_top(tallest: float) -> float:
     return next(power * each for each in (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10, 12) if power * each >= tallest)
 
 
-def _label(period: str) -> str:
+def has_tick(place: int, count: int) -> bool:
+    """Says whether a column is named on the axis. The last few are not, as their names would stick out."""
+    step = math.ceil(count / _MOST_TICKS)
+    return place % step == 0 and count - place > step / 2
+
+
+def period_label(period: str) -> str:
     if len(period) == len("2026-01"):
         return f"{date.fromisoformat(period + '-01'):%b %Y}"
     day = date.fromisoformat(period)
