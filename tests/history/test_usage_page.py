@@ -3,11 +3,30 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.history.stores import at, fill, gpus, life, ran
+from kueue_gc.history.lives.life import Amount, Period
+from kueue_gc.history.usage.page.quota import MOST_CHARTS
+from tests.history.stores import GPU, at, fill, gpus, life, ran
 from tests.history.test_commands import LIVES, MARCH, ask
+from tests.history.usage_of import give_quota, quota
+from tests.lab.browser import A4_WIDTH, lay_out_for_a4, sheets
 from tests.report.test_page import browser, lines  # noqa: F401
+from tests.tools.demo import month
 
 MARKUP = '</title></li>"><img src=x onerror=alert(1)>{{ 7 * 7 }}'
+# Each queue has 8 a100. `busy` holds 12 throughout, `quiet` holds 4 for the first day, and `idle` runs nothing.
+# `quiet` also holds 2 h100, of which it has none.
+COHORT = [
+    life(
+        "vision/long",
+        ran(0, 12, gpus(12), cluster_queue="busy", ended_by="Preempted", unready=(Period(at(0), at(1)),)),
+        ran(12, 48, gpus(12), cluster_queue="busy", unready=()),
+        labels={"team": "labs"},
+    ),
+    life("speech/day", ran(0, 24, gpus(4), cluster_queue="quiet", unready=(Period(at(0), at(6)),))),
+    life("speech/other", ran(0, 48, gpus(2, "h100"), cluster_queue="quiet", reserved_at=at(0))),
+]
+QUOTAS = [quota(name, 8) for name in ("busy", "quiet", "idle")]
+FOUR_DAYS = ("--since", "2026-03-02", "--until", "2026-03-06")
 
 
 @pytest.fixture
@@ -15,15 +34,19 @@ def visit(browser, tmp_path):  # noqa: F811
     """Opens the page offline, as wide as a phone. It may load nothing but itself, and log no error."""
     context, trouble = browser.new_context(offline=True, viewport={"width": 390, "height": 800}), []
 
-    def visit(lives, *args):
+    def visit(lives, *args, quotas=(), recorded=40):
         file, store = tmp_path / "usage.html", str(tmp_path / "history.db")
-        fill(store, lives, recorded=[(at(0), at(40))])
+        if lives:
+            fill(store, lives, recorded=[(at(0), at(recorded))])
+        if quotas:
+            give_quota(store, quotas)
         file.write_text(ask(store, "usage", "-o", "html", *args), encoding="utf-8")
         page = context.new_page()
         page.on("request", lambda request: request.url == file.as_uri() or trouble.append(request.url))
         page.on("console", lambda message: trouble.append(message.text))
         page.goto(file.as_uri(), timeout=120_000)
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert page.locator("script").count() == 0
         return page
 
     yield visit
@@ -42,6 +65,14 @@ def test_the_page_shows_hours_over_time_by_team_and_flavor_with_waits_and_what_i
     expect(page.locator("#estimated")).to_contain_text("Nobody was recording cluster prod from 2026-03-03T16:00:00Z")
     first, second = (each.bounding_box()["height"] for each in page.locator("#over-time rect").all())
     assert first / second == pytest.approx(27, rel=0.02)
+    page.press("#over-time summary", "Enter")
+    assert lines(page, "#over-time tr") == [
+        "day vision speech Total Estimated",
+        "2 Mar 27.0 0 27.0 0",
+        "3 Mar 0 1.00 1.00 1.00",
+    ]
+    expect(page.locator("#quota")).to_contain_text("No quota was recorded for ClusterQueue gpu, spot")
+    expect(page.locator("#unready")).to_contain_text("This is not known")
 
 
 def test_text_from_the_cluster_stays_text_and_many_teams_are_folded(visit):
@@ -57,3 +88,122 @@ def test_another_resource_can_be_charted_and_an_empty_period_says_so(visit):
     expect(visit(LIVES, *MARCH, "--resource", "memory").locator("h1")).to_contain_text("512 GiB-hours of memory")
     empty = visit(LIVES, "--until", "2020-01-01")
     expect(empty.locator("h1")).to_have_text("Nothing was recorded in this period")
+
+
+def test_each_queue_is_set_against_its_quota_by_flavor_with_the_borrower_first(visit):
+    page = visit(COHORT, *MARCH, quotas=QUOTAS, recorded=48)
+    assert lines(page, "#quota h3") == ["a100 in cohort research", "h100 in cohort research"]
+    assert lines(page, ".queue h4") == ["busy", "quiet", "idle", "quiet"]
+    assert [lines(each, "dd") for each in page.locator(".queue").all()] == [
+        ["8", "12", "4", "0"],
+        ["8", "2", "0", "6"],
+        ["8", "0", "0", "8"],
+        ["0", "2", "2", "0"],
+    ]
+    assert lines(page, ".finding") == [
+        "busy borrowed 4 GPUs on average. idle left 8 unused on average, and 8 in its fullest hour."
+    ]
+    own, borrowed, level = (page.locator(f".against {each}").first for each in (".own", ".borrowed", "line"))
+    own, borrowed = own.bounding_box(), borrowed.bounding_box()
+    assert own["height"] == pytest.approx(2 * borrowed["height"], rel=0.01)
+    assert borrowed["y"] + borrowed["height"] == pytest.approx(own["y"], abs=0.1)
+    assert level.get_attribute("y1") == "33.3333%"
+    expect(page.locator("#breakdown")).to_have_count(0)
+
+
+def test_a_queue_that_is_idle_on_average_but_full_on_one_day_is_not_the_one_named(visit):
+    lives = [
+        life("a/burst", ran(24, 48, gpus(16), cluster_queue="bursty")),
+        life("a/steady", ran(0, 96, gpus(3), cluster_queue="steady")),
+    ]
+    page = visit(lives, *FOUR_DAYS, quotas=[quota("bursty", 16), quota("steady", 8)], recorded=96)
+    assert lines(page, ".finding") == ["steady left 5 GPUs unused on average, and 5 on its fullest day."]
+    expect(page.locator(".queue").last).to_contain_text("Its fullest day, 3 Mar, left 0 unused.")
+
+
+def test_a_change_of_quota_its_late_start_and_a_gap_in_recording_show_on_the_chart(visit):
+    page = visit(COHORT[:1], *FOUR_DAYS, quotas=[quota("busy", 8, 24, 48), quota("busy", 10, 48)], recorded=72)
+    page.press(".queue summary", "Enter")
+    assert lines(page, ".queue tbody tr") == [
+        "3 Mar 8 12 4 0",
+        "4 Mar 10 0 0 10",
+        "5 Mar (mostly not recorded) 10 0 0 10",
+    ]
+    expect(page.locator(".facts")).to_contain_text("It borrowed on 1 of 3 days.")
+    expect(page.locator(".facts")).to_contain_text("Its quota went from 8 to 10.")
+    assert [page.locator(f".against .{kind}").count() for kind in ("idle", "unrecorded")] == [1, 1]
+    late, gap = lines(page, "#quota .warnings li")
+    assert ("first recorded at 2026-03-03" in late, "part of the time was not recorded" in gap) == (True, True)
+
+
+def test_evicted_and_unready_hours_are_by_team_even_in_a_breakdown_by_queue(visit):
+    page = visit(COHORT, *MARCH, "--breakdown", quotas=QUOTAS, recorded=48)
+    assert lines(page, "#evicted tbody tr") == ["vision 144 25%"]
+    assert lines(page, "#unready tbody tr") == ["speech 24.0 12.5%", "vision 12.0 2.1%"]
+    expect(page.locator("#unready")).to_contain_text("Some runs have no record of this")
+    assert lines(page, "#breakdown tr") == [
+        "ClusterQueue Held Evicted Unready Reserved Quota Borrowed Unused",
+        "busy 576 144 12.0 - 384 192 0",
+        "idle 0 0 0 0 384 0 384",
+        "quiet 192 0 24.0 0 384 96.0 288",
+    ]
+
+
+def test_quota_that_nobody_used_is_shown_for_the_resource_that_was_asked_for(visit):
+    on_cpus = life("a/b", ran(0, 1, (Amount("cpu", "a100", 4),)))
+    page = visit([on_cpus], *MARCH, "--resource", GPU, quotas=[quota("gpu", 8), quota("gpu", 64, resource="cpu")])
+    expect(page.locator("h1")).to_have_text(f"Nothing held {GPU} in this period")
+    assert lines(page, ".queue dd") == ["8", "0", "0", "8"]
+
+
+def test_one_teams_page_names_it_and_has_neither_a_share_of_itself_nor_any_quota(visit):
+    page = visit(COHORT, *MARCH, "-l", "team=labs", quotas=QUOTAS)
+    expect(page.locator("h1")).to_have_text("team labs: 576 GPU-hours, held by 1 Workload")
+    assert page.title().startswith("Usage for team labs, ")
+    assert (lines(page, "#by-group tbody tr"), page.locator("#quota").count()) == (["vision 576"], 0)
+    assert "100%" not in page.inner_text("body")
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        (("--since", "2026-03-02", "--until", "2026-03-03"), "Usage 2026-03-02 (UTC)"),
+        (("--since", "2025-04", "--until", "2026-04"), "Only 2 of these 365 days were recorded."),
+        (("--since", "2190-01", "--until", "2190-02"), "This period has not begun yet"),
+        ((*MARCH, "-l", "project=x"), "No record in this period has the label project"),
+    ],
+)
+def test_the_top_of_the_page_says_what_it_covers(visit, args, said):
+    assert said in lines(visit(COHORT, *args, quotas=QUOTAS, recorded=48), "header")[0]
+
+
+def test_a_period_that_nobody_recorded_does_not_show_its_queues_as_idle(visit):
+    page = visit(COHORT, "--since", "2026-05", "--until", "2026-06", quotas=QUOTAS)
+    assert (lines(page, "h1"), page.locator(".queue").count()) == (["Nothing was recorded in this period"], 0)
+
+
+def test_of_very_many_queues_the_furthest_from_their_quota_are_charted_and_names_stay_text(visit):
+    odd = quota(MARKUP, 1000, flavor=MARKUP)._replace(cohort=MARKUP)
+    quotas = [odd, *(quota(f"q{n}", n + 1) for n in range(MOST_CHARTS + 1))]
+    page = visit(LIVES[3:], *FOUR_DAYS, quotas=quotas)
+    names = lines(page, ".queue h4")
+    assert (len(names), names[:2], page.locator("img").count()) == (MOST_CHARTS, [MARKUP, "q2"], 0)
+    expect(page.locator("#quota")).to_contain_text("2 more, which stayed closer to their quota, are left out.")
+
+
+def test_on_a4_no_column_is_lost_the_legends_keep_their_colors_and_the_days_are_listed(visit):
+    amounts = (*gpus(8), *(Amount(f"example.com/device-number-{n}", "a100", 10**7) for n in range(12)))
+    page = visit([life("a/b", ran(0, 30, amounts))], *MARCH, "--by", "namespace,clusterQueue,day", quotas=QUOTAS)
+    lay_out_for_a4(page)
+    edges = page.locator("th, td, .averages").evaluate_all("all => all.map(each => each.getBoundingClientRect().right)")
+    assert max(edges) <= A4_WIDTH
+    assert len(lines(page, "#rows thead .n")) == len(amounts) + 4
+    expect(page.locator(".legend .borrowed")).to_have_css("print-color-adjust", "exact")
+    expect(page.locator("#over-time table")).to_be_visible()
+    assert sheets(page.pdf(format="A4")) <= 3
+
+
+def test_the_demos_month_has_a_borrower_and_a_lender(visit, tmp_path):
+    month.make_store(str(tmp_path / "history.db"))
+    borrower, borrowed, lender, _, spare = lines(visit([], *month.PERIOD), ".finding b")
+    assert (borrower, lender, float(borrowed) > 4, float(spare) > 4) == ("vision", "speech", True, True)

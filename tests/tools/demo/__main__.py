@@ -1,6 +1,7 @@
 import sys
 import tempfile
 import textwrap
+from pathlib import Path
 
 import yaml
 
@@ -8,9 +9,10 @@ from tests.lab.api import ref
 from tests.lab.control_plane import Lab
 from tests.lab.product import Daemon, run
 from tests.lab.tools import Unavailable
-from tests.tools.demo import preemption
+from tests.tools.demo import month, preemption
 from tests.tools.demo.cluster import POLICY, populate
 
+PAGE = Path(__file__).parents[3] / "dist" / "demo-usage.html"
 COUNTERS = ("workloads_deleted_total", "reclaimed_bytes_total", "finalizers_released_total")
 
 
@@ -80,12 +82,28 @@ def demo(lab, policy):
 
     show(lab, policy, "A Workload that it deleted is not forgotten", "history", f"research/{preemption.NAME}")
     show(lab, policy, "Nor are the hours of all the others", "usage", "--since", "7d")
+    show(lab, policy, "What the preemption cost, at most", "usage", "--since", "7d", "--breakdown", "--by", "namespace")
+
+
+def show_a_month(lab, store):
+    month.make_store(store)
+    config = {"history": {"url": store}}
+    title = "Should quota move? That takes weeks to show, so this is a made-up month of three queues in a cohort"
+    show(lab, config, title, "usage", *month.PERIOD, "--breakdown")
+    args = ("usage", *month.PERIOD, "--by", "label:team", "-o", "html")
+    page = run(*args, config=config)
+    if page.status:
+        sys.exit(f"The page ended with status {page.status}:\n{page.stderr}")
+    PAGE.parent.mkdir(exist_ok=True)
+    PAGE.write_text(page.stdout, encoding="utf-8")
+    step("The same as pictures", f"$ kueue-gc {' '.join(args)}\nOpen {PAGE.as_uri()}")
 
 
 step("Starting a throwaway etcd and kube-apiserver on 127.0.0.1 (the first time, they are installed)")
 try:
     with Lab() as lab, tempfile.TemporaryDirectory(prefix="kueue-gc-demo-") as folder:
         demo(lab, POLICY.format(store=f"{folder}/history.db"))
+        show_a_month(lab, f"{folder}/month.db")
 except Unavailable as reason:
     sys.exit(f"The demo cannot run: {reason}")
 except KeyboardInterrupt:
