@@ -1,18 +1,23 @@
 """Whatever is wrong with the store or the config, and however many ask, the API stays available."""
 
 import asyncio
+import gc
 import json
+import re
+import tempfile
 import threading
 import time
 
 import pytest
 
 from kueue_gc.cluster.connection import connect
+from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.doctor.history_api import check_history_api
 from kueue_gc.history.query import RecordQuery
+from kueue_gc.history.remote.protocol import parse_query, parse_zone
 from kueue_gc.history.store.backend import StoreError
 from kueue_gc.history.store.reader import read_newest, read_store
-from kueue_gc.serve import records, turns
+from kueue_gc.serve import records, tls, turns
 from kueue_gc.serve.access import View
 from kueue_gc.serve.objects import Shape
 from kueue_gc.serve.status import StatusError
@@ -126,3 +131,45 @@ def test_while_sqlites_log_is_long_queries_leave_a_gap_in_which_nobody_reads():
 
     asyncio.run(scene())
     assert looks[2:] == [0, 0]
+
+
+def test_a_volume_that_hangs_holds_up_queries_and_not_the_loop_that_answers_the_probes():
+    asked, loop_went_on = threading.Event(), threading.Event()
+    seen = []
+
+    def log_is_long():
+        asked.set()
+        seen.append(loop_went_on.wait(10))
+        return False
+
+    async def scene():
+        query = asyncio.create_task(turns.Turns(log_is_long).in_thread(lambda: None))
+        await asyncio.to_thread(asked.wait)
+        loop_went_on.set()
+        await query
+
+    asyncio.run(scene())
+    assert seen == [True]
+
+
+def test_the_globs_that_tenants_send_do_not_pile_up_in_memory():
+    def compiled_patterns():
+        return sum(isinstance(each, re.Pattern) for each in gc.get_objects())
+
+    before, one = compiled_patterns(), life("a/b")
+    assert not any(parse_query({"queues": f"q{n}*"}).selects(one) for n in range(4000))
+    assert compiled_patterns() - before < 3000
+    with pytest.raises(ConfigError, match="queues: has a value of over"):
+        parse_query({"queues": "*a" * 1000})
+
+
+@pytest.mark.parametrize("name", ["Europe", "__init__/x", "a/" * 2000 + "a"], ids=["folder", "module", "deep"])
+def test_an_odd_time_zone_is_a_bad_request_and_no_failure(name):
+    with pytest.raises(ConfigError, match="not the name of a time zone"):
+        parse_zone({"timeZone": name}, "UTC")
+
+
+def test_a_temporary_folder_that_fails_is_an_error_that_the_server_outlasts(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    with pytest.raises(OperationError, match="temporary file"):
+        tls.server_context(tls.make_certificate(), "")

@@ -6,11 +6,12 @@ import ssl
 import pytest
 import urllib3
 
+from kueue_gc.history.remote.protocol import GROUP
 from kueue_gc.serve.front_proxy import FrontProxy
 from kueue_gc.serve.status import StatusError
 from tests.api.authorities import Certificate
 from tests.history.stores import GPU, at, sql
-from tests.lab.control_plane import allow
+from tests.lab.control_plane import User, allow
 from tests.serve.conftest import shared_store
 from tests.serve.scene import AUTHENTICATION, ROOT, Cluster
 
@@ -78,6 +79,19 @@ def test_each_query_is_reviewed_although_it_came_from_the_api_server(serve, clus
     sam = {"X-Remote-User": "sam", "X-Remote-Group": "team-speech"}
     paths = ("namespaces/speech/workloadrecords", "namespaces/vision/workloadrecords", "workloadusages/7d")
     assert [status_of(serve, cluster.proxy, f"{ROOT}/{path}", sam) for path in paths] == [200, 403, 403]
+
+
+def test_the_review_is_of_the_very_verb_resource_and_name(serve, cluster):
+    rule = allow("get", "workloadrecords", GROUP) | {"resourceNames": ["train"]}
+    cluster.lab.grant(User("gita", "", None), [rule, allow("get", "workloadusages", GROUP)], "vision")
+    expected = {"records/train": 200, "records/urgent": 403, "records": 403, "usages/7d": 200, "usages": 403}
+    gita, prefix = {"X-Remote-User": "gita"}, f"{ROOT}/namespaces/vision/workload"
+    assert {path: status_of(serve, cluster.proxy, prefix + path, gita) for path in expected} == expected
+
+
+def test_a_user_with_hundreds_of_groups_is_answered(serve, cluster):
+    groups = [("X-Remote-Group", f"group-{n}") for n in range(450)]
+    assert status_of(serve, cluster.proxy, RECORDS, [*groups, *ADMIN.items()]) == 200
 
 
 def test_a_namespace_is_never_taken_for_a_glob(serve, cluster):

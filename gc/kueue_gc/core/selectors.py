@@ -1,9 +1,10 @@
 """This matches Kubernetes label selectors, and patterns of names."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
 
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _KEY = rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}"
@@ -99,7 +100,13 @@ def is_glob(pattern: str) -> bool:
 
 
 def matches_any(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    return any(_matcher(pattern)(name) for pattern in patterns)
+
+
+@lru_cache(maxsize=2048)
+def _matcher(pattern: str) -> Callable[[str], object]:
+    """Tenants choose the globs that the history API is asked for, and fnmatch's own cache would keep 32,768 of them."""
+    return re.compile(translate(pattern)).match if is_glob(pattern) else lambda name: name == pattern
 
 
 def admits(patterns: Sequence[str], name: str | None) -> bool:

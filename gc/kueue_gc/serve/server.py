@@ -26,6 +26,7 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 _LOOK_EVERY = 2.0  # The files and the front proxy's ConfigMap are read this many seconds apart.
+_MOST_HEADERS = 512  # Each of a user's groups comes in a header of its own.
 
 
 class _Listener(NamedTuple):
@@ -95,7 +96,8 @@ class Server:
             if old and (certificate, trusted) == (old.certificate, old.authority):
                 return
             if context := await self._attempt(f"TLS {place}", partial(server_context, certificate, trusted)):
-                runner = web.ServerRunner(web.Server(partial(self._routes.handle, trusted), access_log=None))
+                handle = partial(self._routes.handle, trusted)
+                runner = web.ServerRunner(web.Server(handle, access_log=None, max_headers=_MOST_HEADERS))
                 await runner.setup()
                 await web.SockSite(runner, listening.dup(), ssl_context=context).start()
                 self._listener = _Listener(certificate, trusted, runner)

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from kueue_gc.config.serve import ServeSettings
-from kueue_gc.core.errors import ConfigError
+from kueue_gc.core.errors import ConfigError, OperationError
 
 
 def read_certificate(settings: ServeSettings) -> bytes | None:
@@ -45,6 +45,8 @@ def server_context(certificate: bytes, client_authority: str) -> ssl.SSLContext:
             context.load_cert_chain(file.name, password="")
     except ssl.SSLError:
         raise ConfigError("serve.certFile and serve.keyFile are not a PEM certificate and its key") from None
+    except OSError as error:
+        raise OperationError(f"cannot write the certificate to a temporary file: {error.strerror}") from None
     if client_authority:
         try:
             context.load_verify_locations(cadata=client_authority)

@@ -32,8 +32,12 @@ def _too_many() -> StatusError:
 
 class Turns:
     def __init__(self, log_is_long: Callable[[], bool]) -> None:
-        """`log_is_long` says that SQLite's write-ahead log has outgrown its usual size."""
-        self._log_is_long = log_is_long
+        """`log_is_long` says that SQLite's write-ahead log has outgrown its usual size.
+
+        It gets a thread of its own, because a volume that hangs must not stop the loop, which answers the probes.
+        """
+        looker = ThreadPoolExecutor(1, "log size")
+        self._log_is_long = lambda: asyncio.get_running_loop().run_in_executor(looker, log_is_long)
         self._next_pause = 0.0
         self._asking: Counter[str] = Counter()
         self._busy: set[str] = set()
@@ -63,7 +67,7 @@ class Turns:
 
     async def in_thread(self, query: Callable[[], T]) -> T:
         async with self._waiting(), self._entrance:
-            if time.monotonic() >= self._next_pause and self._log_is_long():
+            if time.monotonic() >= self._next_pause and await self._log_is_long():
                 await self._pause()
             await self._free_threads.acquire()
         try:
@@ -79,7 +83,7 @@ class Turns:
             until = time.monotonic() + _LONGEST_PAUSE
             # If no recorder runs, the log stays long, and queries must still get most of the time.
             self._next_pause = until + 4 * _LONGEST_PAUSE
-            while self._log_is_long() and time.monotonic() < until:
+            while await self._log_is_long() and time.monotonic() < until:
                 await asyncio.sleep(0.1)
 
     @asynccontextmanager

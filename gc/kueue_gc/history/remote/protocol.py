@@ -28,6 +28,7 @@ GIVEN_PERIOD = "period"  # The `workloadusages` of this name has the period in t
 LONGEST_PAGE = 500
 _MOST_VALUES = 20
 _MOST_KEYS = 8
+_LONGEST_VALUE = 330  # The longest name in Kubernetes is a label's key, of 317 characters.
 
 Parameters = Mapping[str, str]
 
@@ -113,7 +114,7 @@ def parse_usage_request(parameters: Parameters, query: RecordQuery, zone: ZoneIn
 def parse_zone(parameters: Parameters, default: str) -> ZoneInfo:
     try:
         return ZoneInfo(parameters.get("timeZone") or default)
-    except (KeyError, ValueError, OSError):
+    except (KeyError, ValueError, OSError, TypeError, RecursionError):  # The library imports the name as a module.
         raise ConfigError("timeZone: is not the name of a time zone, such as Europe/Berlin") from None
 
 
@@ -121,6 +122,8 @@ def _values(parameters: Parameters, name: str) -> tuple[str, ...]:
     values = tuple(filter(None, parameters.get(name, "").split(",")))
     if len(values) > _MOST_VALUES:
         raise ConfigError(f"{name}: has over {_MOST_VALUES} values")
+    if any(len(value) > _LONGEST_VALUE for value in values):
+        raise ConfigError(f"{name}: has a value of over {_LONGEST_VALUE} characters")
     return values
 
 
