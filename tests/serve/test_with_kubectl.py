@@ -75,7 +75,7 @@ def test_a_preemptor_is_named_to_a_tenant_only_if_it_is_their_own(get, users, cl
 
 
 def test_no_parameter_gets_a_tenant_another_namespace_an_earlier_holder_or_another_cluster(served, cluster, users):
-    token = base64.urlsafe_b64encode(json.dumps([at(99), 2**62]).encode()).decode()
+    token = base64.urlsafe_b64encode(json.dumps([at(99), "uid-speech-secret"]).encode()).decode()
     cluster.lab.grant(User("vera", "", None), [READ], "vision")
     headers = {"X-Remote-User": "vera"}
     tries = [

@@ -29,8 +29,10 @@ from kueue_gc.serve.status import StatusError
 _MOST_BYTES = 2_000_000
 _LONGEST_SCAN = 3.0
 
-_Token = tuple[float, Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]]
-_FIELD_TERM = re.compile(r"\s*([\w.]+)\s*(==?|!=)\s*(\S*)\s*")
+# A token has the time of creation and the UID of the last record that its page looked at.
+_Token = tuple[float, Annotated[str, msgspec.Meta(pattern="^[ -~]+$")]]
+_LAST_ROW = 2**63 - 1
+_FIELD_TERM = re.compile(r"\s*([\w.]+)\s*(==?|!=)\s*+(\S*)\s*")
 
 _CELLS: dict[Column, Callable[[Life, float], str]] = {
     Column("Name", "The Workload's name"): lambda life, now: life.name,
@@ -67,12 +69,12 @@ def list_records(reader: StoreReader, view: View, shape: Shape) -> bytes:
     limit, size = _limit(parameters), 0
     items: list[msgspec.Raw] = []
     previous = None
-    with closing(reader.scan(view.limit(query), _position(parameters.get("continue")))) as scan:
+    with closing(reader.scan(view.limit(query), _position(reader, view, parameters.get("continue")))) as scan:
         for position, record in scan:
             is_wanted = record is not None and has_fields(record.life)
             is_full = len(items) >= limit or size >= _MOST_BYTES
             if previous and ((is_full and is_wanted) or time.monotonic() > deadline):
-                return shape.many(items, COLUMNS, base64.urlsafe_b64encode(msgspec.json.encode(previous)).decode())
+                return shape.many(items, COLUMNS, _token(previous))
             if record and is_wanted:
                 items.append(_item(record, view, shape))
                 size += len(items[-1])
@@ -104,11 +106,20 @@ def _limit(parameters: Parameters) -> int:
     return min(int(text) or LONGEST_PAGE, LONGEST_PAGE)
 
 
-def _position(token: str | None) -> Position | None:
+def _token(position: Position) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode((position.created_at, position.uid))).decode()
+
+
+def _position(reader: StoreReader, view: View, token: str | None) -> Position | None:
+    """If the token's record has been pruned, those of the same second may come twice, and none is skipped."""
+    if not token:
+        return None
     try:
-        return Position(*msgspec.json.decode(base64.urlsafe_b64decode(token), type=_Token)) if token else None
+        created_at, uid = msgspec.json.decode(base64.urlsafe_b64decode(token), type=_Token)
     except (ValueError, msgspec.DecodeError):
         raise ConfigError("continue: is not a token from this API; list again from the start") from None
+    with closing(reader.scan(view.limit(RecordQuery(uid=uid)))) as scan:
+        return next((position for position, _ in scan), Position(created_at, _LAST_ROW, uid))
 
 
 def _with_field_selector(query: RecordQuery, text: str) -> tuple[RecordQuery, Callable[[Life], bool]]:

@@ -45,7 +45,7 @@ def wait_before(tables: Tables, row: RunRow) -> ColumnElement[Any]:
     """Gives the seconds that a run waited. A copy is made only once the manager has quota, so it has the manager's."""
     manager = _another(tables)
     managers_wait = (
-        select(_own_wait(tables, manager))
+        select(own_wait(tables, manager))
         .where(_same_job(row, manager), manager.run.c.delegated_to.is_not(None), _stands_for(row, manager))
         .order_by(manager.run.c.admitted_at.desc())
         .limit(1)
@@ -53,10 +53,10 @@ def wait_before(tables: Tables, row: RunRow) -> ColumnElement[Any]:
         .scalar_subquery()
     )
     is_new_copy = and_(row.life.c.worker_copy, row.run.c.number == 1)
-    return func.coalesce(case((is_new_copy, managers_wait)), _own_wait(tables, row))
+    return func.coalesce(case((is_new_copy, managers_wait)), own_wait(tables, row))
 
 
-def _own_wait(tables: Tables, row: RunRow) -> ColumnElement[Any]:
+def own_wait(tables: Tables, row: RunRow) -> ColumnElement[Any]:
     """The wait is null if it is a guess: it began with an estimated run's end, or ended with an unseen one's start."""
     life, run, before = *row, tables.runs.alias()
     previous_end = select(before.c.ended_at).where(

@@ -31,7 +31,8 @@ class Position(NamedTuple):
     """This is a record's place in the order of creation."""
 
     created_at: float
-    row: int
+    row: int  # The rows of all namespaces and clusters are numbered together, so no tenant may be told this.
+    uid: str
 
 
 @contextmanager
@@ -93,7 +94,7 @@ class StoreReader:
                     life = self._unknown_if_abandoned(row["cluster"], life)
                     is_selected = query.selects(life) and (not query.outcomes or life.outcome in query.outcomes)
                     record = self._stored(row["cluster"], self._with_preemptors(life)) if is_selected else None
-                    yield Position(row["created_at"], row["id"]), record
+                    yield Position(row["created_at"], row["id"], row["uid"]), record
 
     def _lives(self, rows: Sequence[RowMapping]) -> Iterator[tuple[RowMapping, Life]]:
         """Reads records that have very many runs a few at a time, so that memory stays bounded."""

@@ -36,7 +36,7 @@ from sqlalchemy import (
 
 from kueue_gc.history.lives.life import NOT_EVICTIONS, Amount, Period, Reservation, Shrink
 from kueue_gc.history.query import RecordQuery
-from kueue_gc.history.store.multikueue import RunRow, is_loser, is_recorded_by_its_worker, wait_before
+from kueue_gc.history.store.multikueue import RunRow, is_loser, is_recorded_by_its_worker, own_wait, wait_before
 from kueue_gc.history.store.reader import StoreReader, narrowed
 from kueue_gc.history.store.sqlite import Unindexed
 
@@ -249,7 +249,7 @@ class RunGroups:
     def _figures(self) -> dict[str, _Expression]:
         """Gives each run's figures for `SummedRuns`, and a `SingleRun` as JSON if it cannot be summed."""
         life, run = self._row
-        wait = wait_before(self._tables, self._row)
+        wait = (own_wait if self._own_runs else wait_before)(self._tables, self._row)
         unplaced = case((self._was_evicted(), self._once_for_the_workload(self._unplaced_evictions())))
         retries = case((life.c.check_retries > 0, self._once_for_the_workload(life.c.check_retries)))
         reservations = self._once_for_the_workload(life.c.reservations)

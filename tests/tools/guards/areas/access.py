@@ -4,6 +4,7 @@ from tests.tools.guards.guard import Guard
 
 _TRUST = "tests/serve/test_trust.py"
 _KUBECTL = "tests/serve/test_with_kubectl.py"
+_ANSWERS = "tests/serve/test_what_answers_tell.py"
 _WIDENING = "no_parameter and sqlite"
 
 GUARDS = (
@@ -99,5 +100,73 @@ GUARDS = (
         "record.life",
         _KUBECTL,
         "preemptor_is_named and sqlite",
+    ),
+    Guard(
+        "api-review-of-the-user",
+        "serve/access.py",
+        "question.name, question.user)",
+        "question.name)",
+        _TRUST,
+        "each_query_is_reviewed",
+    ),
+    Guard("api-review-of-the-verb", "serve/access.py", '"get" if self.name else "list"', '"get"', _TRUST, "very_verb"),
+    Guard(
+        "api-review-of-the-resource",
+        "serve/access.py",
+        "question.verb, question.resource, question.namespace",
+        'question.verb, replace(question.resource, plural="workloadusages"), question.namespace',
+        _TRUST,
+        "very_verb",
+    ),
+    Guard(
+        "api-unnamed-cluster",
+        "serve/access.py",
+        "clusters=(self.cluster,)",
+        "clusters=(self.cluster,) if self.cluster else ()",
+        _TRUST,
+        "without_a_cluster_name",
+    ),
+    Guard(
+        "api-earlier-holders-usage",
+        "history/store/run_groups.py",
+        "if self._query.created_since is not None:",
+        "if False:",
+        _KUBECTL,
+        _WIDENING,
+    ),
+    Guard(
+        "api-queue-figures",
+        "history/query.py",
+        "not replace(self, clusters=(), queues=()).narrows",
+        "True",
+        _TRUST,
+        "queues_figures",
+    ),
+    Guard(
+        "api-token-in-the-view",
+        "serve/records.py",
+        "view.limit(RecordQuery(uid=uid))",
+        "RecordQuery(uid=uid)",
+        _ANSWERS,
+        "record_of_others and sqlite",
+    ),
+    Guard(
+        "api-own-resources",
+        "serve/usages.py",
+        "usage.byte_resources & used",
+        "usage.byte_resources",
+        _ANSWERS,
+        "resources_of_others and sqlite",
+    ),
+    Guard(
+        "api-own-runs", "serve/usages.py", "own_runs=True", "own_runs=False", _ANSWERS, "workers_recorded and sqlite"
+    ),
+    Guard(
+        "api-own-waits",
+        "history/store/run_groups.py",
+        "own_wait if self._own_runs else wait_before",
+        "wait_before",
+        _ANSWERS,
+        "managers_cluster and sqlite",
     ),
 )
