@@ -32,12 +32,9 @@ def _too_many() -> StatusError:
 
 class Turns:
     def __init__(self, log_is_long: Callable[[], bool]) -> None:
-        """`log_is_long` says that SQLite's write-ahead log has outgrown its usual size.
-
-        It gets a thread of its own, because a volume that hangs must not stop the loop, which answers the probes.
-        """
-        looker = ThreadPoolExecutor(1, "log size")
-        self._log_is_long = lambda: asyncio.get_running_loop().run_in_executor(looker, log_is_long)
+        """`log_is_long` says that SQLite's write-ahead log has outgrown its usual size."""
+        self._look_at_log = log_is_long
+        self._log_thread = ThreadPoolExecutor(1, "log size")
         self._next_pause = 0.0
         self._asking: Counter[str] = Counter()
         self._busy: set[str] = set()
@@ -74,6 +71,10 @@ class Turns:
             return await asyncio.get_running_loop().run_in_executor(self._threads, query)
         finally:
             self._free_threads.release()
+
+    async def _log_is_long(self) -> bool:
+        """Looks in a thread, because a volume that hangs must not stop the loop, which answers the probes."""
+        return await asyncio.get_running_loop().run_in_executor(self._log_thread, self._look_at_log)
 
     async def _pause(self) -> None:
         """SQLite can empty its log only while nobody reads, so overlapping queries would let it grow for ever."""
