@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -22,7 +23,7 @@ from tests.lab.control_plane import allow
 from tests.lab.objects import job, status_condition, workload
 from tests.lab.product import environment, run
 from tests.lab.proxy import Proxy
-from tests.lab.queues import local_queue
+from tests.lab.queues import local_queue, with_check
 from tests.lab.tools import tool
 
 BATCH_USER = [allow("get list", "workloads localqueues jobs")]
@@ -41,6 +42,8 @@ def jobs(team):
     yield done, workload(done, finished=60)
     yield stopped, workload(stopped, deactivated=True, conditions=[too_long])
     yield stuck, admitted(stuck, unready())
+    with_check(checked := admitted(owner := unready_job("checked", namespace=team), unready()), "Ready")
+    yield owner, checked
     yield job(team, "collected", finished=DAY), job(team, "new", "suspended"), unlabelled
 
 
@@ -61,6 +64,7 @@ def explain(team, name, *args, **options):
     [
         ("pending", "(quota)"),
         ("stuck", "is admitted, and has 0 of 1 pods ready"),
+        ("checked", "is admitted, and has 0 of 1 pods ready"),
         ("stopped", "is deactivated: Kueue stopped it (MaximumExecutionTimeExceeded)"),
         ("done", "finished at"),
     ],
@@ -70,7 +74,7 @@ def test_the_answer_comes_first_and_neither_a_default_nor_a_missing_right_passes
     assert (result.status, answer in result.stdout.splitlines()[0]) == (0, True)
     assert re.findall("24h|Time to live|unreadable|Namespace|kubectl", result.stdout) == []
     assert ("not known without --config" in result.stdout) == (name == "done")
-    assert (ASK_AN_ADMIN in result.stdout) == (name in ("pending", "stuck"))
+    assert (ASK_AN_ADMIN in result.stdout) == (name in ("pending", "stuck", "checked"))
 
 
 def test_an_admin_without_a_config_is_not_given_a_default_as_the_policy_either(team, lab):
@@ -131,6 +135,19 @@ def test_a_name_alone_is_looked_for_in_the_namespace_of_the_context(team, tmp_pa
     assert run("explain", "done", "-o", "json", kubeconfig=tmp_path / "kubeconfig").json["owner"] == "Job/done"
 
 
+def kubectl(team, home, command):
+    words = [tool("kubectl"), "--kubeconfig", team.user.kubeconfig, *shlex.split(command)[1:]]
+    return subprocess.run(words, env=environment(home), capture_output=True, text=True, timeout=120)
+
+
+def test_the_command_on_the_researchers_page_shows_kueues_reason_and_unready_pods(team, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "researchers.md").read_text()
+    command = re.search(r"(?m)^kubectl get workloads .*", page)[0]
+    rows = [line.split(maxsplit=4) for line in kubectl(team, tmp_path, f"{command} -n {team.name}").stdout.splitlines()]
+    by_job = {row[0]: row[2:] for row in rows}
+    assert (by_job["pending"][2], by_job["stuck"][:2]) == (POD_SET + unused(), ["True", "False"])
+
+
 def advised_commands(team, kubeconfig, name):
     """Gives the command of each next step that there is, as whoever has this kubeconfig would get it."""
     has_right = CallerRights(connect(kubeconfig, None, 30)).has
@@ -147,9 +164,7 @@ def test_no_next_step_has_a_command_that_its_reader_may_not_run(team, lab, tmp_p
     for_tenant, for_admin = (advised_commands(team, each.kubeconfig, name) for each in (team.user, lab))
 
     def kubectl_refuses(command):
-        words = [tool("kubectl"), "--kubeconfig", team.user.kubeconfig, *shlex.split(command)[1:]]
-        done = subprocess.run(words, env=environment(tmp_path), capture_output=True, text=True, timeout=120)
-        return "forbidden" in done.stderr
+        return "forbidden" in kubectl(team, tmp_path, command).stderr
 
     allowed = {each for each in for_admin if each.startswith("kubectl") and not kubectl_refuses(each)}
     assert for_tenant == {*allowed, f"kueue-gc explain {team.name}/{name}"}

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
@@ -53,6 +54,14 @@ def test_the_tables_read_well(get, users):
         "2026-03-02 27.0 4 2 0s 1h 0s",
     ]
     assert len(lines(get(users.vision, "wlu"))) == 3
+
+
+def test_the_commands_on_the_researchers_page_give_rows(get, users):
+    page = (Path(__file__).parents[2] / "docs" / "researchers.md").read_text()
+    commands = set(re.findall(r"kubectl get (workload(?:records|usages)[^`\n]*)", page))
+    assert len(commands) > 1
+    for command in commands:
+        assert len(lines(get(users.vision, *command.split()))) > 1, command
 
 
 def test_both_selectors_narrow_a_list(get, users):

@@ -18,7 +18,9 @@ def pods_evidence(
     workload: Workload, snapshot: QueueSnapshot, now: float, has_right: HasRight
 ) -> dict[str, Any] | None:
     seen = snapshot.pods[workload.uid]
-    diagnosis = AdmittedJob(workload, snapshot, now).diagnose(seen)
+    # A tenant may read neither pods nor AdmissionChecks, and must still be told that their job is not ready.
+    pods_were_refused = seen.pods is None and not snapshot.from_dump
+    diagnosis = AdmittedJob(workload, snapshot, now).diagnose(seen, may_be_elsewhere=not pods_were_refused)
     if not diagnosis:
         return None
     trouble = diagnosis.trouble

@@ -115,15 +115,18 @@ class AdmittedJob:
         just_recovered = ready and ready.reason == "Recovered" and self.now - (ready.since or 0) < STABLE_AFTER
         return self._is_said_to_be_unready or bool(just_recovered)
 
-    def diagnose(self, seen: PodsSeen) -> PodDiagnosis | None:
-        """Returns None if the pods are all running and ready, or if they are not meant to be."""
+    def diagnose(self, seen: PodsSeen, may_be_elsewhere: bool = True) -> PodDiagnosis | None:
+        """Returns None if the pods are all running and ready, or if they are not meant to be.
+
+        With `may_be_elsewhere`, a check whose controller is not known is taken for MultiKueue's if no pod is at work.
+        """
         delegated = is_delegated(self.workload, self.snapshot)
         if delegated or not should_be_running(self.workload):
             return None
         pods = seen.pods or ()
         live = [pod for pod in pods if not pod.has_ended and not pod.deleted_at]
         # A manager that was not recognised has no pods, or gated ones, and that is no fault.
-        if delegated is None and not seen.create_failure and all(pod.gates for pod in live):
+        if delegated is None and may_be_elsewhere and not seen.create_failure and all(pod.gates for pod in live):
             return None
         if self.has_ended and not live:
             return None

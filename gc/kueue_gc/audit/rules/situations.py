@@ -166,7 +166,7 @@ OWNER_TERMINATING = _stays(
 LOCAL_QUEUE_MISSING = _stays(
     WaitCause.QUEUE_MISSING,
     _SUBMITTER,
-    "Create the queue, or set the job's label kueue.x-k8s.io/queue-name to one that exists: {local_queues}",
+    "Have that queue created, or set the job's label kueue.x-k8s.io/queue-name to one that exists: {local_queues}",
 )
 CLUSTER_QUEUE_MISSING = _stays(
     WaitCause.QUEUE_MISSING, _ADMIN, "Ask an admin to create the ClusterQueue, or use another queue: {local_queues}"
