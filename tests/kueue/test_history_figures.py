@@ -50,12 +50,14 @@ def moved(kueue, namespace):
     kueue.create_queues(namespace, "night", f"{namespace}-night")
     job, workload = start_job(kueue, namespace)
     let_run()
-    kueue.submit_job(namespace, "urgent", labels={f"{KUEUE}/priority-class": name(URGENT)})
+    urgent = kueue.submit_job(namespace, "urgent", labels={f"{KUEUE}/priority-class": name(URGENT)})
     first = since(workload, "Admitted"), since(wait_unreserved(kueue, workload), "Admitted")
     states.wait_no_pods(kueue, job)
     kueue.api.patch(*ref(job), {"metadata": {"labels": {f"{KUEUE}/queue-name": "night"}}})
+    # Kueue does not pass the Job's new queue on to a Workload that is evicted, so a user must change that too.
+    kueue.api.patch(*ref(workload), {"spec": {"queueName": "night"}})
     kueue.wait_admitted(job)
-    return first, finish(kueue, job)
+    return first, finish(kueue, job), finish(kueue, urgent)
 
 
 def retried(kueue, namespace):
@@ -169,11 +171,9 @@ def test_a_stateful_set_at_zero_was_scaled_down_and_did_not_wait(scene):
 def test_a_job_that_changed_its_queue_is_billed_to_each_for_its_own_run(scene):
     case = scene[moved]
     assert [run["local_queue"] for run in case.records["Job/train"]["runs"]] == ["main", "night"]
-    (first_start, first_end), (start, end) = case.seen
+    first, second, urgent = (end - start for start, end in case.seen)
     seconds = {queue: 3600 * row["hours"]["cpu"] for queue, row in case.usage.items()}
-    assert seconds == pytest.approx(
-        {"main": first_end - first_start + case.records["Job/urgent"]["run_seconds"], "night": end - start}, abs=0.01
-    )
+    assert seconds == pytest.approx({"main": first + urgent, "night": second}, abs=0.01)
 
 
 def test_three_retries_of_a_check_are_no_evictions(scene):

@@ -223,4 +223,20 @@ GUARDS = (
         _THREADS,
         "long_migration",
     ),
+    Guard(
+        "role-change-is-retried",
+        "cluster/lease.py",
+        "self._changes.put(self.is_leader())",
+        "pass",
+        "tests/cluster/test_elector.py",
+        "on_change and raises",
+    ),
+    Guard(
+        "request-to-list-stands",
+        "api/watch.py",
+        "                if error.is_expired:\n                    self.needs_list.set()\n",
+        "                (self.needs_list.set if error.is_expired else self.needs_list.clear)()\n",
+        "tests/api/test_watch_logic.py",
+        "is_not_lost",
+    ),
 )
