@@ -6,7 +6,7 @@ import re
 import time
 from contextlib import contextmanager
 from pathlib import Path
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import pytest
 from click.testing import CliRunner
@@ -14,14 +14,18 @@ from click.testing import CliRunner
 from kueue_gc.app.cli import cli
 from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.errors import ConfigError, OperationError
+from kueue_gc.history.recording.events import DeleteFinished, Effect
 from kueue_gc.history.store import namespace_edits, renaming, steps
 from tests.history.recording.process import Process, before_next_save
 from tests.history.simulated import Simulated
 from tests.history.stores import GPU, at, fill, ledger, life, ran, sql
 from tests.history.test_commands import LIVES, ask
 from tests.history.test_formats import put_saved_store
+from tests.history.test_recording_commands import NEVER, config, record
 from tests.history.test_store_copy import answers, contents
 from tests.history.usage_of import column, give_quota, quota, usage_of
+from tests.lab import objects
+from tests.lab.product import Daemon, run
 
 RENAME = ("rename-cluster", "prod", "east")
 RELABEL = ("relabel", "-n", "vision", "project=cats")
@@ -156,8 +160,46 @@ def test_a_save_that_was_under_way_does_not_bring_back_a_forgotten_name(url):
         before_next_save(process, lambda: mend(url, *FORGET))
         victim.admit(after=10)
         process.watches(victim)
-        assert [run.preempted_by for run in process.life(victim).runs] == [None, None]
+        assert [each.preempted_by for each in process.life(victim).runs] == [None, None]
         assert process.life(urgent) is None
+
+
+def test_a_slow_watch_does_not_bring_back_a_forgotten_record(url):
+    workload = Simulated()
+    with recorder_on(url) as process:
+        process.lists(workload)
+        process.handler.put(DeleteFinished(workload.uid, "attempt", "expired", Effect.CONFIRMED, at(0), gone=True))
+        process.recorder.commit()
+        assert "Erased 1 record" in mend(url, "forget", "-n", "ml")
+        workload.terminate(after=1)
+        process.watches(workload)
+        process.watches(workload, deleted=True)
+        assert (process.life(workload), process.recorder.failure) == (None, None)
+
+
+def test_run_and_doctor_give_the_command_for_records_under_an_earlier_name(lab, namespace, url):
+    running = objects.job(namespace, "running", "running")
+    lab.load(running, kept := objects.workload(running))
+    old = "old" if is_postgresql(url) else None
+    command = f"kueue-gc store rename-cluster {old or '-'} prod"
+
+    def doctor():
+        checks = run("doctor", "-o", "json", config=config(namespace, url), kubeconfig=lab.kubeconfig).json["checks"]
+        return next(each for each in checks if each["check"] == "history")
+
+    run("run", "--once", config=config(namespace, url, clusterName=old), kubeconfig=lab.kubeconfig)
+    if old:
+        fill(url, [life("a/theirs", ran(0, None))], cluster="east", recorded=[(at(0), at(1))])
+    assert (found := doctor())["fix"].endswith(f"move them: {command}")
+    assert found["status"] == "warning"
+
+    with Daemon(config(namespace, url, schedule=NEVER), lab.kubeconfig) as daemon:
+        daemon.wait_for(lambda: sql(url, "SELECT 1 FROM recordings WHERE cluster = 'prod'"), "it to record")
+        with patch.object(renaming, "_WATCH_FOR", 0):
+            mend(url, *command.split()[2:])
+        daemon.wait_for(lambda: record(url, kept).outcome == "running", "it to list the moved record again")
+        assert [each["fix"] for each in daemon.logs("history_under_another_name")] == [command]
+    assert "rename-cluster" not in str(doctor())
 
 
 @pytest.mark.parametrize("command", [RENAME, RELABEL, FORGET], ids=lambda command: command[0])
@@ -178,8 +220,7 @@ def test_a_command_that_is_cut_off_at_any_step_finishes_when_it_is_run_again(com
             if next(pauses) == cut_at:
                 raise OperationError("cut off")
 
-        with monkeypatch.context() as patch:
-            patch.setattr(steps, "time", Mock(sleep=pause))
+        with patch.object(steps, "time", Mock(sleep=pause)):
             try:
                 mend(path, *command)
                 break

@@ -16,6 +16,7 @@ from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import JOB, UNRECOGNISED, WORKLOAD, Kind
 from kueue_gc.doctor import dependency_checks, matching
 from kueue_gc.doctor.clock import check_clock
+from kueue_gc.doctor.cluster_name import with_other_names
 from kueue_gc.doctor.history import check_history
 from kueue_gc.doctor.history_api import HISTORY_API, check_history_api
 from kueue_gc.doctor.permissions import check_permissions, needs
@@ -38,17 +39,18 @@ class _Version(msgspec.Struct, rename="camel"):
 
 
 def checkup(connect: Callable[[], Cluster], settings: Settings, policy: Policy, daemon: bool) -> list[CheckResult]:
-    results = list(_check_cluster(connect, settings, policy, daemon))
+    live_uids: list[str] = []  # The checks of the cluster fill this in, if they can read its Workloads.
+    results = list(_check_cluster(connect, settings, policy, daemon, live_uids))
     return [
         *results,
-        check_history(settings),
+        with_other_names(check_history(settings), settings, live_uids),
         dependency_checks.check_metrics(settings),
         dependency_checks.check_slack(settings),
     ]
 
 
 def _check_cluster(
-    connect: Callable[[], Cluster], settings: Settings, policy: Policy, daemon: bool
+    connect: Callable[[], Cluster], settings: Settings, policy: Policy, daemon: bool, live_uids: list[str]
 ) -> Iterator[CheckResult]:
     try:
         cluster = connect()
@@ -69,7 +71,7 @@ def _check_cluster(
         yield from _all_skipped(_NEED_KUEUE, "Kueue's API is missing")
         return
     yield CheckResult("kueue-api", Grade.OK, f"Workloads are served at {workloads.group}/{workloads.version}")
-    yield from _check_collection(cluster, settings, policy, workloads, daemon)
+    yield from _check_collection(cluster, settings, policy, workloads, daemon, live_uids)
     for name, check in _CLUSTER_CHECKS.items():
         try:
             yield from check(cluster, settings)
@@ -78,10 +80,11 @@ def _check_cluster(
 
 
 def _check_collection(
-    cluster: Cluster, settings: Settings, policy: Policy, workloads: Resource, daemon: bool
+    cluster: Cluster, settings: Settings, policy: Policy, workloads: Resource, daemon: bool, live_uids: list[str]
 ) -> Iterator[CheckResult]:
     try:
         inventory = gather(cluster, policy)[0]
+        live_uids.extend(each.uid for each in inventory.workloads if policy.scope.covers(each.namespace))
         results = [*matching.check_owner_kinds(inventory, policy), *matching.check_rules(inventory, policy)]
     except ClusterError as error:
         inventory, results = Inventory(()), [_not_made(name, error) for name in _NEED_WORKLOADS]

@@ -78,7 +78,8 @@ def rename_cluster(options: Options, old: str, new: str, yes: bool) -> None:
       kueue-gc store rename-cluster - prod
       kueue-gc store rename-cluster prod prod-east
     """
-    from kueue_gc.history.store.clusters import NO_NAME, in_words
+    from kueue_gc.history.lives.store import NO_NAME
+    from kueue_gc.history.store.clusters import in_words
     from kueue_gc.history.store.renaming import Renaming
 
     old, new = _cluster("OLD", old), _cluster("NEW", new)
@@ -178,7 +179,7 @@ def _one_namespace(options: Options) -> tuple[str, str, str]:
 
 
 def _cluster(argument: str, name: str) -> str:
-    from kueue_gc.history.store.clusters import NO_NAME
+    from kueue_gc.history.lives.store import NO_NAME
 
     if not name.strip() or not name.isprintable():
         raise ConfigError(f"{argument}: is empty, or not plain text")

@@ -7,6 +7,8 @@ from kueue_gc.core.errors import OperationError
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.lives.quota import QuotaSnapshot
 
+NO_NAME = "-"  # People write this for the empty name, which the records of a cluster without a clusterName have.
+
 
 class OvertakenError(OperationError):
     """Another process changed a record between its load and its save: a new leader, `run --once` or `store`."""
@@ -63,6 +65,12 @@ class Store(Protocol):
 
     def recorded_until(self) -> float | None:
         """Gives the end of the latest period in which everything was recorded."""
+
+    def other_names(self, live_uids: Sequence[str]) -> set[str]:
+        """Gives the other names under which this cluster, which has these Workloads, seems to have open records."""
+
+    def has_cluster(self, name: str) -> bool:
+        """Says whether any record or recorded period is under this name."""
 
     def prune(self, removed_before: float) -> int:
         """Drops a few of the records whose Workloads were removed before then, and says how many."""

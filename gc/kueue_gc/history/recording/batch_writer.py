@@ -46,6 +46,10 @@ class BatchWriter:
         self._owners = OwnerIndex()
         # An elastic job's new slice can be listed before the one that it replaced. This keeps the time for the old one.
         self._replaced_at: dict[tuple[str, str], float] = {}
+        # A delete's answer has closed these records, and the watch has yet to bring their last events. If
+        # `store forget` erases one meanwhile, those events must not make it anew.
+        self._closed_early: set[str] = set()
+        self._watching = watching
 
     def write(self, batch: Sequence[Event]) -> int:
         """Returns the number of records that it saved."""
@@ -91,7 +95,13 @@ class BatchWriter:
         for life in complete if self._replaced_at else ():
             self._replaced_at.pop((life.namespace, life.name), None)
         self._owners.committed()
+        self._remember_closed_early(batch, stored)
         return written
+
+    def _remember_closed_early(self, batch: Sequence[Event], stored: Mapping[str, Life]) -> None:
+        were_open = {uid for uid, life in stored.items() if life.removed_at is None} if self._watching else set()
+        self._closed_early |= {each.uid for each in batch if isinstance(each, DeleteFinished) and each.gone} & were_open
+        self._closed_early -= {each.version.uid for each in batch if isinstance(each, WorkloadSeen) and each.deleted}
 
     def _load(self, uids: Set[str], batch: Sequence[Event]) -> dict[str, Life]:
         """Loads only the latest runs of each record, unless a restore of etcd has undone more than those."""
@@ -105,6 +115,8 @@ class BatchWriter:
         version = event.version
         life = lives.get(version.uid)
         if life is None and not self._namespaces.of(version.namespace).selected:
+            return
+        if life is None and version.uid in self._closed_early and not event.listed:
             return
         if life and is_older(version.resource_version, life.resource_version):
             # Versions go backwards after a restore of etcd, which only a list younger than the record can show.
@@ -184,6 +196,7 @@ class BatchWriter:
         written = self._change_each(list(gone), closed) + self._change_each(left_the_scope, fold.unwatched)
         self._owners.keep_workloads(event.uids, seen_since, {each.uid for each in unlisted} - gone)
         self._replaced_at.clear()
+        self._closed_early.clear()
         return written
 
     def _change_each(self, uids: Sequence[str], change: Callable[[Life, float | None], Life]) -> int:

@@ -47,6 +47,7 @@ from kueue_gc.history.recording.events import CoverageLost, WorkloadSeen
 from kueue_gc.history.recording.handler import EventHandler
 from kueue_gc.history.recording.intents import PlannedDelete, open_intents
 from kueue_gc.history.recording.namespaces import NamespaceLabels
+from kueue_gc.history.recording.other_names import OtherNames
 from kueue_gc.history.recording.resync_request import Resync, ResyncRequest
 from kueue_gc.watched_thread import WatchedThread
 
@@ -100,6 +101,7 @@ class Recorder:
         self.failures = 0  # A store that failed may come back from a backup, so earlier reads no longer count.
         self.store_identity: str | None = None  # It is None until the store has been opened.
         self._store: tuple[Store, BatchWriter] | None = None
+        self._other_names = OtherNames(settings.cluster_name)
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self.thread = WatchedThread("recorder", self._work)
@@ -142,8 +144,10 @@ class Recorder:
             will_write = bool(self.failure or self.backlog or (period and self._is_worth_saving(period)))
             if will_write and self._notice_loss(store):
                 period = None
-            if not self._write_backlog(writer, mark):
+            if not self._write_backlog(store, writer, mark):
                 return None
+            if self._other_names.were_renamed(store):
+                self.resync.ask(Resync.LIST_AGAIN)
             if period and will_write:  # A store that loses these records then also loses the end of this period.
                 store.note_recording(*period)
                 self._saved_period = period
@@ -166,9 +170,10 @@ class Recorder:
         self.handler.start_over()
         return True
 
-    def _write_backlog(self, writer: BatchWriter, mark: int) -> bool:
+    def _write_backlog(self, store: Store, writer: BatchWriter, mark: int) -> bool:
         """Saves the events from before the mark. Returns False if the Lease was lost meanwhile."""
         while self._hooks.is_leader() and (batch := self.backlog.oldest(mark, BATCH)):
+            self._other_names.look_for(store, batch)
             self._hooks.on_written(_despite_other_writers(partial(writer.write, batch)))
             self.backlog.remove_committed(len(batch))
         return self._hooks.is_leader()

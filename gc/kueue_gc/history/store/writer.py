@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import TypeVar
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
+from sqlalchemy import ColumnElement, Connection, delete, insert, select
 
 from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
 from kueue_gc.config.settings import Settings
@@ -15,6 +15,7 @@ from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.lives.quota import QuotaSnapshot
 from kueue_gc.history.lives.store import OvertakenError, Present
+from kueue_gc.history.store import clusters
 from kueue_gc.history.store.database import AroundMigration, Database
 from kueue_gc.history.store.quota import save_quota
 from kueue_gc.history.store.rows import read_lives, run_row, workload_row
@@ -110,10 +111,16 @@ class StoreWriter:
         save_quota(self._database, self._cluster, snapshot)
 
     def recorded_until(self) -> float | None:
-        query = select(func.max(recordings.c.ended_at)).where(recordings.c.cluster == self._cluster)
         with self._database.transaction() as connection:
-            until: float | None = connection.scalar(query)
-        return until
+            return clusters.recorded_until(connection, self._cluster)
+
+    def other_names(self, live_uids: Sequence[str]) -> set[str]:
+        with self._database.transaction() as connection:
+            return clusters.other_names(connection, self._cluster, live_uids)
+
+    def has_cluster(self, name: str) -> bool:
+        with self._database.transaction() as connection:
+            return clusters.has_cluster(connection, name)
 
     def prune(self, removed_before: float) -> int:
         due = (self._own, workloads.c.removed_at < removed_before)
