@@ -29,4 +29,12 @@ GUARDS = (
         _LOST,
         "without_any_error",
     ),
+    Guard(
+        "doctor-warns-of-replication",
+        "history/store/postgresql.py",
+        "if not waits and (",
+        "if False and (",
+        "tests/history/test_postgresql_setups.py",
+        "asynchronous",
+    ),
 )
