@@ -24,7 +24,7 @@ def shell(tmp_path, *command):
     return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
 
 
-@pytest.mark.parametrize("command", ["", "report", "explain", "run", "completion"])
+@pytest.mark.parametrize("command", ["", "report", "explain", "run", "store", "completion"])
 def test_help_has_examples_and_imports_nothing_heavy(command):
     result = run(*command.split(), "--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}

@@ -195,6 +195,8 @@ def test_run_and_doctor_give_the_command_for_records_under_an_earlier_name(lab, 
 
     with Daemon(config(namespace, url, schedule=NEVER), lab.kubeconfig) as daemon:
         daemon.wait_for(lambda: sql(url, "SELECT 1 FROM recordings WHERE cluster = 'prod'"), "it to record")
+        with pytest.raises(OperationError, match="cluster prod is being recorded"):
+            mend(url, "rename-cluster", "prod", "west")
         with patch.object(renaming, "_WATCH_FOR", 0):
             mend(url, *command.split()[2:])
         daemon.wait_for(lambda: record(url, kept).outcome == "running", "it to list the moved record again")
