@@ -92,7 +92,7 @@ def test_another_resource_can_be_charted_and_an_empty_period_says_so(visit):
 
 def test_each_queue_is_set_against_its_quota_by_flavor_with_the_borrower_first(visit):
     page = visit(COHORT, *MARCH, quotas=QUOTAS, recorded=48)
-    assert lines(page, "#quota h3") == ["a100 in cohort research", "h100 in cohort research"]
+    assert lines(page, "#quota h3") == ["Flavor a100 in cohort research", "Flavor h100 in cohort research"]
     assert lines(page, ".queue h4") == ["busy", "quiet", "idle", "quiet"]
     assert [lines(each, "dd") for each in page.locator(".queue").all()] == [
         ["8", "12", "4", "0"],
@@ -119,6 +119,13 @@ def test_a_queue_that_is_idle_on_average_but_full_on_one_day_is_not_the_one_name
     page = visit(lives, *FOUR_DAYS, quotas=[quota("bursty", 16), quota("steady", 8)], recorded=96)
     assert lines(page, ".finding") == ["steady left 5 GPUs unused on average, and 5 on its fullest day."]
     expect(page.locator(".queue").last).to_contain_text("Its fullest day, 3 Mar, left 0 unused.")
+
+
+def test_one_day_of_quota_has_no_fullest_day_and_says_how_to_see_its_hours(visit):
+    day = life("a/b", ran(72, 96, gpus(12), cluster_queue="busy"))
+    page = visit([day], *FOUR_DAYS, quotas=[quota("busy", 8, 72), quota("idle", 8, 72)], recorded=96)
+    assert lines(page, ".finding") == ["busy borrowed 4 GPUs on average. idle left 8 unused on average."]
+    assert lines(page, "#finer") == ["A shorter period, such as --since 3d, shows each hour."]
 
 
 def test_a_change_of_quota_its_late_start_and_a_gap_in_recording_show_on_the_chart(visit):

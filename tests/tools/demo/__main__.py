@@ -12,7 +12,7 @@ from tests.lab.tools import Unavailable
 from tests.tools.demo import month, preemption
 from tests.tools.demo.cluster import POLICY, populate
 
-PAGE = Path(__file__).parents[3] / "dist" / "demo-usage.html"
+PAGE = Path(__file__).parents[3] / "demo-usage.html"
 COUNTERS = ("workloads_deleted_total", "reclaimed_bytes_total", "finalizers_released_total")
 
 
@@ -94,7 +94,6 @@ def show_a_month(lab, store):
     page = run(*args, config=config)
     if page.status:
         sys.exit(f"The page ended with status {page.status}:\n{page.stderr}")
-    PAGE.parent.mkdir(exist_ok=True)
     PAGE.write_text(page.stdout, encoding="utf-8")
     step("The same as pictures", f"$ kueue-gc {' '.join(args)}\nOpen {PAGE.as_uri()}")
 

@@ -27,7 +27,8 @@ def play(lab):
 
     why = f"Preempted to accommodate a workload (UID: {preemptor['metadata']['uid']}) due to prioritization"
     conditions = [
-        *(status_condition(kind, True, "Preempted", ago(3), why) for kind in ("Evicted", "Preempted")),
+        status_condition("Evicted", True, "Preempted", ago(3), why),
+        status_condition("Preempted", True, "InClusterQueue", ago(3), why),
         status_condition("Admitted", False, "NoReservation", ago(3)),
     ]
     past = {
