@@ -129,6 +129,24 @@ def test_a_removed_log_is_held_on_to_until_a_reader_lets_it_be_saved(tmp_path, m
         assert len(found_after_a_kill(path)) == 3
 
 
+def test_a_moved_file_is_held_on_to_until_a_reader_lets_it_be_made_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "LOCK_WAIT", 0.05)
+    fill(path := tmp_path / "history.db", [])
+    with ledger(path) as store:
+        store.save([life("a/one")])
+        with connect(path) as reader:
+            reader.execute("BEGIN").execute("SELECT * FROM workloads").fetchall()
+            store.save([life("a/two")])
+            path.rename(moved := tmp_path / "moved.db")
+            with pytest.raises(OperationError, match="was removed"):
+                store.save([life("a/three")])
+        with suppress(OperationError):
+            store.identity()
+        store.save([life("a/three")])
+        assert found_after_a_kill(path) == {"job-three-1f3c2"}
+    assert sorted(json.loads(in_a_new_process(_NAMES, moved))) == ["job-one-1f3c2", "job-two-1f3c2"]
+
+
 def test_a_removed_log_is_not_mixed_with_one_that_another_writer_has_begun(tmp_path):
     fill(path := tmp_path / "history.db", [life("a/one")])
     with ledger(path) as store:

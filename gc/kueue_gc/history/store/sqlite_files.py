@@ -114,12 +114,11 @@ class WriterFiles:
             os.ftruncate(self._log.descriptor, 0)
         self._rebuild_index()
         if not database:
-            with suppress(sqlite3.Error):
-                self._checkpoint()  # A database that was only moved is then whole.
             for each in (self._log, self._index):  # SQLite would apply them to whatever file comes next.
                 if _status(each.path, each.opened):
                     each.path.unlink()
-        elif not _status(self._log.path, self._log.opened) and not self._has_another_log():
+            return self._checkpoint()  # A database that was only moved is then whole.
+        if not _status(self._log.path, self._log.opened) and not self._has_another_log():
             try:
                 return self._checkpoint()
             except sqlite3.Error as error:
@@ -127,9 +126,10 @@ class WriterFiles:
         return True
 
     def close(self) -> None:
-        """The last connection to close empties its log into the database, and removes the log that has its name."""
+        """Closes the connection without harm to another writer's log, if there is one in the place of ours."""
         if self._has_another_log():
-            # A reader does neither, so one is made the last.
+            # The last connection to close would copy our log into the database, and remove theirs. A reader does
+            # neither, so one is made the last.
             with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True)) as reader:
                 reader.execute("PRAGMA schema_version")
                 self._file.close()

@@ -19,6 +19,14 @@ GUARDS = (
     Guard("sqlite-cache-is-dropped", _FILES, 'self._file.execute("PRAGMA shrink_memory")', "pass", _LOST, "in_place"),
     Guard("sqlite-checked-after-commit", _SQLITE, "if writing or self._unlocked:", "if False:", _LOST, "the_commit"),
     Guard("sqlite-holds-a-removed-log", _FILES, "return not is_blocked", "return True", _LOST, "held_on_to"),
+    Guard(
+        "sqlite-holds-a-moved-file",
+        _FILES,
+        "return self._checkpoint()  #",
+        "return self._checkpoint() or True  #",
+        _LOST,
+        "a_moved_file",
+    ),
     Guard("sqlite-mixes-no-logs", _FILES, " and not self._has_another_log():", ":", _LOST, "not_mixed"),
     Guard("sqlite-leaves-headroom", _SQLITE, "if grew and self._room", "if False and self._room", _DISK, "full_disk"),
     Guard(
