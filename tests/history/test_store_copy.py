@@ -103,6 +103,15 @@ def test_a_store_of_other_clusters_takes_the_copy_and_then_new_records(source, u
     assert identity(url) == its_own
 
 
+def test_runs_whose_record_was_deleted_by_hand_are_left_behind(tmp_path):
+    source, target = str(tmp_path / "source.db"), str(tmp_path / "copy.db")
+    fill(source, [life(f"a/{name}", ran(0, 1)) for name in ("first", "deleted", "last")])
+    sql(source, "DELETE FROM workloads WHERE owner_name = 'deleted'")  # SQLite's own shell does not cascade either.
+
+    assert "Copied 2 records." in ask(source, "store", "copy", target, "--yes")
+    assert sql(target, "SELECT workload_id FROM runs") == [(1,), (3,)]
+
+
 def test_a_copy_never_merges(source, url, tmp_path):
     fill(url, [], recorded=[(at(50), at(60))])
     fill(url, LIVES[-1:], cluster="east")

@@ -39,7 +39,7 @@ Rows = list[dict[str, Any]]
 
 
 class Copy:
-    """Making one only reads. It raises an error if the copy must not be made."""
+    """Only `apply` writes. The constructor counts, and raises an error if the copy must not be made."""
 
     def __init__(self, source: str, target: str, cluster_name: str | None) -> None:
         self._source, self._target, self._name = source, target, cluster_name or ""
@@ -130,7 +130,7 @@ def _read(url: str) -> Generator[tuple[Table, Rows], None, None]:
             for row in records:
                 if row["uid"] in intents and row["removed_at"] is None:
                     row["intent"] = intents[row["uid"]]
-            theirs = select(tables.runs).where(tables.runs.c.workload_id.between(records[0]["id"], records[-1]["id"]))
+            theirs = select(tables.runs).where(tables.runs.c.workload_id.in_([row["id"] for row in records]))
             yield workloads, records
             yield from ((runs, rows) for rows in _pages(connection, theirs))
         for table, stored in (
