@@ -5,7 +5,8 @@ from contextlib import closing
 import pytest
 from structlog.testing import capture_logs
 
-from kueue_gc.core.errors import OperationError
+from kueue_gc.config.history import HistorySettings
+from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.doctor.history import check_history
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.writer import StoreWriter, open_store
@@ -140,4 +141,12 @@ def test_a_password_may_hold_brackets(postgres, password):
 def test_an_unknown_parameter_is_named_unless_it_may_be_part_of_a_password(url, problem):
     with pytest.raises(OperationError, match=problem) as caught:
         open_store(settings(url))
+    assert "s3cr3t" not in str(caught.value)
+
+
+@pytest.mark.parametrize("rest", ["/history&password=s3cr3t", "/history;Password=s3cr3t", " password=s3cr3t"])
+def test_a_password_that_would_pass_for_part_of_the_name_is_refused(rest, tmp_path):
+    (file := tmp_path / "url").write_text(f"postgresql://127.0.0.1{rest}")
+    with pytest.raises(ConfigError, match="before its first parameter") as caught:
+        HistorySettings.model_validate({"urlFile": str(file)}).read_url()
     assert "s3cr3t" not in str(caught.value)

@@ -38,6 +38,8 @@ def check_store_url(url: str) -> None:
         good = False
     if not good:
         raise ValueError("is not like postgresql://USER:PASSWORD@HOST/DATABASE; percent-encode any other @ / ? or #")
+    if "password=" in rest.partition("?")[0].lower():  # Messages quote the host and the database.
+        raise ValueError("has a password in its host or database; put a ? before its first parameter")
 
 
 def _checked(url: SecretStr) -> SecretStr:
