@@ -85,6 +85,21 @@ def test_a_name_in_use_gains_no_hours_and_no_quota_from_what_was_left_open(url):
         assert (process.life(running).outcome, process.life(gone).ended_at) == ("running", at(10))
 
 
+def test_going_back_to_an_earlier_name_adds_no_hours_to_what_was_left_open_there(url):
+    gone = Simulated("gone")
+    gone.admit()
+    with recorder_on(url) as process:
+        process.lists(gone)
+    fill(url, [], recorded=[(at(0), at(10))])
+    fill(url, [], cluster="typo", recorded=[(at(20), at(30))])
+
+    mend(url, "rename-cluster", "typo", "prod")
+
+    with recorder_on(url, now=at(31)) as process:
+        process.lists()
+        assert process.life(gone).ended_at == at(10)
+
+
 def test_a_rename_is_refused_while_the_old_name_is_being_recorded(url, monkeypatch):
     started = time.time() - 60
     fill(url, LIVES, recorded=[(started, started + 59)])

@@ -20,7 +20,7 @@ _GONE = workloads.c.removed_at.is_not(None)
 
 
 class _NamespaceEdit:
-    """Making one only reads."""
+    """Only `apply` writes. The constructor counts what it would change."""
 
     def __init__(self, url: str, cluster: str, namespace: str) -> None:
         self._url, self._cluster, self._namespace = url, cluster, namespace
@@ -94,7 +94,7 @@ class Forgetting(_NamespaceEdit):
         return runs.c.preempted_by.startswith(f"{self._namespace}/"), ~is_live.correlate(runs).exists()
 
     def apply(self) -> int:
-        """Returns how many records it erased. They go before their names, which a daemon would look up anew."""
+        """Returns how many records it erased. They go first, or a daemon would find their names in them again."""
         with writing(self._url) as transaction:
             erased = in_steps(transaction, self._erase_records)
             in_steps(transaction, self._erase_names)

@@ -24,7 +24,7 @@ _LOOK_EVERY = 0.25
 
 
 class Renaming:
-    """Making one only reads. It raises an error if the change must not be made."""
+    """Only `apply` writes. The constructor counts, and raises an error if the change must not be made."""
 
     def __init__(self, url: str, old: str, new: str) -> None:
         if old == new:
@@ -60,13 +60,14 @@ def move_cluster(transaction: Transaction, old: str, new: str) -> int:
     """Returns the number of records that it moved. The periods move last, since the other steps go by them."""
     with transaction() as connection:
         old_until, new_until = (recorded_until(connection, name) or -math.inf for name in (old, new))
-    if new_until > old_until > -math.inf:
-        in_steps(transaction, lambda connection: _mark_unwatched(connection, old, old_until))
+    earlier, earlier_until = (old, old_until) if old_until < new_until else (new, new_until)
+    if earlier_until > -math.inf:
+        in_steps(transaction, lambda connection: _mark_unwatched(connection, earlier, earlier_until))
     some = select(workloads.c.id).where(workloads.c.cluster == old).limit(10 * STEP)
     move = update(workloads).where(workloads.c.id.in_(some)).values(cluster=new)
     moved = in_steps(transaction, lambda connection: connection.execute(move).rowcount)
     with transaction() as connection:
-        _move_quota(connection, old, new, *((old, old_until) if old_until < new_until else (new, new_until)))
+        _move_quota(connection, old, new, earlier, earlier_until)
         _move_recordings(connection, old, new)
         for table, until in ((prunings, prunings.c.pruned_until), (forgettings, forgettings.c.forgotten_until)):
             either = table.c.cluster.in_((old, new))
@@ -77,7 +78,7 @@ def move_cluster(transaction: Transaction, old: str, new: str) -> int:
 
 
 def _mark_unwatched(connection: Connection, cluster: str, until: float) -> int:
-    """A Workload may have gone while the new name was recorded, and its run must not count for all that time."""
+    """A Workload may have gone before the other name was recorded, and its run must not count for all that time."""
     unfinished = select(workloads).where(
         workloads.c.cluster == cluster,
         *(column.is_(None) for column in workloads.c["removed_at", "ended_at", "unwatched_since"]),

@@ -48,7 +48,7 @@ GUARDS = (
     Guard(
         "rename-adds-no-hours",
         _RENAME,
-        "if new_until > old_until > -math.inf:",
+        "if earlier_until > -math.inf:",
         "if False:",
         _MENDS,
         "gains_no_hours and sqlite",
