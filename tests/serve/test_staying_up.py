@@ -113,6 +113,32 @@ def test_one_tenant_gets_one_thread_however_many_it_asks_for_and_the_surplus_get
     assert (running_meanwhile, [each.code for each in results if isinstance(each, StatusError)]) == (1, [429] * 12)
 
 
+def test_sums_leave_a_thread_for_records_and_then_a_tenant_that_has_asked_little_goes_first():
+    release, order = threading.Semaphore(0), []
+
+    async def scene():
+        waiting = turns.Turns(lambda: False)
+
+        async def ask(name, query, is_long=True):
+            async with waiting.of_tenant(name, name) as tenant:
+                return await waiting.in_thread(query, tenant, is_long)
+
+        def start(name):
+            return asyncio.create_task(ask(name, lambda: (order.append(name), release.acquire(timeout=60))))
+
+        await ask("greedy", lambda: time.sleep(0.5))
+        sums = [start(name) for name in ("first", "second", "greedy", "modest")]
+        started_meanwhile = await ask("reader", lambda: time.sleep(0.1) or sorted(order), is_long=False)
+        release.release()
+        while len(order) < 3:
+            await asyncio.sleep(0.01)
+        release.release(3)
+        await asyncio.gather(*sums)
+        return started_meanwhile
+
+    assert (asyncio.run(scene()), order[2:]) == (["first", "second"], ["modest", "greedy"])
+
+
 def test_while_sqlites_log_is_long_queries_leave_a_gap_in_which_nobody_reads():
     reading, looks = [], []
 

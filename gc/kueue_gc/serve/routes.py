@@ -80,9 +80,9 @@ class Routes:
         resource, kind = _RESOURCES[match[2]]
         question = Question(front_proxy.user(request.headers.items()), resource, match[1] or "", match[3] or "")
         shape = Shape(kind, "as=Table" in request.headers.get("Accept", "").partition(",")[0], dict(request.query))
-        async with self._turns.of_tenant(question.user.name, question.namespace):
-            body = await self._turns.in_thread(partial(answer, self._client, self.settings, question, shape))
-            return await _send(request, _json(body))
+        async with self._turns.of_tenant(question.user.name, question.namespace) as tenant:
+            query = partial(answer, self._client, self.settings, question, shape)
+            return await _send(request, _json(await self._turns.in_thread(query, tenant, is_long=resource == USAGES)))
 
     def _log_is_long(self) -> bool:
         with suppress(ConfigError, OSError, RuntimeError):

@@ -45,7 +45,7 @@ def empty_store(database, template="template1"):
 
 @cache
 def original(database, release):
-    url = _until_exit.enter_context(empty_store(database))
+    url = _until_exit.enter_context(empty_store(database)) if database == "SQLite" else _postgres().database()
     if release:
         with tempfile.TemporaryDirectory() as home:
             env = environment(home, as_release(release))
