@@ -202,6 +202,7 @@ def test_a_commit_waits_for_the_disk_even_where_the_server_is_set_not_to(postgre
     "url",
     [
         "mysql://me:s3cr3t@127.0.0.1/history",
+        "first.last:s3cr3t@127.0.0.1/history",
         "postgresql+psycopg://me:s3cr3t@127.0.0.1/history",
         "host=127.0.0.1 password=s3cr3t",
         "postgresql://me:x@s3cr3t@127.0.0.1/history",

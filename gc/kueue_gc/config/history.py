@@ -26,7 +26,7 @@ def check_store_url(url: str) -> None:
         raise ValueError("needs a file's path or a postgresql:// URL, on one line")
     if not is_postgresql(url):
         # This includes what only looks like a URL, which would otherwise become a file named after its password.
-        if re.match(r"[-+\w]*:|\w+=", url) or "://" in url:
+        if re.match(r"[-+\w]*:|\w+=|[^/]*:[^/]*@", url) or "://" in url:
             raise ValueError("is neither a postgresql:// URL nor a file's path, such as /var/lib/kueue-gc/history.db")
         return
     try:
