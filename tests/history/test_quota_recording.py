@@ -94,7 +94,7 @@ def test_a_daemon_follows_a_queue_on_the_audits_watch(lab, namespace, queue, tmp
     with Daemon(config(namespace, url, audit={"schedule": "1s"}), user.kubeconfig) as daemon:
         daemon.wait_for_log("sweep_finished")
         daemon.wait_for(lambda: in_force() == [(8,)], "the first quota")
-        daemon.wait_for_log("audit_finished", count=len(daemon.logs("audit_finished")) + 2)
+        daemon.wait_for_log("queue_audited", cluster_queue=namespace, count=2)
         listed = lists()
         lab.api.apply(objects.cluster_queue(namespace, {GPU: 12}))
         daemon.wait_for(lambda: in_force() == [(12,)], "the new quota", timeout=45)
