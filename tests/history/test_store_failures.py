@@ -203,6 +203,10 @@ def test_a_commit_waits_for_the_disk_even_where_the_server_is_set_not_to(postgre
     [
         "mysql://me:s3cr3t@127.0.0.1/history",
         "first.last:s3cr3t@127.0.0.1/history",
+        "first.last:x/s3cr3t@127.0.0.1/history",
+        "//me:s3cr3t@127.0.0.1/history",
+        "postgresql//me:s3cr3t@127.0.0.1/history",
+        "127.0.0.1:5432/history?user=me&password=s3cr3t",
         "postgresql+psycopg://me:s3cr3t@127.0.0.1/history",
         "host=127.0.0.1 password=s3cr3t",
         "postgresql://me:x@s3cr3t@127.0.0.1/history",
@@ -222,6 +226,7 @@ def test_a_malformed_url_is_refused_without_being_quoted(url):
     ("url", "hidden"),
     [
         ("/data/history.db", False),
+        ("../backup:1@noon/history.db", False),
         ("postgresql://me@127.0.0.1:5432/history?sslmode=require", False),
         ("postgres://me:s3cr3t@127.0.0.1/history", True),
         ("postgresql://127.0.0.1/history?password=s3cr3t", True),

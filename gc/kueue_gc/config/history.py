@@ -26,7 +26,9 @@ def check_store_url(url: str) -> None:
         raise ValueError("needs a file's path or a postgresql:// URL, on one line")
     if not is_postgresql(url):
         # This includes what only looks like a URL, which would otherwise become a file named after its password.
-        if re.match(r"[-+\w]*:|\w+=|[^/]*:[^/]*@", url) or "://" in url:
+        is_plainly_a_path = re.match(r"[.~]*/[^/]", url)
+        may_hold_password = re.search(r":.*@|password=", url) and not is_plainly_a_path
+        if re.match(r"[-+\w]*:|\w+=", url) or "://" in url or may_hold_password:
             raise ValueError("is neither a postgresql:// URL nor a file's path, such as /var/lib/kueue-gc/history.db")
         return
     try:
