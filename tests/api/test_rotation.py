@@ -1,7 +1,7 @@
 """A process that keeps running follows the rotation of certificates, and needs no temporary folder for them."""
 
+import os
 import ssl
-import sys
 import tempfile
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from kueue_gc.api import credentials
 from kueue_gc.api.client import Client
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ApiError
+from kueue_gc.api.kubeconfig import pem_file
 from kueue_gc.api.resources import Target
 from tests.api.authorities import Certificate, data
 from tests.api.stand_ins import StandIn, answer, read_request
@@ -111,9 +112,18 @@ def test_a_kubeconfig_that_is_of_no_use_leaves_the_old_ca_in_force(tmp_path, ser
     assert client.get(THING, dict) == {}
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files in memory")
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="this Python has no files in memory")
 def test_embedded_certificates_need_no_temporary_folder(tmp_path, monkeypatch, server, old, new):
     server.rotate(old, client=new)
     path = write_kubeconfig(tmp_path, server, old, embedded(new))
     monkeypatch.setattr(tempfile, "tempdir", str(Path(tmp_path, "missing")))
+    pem_file.cache_clear()
+    assert Client(Credentials(path), 60).get(THING, dict) == {}
+
+
+def test_embedded_certificates_work_on_a_python_that_has_no_files_in_memory(tmp_path, monkeypatch, server, old, new):
+    server.rotate(old, client=new)
+    path = write_kubeconfig(tmp_path, server, old, embedded(new))
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    pem_file.cache_clear()
     assert Client(Credentials(path), 60).get(THING, dict) == {}

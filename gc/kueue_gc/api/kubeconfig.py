@@ -5,7 +5,6 @@ only. Where it would choose otherwise than kubectl, the choice is made here firs
 """
 
 import os
-import sys
 from base64 import b64decode
 from collections import Counter
 from collections.abc import Sequence
@@ -112,7 +111,8 @@ def read_pod(service_account: Path) -> Profile:
 @cache
 def pem_file(pem: bytes) -> str:
     """Puts a certificate or a key in a private file, since TLS loads only files. It goes when the process ends."""
-    if sys.platform == "linux":  # A pod may have no folder that can be written, so there the file is in memory.
+    # A pod may have no folder that can be written, so the file is in memory. Some builds of Python cannot make one.
+    if hasattr(os, "memfd_create"):
         in_memory = Path(f"/proc/self/fd/{os.memfd_create('pem')}")
         in_memory.write_bytes(pem)
         return str(in_memory)
