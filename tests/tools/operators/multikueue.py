@@ -24,6 +24,8 @@ from tests.lab.waiting import wait_for
 WORKERS = ("east", "west")
 TENANTS = {"queued": ["east"], "failing": ["west"], "anywhere": WORKERS, "running": ["west"], "hand": ["east"]}
 LEAST_SECONDS = 3  # Kueue's times are whole seconds, so a shorter run or wait could not be told from none.
+# MultiKueue watches a worker from no version. The server would make that a streamed list, which the lab's etcd lacks.
+PLAIN_WATCHES = ("--feature-gates=WatchList=false",)
 
 
 def connect(manager, workers):
@@ -150,7 +152,9 @@ def stage(fleet):
 def seen(postgres):
     url = postgres.database()
     with ExitStack() as stack:
-        clusters = {called: stack.enter_context(kueue_lab()) for called in ("manager", *WORKERS)}
+        clusters = {
+            called: stack.enter_context(kueue_lab(apiserver_flags=PLAIN_WATCHES)) for called in ("manager", *WORKERS)
+        }
         manager, workers = clusters["manager"], {called: clusters[called] for called in WORKERS}
         connect(manager, workers)
         add_tenants(manager, workers)

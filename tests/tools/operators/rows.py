@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tests.kueue.effects import PATIENCE
 from tests.lab import objects
-from tests.lab.api import ApiError, ref
+from tests.lab.api import ApiError, condition, ref
 from tests.lab.waiting import wait_for
 
 QUEUED = {f"{objects.KUEUE}/queue-name": "main"}
@@ -173,11 +173,23 @@ def ray_reporting(status, kueue, namespace):
     return kueue.workload_of(start_ray(kueue, namespace, status)[0])
 
 
+def let_kueue_suspend_the_cluster(kueue, namespace):
+    """Kueue suspends a RayCluster whose RayJob has no admitted, unfinished Workload, whenever it next looks at it.
+
+    That happens with no delete at all. A touch makes it look now, so that it cannot pass for our doing later.
+    """
+    (cluster,) = kueue.api.list("RayCluster", namespace)
+    kueue.api.patch(*ref(cluster), {"metadata": {"annotations": {"example.com/touched": "true"}}})
+    wait_status(kueue, cluster, state="suspended")
+
+
 def ray_ended(status, kueue, namespace, **spec):
     job, _, submitter = start_ray(kueue, namespace, status, **spec)
     kueue.set_phase(submitter, "Succeeded")
     workload = kueue.workload_of(job, "Finished", PATIENCE)
-    if "ttlSecondsAfterFinished" not in spec:
+    if "ttlSecondsAfterFinished" in spec:
+        let_kueue_suspend_the_cluster(kueue, namespace)
+    else:
         wait_for(lambda: not kueue.api.list("RayCluster", namespace), "the RayCluster to go", PATIENCE)
     return workload
 
@@ -195,6 +207,13 @@ def ray_made_invalid(make, kueue, namespace):
     workload = make(kueue, namespace)
     job = kueue.api.patch("RayJob", namespace, "train", {"spec": {"runtimeEnvYAML": "not: [yaml"}})
     wait_status(kueue, job, jobDeploymentStatus="ValidationFailed")
+    return workload
+
+
+def ray_running_then_invalid(kueue, namespace):
+    workload = ray_made_invalid(partial(ray_reporting, "RUNNING"), kueue, namespace)
+    wait_for(lambda: not condition(kueue.api.get(*ref(workload)), "QuotaReserved"), "its quota to go", PATIENCE)
+    let_kueue_suspend_the_cluster(kueue, namespace)
     return workload
 
 
@@ -266,7 +285,7 @@ OPERATORS = {
             "running": _running(_RAY_RUNNING),
             "submitter-still-runs": _running(partial(ray_reporting, "SUCCEEDED")),
             "retried": _running(ray_retried),
-            "running-then-invalid": Row(partial(ray_made_invalid, _RAY_RUNNING), "active", "waiting"),
+            "running-then-invalid": Row(ray_running_then_invalid, "active", "stopped"),
             "succeeded-then-invalid": Row(partial(ray_made_invalid, _RAY_SUCCEEDED), "owner-running", "succeeded"),
             "orphan": _orphan(_RAY_SUCCEEDED, "RayJob"),
         },
