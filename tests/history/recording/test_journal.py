@@ -167,8 +167,9 @@ def test_a_slow_watch_in_another_process_does_not_take_back_a_confirmed_delete(s
 
     daemon.until(1)
     daemon.watches(workload)
-    daemon.watches(workload.touch(), deleted=True)
+    assert remover(daemon, workload) == OURS
 
+    daemon.watches(workload.touch(), deleted=True)
     assert remover(daemon, workload) == OURS
 
 

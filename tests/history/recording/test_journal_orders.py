@@ -3,7 +3,9 @@
 import copy
 from contextlib import suppress
 from functools import partial
+from itertools import permutations
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
@@ -157,3 +159,18 @@ def test_removed_by_is_true_in_every_order(start):
     store = start().store  # It keeps nothing in memory, so all can share it, which spares compiling its statements.
     quick = settings(max_examples=50, stateful_step_count=20, deadline=None, derandomize=True, database=None)
     run_state_machine_as_test(lambda: Journal(partial(start, store=store)), settings=quick)
+
+
+@pytest.mark.parametrize(
+    "steps", list(permutations(["an_answer_arrives", "an_event_arrives", "commits"])), ids="-".join
+)
+def test_a_delete_whose_answer_was_lost_is_ours_but_in_doubt(start, steps):
+    """The random orders above seldom reach this case."""
+    journal = Journal(start)
+    journal.we_delete(which=0, arrives=True, answer_is_lost=True)
+    for step in steps:
+        getattr(journal, step)()
+    journal.teardown()
+
+    life = journal.process.life(journal.workloads[0])
+    assert (life.removed_by, life.removed_by_certain) == (RemovedBy.KUEUE_GC, False)

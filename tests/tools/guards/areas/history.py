@@ -55,7 +55,7 @@ GUARDS = (
         "if attempts.may_have_written",
         "if False",
         _TESTS + "test_journal_orders.py",
-        "every_order",
+        "answer_was_lost",
     ),
     Guard(
         "answer-passes-a-full-backlog",
