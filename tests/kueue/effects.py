@@ -118,4 +118,23 @@ class Tenants:
             queue = self.api.get("ClusterQueue", None, namespace).get("status", {})
             return len(started) == queue.get("admittedWorkloads") == 3 * count
 
-        wait_for(through, "Kueue to start the canaries", PATIENCE)
+        try:
+            wait_for(through, "Kueue to start the canaries", PATIENCE)
+        except TimeoutError as error:
+            error.add_note(self._describe_canaries(count))
+            raise
+
+    def _describe_canaries(self, count):
+        """The lab's logs go when it ends, so a failure has to carry its own evidence."""
+        namespace = self._canaries
+        lines = [self.kueue.log.read_text()[-4000:], f"In round {count}, Kueue's pid is {self.kueue.pid}."]
+        lines += [
+            f"pod {pod['metadata']['name']} is gated"
+            for pod in self.api.list("Pod", namespace)
+            if pod["spec"].get("schedulingGates")
+        ]
+        for workload in self.api.list("Workload", namespace):
+            reasons = [each["reason"] for each in workload.get("status", {}).get("conditions", ())]
+            lines.append(f"{workload['metadata']['name']}: {', '.join(reasons)}")
+        admitted = self.api.get("ClusterQueue", None, namespace).get("status", {}).get("admittedWorkloads")
+        return "\n".join([*lines, f"The queue counts {admitted} as admitted."])

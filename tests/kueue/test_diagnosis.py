@@ -2,11 +2,13 @@
 
 import json
 import re
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pytest
 
+from kueue_gc.core.durations import parse_time
 from tests.lab import objects
 from tests.lab.api import ApiError, condition, ref
 from tests.lab.control_plane import allow
@@ -185,9 +187,23 @@ def claim_devices(scene):
         scene.submit(name, "mixed", template={"spec": objects.pod_spec({"cpu": "1"}) | claims})
 
 
+def wait_until_older(workload):
+    """Times are whole seconds, and Kueue orders the Workloads of one second by their UIDs, which are random."""
+    time.sleep(max(0, parse_time(workload["metadata"]["creationTimestamp"]) + 1 - time.time()))
+
+
+def outgrow(scene):
+    """Kueue stops updating the old slice's PodsReady once the job grows, so that has to be true by then."""
+    kueue, job = scene.kueue, scene.jobs["outgrows"]
+    wait_until_older(kueue.workload_of(job, "PodsReady" if KUEUE_MINOR >= 19 else "Admitted"))
+    kueue.api.patch(*ref(job), {"spec": {"parallelism": 3}})
+    kueue.wait_pods(job, 3)
+    wait_for(lambda: kueue.api.get(*ref(job))["status"].get("active") == 3, "the Job to count its new pod")
+
+
 def get_stuck(scene):
     kueue, api = scene.kueue, scene.kueue.api
-    kueue.workload_of(scene.submit("head", "fifo", 16))
+    head = kueue.workload_of(scene.submit("head", "fifo", 16))
     for name in ("waits", "twin-0", "twin-1"):
         scene.submit(name, "full", 2)
     scene.submit("too-large", "full", 16)
@@ -201,14 +217,14 @@ def get_stuck(scene):
     scene.submit("tainted-rack", "tainted", template=template | {"spec": objects.pod_spec({"cpu": "1"})})
     scene.submit("lent-to-a-cousin", "left")
     scene.submit("intolerant-twin", "spot", namespace=scene.neighbour)
-    api.patch(*ref(scene.jobs["outgrows"]), {"spec": {"parallelism": 3}})
+    outgrow(scene)
     if DEVICES:
         claim_devices(scene)
     simple = {"intolerant": "spot", "shut-out": "closed", "awaits-check": "checked", "typo": "mian", "on-hold": "held"}
     for name, queue in (simple | {"no-flavor": "broken"}).items():
         scene.submit(name, queue)
 
-    # Times are whole seconds, so only once Kueue has tried the head is the next one sure to be behind it.
+    wait_until_older(head)
     wait_for(lambda: "maximum capacity" in json.dumps(kueue.workload_of(scene.jobs["head"])["status"]), "a refusal")
     scene.submit("behind", "fifo")
 
