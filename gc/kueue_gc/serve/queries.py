@@ -1,5 +1,6 @@
 """A query runs in a thread. It checks the asker's access, reads the store within a time limit, and gives the answer."""
 
+import gc
 import time
 from http import HTTPStatus
 
@@ -50,9 +51,9 @@ def answer(client: Client, settings: Settings | None, question: Question, shape:
         raise unavailable("nothing has been recorded yet") from None
     except OperationError as error:
         log.warning("serve_failed", error=str(error))
-        if time.monotonic() - started >= LONGEST_QUERY:
-            message = (
-                f"the store did not answer within {LONGEST_QUERY:g}s; ask for a shorter period, or try again later"
-            )
-            raise StatusError(HTTPStatus.SERVICE_UNAVAILABLE, message) from None
-        raise unavailable("the store of history cannot be read") from None
+        if time.monotonic() - started < LONGEST_QUERY:
+            raise unavailable("the store of history cannot be read") from None
+    # The error's traceback is in a cycle, and holds all that the query had added up. That can be tens of megabytes.
+    gc.collect()
+    message = f"the store did not answer within {LONGEST_QUERY:g}s; ask for a shorter period, or try again later"
+    raise StatusError(HTTPStatus.SERVICE_UNAVAILABLE, message)

@@ -3,9 +3,10 @@
 import math
 import sys
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from kueue_gc.history.usage.balance import Balance
@@ -32,14 +33,41 @@ class Sums:
     def __init__(self) -> None:
         self.totals: dict[tuple[str, str], float] = defaultdict(float)  # The key is a column and a resource, or "".
         self.evictions: dict[str, int] = {}  # The key is the reason.
-        self.waits = array("d")
+        self.waits: list[array[float]] = []  # Rows of other groupings have these same arrays.
         self.workloads: int = 0
         self.unrecorded: frozenset[str] | None = None  # No portion had these columns. It is None before the first.
         self.has_quota = False
 
+    @property
+    def wait_count(self) -> int:
+        return sum(map(len, self.waits))
+
     def wait_percentile(self, percent: int) -> int | None:
-        """The percentile goes by nearest rank, so it is a wait that somebody had. The waits must be sorted."""
-        return max(0, round(self.waits[math.ceil(len(self.waits) * percent / 100) - 1])) if self.waits else None
+        """The percentile goes by nearest rank, so it is a wait that somebody had.
+
+        It counts the waits of each length, because sorting a million would take five times their own memory.
+        """
+        still_to_pass = math.ceil(self.wait_count * percent / 100)
+        for seconds, count in sorted(Counter(map(round, chain(*self.waits))).items()):
+            still_to_pass -= count
+            if still_to_pass <= 0:
+                return max(0, seconds)
+        return None
+
+
+class SharedWaits:
+    """Keeps each wait once, although it counts in a row of every grouping. A page has about six groupings."""
+
+    def __init__(self) -> None:
+        self._by_rows: dict[tuple[Sums, ...], array[float]] = {}
+
+    def add(self, waits: list[float], rows: tuple[Sums, ...]) -> None:
+        kept = self._by_rows.get(rows)
+        if kept is None:
+            kept = self._by_rows[rows] = array("d")
+            for sums in rows:
+                sums.waits.append(kept)
+        kept.extend(waits)
 
 
 class Tally:
@@ -53,15 +81,18 @@ class Tally:
     def __len__(self) -> int:
         return len(self._sums)
 
-    def add(self, portion: Portion) -> None:
+    def add(self, portion: Portion) -> list[Sums]:
+        """Adds all of the portion but its waits, and returns the rows that those belong to."""
         seconds = {column.name: column.seconds(portion) for column in _HOURS}
         counts = {column.name: column.count(portion) for column in _COUNTS}
         unrecorded = _shared(frozenset(name for name, value in (seconds | counts).items() if value is None))
         if portion.held_seconds:
             self.sometimes_unrecorded |= unrecorded
         flavors = {each.flavor for each in portion.amounts} if self._by_flavor and portion.amounts else {None}
+        rows = []
         for flavor in flavors:
             sums = self._sums_at(portion.place, flavor)
+            rows.append(sums)
             amounts = [each for each in portion.amounts if each.flavor == flavor or not self._by_flavor]
             for name, value in seconds.items():
                 for each in amounts if value else ():
@@ -74,8 +105,8 @@ class Tally:
                     sums.evictions[reason] = sums.evictions.get(reason, 0) + count
             if sums.unrecorded is not unrecorded:
                 sums.unrecorded = unrecorded if sums.unrecorded is None else _shared(sums.unrecorded & unrecorded)
-            sums.waits.extend(portion.waits)
             self._workloads_in_slice[sums].update(portion.workload_ids)
+        return rows
 
     def end_slice(self) -> None:
         """Counts each row's distinct Workloads. None of them comes again, so their ids can be forgotten."""
@@ -119,7 +150,6 @@ def _row(key: Key, sums: Sums, to_hours: ToHours) -> UsageRow:
     for (name, resource), total in sorted(sums.totals.items()):
         if total:
             figures[name] = figures[name] | {resource: to_hours(resource, total)}
-    sums.waits = array("d", sorted(sums.waits))
     for column in _SUMMARIES:
         figures[column.name] = column.value(sums)
-    return UsageRow(key, figures, sums.evictions or _NO_PARTS, len(sums.waits))
+    return UsageRow(key, figures, sums.evictions or _NO_PARTS, sums.wait_count)

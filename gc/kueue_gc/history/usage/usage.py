@@ -19,7 +19,7 @@ from kueue_gc.history.usage.queues import QueueFigures
 from kueue_gc.history.usage.request import UsageRequest
 from kueue_gc.history.usage.resources import is_accelerator
 from kueue_gc.history.usage.result import Usage
-from kueue_gc.history.usage.tally import Tally
+from kueue_gc.history.usage.tally import SharedWaits, Tally
 from kueue_gc.history.wording import GIB, is_in_bytes
 
 
@@ -79,11 +79,12 @@ class _Reading:
         calendar = Calendar(self._request.zone, self._unit)
         cutter = Cutter(self._since, self._until, calendar, cache(self._reader.coverage.known_until))
         source = RunGroups(self._reader, self._query, self._labels, bool(self._queues), self._request.own_runs)
+        waits = SharedWaits()
         with closing(source.slices(self._since, self._until, lambda at: calendar.window_of(at).end)) as slices:
             for window_start, groups in slices:
                 for group in groups:
                     for portion in cutter.cut(group, window_start) if self._selects(group.kind) else ():
-                        self._add(portion)
+                        self._add(portion, waits)
                 for tally in self._tallies:
                     tally.end_slice()
 
@@ -91,15 +92,16 @@ class _Reading:
         self._labels_seen = (self._labels_seen or set()).union(kind.labels)
         return admits(self._query.namespaces, kind.namespace) and self._query.selector.matches(kind.labels)
 
-    def _add(self, portion: Portion) -> None:
+    def _add(self, portion: Portion, waits: SharedWaits) -> None:
         queues, kind = self._query.queues, portion.kind
         if not (admits(queues, portion.place.local_queue) or admits(queues, portion.place.cluster_queue)):
             return
         if self._queues:
             self._queues.add(portion)
         if not kind.counted_elsewhere:
-            for tally in self._tallies:
-                tally.add(portion)
+            rows = [sums for tally in self._tallies for sums in tally.add(portion)]
+            if portion.waits:
+                waits.add(portion.waits, tuple(rows))
             self._check_size()
             if portion.held_seconds and not kind.unseen:
                 requested = {name for name, amount in kind.requests.items() if amount}
