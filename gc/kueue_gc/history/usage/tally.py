@@ -33,7 +33,7 @@ class Sums:
     def __init__(self) -> None:
         self.totals: dict[tuple[str, str], float] = defaultdict(float)  # The key is a column and a resource, or "".
         self.evictions: dict[str, int] = {}  # The key is the reason.
-        self.waits: list[array[float]] = []  # Rows of other groupings have these same arrays.
+        self.waits: list[array[int]] = []  # These are whole seconds. Rows of other groupings share the arrays.
         self.workloads: int = 0
         self.unrecorded: frozenset[str] | None = None  # No portion had these columns. It is None before the first.
         self.has_quota = False
@@ -48,7 +48,7 @@ class Sums:
         It counts the waits of each length, because sorting a million would take five times their own memory.
         """
         still_to_pass = math.ceil(self.wait_count * percent / 100)
-        for seconds, count in sorted(Counter(map(round, chain(*self.waits))).items()):
+        for seconds, count in sorted(Counter(chain(*self.waits)).items()):
             still_to_pass -= count
             if still_to_pass <= 0:
                 return max(0, seconds)
@@ -59,15 +59,15 @@ class SharedWaits:
     """Keeps each wait once, although it counts in a row of every grouping. A page has about six groupings."""
 
     def __init__(self) -> None:
-        self._by_rows: dict[tuple[Sums, ...], array[float]] = {}
+        self._by_rows: dict[tuple[Sums, ...], array[int]] = {}
 
     def add(self, waits: list[float], rows: tuple[Sums, ...]) -> None:
         kept = self._by_rows.get(rows)
         if kept is None:
-            kept = self._by_rows[rows] = array("d")
+            kept = self._by_rows[rows] = array("q")
             for sums in rows:
                 sums.waits.append(kept)
-        kept.extend(waits)
+        kept.extend(map(round, waits))
 
 
 class Tally:
