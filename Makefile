@@ -3,14 +3,17 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test test-fast test-lowest test-newest test-versions test-operators test-node lint soak bench guards image-test manifests dist venv lock
+.PHONY: demo test test-e2e test-fast test-lowest test-newest test-versions test-operators test-node lint soak bench guards image-test manifests dist venv lock
 
 demo: $(READY)  ## Watch it collect on a throwaway control plane
 	$(BIN)/python -m tests.tools.demo
 
 # The tests mostly wait, so three run at once. A file stays on one worker, as its tests share a staged scene.
-test: $(READY)  ## Run every test; ARGS goes to pytest
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
+test: $(READY)  ## The tests, on a real API server and PostgreSQL; ARGS goes to pytest
+	$(BIN)/python -m pytest -m "not e2e" --numprocesses 3 --dist loadfile $(ARGS)
+
+test-e2e: $(READY)  ## The rest: real Kueue, Prometheus and the slow scenes; the first run builds Kueue
+	$(BIN)/python -m pytest -m e2e --numprocesses 3 --dist loadfile $(ARGS)
 
 test-fast: $(READY)  ## Only the tests that need no cluster
 	$(BIN)/python -m pytest --fast --numprocesses 2 --dist loadfile -q -rfE $(ARGS)

@@ -34,6 +34,14 @@ def pytest_configure(config):
     tools.switched_off = config.getoption("--fast")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Whatever runs a program that Go must build belongs to `make test-e2e`."""
+    for item in items:
+        if item.path.parent.name == "kueue" or {"kueue", "promtool"} & set(item.fixturenames):
+            item.add_marker("e2e")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup():
     return (yield from _skip_if_unavailable())

@@ -15,6 +15,8 @@ from tests.lab.process import Server, free_port
 from tests.lab.tools import tool
 from tests.lab.waiting import wait_for
 
+pytestmark = pytest.mark.e2e
+
 MONITORING = DEPLOY / "monitoring"
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
 VARIABLES = {"$job": NAME, "$cluster_queue": ".*", "$cluster": "lab", "$__rate_interval": "5m", "$__range": "1h"}

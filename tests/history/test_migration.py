@@ -16,9 +16,6 @@ from kueue_gc.history.lives.life import RemovedBy
 from tests.history.stores import at, connect, ledger, sql
 from tests.history.test_commands import ask
 from tests.history.test_formats import ROOT, USAGE, put_saved_store
-from tests.lab import objects
-from tests.lab.product import Daemon
-from tests.lab.releases import as_release
 from tests.lab.waiting import wait_for
 
 WAITS = "uid-speech-waits"
@@ -156,36 +153,3 @@ def test_the_migration_waits_for_an_older_writer_that_has_checked_the_format(pos
         migration.result()
     with ledger(url) as store:
         assert list(store.load_with_intents()) == [WAITS]
-
-
-def test_a_running_daemon_of_0_2_0_stops_deleting_when_another_cluster_migrates_and_catches_up_later(
-    lab, namespace, postgres
-):
-    url = postgres.database()
-    config = {
-        "clusterName": "old", "dryRun": False, "schedule": "1s", "scope": {"namespaces": [namespace]},
-        "retention": {"afterFinished": "0s"}, "history": {"url": url}, "audit": {"enabled": False},
-    }  # fmt: skip
-
-    def contents():
-        return [sorted(map(str, sql(url, f"SELECT * FROM {table}"))) for table in ("workloads", "runs", "recordings")]
-
-    lab.load(objects.finished_job(namespace, "before", ago=3600))
-    with Daemon(config, lab.kubeconfig, env=as_release("0.2.0")) as old:
-        old.wait_for_log("workload_deleted")
-        old.wait_for(lambda: sql(url, "SELECT 1 FROM workloads WHERE removed_at IS NOT NULL"), "its record to close")
-        assert format_of(url) == 1
-        migrate(url, cluster="new")
-        migrated = contents()
-        lab.load(objects.finished_job(namespace, "after", ago=3600))
-        old.wait_for(lambda: "from a newer release" in old.stderr, "it to notice")
-        old.wait_for_log("sweep_finished", count=len(old.logs("sweep_finished")) + 2)
-        assert (len(lab.api.list("Workload", namespace)), contents()) == (1, migrated)
-
-    with Daemon(config, lab.kubeconfig) as upgraded:
-        upgraded.wait_for_log("workload_deleted")
-        assert upgraded.terminate() == 0
-    assert sorted(sql(url, "SELECT owner_name, removed_by, removed_by_certain FROM workloads")) == [
-        ("after", "kueue-gc", True),
-        ("before", "kueue-gc", None),
-    ]

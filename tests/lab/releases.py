@@ -1,4 +1,4 @@
-"""The source of an earlier release comes from the repository's own history, and runs on today's dependencies."""
+"""The source of the last release comes from the repository's own history, and runs on today's dependencies."""
 
 import subprocess
 from pathlib import Path
@@ -8,19 +8,20 @@ import pytest
 from tests.lab.tools import installed
 
 ROOT = Path(__file__).parents[2]
-RELEASES = {"0.1.0": "8786672", "0.2.0": "2d5674d"}
+LAST_RELEASE = "0.3.0"
+_COMMIT = "77c9d40"
 
 
-def release_source(version):
+def release_source():
     def unpack(folder):
-        archive = subprocess.run(["git", "archive", RELEASES[version]], cwd=ROOT, capture_output=True, check=True)
+        archive = subprocess.run(["git", "archive", _COMMIT], cwd=ROOT, capture_output=True, check=True)
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
 
-    if subprocess.run(["git", "cat-file", "-e", RELEASES[version]], cwd=ROOT, capture_output=True).returncode:
-        pytest.skip(f"NOT TESTED: this checkout lacks the commit of release {version}, as a shallow clone does")
-    return installed(f"kueue-gc-{version}", unpack)
+    if subprocess.run(["git", "cat-file", "-e", _COMMIT], cwd=ROOT, capture_output=True).returncode:
+        pytest.skip(f"NOT TESTED: this checkout lacks the commit of release {LAST_RELEASE}, as a shallow clone does")
+    return installed(f"kueue-gc-{LAST_RELEASE}", unpack)
 
 
-def as_release(version):
+def as_release():
     """Gives the variables under which the lab's `run` and `Daemon` run that release."""
-    return {"PYTHONPATH": release_source(version) / "gc"}
+    return {"PYTHONPATH": release_source() / "gc"}

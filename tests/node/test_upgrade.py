@@ -15,7 +15,7 @@ pytestmark = pytest.mark.timeout(900)
 @pytest.fixture(scope="module")
 def released(node):
     """Gives a checkout of the release. Its image and the new one are on the node."""
-    folder = release_source("0.2.0")
+    folder = release_source()
     node.build_image(folder, "localhost/released:0.2.0")
     node.build_image(ROOT, documented_image())
     return folder

@@ -119,7 +119,7 @@ def throttle(figures, count=1200):
 
 def delete_cpu(figures, count=1200):
     """our process's CPU for each delete, beside that of 0.2.0"""
-    releases = {"now": None, "0.2.0": as_release("0.2.0")}
+    releases = {"now": None, "0.2.0": as_release()}
     cpu = {who: [] for who in releases}
     with Lab(audit=False) as lab:
         workloads = _load_jobs(lab, count)

@@ -48,8 +48,8 @@ def original(database, release):
     url = _until_exit.enter_context(empty_store(database)) if database == "SQLite" else _postgres().database()
     if release:
         with tempfile.TemporaryDirectory() as home:
-            env = environment(home, as_release(release))
-            subprocess.run([sys.executable, "-c", _FILL, url], cwd=release_source(release), env=env, check=True)
+            env = environment(home, as_release())
+            subprocess.run([sys.executable, "-c", _FILL, url], cwd=release_source(), env=env, check=True)
     else:
         fill_with(url, RECORDS, _EVICTED)
     if database == "PostgreSQL":

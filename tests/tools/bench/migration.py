@@ -41,7 +41,7 @@ def from_format_1(figures):
 
 
 def _migrate(figures, name, url):
-    old = as_release("0.2.0")
+    old = as_release()
     assert sql(url, "SELECT version_num FROM kueue_gc_format") == [("1",)]
     records, hours, size = _records(url, old), _hours(url, old), _bytes(url)
     sizes, started = [size], time.monotonic()

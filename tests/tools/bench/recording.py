@@ -73,8 +73,8 @@ def at_rest(figures, count=50_000):
                 return memory(daemon.pid, peak=True) / MB, first["seconds"], again
 
         off, on = ([measured(state) for _ in figures.runs] for state in (False, True))
-        run("--version", env=as_release("0.2.0"))  # Compiling the source would count towards the first peak.
-        before = [[measured(state, as_release("0.2.0"))[0] for _ in figures.runs] for state in (False, True)]
+        run("--version", env=as_release())  # Compiling the source would count towards the first peak.
+        before = [[measured(state, as_release())[0] for _ in figures.runs] for state in (False, True)]
     peaks = []
     for state, results, old in zip(("off", "on"), (off, on), before, strict=True):
         peaks.append(figures.show(f"history {state}: peak", [each[0] for each in results], "MB"))

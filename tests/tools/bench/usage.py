@@ -27,7 +27,7 @@ def a_year(figures):
 
 
 def _one_database(figures, name, old_url, new_url):
-    release = ["env", *(f"{key}={value}" for key, value in as_release(_RELEASE).items())]
+    release = ["env", *(f"{key}={value}" for key, value in as_release().items())]
     sizes = {GPU: 160, "cpu": 1280, "memory": 10240 * GIB}
     flavors = ("a100", "h100", "l4")
     give_quota(new_url, [quota("gpu", sizes[each], flavor=at, resource=each) for each in sizes for at in flavors])
@@ -64,7 +64,7 @@ def _one_database(figures, name, old_url, new_url):
 
 def _check_that_they_agree(old_url, new_url):
     args = ("usage", *_days(40), *_BY_TEAM, "-o", "json")
-    old = run(*args, config={"history": {"url": old_url}}, env=as_release(_RELEASE), timeout=900).json["rows"]
+    old = run(*args, config={"history": {"url": old_url}}, env=as_release(), timeout=900).json["rows"]
     new = run(*args, config={"history": {"url": new_url}}, timeout=900).json["rows"]
     assert old
     assert "evicted_hours" not in old[0]

@@ -35,13 +35,17 @@ def main():
     known = {guard.name: guard for guard in GUARDS}
     parser = argparse.ArgumentParser(prog="make guards", description="Removes each guard, and expects a test to fail.")
     parser.add_argument("names", nargs="*", metavar="GUARD", help=f"only these, of: {', '.join(known)}")
-    names = parser.parse_args().names or list(known)
+    parser.add_argument("--find", action="store_true", help="only check that each guard's text is in the source")
+    arguments = parser.parse_args()
+    names = arguments.names or list(known)
     if unknown := [name for name in names if name not in known]:
         parser.error(f"there is no guard {unknown[0]}; choose from {', '.join(known)}")
     try:
         without = {known[name]: known[name].remove_from((SOURCE / known[name].file).read_text()) for name in names}
     except LookupError as error:
         sys.exit(str(error))
+    if arguments.find:
+        return
 
     if failed := failing_tests(without, {}):
         sys.exit(f"with every guard in place, these fail already: {', '.join(failed)}")

@@ -1,19 +1,12 @@
-"""What can be told of the guards from the source alone. `make guards` does the rest."""
+"""Only the gate can change the cluster."""
 
 import ast
+from pathlib import Path
 
-import pytest
+import kueue_gc
 
-from tests.tools.guards.table import GUARDS, ROOT, SOURCE
-
+SOURCE = Path(kueue_gc.__file__).parent
 WRITES = {"POST", "PUT", "PATCH", "DELETE"}
-
-
-@pytest.mark.parametrize("guard", GUARDS, ids=lambda guard: guard.name)
-def test_each_guard_is_still_where_make_guards_looks_for_it(guard):
-    source = (SOURCE / guard.file).read_text()
-    assert ast.dump(ast.parse(guard.remove_from(source))) != ast.dump(ast.parse(source))
-    assert (ROOT / guard.tests).is_file()
 
 
 def test_write_methods_appear_only_in_the_gate():
