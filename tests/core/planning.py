@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import msgspec
 import yaml
 
+from kueue_gc.cluster.dump.inventory import read_dump
 from kueue_gc.config.load import resolve_settings
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.yaml_file import parse_config
@@ -16,7 +17,6 @@ from kueue_gc.core.durations import parse_duration
 from kueue_gc.core.inventory import Listing
 from kueue_gc.core.plan import make_plan
 from kueue_gc.core.records import POD, Namespace
-from kueue_gc.dump.inventory import read_dump
 
 NOW = datetime(2026, 1, 5, 10, tzinfo=UTC)
 

@@ -71,7 +71,7 @@ def running(tmp_path):
         patch.object(daemons, "run_sweep", made.sweep),
         patch.object(recording, "gather", side_effect=ClusterError("there is no cluster")),
         patch.object(assembly, "elector_for", lambda _, __, annotator: Elector(made.lease, 15, annotator)),
-        patch("kueue_gc.watched_thread.time", SimpleNamespace(monotonic=lambda: time.monotonic() + made.ahead)),
+        patch("kueue_gc.console.watched_thread.time", SimpleNamespace(monotonic=lambda: time.monotonic() + made.ahead)),
     ):
         yield made
         made.go_on.set()

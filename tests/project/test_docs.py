@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from kueue_gc.audit.gauges import AuditGauges
 from kueue_gc.config.environment import CONFIG_VARIABLE, VARIABLES
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.decision import Reason
 from kueue_gc.core.owner_rules import BUILT_IN
 from kueue_gc.daemon.metrics import Metrics
+from kueue_gc.diagnosis.gauges import AuditGauges
 from kueue_gc.sweep.outcome import Outcome
 from tests.core.planning import settings_of
 

@@ -12,11 +12,11 @@ import pytest
 
 from kueue_gc import __version__
 from tests.deploy.chart import NAME, documents, quietly, render
+from tests.history.serve.scene import Cluster
 from tests.lab import product
 from tests.lab.objects import finished_job
 from tests.lab.product import environment
 from tests.lab.tools import Unavailable
-from tests.serve.scene import Cluster
 from tests.tools.dist import build
 
 ROOT = Path(__file__).parents[2]

@@ -9,15 +9,15 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from kueue_gc.audit.caller_rights import CallerRights
-from kueue_gc.audit.rules import situations
-from kueue_gc.audit.rules.causes import Obstacle, Situation, Waiting
-from kueue_gc.audit.rules.pod_advice import pod_next_step
-from kueue_gc.audit.rules.pods import PodCause, Trouble
-from kueue_gc.audit.rules.wait_advice import next_step
 from kueue_gc.cluster.connection import connect
-from tests.audit.admitted import admitted, unready, unready_job
-from tests.audit.waiting import POD_SET, audit, unused, wait_of, waits
+from kueue_gc.diagnosis.caller_rights import CallerRights
+from kueue_gc.diagnosis.rules import situations
+from kueue_gc.diagnosis.rules.causes import Obstacle, Situation, Waiting
+from kueue_gc.diagnosis.rules.pod_advice import pod_next_step
+from kueue_gc.diagnosis.rules.pods import PodCause, Trouble
+from kueue_gc.diagnosis.rules.wait_advice import next_step
+from tests.diagnosis.admitted import admitted, unready, unready_job
+from tests.diagnosis.waiting import POD_SET, audit, unused, wait_of, waits
 from tests.history.stores import fill, life
 from tests.lab.control_plane import allow
 from tests.lab.objects import job, status_condition, workload

@@ -39,7 +39,7 @@ def test_the_captured_cluster_gives_its_plan_from_stdin_without_the_kubernetes_c
     }
     assert (result.status, len(reasons), result.json["warnings"], result.json["filter"]) == (0, 15, [], None)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "kueue_gc.dump.inventory" in imported
+    assert "kueue_gc.cluster.dump.inventory" in imported
     assert not imported & {"kubernetes", "jinja2", "apscheduler", "prometheus_client"}
 
 

@@ -10,16 +10,16 @@ import msgspec
 from kueue_gc.app.named_job import NamedJob, decode_job, likeliest, why_it_has_no_workload
 from kueue_gc.app.options import Options
 from kueue_gc.app.plans import read_inventories, report_of
-from kueue_gc.audit.policy import to_audit_policy
-from kueue_gc.audit.rules.advice import HasRight, has_every_right
-from kueue_gc.audit.rules.pod_diagnosis import should_be_running
-from kueue_gc.audit.rules.waits import may_be_waiting
-from kueue_gc.audit.saved_snapshot import SavedQueues
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import OperationError
 from kueue_gc.core.plan import make_plan
 from kueue_gc.core.records import Kind, Workload
+from kueue_gc.diagnosis.policy import to_audit_policy
+from kueue_gc.diagnosis.rules.advice import HasRight, has_every_right
+from kueue_gc.diagnosis.rules.pod_diagnosis import should_be_running
+from kueue_gc.diagnosis.rules.waits import may_be_waiting
+from kueue_gc.diagnosis.saved_snapshot import SavedQueues
 from kueue_gc.report.explain import Explanation
 from kueue_gc.report.explain_pods import pods_evidence
 from kueue_gc.report.explain_waiting import waiting_evidence
@@ -74,7 +74,7 @@ def read_explanation(
     explanation = Explanation(report, verdict, has_config)
     has_right: HasRight = has_every_right
     if not dumps:
-        from kueue_gc.audit.caller_rights import CallerRights
+        from kueue_gc.diagnosis.caller_rights import CallerRights
 
         has_right = CallerRights(clusters[0]).has
 
@@ -82,7 +82,7 @@ def read_explanation(
         if dumps:
             snapshot = saved.pods.into(saved.for_one_wait(inventories[1]), [workload])
         else:
-            from kueue_gc.audit.pod_reader import read_one_admitted
+            from kueue_gc.diagnosis.pod_reader import read_one_admitted
 
             snapshot = read_one_admitted(clusters[0], workload, inventories[0])
         return replace(explanation, pods=pods_evidence(workload, snapshot, report.plan.at, has_right))
@@ -92,8 +92,8 @@ def read_explanation(
         down_since = saved.kueue_down_since(inventories[1], settings.audit.kueue_namespace)
         snapshot, position = replace(saved.for_one_wait(inventories[1]), kueue_leads_until=down_since), None
     else:
-        from kueue_gc.audit.visibility import read_position
-        from kueue_gc.audit.wait_snapshot import read_one_wait
+        from kueue_gc.diagnosis.visibility import read_position
+        from kueue_gc.diagnosis.wait_snapshot import read_one_wait
 
         snapshot = read_one_wait(clusters[0], settings, policy, workload, inventories[0])
         position = read_position(clusters[0].client, workload)

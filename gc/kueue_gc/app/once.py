@@ -11,7 +11,6 @@ from kueue_gc.api.lists import Lists
 from kueue_gc.app.options import Options
 from kueue_gc.app.plans import connect_with_progress, report_of
 from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, telling_how_far
-from kueue_gc.audit.queue_reader import read_nominal_quota
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.logs import configure_logs
@@ -19,6 +18,7 @@ from kueue_gc.console.progress import ProgressLine
 from kueue_gc.console.text import complain
 from kueue_gc.core.decision import Action
 from kueue_gc.core.errors import OperationError
+from kueue_gc.diagnosis.queue_reader import read_nominal_quota
 from kueue_gc.report.output import write
 from kueue_gc.sweep.announcement import announce_breaker
 from kueue_gc.sweep.assembly import Assembly, RunFlags

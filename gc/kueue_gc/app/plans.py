@@ -27,7 +27,7 @@ from kueue_gc.sweep.outcome import SweepResult
 
 if TYPE_CHECKING:
     from kueue_gc.cluster.connection import Cluster
-    from kueue_gc.dump.inventory import OnObject
+    from kueue_gc.cluster.dump.inventory import OnObject
 
 
 def read_report(options: Options, settings: Settings, at: float | None, dumps: Sequence[str] = ()) -> Report:
@@ -65,8 +65,8 @@ def read_inventories(
     progress = ProgressLine()
     with telling_how_far(lambda: progress.so_far), progress:
         if dumps:
-            from kueue_gc.dump.files import Dump, dump_name
-            from kueue_gc.dump.inventory import read_dump
+            from kueue_gc.cluster.dump.files import Dump, dump_name
+            from kueue_gc.cluster.dump.inventory import read_dump
 
             dump = Dump(dumps, lambda name, count, size: progress.show(f"Reading {name}", count, size, in_bytes=True))
             files = dump_name(dumps[0]) + (f" and {len(dumps) - 1} more" if len(dumps) > 1 else "")

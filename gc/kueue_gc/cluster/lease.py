@@ -25,7 +25,7 @@ from kueue_gc.api.client import Client
 from kueue_gc.api.errors import ApiError, ClusterError
 from kueue_gc.cluster.lease_object import LeaseObject, annotations_of, claimed_until, daemons_lease, with_annotations
 from kueue_gc.config.settings import Settings
-from kueue_gc.watched_thread import WatchedThread
+from kueue_gc.console.watched_thread import WatchedThread
 
 log = structlog.get_logger()
 

@@ -9,8 +9,6 @@ from typing import Any
 import structlog
 
 from kueue_gc import __version__
-from kueue_gc.audit import outage
-from kueue_gc.audit.queue_reader import read_nominal_quota
 from kueue_gc.config.schedule import Cron, parse_schedule
 from kueue_gc.config.source import ConfigSource
 from kueue_gc.core.errors import OperationError
@@ -25,6 +23,8 @@ from kueue_gc.daemon.reloader import Reloader
 from kueue_gc.daemon.schedule import Task, Timetable
 from kueue_gc.daemon.server import serve
 from kueue_gc.daemon.sweep_task import run_sweep
+from kueue_gc.diagnosis import outage
+from kueue_gc.diagnosis.queue_reader import read_nominal_quota
 from kueue_gc.sweep.assembly import Assembly, RunFlags
 from kueue_gc.sweep.collector import Collector
 from kueue_gc.sweep.recording import EventSource, check_history

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable, Sequence
 
+from kueue_gc.console.watched_thread import WatchedThread
 from kueue_gc.daemon.schedule import Task
-from kueue_gc.watched_thread import WatchedThread
 
 WEDGED_AFTER = 900.0
 

@@ -6,20 +6,20 @@ from collections.abc import Iterator
 
 import yaml
 
-from kueue_gc.audit.queue_reader import (
+from kueue_gc.cluster.connection import Cluster
+from kueue_gc.config.settings import Settings
+from kueue_gc.core.owner_rules import lookup
+from kueue_gc.diagnosis.queue_reader import (
     KUEUE_CONFIG_MAP,
     kueue_leads_until,
     read_admission_checks,
     read_kueue_config,
     read_provisioning_api,
 )
-from kueue_gc.audit.rules.findings import kubectl
-from kueue_gc.audit.rules.queue_findings import install_api, kueue_down, provisioning_api_missing
-from kueue_gc.audit.rules.queues import PROVISIONING_CONTROLLER
-from kueue_gc.audit.scrape import FOLLOWER_ANSWERED, scrape
-from kueue_gc.cluster.connection import Cluster
-from kueue_gc.config.settings import Settings
-from kueue_gc.core.owner_rules import lookup
+from kueue_gc.diagnosis.rules.findings import kubectl
+from kueue_gc.diagnosis.rules.queue_findings import install_api, kueue_down, provisioning_api_missing
+from kueue_gc.diagnosis.rules.queues import PROVISIONING_CONTROLLER
+from kueue_gc.diagnosis.scrape import FOLLOWER_ANSWERED, scrape
 from kueue_gc.doctor.result import CheckResult, Grade, some_of
 from kueue_gc.web.request import WebError, read_secret_url
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.api.lists import get_record
-from kueue_gc.audit.queue_reader import read_cluster_queues, read_local_queues
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.queries import NAMESPACE_QUERY
 from kueue_gc.config.settings import Settings
@@ -14,6 +13,7 @@ from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import UNRECOGNISED, WORKLOAD
 from kueue_gc.core.selectors import is_glob, matches_any
+from kueue_gc.diagnosis.queue_reader import read_cluster_queues, read_local_queues
 from kueue_gc.doctor.result import CheckResult, Grade, skipped, some_of
 
 Names = Sequence[tuple[str, Sequence[str]]]  # Each is a setting's key, with the names or globs in it.

@@ -9,11 +9,11 @@ from kueue_gc.api.access import is_allowed
 from kueue_gc.api.client import Client
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.api.resources import CRDS, LEASES, NAMESPACES, PODS, Resource
-from kueue_gc.audit.pod_reader import EVENTS
-from kueue_gc.audit.rules.queue_findings import KUEUE_LEASE
 from kueue_gc.config.policy import reads_namespaces
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.policy import Scope
+from kueue_gc.diagnosis.pod_reader import EVENTS
+from kueue_gc.diagnosis.rules.queue_findings import KUEUE_LEASE
 from kueue_gc.doctor.result import CheckResult, Grade, skipped, some_of
 
 _EVERYWHERE = ("",)

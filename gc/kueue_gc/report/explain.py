@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from kueue_gc.audit.rules.queues import not_started
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.durations import format_duration, format_time
 from kueue_gc.core.evidence import OwnerStatus
 from kueue_gc.core.explanation import deciding_setting
+from kueue_gc.diagnosis.rules.queues import not_started
 from kueue_gc.report.report import Report
 
 

@@ -4,14 +4,14 @@ from typing import Any
 
 from rich.console import Console
 
-from kueue_gc.audit.rules.advice import HasRight
-from kueue_gc.audit.rules.pod_advice import pod_next_step
-from kueue_gc.audit.rules.pod_diagnosis import AdmittedJob, expected_pods
-from kueue_gc.audit.rules.queues import QueueSnapshot
 from kueue_gc.console.terminal import say
 from kueue_gc.console.text import printable
 from kueue_gc.core.durations import format_age, format_time
 from kueue_gc.core.records import Workload
+from kueue_gc.diagnosis.rules.advice import HasRight
+from kueue_gc.diagnosis.rules.pod_advice import pod_next_step
+from kueue_gc.diagnosis.rules.pod_diagnosis import AdmittedJob, expected_pods
+from kueue_gc.diagnosis.rules.queues import QueueSnapshot
 
 
 def pods_evidence(

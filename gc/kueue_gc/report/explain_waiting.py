@@ -3,18 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
-from kueue_gc.audit.rules.advice import HasRight, Right, ask_an_admin
-from kueue_gc.audit.rules.causes import Mender, Waiting
-from kueue_gc.audit.rules.findings import Finding, FindingKind
-from kueue_gc.audit.rules.queue_checks import AuditPolicy
-from kueue_gc.audit.rules.queue_findings import kueue_down
-from kueue_gc.audit.rules.queues import QueueSnapshot, scheduling
-from kueue_gc.audit.rules.wait_advice import next_step
-from kueue_gc.audit.rules.waits import diagnose_wait
-from kueue_gc.audit.rules.workload_findings import workload_findings
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.quantities import format_quantity
 from kueue_gc.core.records import KUEUE_GROUP, Workload
+from kueue_gc.diagnosis.rules.advice import HasRight, Right, ask_an_admin
+from kueue_gc.diagnosis.rules.causes import Mender, Waiting
+from kueue_gc.diagnosis.rules.findings import Finding, FindingKind
+from kueue_gc.diagnosis.rules.queue_checks import AuditPolicy
+from kueue_gc.diagnosis.rules.queue_findings import kueue_down
+from kueue_gc.diagnosis.rules.queues import QueueSnapshot, scheduling
+from kueue_gc.diagnosis.rules.wait_advice import next_step
+from kueue_gc.diagnosis.rules.waits import diagnose_wait
+from kueue_gc.diagnosis.rules.workload_findings import workload_findings
 
 # These findings say that a wait which would usually pass has gone on for too long, or will only lead to another.
 _STUCK = {

@@ -8,6 +8,7 @@ from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.lease import Elector, elector_for
 from kueue_gc.cluster.lease_object import LeaseObject, daemons_lease
 from kueue_gc.config.settings import Settings
+from kueue_gc.console.watched_thread import WatchedThread
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.sweep.brakes.brake import Brake
@@ -20,7 +21,6 @@ from kueue_gc.sweep.clock import Clock
 from kueue_gc.sweep.collector import Collector
 from kueue_gc.sweep.kueue_strain import KueueStrain
 from kueue_gc.sweep.recording import EventSource, Recording
-from kueue_gc.watched_thread import WatchedThread
 
 
 @dataclass(frozen=True)

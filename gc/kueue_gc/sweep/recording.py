@@ -14,9 +14,9 @@ from kueue_gc.api.listener import Listener, Relay
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.inventory import gather
 from kueue_gc.config.settings import Settings
+from kueue_gc.console.watched_thread import WatchedThread
 from kueue_gc.core.policy import Policy
 from kueue_gc.sweep.journal import Journal
-from kueue_gc.watched_thread import WatchedThread
 
 if TYPE_CHECKING:
     from kueue_gc.history.lives.quota import QueueQuota

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from kueue_gc.api.errors import ApiError
 from kueue_gc.api.listener import Relay
 from kueue_gc.api.resources import Resource
-from kueue_gc.audit.queue_reader import read_nominal_quota
+from kueue_gc.diagnosis.queue_reader import read_nominal_quota
 from kueue_gc.sweep import collector as collectors
 from kueue_gc.sweep.assembly import Assembly, RunFlags
 from kueue_gc.sweep.brakes.breaker import BreakerState, judge, policy_hash

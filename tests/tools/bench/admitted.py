@@ -2,9 +2,9 @@
 
 import os
 
-from kueue_gc.audit.pod_reader import MOST_REQUESTS
-from kueue_gc.audit.slack_messages import LONGEST_MESSAGE
-from tests.audit.admitted import LONG, admitted, container, event, job_pod, running, unready, unready_job, waiting
+from kueue_gc.diagnosis.pod_reader import MOST_REQUESTS
+from kueue_gc.diagnosis.slack_messages import LONGEST_MESSAGE
+from tests.diagnosis.admitted import LONG, admitted, container, event, job_pod, running, unready, unready_job, waiting
 from tests.lab.control_plane import Lab
 from tests.lab.objects import status_condition
 from tests.lab.process import memory

@@ -9,10 +9,10 @@ from pathlib import Path
 import urllib3
 
 from kueue_gc.core.durations import format_time
+from tests.history.serve.scene import READ, ROOT, Cluster
 from tests.history.stores import DAY, START, sql
 from tests.lab.objects import finished_job
 from tests.lab.product import Daemon
-from tests.serve.scene import READ, ROOT, Cluster
 from tests.tools.bench.large_stores import DATABASES, RECORDS, large_store
 from tests.tools.bench.records import DAYS, TEAMS
 

@@ -10,16 +10,16 @@ from pathlib import Path
 
 import msgspec
 
-from kueue_gc.audit.document import audit_document
-from kueue_gc.audit.policy import to_audit_policy
-from kueue_gc.audit.rules.audit import make_audit
-from kueue_gc.audit.saved_snapshot import SavedQueues
-from kueue_gc.audit.slack_messages import LONGEST_MESSAGE, audit_messages
 from kueue_gc.cluster.decode_workload import WorkloadDecoder
+from kueue_gc.cluster.dump.files import Dump
+from kueue_gc.cluster.dump.inventory import read_dump
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
-from kueue_gc.dump.files import Dump
-from kueue_gc.dump.inventory import read_dump
+from kueue_gc.diagnosis.document import audit_document
+from kueue_gc.diagnosis.policy import to_audit_policy
+from kueue_gc.diagnosis.rules.audit import make_audit
+from kueue_gc.diagnosis.saved_snapshot import SavedQueues
+from kueue_gc.diagnosis.slack_messages import LONGEST_MESSAGE, audit_messages
 from tests.lab.objects import job, status_condition, workload
 from tests.lab.product import run
 from tests.lab.queues import cluster_queue, local_queue

@@ -35,6 +35,7 @@ import structlog
 
 from kueue_gc.api.client import Client
 from kueue_gc.config.settings import Settings
+from kueue_gc.console.watched_thread import WatchedThread
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.core.policy import Policy
@@ -49,7 +50,6 @@ from kueue_gc.history.recording.intents import PlannedDelete, open_intents
 from kueue_gc.history.recording.namespaces import NamespaceLabels
 from kueue_gc.history.recording.other_names import OtherNames
 from kueue_gc.history.recording.resync_request import Resync, ResyncRequest
-from kueue_gc.watched_thread import WatchedThread
 
 log = structlog.get_logger()
 

@@ -13,10 +13,10 @@ from collections.abc import Callable
 import structlog
 
 from kueue_gc.api.errors import ClusterError
+from kueue_gc.console.watched_thread import WatchedThread
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.history.recording.recorder import Recorder
 from kueue_gc.history.recording.resync_request import Resync
-from kueue_gc.watched_thread import WatchedThread
 
 log = structlog.get_logger()
 

@@ -1,0 +1,146 @@
+"""This answers `get` and `list` of workloadrecords."""
+
+import base64
+import re
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from http import HTTPStatus
+from typing import Annotated, Any
+
+import msgspec
+
+from kueue_gc.core.durations import format_age, format_time
+from kueue_gc.core.errors import ConfigError
+from kueue_gc.history.entries import entry
+from kueue_gc.history.lives.life import Life, LifeOutcome
+from kueue_gc.history.output import ran_text, resources_text
+from kueue_gc.history.query import RecordQuery, StoredLife
+from kueue_gc.history.remote import protocol
+from kueue_gc.history.remote.protocol import GROUP, LONGEST_PAGE, RECORDS, WHOLE, Parameters
+from kueue_gc.history.serve.access import View
+from kueue_gc.history.serve.objects import Column, Shape
+from kueue_gc.history.serve.status import StatusError
+from kueue_gc.history.store.reader import Position, StoreReader
+from kueue_gc.history.wording import length_text
+
+# A page ends early, with a token for the rest, once it has this many bytes or has taken this many seconds.
+_MOST_BYTES = 2_000_000
+_LONGEST_SCAN = 3.0
+
+# A token has the time of creation and the UID of the last record that its page looked at.
+_Token = tuple[float, Annotated[str, msgspec.Meta(pattern="^[ -~]+$")]]
+_LAST_ROW = 2**63 - 1
+_FIELD_TERM = re.compile(r"\s*([\w.]+)\s*(==?|!=)\s*+(\S*)\s*")
+
+_CELLS: dict[Column, Callable[[Life, float], str]] = {
+    Column("Name", "The Workload's name"): lambda life, now: life.name,
+    Column("Job", "The Workload's owner"): lambda life, now: life.owner or "",
+    Column("Queue", "Its latest LocalQueue"): lambda life, now: life.local_queue or "",
+    Column("Outcome", "How it ended, or what it does now"): lambda life, now: life.outcome.value,
+    Column("Waited", "Its time in the queue"): lambda life, now: length_text(life.queued_seconds(now)),
+    Column("Ran", "Its time admitted; ~ is estimated"): ran_text,
+    Column("Evictions", "How often it was evicted"): lambda life, now: str(sum(life.interruptions.values())),
+    Column("Age", "The time since it was created"): lambda life, now: format_age(max(0, time.time() - life.created_at)),
+    Column("Resources", "What it was last granted, or asks for", wide=True): lambda life, now: resources_text(life),
+    Column("Message", "Kueue's last word on it", wide=True): lambda life, now: life.message or "",
+}
+COLUMNS = list(_CELLS)
+
+
+def get_record(reader: StoreReader, view: View, name: str, shape: Shape) -> bytes:
+    with closing(reader.scan(view.limit(RecordQuery(name=name)))) as scan:
+        record = next((record for _, record in scan if record), None)
+    if record is None:
+        raise no_such_record(name)
+    return shape.one(_item(record, view, shape), COLUMNS)
+
+
+def no_such_record(name: str) -> StatusError:
+    message = f'history has no record of a Workload or a job "{name}" here; `kubectl get workloadrecords` lists them'
+    return StatusError(HTTPStatus.NOT_FOUND, message, {"name": name, "group": GROUP, "kind": RECORDS.plural})
+
+
+def list_records(reader: StoreReader, view: View, shape: Shape) -> bytes:
+    """The token names only a place in the order of records. So whatever it is made to say, it widens nothing."""
+    parameters, deadline = shape.parameters, time.monotonic() + _LONGEST_SCAN
+    query, has_fields = _with_field_selector(protocol.parse_query(parameters), parameters.get("fieldSelector", ""))
+    limit, size = _limit(parameters), 0
+    items: list[msgspec.Raw] = []
+    previous = None
+    with closing(reader.scan(view.limit(query), _position(reader, view, parameters.get("continue")))) as scan:
+        for position, record in scan:
+            is_wanted = record is not None and has_fields(record.life)
+            is_full = len(items) >= limit or size >= _MOST_BYTES
+            if previous and ((is_full and is_wanted) or time.monotonic() > deadline):
+                return shape.many(items, COLUMNS, _token(previous))
+            if record and is_wanted:
+                items.append(_item(record, view, shape))
+                size += len(items[-1])
+            previous = position
+    return shape.many(items, COLUMNS)
+
+
+def _item(record: StoredLife, view: View, shape: Shape) -> msgspec.Raw:
+    cluster, life, now = record._replace(life=view.redact(record.life))
+    metadata = {
+        "name": life.name,
+        "namespace": life.namespace,
+        "uid": life.uid,
+        "creationTimestamp": format_time(life.created_at),
+        "labels": life.labels,
+    }
+
+    def body() -> dict[str, Any]:
+        if WHOLE in shape.parameters:
+            return msgspec.structs.asdict(protocol.WholeRecord(cluster, life, now))
+        return {"record": entry(cluster, life, now)}
+
+    return shape.item(metadata, body, lambda: [cell(life, now) for cell in _CELLS.values()])
+
+
+def _limit(parameters: Parameters) -> int:
+    if not re.fullmatch("[0-9]{1,18}", text := parameters.get("limit") or "0"):
+        raise ConfigError("limit: must be a whole number")
+    return min(int(text) or LONGEST_PAGE, LONGEST_PAGE)
+
+
+def _token(position: Position) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode((position.created_at, position.uid))).decode()
+
+
+def _position(reader: StoreReader, view: View, token: str | None) -> Position | None:
+    """If the token's record has been pruned, those of the same second may come twice, and none is skipped."""
+    if not token:
+        return None
+    try:
+        created_at, uid = msgspec.json.decode(base64.urlsafe_b64decode(token), type=_Token)
+    except (ValueError, msgspec.DecodeError):
+        raise ConfigError("continue: is not a token from this API; list again from the start") from None
+    with closing(reader.scan(view.limit(RecordQuery(uid=uid)))) as scan:
+        return next((position for position, _ in scan), Position(created_at, _LAST_ROW, uid))
+
+
+def _with_field_selector(query: RecordQuery, text: str) -> tuple[RecordQuery, Callable[[Life], bool]]:
+    """Gives the query, narrowed as far as the store can do that, and the test that has the last word."""
+    fields: dict[str, Callable[[Life], str]] = {
+        "outcome": lambda life: life.outcome.value,
+        "metadata.name": lambda life: life.name,
+        "metadata.namespace": lambda life: life.namespace,
+    }
+    terms, outcomes = [], set(query.outcomes or LifeOutcome)
+    for part in filter(None, text.split(",")):
+        if not (match := _FIELD_TERM.fullmatch(part)) or match[1] not in fields:
+            raise ConfigError(
+                f"fieldSelector: {part[:80]!r} is not like outcome=failed; the fields are {', '.join(fields)}"
+            )
+        field, must_equal, value = match[1], match[2] != "!=", match[3]
+        terms.append((fields[field], must_equal, value))
+        if field == "outcome":
+            named = protocol.parse_outcome(value)
+            outcomes = {each for each in outcomes if (each is named) == must_equal}
+            query = replace(query, outcomes=tuple(outcomes) or query.outcomes)
+        elif field == "metadata.name" and must_equal:
+            query = replace(query, name=query.name or value)
+    return query, lambda life: all((read(life) == value) == must_equal for read, must_equal, value in terms)
