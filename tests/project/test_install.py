@@ -12,7 +12,7 @@ import pytest
 
 from kueue_gc import __version__
 from tests.deploy.chart import NAME, documents, quietly, render
-from tests.history.serve.scene import Cluster
+from tests.history.api.scene import Cluster
 from tests.lab import product
 from tests.lab.objects import finished_job
 from tests.lab.product import environment

@@ -13,7 +13,7 @@ from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.query import RecordQuery, StoredLife
 
 if TYPE_CHECKING:
-    from kueue_gc.history.remote.client import HistoryClient
+    from kueue_gc.history.api.client import HistoryClient
     from kueue_gc.history.usage.request import UsageRequest
     from kueue_gc.history.usage.result import Usage
 
@@ -45,7 +45,7 @@ def history_api(options: Options, settings: Settings) -> "HistoryClient | None":
     file = file_in_the_pod(options, settings)
     if settings.history.enabled and file is None:
         return None
-    from kueue_gc.history.remote.client import HistoryClient, NotServedError
+    from kueue_gc.history.api.client import HistoryClient, NotServedError
 
     try:
         client = options.connect(settings).client

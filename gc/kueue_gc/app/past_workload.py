@@ -19,11 +19,11 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.console.terminal import open_console, say
 from kueue_gc.core.errors import OperationError
 from kueue_gc.core.policy import Policy
+from kueue_gc.history.api.client import NotServedError
 from kueue_gc.history.entries import SCHEMA, entry
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.output import show_timelines
 from kueue_gc.history.query import RecordQuery, StoredLife
-from kueue_gc.history.remote.client import NotServedError
 from kueue_gc.history.store.backend import NoStoreYet
 
 _NO_RECORD = "History has no record of it"

@@ -7,7 +7,7 @@ from kueue_gc.api.errors import ClusterError
 from kueue_gc.api.resources import Resource
 from kueue_gc.api.wire import Wire
 from kueue_gc.doctor.result import CheckResult, Grade, skipped
-from kueue_gc.history.remote.protocol import GROUP, RECORDS, VERSION
+from kueue_gc.history.api.protocol import GROUP, RECORDS, VERSION
 
 HISTORY_API = "history-api"
 _NAME = f"{VERSION}.{GROUP}"

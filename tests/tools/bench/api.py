@@ -9,7 +9,7 @@ from pathlib import Path
 import urllib3
 
 from kueue_gc.core.durations import format_time
-from tests.history.serve.scene import READ, ROOT, Cluster
+from tests.history.api.scene import READ, ROOT, Cluster
 from tests.history.stores import DAY, START, sql
 from tests.lab.objects import finished_job
 from tests.lab.product import Daemon

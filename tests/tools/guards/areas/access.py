@@ -2,15 +2,15 @@
 
 from tests.tools.guards.guard import Guard
 
-_TRUST = "tests/history/serve/test_trust.py"
-_KUBECTL = "tests/history/serve/test_with_kubectl.py"
-_ANSWERS = "tests/history/serve/test_what_answers_tell.py"
+_TRUST = "tests/history/api/test_trust.py"
+_KUBECTL = "tests/history/api/test_with_kubectl.py"
+_ANSWERS = "tests/history/api/test_what_answers_tell.py"
 _WIDENING = "no_parameter and sqlite"
 
 GUARDS = (
     Guard(
         "api-peer",
-        "history/serve/routes.py",
+        "history/api/routes.py",
         "front_proxy.check_peer(verified_by, _common_names(request))",
         "pass",
         _TRUST,
@@ -18,7 +18,7 @@ GUARDS = (
     ),
     Guard(
         "api-certificate",
-        "history/serve/front_proxy.py",
+        "history/api/front_proxy.py",
         "common_names is not None and ",
         "",
         _TRUST,
@@ -26,7 +26,7 @@ GUARDS = (
     ),
     Guard(
         "api-present-authority",
-        "history/serve/front_proxy.py",
+        "history/api/front_proxy.py",
         " and verified_by == self.authority",
         "",
         _TRUST,
@@ -34,7 +34,7 @@ GUARDS = (
     ),
     Guard(
         "api-allowed-names",
-        "history/serve/front_proxy.py",
+        "history/api/front_proxy.py",
         "is_signed and is_allowed",
         "is_signed",
         _TRUST,
@@ -42,16 +42,16 @@ GUARDS = (
     ),
     Guard(
         "api-not-users-ca",
-        "history/serve/front_proxy.py",
+        "history/api/front_proxy.py",
         'data.get("requestheader-client-ca-file", "")',
         'data["requestheader-client-ca-file"] + data["client-ca-file"]',
         _TRUST,
         "not_the_api_servers",
     ),
-    Guard("api-review", "history/serve/access.py", "if not allowed:", "if False:", _TRUST, "each_query_is_reviewed"),
+    Guard("api-review", "history/api/access.py", "if not allowed:", "if False:", _TRUST, "each_query_is_reviewed"),
     Guard(
         "api-unanswered-review",
-        "history/serve/access.py",
+        "history/api/access.py",
         'raise unavailable("the API server did not say whether you may read this") from None',
         "allowed = True",
         _TRUST,
@@ -59,7 +59,7 @@ GUARDS = (
     ),
     Guard(
         "api-unread-namespace",
-        "history/serve/access.py",
+        "history/api/access.py",
         'raise unavailable("the Namespace cannot be read, so nobody can tell which records are its own") from None',
         "return View(cluster, question.namespace)",
         _TRUST,
@@ -67,7 +67,7 @@ GUARDS = (
     ),
     Guard(
         "api-absent-namespace",
-        "history/serve/access.py",
+        "history/api/access.py",
         "            return None\n",
         "            return View(cluster, question.namespace)\n",
         _KUBECTL,
@@ -75,16 +75,16 @@ GUARDS = (
     ),
     Guard(
         "api-plain-namespace",
-        "history/serve/routes.py",
+        "history/api/routes.py",
         "([a-z0-9][-a-z0-9]{{0,62}})",
         "([^/]+)",
         _TRUST,
         "never_taken_for_a_glob",
     ),
-    Guard("api-own-cluster", "history/serve/access.py", "clusters=(self.cluster,)", "clusters=()", _KUBECTL, _WIDENING),
+    Guard("api-own-cluster", "history/api/access.py", "clusters=(self.cluster,)", "clusters=()", _KUBECTL, _WIDENING),
     Guard(
         "api-own-namespace",
-        "history/serve/access.py",
+        "history/api/access.py",
         "namespaces=(self.namespace,)",
         "namespaces=query.namespaces or (self.namespace,)",
         _KUBECTL,
@@ -92,7 +92,7 @@ GUARDS = (
     ),
     Guard(
         "api-earlier-holder",
-        "history/serve/access.py",
+        "history/api/access.py",
         "created_since=self.created_since",
         "created_since=None",
         _KUBECTL,
@@ -100,7 +100,7 @@ GUARDS = (
     ),
     Guard(
         "api-preemptor",
-        "history/serve/records.py",
+        "history/api/records.py",
         "view.redact(record.life)",
         "record.life",
         _KUBECTL,
@@ -108,7 +108,7 @@ GUARDS = (
     ),
     Guard(
         "api-review-of-the-user",
-        "history/serve/access.py",
+        "history/api/access.py",
         "question.name, question.user)",
         "question.name)",
         _TRUST,
@@ -116,7 +116,7 @@ GUARDS = (
     ),
     Guard(
         "api-review-of-the-verb",
-        "history/serve/access.py",
+        "history/api/access.py",
         '"get" if self.name else "list"',
         '"get"',
         _TRUST,
@@ -124,7 +124,7 @@ GUARDS = (
     ),
     Guard(
         "api-review-of-the-resource",
-        "history/serve/access.py",
+        "history/api/access.py",
         "question.verb, question.resource, question.namespace",
         'question.verb, replace(question.resource, plural="workloadusages"), question.namespace',
         _TRUST,
@@ -132,7 +132,7 @@ GUARDS = (
     ),
     Guard(
         "api-unnamed-cluster",
-        "history/serve/access.py",
+        "history/api/access.py",
         "clusters=(self.cluster,)",
         "clusters=(self.cluster,) if self.cluster else ()",
         _TRUST,
@@ -156,7 +156,7 @@ GUARDS = (
     ),
     Guard(
         "api-token-in-the-view",
-        "history/serve/records.py",
+        "history/api/records.py",
         "view.limit(RecordQuery(uid=uid))",
         "RecordQuery(uid=uid)",
         _ANSWERS,
@@ -164,7 +164,7 @@ GUARDS = (
     ),
     Guard(
         "api-own-resources",
-        "history/serve/usages.py",
+        "history/api/usages.py",
         "usage.byte_resources & used",
         "usage.byte_resources",
         _ANSWERS,
@@ -172,7 +172,7 @@ GUARDS = (
     ),
     Guard(
         "api-own-runs",
-        "history/serve/usages.py",
+        "history/api/usages.py",
         "own_runs=True",
         "own_runs=False",
         _ANSWERS,

@@ -9,11 +9,11 @@ import structlog
 from kueue_gc.api.client import Client
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError, OperationError
-from kueue_gc.history.remote.protocol import RECORDS
-from kueue_gc.history.serve import records, usages
-from kueue_gc.history.serve.access import Question, view_for
-from kueue_gc.history.serve.objects import Column, Shape
-from kueue_gc.history.serve.status import StatusError, unavailable
+from kueue_gc.history.api import records, usages
+from kueue_gc.history.api.access import Question, view_for
+from kueue_gc.history.api.objects import Column, Shape
+from kueue_gc.history.api.protocol import RECORDS
+from kueue_gc.history.api.status import StatusError, unavailable
 from kueue_gc.history.store.backend import NoStoreYet
 from kueue_gc.history.store.reader import read_store
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 import urllib3
 import yaml
 
-from kueue_gc.history.remote.protocol import GROUP
+from kueue_gc.history.api.protocol import GROUP
 from tests.api.authorities import Certificate
 from tests.lab.api import ApiError, condition
 from tests.lab.control_plane import Lab, allow

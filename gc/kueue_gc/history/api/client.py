@@ -13,9 +13,9 @@ from kueue_gc.api.errors import ApiError
 from kueue_gc.api.resources import Resource, Target
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.core.selectors import is_glob
+from kueue_gc.history.api import protocol
+from kueue_gc.history.api.protocol import GROUP, RECORDS, USAGES, VERSION, WholeRecord, WholeUsage
 from kueue_gc.history.query import RecordQuery, StoredLife
-from kueue_gc.history.remote import protocol
-from kueue_gc.history.remote.protocol import GROUP, RECORDS, USAGES, VERSION, WholeRecord, WholeUsage
 from kueue_gc.history.usage.request import UsageRequest
 from kueue_gc.history.usage.result import Usage
 

@@ -8,9 +8,9 @@ import pytest
 from msgspec.structs import replace
 
 from kueue_gc.core.errors import ConfigError
-from kueue_gc.history.serve import records, usages
-from kueue_gc.history.serve.access import View
-from kueue_gc.history.serve.objects import Shape
+from kueue_gc.history.api import records, usages
+from kueue_gc.history.api.access import View
+from kueue_gc.history.api.objects import Shape
 from kueue_gc.history.store.reader import read_store
 from tests.history.stores import at, fill, life, ran, sql
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kueue_gc.console.text import printable
-from kueue_gc.history.remote.protocol import GROUP, RECORDS, USAGES, VERSION, Parameters
+from kueue_gc.history.api.protocol import GROUP, RECORDS, USAGES, VERSION, Parameters
 
 API_VERSION = f"{GROUP}/{VERSION}"
 RECORD_KIND, USAGE_KIND = "WorkloadRecord", "WorkloadUsage"

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from tests.history.serve.scene import READ, ROOT
+from tests.history.api.scene import READ, ROOT
 from tests.history.stores import GPU, at
 from tests.history.test_commands import lines
 from tests.lab.control_plane import User

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import TypeVar
 
-from kueue_gc.history.serve.status import StatusError
+from kueue_gc.history.api.status import StatusError
 
 T = TypeVar("T")
 

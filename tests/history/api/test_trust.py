@@ -6,12 +6,12 @@ import ssl
 import pytest
 import urllib3
 
-from kueue_gc.history.remote.protocol import GROUP
-from kueue_gc.history.serve.front_proxy import FrontProxy
-from kueue_gc.history.serve.status import StatusError
+from kueue_gc.history.api.front_proxy import FrontProxy
+from kueue_gc.history.api.protocol import GROUP
+from kueue_gc.history.api.status import StatusError
 from tests.api.authorities import Certificate
-from tests.history.serve.conftest import shared_store
-from tests.history.serve.scene import AUTHENTICATION, ROOT, Cluster
+from tests.history.api.conftest import shared_store
+from tests.history.api.scene import AUTHENTICATION, ROOT, Cluster
 from tests.history.stores import GPU, at, sql
 from tests.lab.control_plane import User, allow
 

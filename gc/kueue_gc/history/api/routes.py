@@ -15,13 +15,13 @@ from kueue_gc.api.client import Client
 from kueue_gc.config.history import is_postgresql
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError
-from kueue_gc.history.remote.protocol import RECORDS, USAGES
-from kueue_gc.history.serve.access import Question
-from kueue_gc.history.serve.front_proxy import FrontProxy
-from kueue_gc.history.serve.objects import API_VERSION, DISCOVERY, RECORD_KIND, USAGE_KIND, Shape
-from kueue_gc.history.serve.queries import answer
-from kueue_gc.history.serve.status import StatusError, unavailable
-from kueue_gc.history.serve.turns import Turns
+from kueue_gc.history.api.access import Question
+from kueue_gc.history.api.front_proxy import FrontProxy
+from kueue_gc.history.api.objects import API_VERSION, DISCOVERY, RECORD_KIND, USAGE_KIND, Shape
+from kueue_gc.history.api.protocol import RECORDS, USAGES
+from kueue_gc.history.api.queries import answer
+from kueue_gc.history.api.status import StatusError, unavailable
+from kueue_gc.history.api.turns import Turns
 
 log = structlog.get_logger()
 

@@ -13,16 +13,16 @@ import pytest
 from kueue_gc.cluster.connection import connect
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.doctor.history_api import check_history_api
+from kueue_gc.history.api import records, tls, turns
+from kueue_gc.history.api.access import View
+from kueue_gc.history.api.objects import Shape
+from kueue_gc.history.api.protocol import parse_query, parse_zone
+from kueue_gc.history.api.status import StatusError
 from kueue_gc.history.query import RecordQuery
-from kueue_gc.history.remote.protocol import parse_query, parse_zone
-from kueue_gc.history.serve import records, tls, turns
-from kueue_gc.history.serve.access import View
-from kueue_gc.history.serve.objects import Shape
-from kueue_gc.history.serve.status import StatusError
 from kueue_gc.history.store.backend import StoreError
 from kueue_gc.history.store.reader import read_newest, read_store
-from tests.history.serve.conftest import shared_store
-from tests.history.serve.scene import ROOT
+from tests.history.api.conftest import shared_store
+from tests.history.api.scene import ROOT
 from tests.history.stores import fill, life, ran
 from tests.lab.api import ApiError
 from tests.lab.process import free_port

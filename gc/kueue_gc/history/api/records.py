@@ -13,15 +13,15 @@ import msgspec
 
 from kueue_gc.core.durations import format_age, format_time
 from kueue_gc.core.errors import ConfigError
+from kueue_gc.history.api import protocol
+from kueue_gc.history.api.access import View
+from kueue_gc.history.api.objects import Column, Shape
+from kueue_gc.history.api.protocol import GROUP, LONGEST_PAGE, RECORDS, WHOLE, Parameters
+from kueue_gc.history.api.status import StatusError
 from kueue_gc.history.entries import entry
 from kueue_gc.history.lives.life import Life, LifeOutcome
 from kueue_gc.history.output import ran_text, resources_text
 from kueue_gc.history.query import RecordQuery, StoredLife
-from kueue_gc.history.remote import protocol
-from kueue_gc.history.remote.protocol import GROUP, LONGEST_PAGE, RECORDS, WHOLE, Parameters
-from kueue_gc.history.serve.access import View
-from kueue_gc.history.serve.objects import Column, Shape
-from kueue_gc.history.serve.status import StatusError
 from kueue_gc.history.store.reader import Position, StoreReader
 from kueue_gc.history.wording import length_text
 

@@ -13,12 +13,12 @@ from msgspec.structs import replace as replace_fields
 
 from kueue_gc.core.durations import parse_duration
 from kueue_gc.core.errors import ConfigError
+from kueue_gc.history.api import protocol
+from kueue_gc.history.api.access import View
+from kueue_gc.history.api.objects import Column, Shape
+from kueue_gc.history.api.protocol import GIVEN_PERIOD, GROUP, USAGES, WHOLE
+from kueue_gc.history.api.status import StatusError
 from kueue_gc.history.query import LAST_MOMENT, RecordQuery
-from kueue_gc.history.remote import protocol
-from kueue_gc.history.remote.protocol import GIVEN_PERIOD, GROUP, USAGES, WHOLE
-from kueue_gc.history.serve.access import View
-from kueue_gc.history.serve.objects import Column, Shape
-from kueue_gc.history.serve.status import StatusError
 from kueue_gc.history.store.reader import StoreReader
 from kueue_gc.history.usage.calendar import Calendar, Unit
 from kueue_gc.history.usage.page.render import page_request

@@ -17,7 +17,7 @@ from kueue_gc.api.client import Client
 from kueue_gc.api.resources import Resource
 from kueue_gc.api.wire import Wire
 from kueue_gc.core.errors import OperationError
-from kueue_gc.history.serve.status import StatusError
+from kueue_gc.history.api.status import StatusError
 
 _AUTHENTICATION = Resource("", "v1", "configmaps").at("kube-system", "extension-apiserver-authentication")
 

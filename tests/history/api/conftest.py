@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from kueue_gc.core.durations import format_time
 from kueue_gc.history.lives.life import LifeOutcome
 from tests.history import stores
-from tests.history.serve.scene import Cluster
+from tests.history.api.scene import Cluster
 from tests.history.stores import at, fill, gpus, life, ran
 
 url = stores.url
