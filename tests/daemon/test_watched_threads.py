@@ -13,10 +13,11 @@ from kueue_gc.api.errors import ClusterError
 from kueue_gc.cluster.lease import Elector
 from kueue_gc.daemon import daemon as daemons
 from kueue_gc.daemon import health, reloader
+from kueue_gc.history.recording import service as recording
 from kueue_gc.history.recording.recorder import Recorder
 from kueue_gc.history.recording.resyncer import Resyncer
 from kueue_gc.history.store import migrations
-from kueue_gc.sweep import assembly, recording
+from kueue_gc.sweep import assembly
 from kueue_gc.sweep.assembly import RunFlags
 from kueue_gc.sweep.brakes.lease_annotations import HISTORY_STORE
 from tests.cluster.leases import MemoryLease

@@ -205,7 +205,7 @@ def test_while_the_store_is_away_nothing_is_deleted_and_afterwards_nothing_is_mi
             assert daemon.metric("held_back", cause="history-unavailable") == 0
 
 
-def test_history_can_be_turned_on_by_a_reload_and_until_then_none_of_it_is_loaded(lab, namespace, tmp_path):
+def test_history_can_be_turned_on_by_a_reload_and_until_then_no_store_is_loaded(lab, namespace, tmp_path):
     url = tmp_path / "history.db"
     owner, fresh = finished_job(namespace, "fresh")
     lab.load(owner, fresh)
@@ -213,7 +213,7 @@ def test_history_can_be_turned_on_by_a_reload_and_until_then_none_of_it_is_loade
     with Daemon(settings | {"history": {}}, lab.kubeconfig, env={"PYTHONPROFILEIMPORTTIME": "1"}) as daemon:
         daemon.wait_for_log("sweep_finished")
         assert "kueue_gc.sweep.collector" in daemon.stderr
-        assert "kueue_gc.history" not in daemon.stderr
+        assert not [name for name in ("kueue_gc.history.store", "sqlalchemy", "psycopg") if name in daemon.stderr]
 
         daemon.write_config(settings)
         daemon.wait_for(lambda: daemon.metric("history_records_total"), "a record")

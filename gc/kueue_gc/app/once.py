@@ -19,12 +19,12 @@ from kueue_gc.console.text import complain
 from kueue_gc.core.decision import Action
 from kueue_gc.core.errors import OperationError
 from kueue_gc.diagnosis.queue_reader import read_nominal_quota
+from kueue_gc.history.recording.service import EventSource, Recording, check_history
 from kueue_gc.report.output import write
 from kueue_gc.sweep.announcement import announce_breaker
 from kueue_gc.sweep.assembly import Assembly, RunFlags
 from kueue_gc.sweep.brakes.brake import CauseKind
 from kueue_gc.sweep.collector import Collector, Swept, log_sweep
-from kueue_gc.sweep.recording import EventSource, Recording, check_history
 
 _PRUNE_FOR = 10.0  # Pruning stops after this many seconds, and the next run carries on.
 _LAST_COMMIT = 30.0  # Unless the run was interrupted, its last commit may take this many seconds.

@@ -25,9 +25,9 @@ from kueue_gc.daemon.server import serve
 from kueue_gc.daemon.sweep_task import run_sweep
 from kueue_gc.diagnosis import outage
 from kueue_gc.diagnosis.queue_reader import read_nominal_quota
+from kueue_gc.history.recording.service import EventSource, check_history
 from kueue_gc.sweep.assembly import Assembly, RunFlags
 from kueue_gc.sweep.collector import Collector
-from kueue_gc.sweep.recording import EventSource, check_history
 from kueue_gc.sweep.sweep import EXIT_GRACE
 
 log = structlog.get_logger()

@@ -11,6 +11,7 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.console.watched_thread import WatchedThread
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.errors import ConfigError
+from kueue_gc.history.recording.service import EventSource, Recording
 from kueue_gc.sweep.brakes.brake import Brake
 from kueue_gc.sweep.brakes.breaker import BreakerMemory, policy_hash
 from kueue_gc.sweep.brakes.catalog import configured_brakes
@@ -19,8 +20,8 @@ from kueue_gc.sweep.brakes.other_lease import DaemonsHistoryBrake, OtherLease
 from kueue_gc.sweep.brakes.own_lease import OwnLease, PauseBrake
 from kueue_gc.sweep.clock import Clock
 from kueue_gc.sweep.collector import Collector
+from kueue_gc.sweep.journal import Journal
 from kueue_gc.sweep.kueue_strain import KueueStrain
-from kueue_gc.sweep.recording import EventSource, Recording
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Assembly:
     def configure(self, cluster: Cluster, settings: Settings, kueue_strain: KueueStrain | None = None) -> Collector:
         """Puts the settings in force, and returns the collector that sweeps under them."""
         brakes = self.brakes(self._events.cluster().client, settings)
-        journal = self.recording.journal(settings)
+        journal = Journal(self.recording.journal(settings))
         collector = Collector(cluster, settings, self._flags.namespaces, brakes, kueue_strain, journal)
         self.recording.configure(settings, collector.policy)
         self._store = HistoryStore(None, settings.cluster_name or None) if settings.history.enabled else None

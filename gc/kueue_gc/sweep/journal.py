@@ -1,49 +1,65 @@
-"""The journal records a Workload before the sweep deletes it, and afterwards says who did.
+"""The sweep's side of history's journal, which history/recording/journal.py explains."""
 
-1. `begin` checks that the store has the very version that was judged, and saves an intent to delete it.
-2. The remover checks again and deletes. The gate calls `check`, so that no write goes out without a fresh intent.
-3. `finish` confirms the intent, or withdraws it when nothing was written. If an answer was lost, it stays open.
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 
-The intent is part of the record, and `removed_by` follows from it alone. So it does not matter in which order the
-answer, the watch's event, a list and a kill arrive.
-
-This class is the journal of a sweep without history, and does nothing. The real one is in history_journal.py, which is
-imported only with history on.
-"""
-
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-
+from kueue_gc.cluster.gate import StaleEvidenceError
 from kueue_gc.core.decision import Verdict
+from kueue_gc.core.errors import OperationError
 from kueue_gc.core.records import Workload
+from kueue_gc.history.recording import journal
+from kueue_gc.history.recording.events import Effect
+from kueue_gc.history.recording.intents import PlannedDelete
 from kueue_gc.sweep.attempts import Attempts
-from kueue_gc.sweep.brakes.brake import HeldBack
-from kueue_gc.sweep.outcome import RemovalResult
+from kueue_gc.sweep.brakes.brake import Cause, HeldBack, HeldBackError
+from kueue_gc.sweep.outcome import CHANGED, Outcome, RemovalResult
 
 
 class Journal:
+    """Turns history's answers into the sweep's results. With history off, it lets every delete through."""
+
+    def __init__(self, history: journal.Journal | None = None) -> None:
+        self._history = history
+
     def holding(self) -> HeldBack | None:
-        """Says why nothing can be recorded, and so nothing deleted, at this moment. It never waits."""
-        return None
+        failure = self._history.failure if self._history else None
+        return HeldBack(Cause.HISTORY_UNAVAILABLE, failure) if failure else None
 
     def catch_up(self) -> None:
-        """Commits what the plan's lists and watches brought. It is called before each sweep, also in a dry run."""
+        if self._history:
+            self._history.catch_up()
 
-    @contextmanager
-    def batch(self, verdicts: Iterable[Verdict]) -> Iterator[None]:
-        """Names the Workloads that come next. At the end, the intents of those that nobody took up are withdrawn."""
-        yield
+    def batch(self, verdicts: Iterable[Verdict]) -> AbstractContextManager[None]:
+        return self._history.batch(map(_planned, verdicts)) if self._history else nullcontext()
 
     def begin(self, attempts: Attempts, per_second: float) -> RemovalResult | None:
-        """Makes sure that this Workload has a fresh intent, or returns the result for one that must not be deleted.
-
-        To spare the store, one transaction also opens the intents that this pace will need next. It raises
-        HeldBackError if the store fails.
-        """
-        return None
+        """Returns the result for a Workload that must not be deleted. It raises HeldBackError if the store fails."""
+        if self._history is None:
+            return None
+        try:
+            refusal = self._history.begin(_planned(attempts.planned, attempts.sent_a_write), per_second)
+        except OperationError as error:
+            raise HeldBackError(HeldBack(Cause.HISTORY_UNAVAILABLE, str(error))) from None
+        if refusal is journal.Refusal.CHANGED:
+            return CHANGED
+        if refusal is journal.Refusal.GONE:
+            return attempts.vanished()
+        return RemovalResult(Outcome.DEFERRED, refusal.value, unrecorded=True) if refusal else None
 
     def check(self, workload: Workload) -> None:
         """Raises unless the Workload's intent is fresh and the store has not failed since. It never waits."""
+        if held_back := self.holding():
+            raise HeldBackError(held_back)
+        if self._history and not self._history.check(workload.uid):
+            raise StaleEvidenceError("its record was read back too long ago, or history's store has failed since")
 
     def finish(self, attempts: Attempts, result: RemovalResult) -> None:
-        """Queues what came of the intent for the next commit. It never waits."""
+        effect = (
+            Effect.CONFIRMED if attempts.confirmed else Effect.UNKNOWN if attempts.may_have_written else Effect.NONE
+        )
+        if self._history:
+            self._history.finish(attempts.planned.workload.uid, effect, gone=result.outcome is Outcome.DELETED)
+
+
+def _planned(verdict: Verdict, or_newer: bool = False) -> PlannedDelete:
+    return PlannedDelete(verdict.workload.uid, verdict.workload.resource_version, verdict.reason.value, or_newer)

@@ -3,8 +3,9 @@
 from contextlib import ExitStack
 
 from kueue_gc.core.decision import Reason, Verdict
+from kueue_gc.history.recording import journal as history
 from kueue_gc.sweep.attempts import Attempts
-from kueue_gc.sweep.history_journal import HistoryJournal
+from kueue_gc.sweep.journal import Journal
 from kueue_gc.sweep.outcome import Outcome, RemovalResult
 from tests.history.simulated import raw
 
@@ -13,7 +14,7 @@ class Batch:
     """This is one batch of a sweep, with the Workloads as they were when it was made."""
 
     def __init__(self, process, *due):
-        self.journal = HistoryJournal(lambda: process.recorder, lambda: process.now)
+        self.journal = Journal(history.Journal(lambda: process.recorder, lambda: process.now))
         judged = (process.workloads.record(raw(each.object)) for each in due)
         self.attempts = {each.uid: Attempts(Verdict(each, Reason.EXPIRED)) for each in judged}
         self._stack = ExitStack()

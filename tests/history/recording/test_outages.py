@@ -3,7 +3,7 @@
 import threading
 
 from kueue_gc.core.errors import OperationError
-from kueue_gc.sweep.history_journal import HistoryJournal
+from kueue_gc.history.recording.journal import Journal
 from tests.history.recording.process import before_next_save, job_of, resyncer_of
 from tests.history.simulated import KUEUE, Simulated, raw
 from tests.history.stores import START, sql
@@ -28,7 +28,7 @@ def test_in_a_long_outage_the_backlog_stays_bounded_and_a_list_makes_up_for_it_o
     process = start(capacity=2)
     workload = Simulated().admit(1).evict(10).admit(5).finish(20)
     resyncer, asked = resyncer_of(process, workload)
-    journal = HistoryJournal(lambda: process.recorder)
+    journal = Journal(lambda: process.recorder)
     process.lists()
     process.break_store()
     process.watches(workload, since=0)
@@ -37,11 +37,11 @@ def test_in_a_long_outage_the_backlog_stays_bounded_and_a_list_makes_up_for_it_o
 
     process.mend_store()
     process.until(100)
-    assert "catching up" in journal.holding().detail
+    assert "catching up" in journal.failure
     resyncer.step(lambda: 10)
 
     assert [(run.seconds(0), run.estimated) for run in process.life(workload).runs] == [(10, True), (20, False)]
-    assert (journal.holding(), process.periods()) == (None, [(0, 0), (100, 100)])
+    assert (journal.failure, process.periods()) == (None, [(0, 0), (100, 100)])
 
 
 def test_a_list_longer_than_the_backlog_waits_for_the_store_instead_of_overflowing(start):

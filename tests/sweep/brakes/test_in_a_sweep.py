@@ -15,12 +15,12 @@ from kueue_gc.api.errors import ApiError
 from kueue_gc.api.listener import Relay
 from kueue_gc.api.resources import Resource
 from kueue_gc.diagnosis.queue_reader import read_nominal_quota
+from kueue_gc.history.recording.service import EventSource
 from kueue_gc.sweep import collector as collectors
 from kueue_gc.sweep.assembly import Assembly, RunFlags
 from kueue_gc.sweep.brakes.breaker import BreakerState, judge, policy_hash
 from kueue_gc.sweep.brakes.lease_annotations import BREAKER, HISTORY_STORE, KEEPS_HISTORY, PAUSE, HistoryStore, Pause
 from kueue_gc.sweep.clock import Clock
-from kueue_gc.sweep.recording import EventSource
 from tests.core.planning import NOW, ago, plan_of, settings_of
 from tests.lab.objects import finished_job, namespace
 

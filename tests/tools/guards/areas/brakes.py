@@ -160,7 +160,7 @@ GUARDS = (
     ),
     Guard(
         "once-migrates-nothing-in-use",
-        "sweep/recording.py",
+        "history/recording/service.py",
         "visitor=not watching",
         "visitor=False",
         "tests/sweep/brakes/test_beside_a_daemon.py",

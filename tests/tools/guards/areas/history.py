@@ -2,7 +2,7 @@
 
 from tests.tools.guards.guard import Guard
 
-_JOURNAL, _INTENTS = "sweep/history_journal.py", "history/recording/intents.py"
+_JOURNAL, _INTENTS = "history/recording/journal.py", "history/recording/intents.py"
 _WRITER, _RECORDER = "history/recording/batch_writer.py", "history/recording/recorder.py"
 _TESTS = "tests/history/recording/"
 _JOURNAL_TESTS, _COMMANDS = _TESTS + "test_journal.py", "tests/history/test_recording_commands.py"
@@ -124,7 +124,7 @@ GUARDS = (
     ),
     Guard(
         "history-outlasts-a-reload",
-        "sweep/recording.py",
+        "history/recording/service.py",
         "self._unsaved = running.recorder.backlog",
         "pass",
         _COMMANDS,
@@ -140,7 +140,7 @@ GUARDS = (
     ),
     Guard(
         "journal-in-daemon",
-        "sweep/recording.py",
+        "history/recording/service.py",
         "return HistoryJournal(lambda: self.recorder)",
         "return Journal()",
         _COMMANDS,

@@ -1,4 +1,4 @@
-"""This module runs a recorder while history is on and the process leads. With history off, none of it is imported."""
+"""This module runs a recorder while history is on and the process leads. Only then is the store imported."""
 
 import threading
 import time
@@ -16,7 +16,7 @@ from kueue_gc.cluster.inventory import gather
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.watched_thread import WatchedThread
 from kueue_gc.core.policy import Policy
-from kueue_gc.sweep.journal import Journal
+from kueue_gc.history.recording.journal import Journal
 
 if TYPE_CHECKING:
     from kueue_gc.history.lives.quota import QueueQuota
@@ -93,12 +93,8 @@ class Recording:
     def is_migrating(self) -> bool:
         return bool(self._migrations)
 
-    def journal(self, settings: Settings) -> Journal:
-        if not settings.history.enabled:
-            return Journal()
-        from kueue_gc.sweep.history_journal import HistoryJournal
-
-        return HistoryJournal(lambda: self.recorder)
+    def journal(self, settings: Settings) -> Journal | None:
+        return Journal(lambda: self.recorder) if settings.history.enabled else None
 
     def configure(self, settings: Settings, policy: Policy) -> None:
         """The policy must be the sweep's, or the recorder and the sweep would not share their watches."""

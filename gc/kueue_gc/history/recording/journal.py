@@ -1,0 +1,157 @@
+"""The journal records a Workload before it is deleted, and afterwards says who deleted it.
+
+1. `begin` checks that the store has the very version that was judged, and saves an intent to delete it.
+2. The caller checks again and deletes. It calls `check` right before each write, so none goes without a fresh intent.
+3. `finish` confirms the intent, or withdraws it when nothing was written. If an answer was lost, it stays open.
+
+The intent is part of the record, and `removed_by` follows from it alone. So it does not matter in which order the
+answer, the watch's event, a list and a kill arrive.
+"""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import Enum
+from itertools import islice
+
+from kueue_gc.core.errors import OperationError
+from kueue_gc.history.lives.life import Life
+from kueue_gc.history.recording.events import DeleteFinished, Effect
+from kueue_gc.history.recording.intents import SEND_WITHIN, PlannedDelete, is_older
+from kueue_gc.history.recording.recorder import Recorder
+from kueue_gc.history.recording.resync_request import Resync
+
+# A kill leaves the intents that were opened ahead in doubt, so there are only enough for this many seconds.
+_SECONDS_AHEAD = 1.0
+_MOST_AHEAD = 200
+
+
+class Refusal(Enum):
+    """Why one Workload must not be deleted, although the store works."""
+
+    CHANGED = "history has a newer version"
+    GONE = "history has seen it go"
+    NO_LABELS = "history has not yet been able to read the labels of its Namespace"
+    UNREADABLE = "history cannot decode it; see workload_not_recorded"
+    NOT_RECORDED = "history does not have this version yet"
+
+
+@dataclass
+class _Entry:
+    """One intent that the journal has tried to open."""
+
+    planned: PlannedDelete
+    attempt: str
+    recorder: Recorder
+    failures: int  # The recorder's store had failed this often. After another failure it may be a different store.
+    began_at: float
+    saved: bool = False  # The transaction succeeded, and `record` is what it found.
+    record: Life | None = None
+
+    @property
+    def is_recorded(self) -> bool:
+        return self.record is not None and self.planned.is_recorded_in(self.record)
+
+
+class Journal:
+    """Several workers may call it at once. Only `catch_up` and `begin` wait for the store."""
+
+    def __init__(
+        self, recorder: Callable[[], Recorder | None], monotonic: Callable[[], float] = time.monotonic
+    ) -> None:
+        """`recorder` gives None on a standby, and a new recorder after some reloads."""
+        self._recorder, self._monotonic = recorder, monotonic
+        self._opening = threading.Lock()  # Workers take turns, so that one opens the intents of the others.
+        self._lock = threading.Lock()  # It guards the two dicts, and is never held while waiting for the store.
+        self._batch_id = ""  # The intents store this as their attempt, so that `finish` withdraws nobody else's.
+        self._upcoming: dict[str, PlannedDelete] = {}  # No worker has begun these yet. Both dicts are by UID.
+        self._entries: dict[str, _Entry] = {}
+
+    @property
+    def failure(self) -> str | None:
+        """Says why nothing can be recorded, and so nothing deleted, at this moment."""
+        recorder = self._recorder()
+        if recorder and not recorder.failure and recorder.handler.has_lost_events:
+            return "history has fallen behind, and is catching up"
+        return recorder.failure if recorder else None
+
+    def catch_up(self) -> None:
+        """Commits what the lists and watches have brought."""
+        if recorder := self._recorder():
+            recorder.commit()
+
+    @contextmanager
+    def batch(self, deletes: Iterable[PlannedDelete]) -> Iterator[None]:
+        """Names the deletes that come next. At the end, the intents of those that nobody took up are withdrawn."""
+        with self._lock:
+            self._batch_id, self._upcoming = secrets.token_hex(6), {each.uid: each for each in deletes}
+        try:
+            yield
+        finally:
+            with self._lock:
+                unused = list(self._upcoming)
+            for uid in unused:
+                self.finish(uid, Effect.NONE)
+
+    def begin(self, planned: PlannedDelete, per_second: float) -> Refusal | None:
+        """Makes sure that this delete has a fresh intent. It raises OperationError if the store fails.
+
+        To spare the store, one transaction also opens the intents that this pace will need next.
+        """
+        with self._opening:
+            if failure := self.failure:
+                raise OperationError(failure)
+            with self._lock:
+                self._upcoming.pop(planned.uid, None)
+            # An intent is used again only in the first half of SEND_WITHIN, which leaves the rest for the re-check.
+            entry = self._fresh_entry(planned.uid, SEND_WITHIN / 2) or self._open(planned, per_second)
+        if entry.record and entry.recorder.namespaces.is_awaited(entry.record.namespace):
+            return Refusal.NO_LABELS
+        if entry.is_recorded:
+            return None
+        if entry.record and is_older(planned.resource_version, entry.record.resource_version):
+            return Refusal.CHANGED if entry.record.removed_at is None else Refusal.GONE
+        if entry.recorder.handler.is_unreadable(planned.uid):
+            return Refusal.UNREADABLE
+        entry.recorder.resync.ask(Resync.LIST_AGAIN)
+        return Refusal.NOT_RECORDED
+
+    def check(self, uid: str) -> bool:
+        """Says whether the Workload's intent is fresh, and the store has not failed since it was saved."""
+        entry = self._fresh_entry(uid, SEND_WITHIN)
+        return entry is not None and entry.is_recorded
+
+    def finish(self, uid: str, effect: Effect, gone: bool = False) -> None:
+        """Queues what came of the intent for the next commit."""
+        with self._lock:
+            self._upcoming.pop(uid, None)
+            entry = self._entries.pop(uid, None)
+        if entry:
+            recorder = self._recorder() or entry.recorder  # A stopped recorder's backlog passes to the next one.
+            recorder.handler.put(DeleteFinished(uid, entry.attempt, entry.planned.reason, effect, recorder.now(), gone))
+
+    def _open(self, planned: PlannedDelete, per_second: float) -> _Entry:
+        recorder = self._recorder()
+        if recorder is None:
+            raise OperationError("this process is not recording history")
+        with self._lock:
+            deletes = [planned, *islice(self._upcoming.values(), min(_MOST_AHEAD, int(per_second * _SECONDS_AHEAD)))]
+            entries = [_Entry(each, self._batch_id, recorder, recorder.failures, self._monotonic()) for each in deletes]
+            # They are kept even if the store fails, since the commit may have gone through and must then be withdrawn.
+            self._entries.update({each.planned.uid: each for each in entries})
+        records = recorder.open_intents(deletes, self._batch_id)
+        with self._lock:
+            for each in entries:
+                each.record, each.saved = records.get(each.planned.uid), True
+        return entries[0]
+
+    def _fresh_entry(self, uid: str, max_age: float) -> _Entry | None:
+        with self._lock:
+            entry = self._entries.get(uid)
+            if entry is None or not entry.saved or self._monotonic() - entry.began_at > max_age:
+                return None
+        is_same_store = entry.recorder is self._recorder() and entry.failures == entry.recorder.failures
+        return entry if is_same_store else None
