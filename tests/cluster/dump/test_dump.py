@@ -249,7 +249,8 @@ REFUSED = {
         "aliases expanded",
     ),
     "an alias of itself": (lambda: "a: &a [*a]", "alias at line 1"),
-    "a huge object": (lambda: THING % f'"{"x" * (70 << 20)}"', "32 MiB"),
+    "a huge object": (lambda: THING % f'"{"x" * (33 << 20)}"', "32 MiB"),
+    "a huge object in YAML": (lambda: f"kind: {'x' * (33 << 20)}\n", "32 MiB"),
     "a gzip bomb of space": (lambda: gzip.compress(b" " * (1 << 24)) * 1000, "over the limit"),
     "a gzip bomb of objects": (
         lambda: gzip.compress((THING % f'"{"x" * (1 << 22)}"').encode()) * 5000,

@@ -1,4 +1,8 @@
-"""This reads JSON documents one after another, and a list's items one at a time."""
+"""Reads JSON documents one after another, and a list's items one at a time.
+
+`ijson.items` would not do: it drops the list's own kind and its continue token, which show a dump to be incomplete,
+and builds a value of any depth.
+"""
 
 import re
 from collections.abc import Iterator
@@ -68,16 +72,14 @@ def _parse(text: DumpText) -> Iterator[list[tuple[str, Any]]]:
     """Yields the parser's events for each chunk of the text."""
     events = ijson.sendable_list()
     parser = ijson.basic_parse_coro(events, multiple_values=True)
-    line, size, content, blank = 1, CHUNK, b"", True
+    line, content, blank = 1, b"", True
     try:
-        while chunk := text.read(size):
+        while chunk := text.read(CHUNK):
             if _FIRST_HALF_ALONE.search(chunk):
                 raise DumpError(_HALF_A_CHARACTER)
             parser.send(content := _MARK.sub(" ", chunk).encode())
             line += content.count(b"\n")
             blank = blank and chunk.isspace()
-            # Without the doubling, one long string would be scanned again for each chunk.
-            size = CHUNK if events else 2 * size
             yield events
             events.clear()
         if not blank:
