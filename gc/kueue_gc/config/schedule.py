@@ -1,12 +1,19 @@
-"""A schedule is a duration, or a cron line that means what it means to a Kubernetes CronJob."""
+"""A schedule is a duration, or a cron line that means what it means to a Kubernetes CronJob.
+
+The cron libraries differ from a CronJob: APScheduler counts weekdays from Monday, and it and cronsim want both the day
+and the weekday to match where a CronJob takes either. A window would then open on other days than its author meant.
+"""
 
 import re
 from calendar import monthrange
+from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
-from kueue_gc.core.durations import parse_duration
+from kueue_gc.core.durations import NEVER, parse_duration
 
-WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+_WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
@@ -18,6 +25,9 @@ _SHORTHANDS = {
     "@hourly": "0 * * * *",
 }
 _RANGE = re.compile(r"(?:(?P<any>[*?])|(?P<low>\w{1,3})(?:-(?P<high>\w{1,3}))?)(?:/(?P<step>[0-9]{1,4}))?")
+_DAY = 86400
+_LONGEST_GAP = (8 * 366 + 1) * _DAY  # This is the longest time from one 29 February to the next.
+_LAST_MOMENT = 253402300799 - 2 * _DAY  # This is near the end of the year 9999, where `date` ends.
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,36 @@ class Cron:
     days: frozenset[int] | None
     months: frozenset[int] | None
     weekdays: frozenset[int] | None  # Sunday is 0.
+
+    def next_after(self, moment: float, zone: ZoneInfo) -> float:
+        """Gives the first time after this moment that the line names, on the zone's wall clock.
+
+        A time that the change to summer time skips comes late by the length of the skip. One that the change back
+        repeats comes the first time only, unless its hour is `*`.
+        """
+        # The search starts a day early, because summer time may have pushed that day's last time into the next.
+        first, last = (
+            datetime.fromtimestamp(min(max(each, 0), _LAST_MOMENT), zone).date()
+            for each in (moment - _DAY, moment + _LONGEST_GAP)
+        )
+        for offset in range((last - first).days + 1):
+            day = first + timedelta(offset)
+            if self._falls_on(day) and (later := [each for each in self._times_on(day, zone) if each > moment]):
+                return min(later)
+        return NEVER
+
+    def _falls_on(self, day: date) -> bool:
+        if self.months and day.month not in self.months:
+            return False
+        asked = [(self.days, day.day), (self.weekdays, day.isoweekday() % 7)]
+        answers = [value in wanted for wanted, value in asked if wanted]
+        return any(answers) or not answers
+
+    def _times_on(self, day: date, zone: ZoneInfo) -> Iterator[float]:
+        for hour in self.hours or range(24):
+            for minute in self.minutes or range(60):
+                for fold in (0,) if self.hours else (0, 1):
+                    yield datetime(day.year, day.month, day.day, hour, minute, tzinfo=zone, fold=fold).timestamp()
 
 
 def parse_schedule(text: str) -> float | Cron:
@@ -47,7 +87,7 @@ def parse_schedule(text: str) -> float | Cron:
 
 
 def _parse_cron(fields: list[str]) -> Cron:
-    weekdays = _parse_field(fields[4], "weekday", 0, 6, WEEKDAYS)
+    weekdays = _parse_field(fields[4], "weekday", 0, 6, _WEEKDAYS)
     cron = Cron(
         minutes=_parse_field(fields[0], "minute", 0, 59),
         hours=_parse_field(fields[1], "hour", 0, 23),

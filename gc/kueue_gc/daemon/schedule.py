@@ -3,43 +3,34 @@
 import threading
 import time
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import structlog
 from apscheduler.schedulers.background import BackgroundScheduler
-from apscheduler.triggers.combining import OrTrigger
-from apscheduler.triggers.cron import CronTrigger
+from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
-from kueue_gc.config.schedule import WEEKDAYS, Cron, parse_schedule
+from kueue_gc.config.schedule import Cron, parse_schedule
 
 log = structlog.get_logger()
 
 
+class _CronTrigger(BaseTrigger):  # type: ignore[misc]
+    def __init__(self, cron: Cron, zone: ZoneInfo) -> None:
+        self._cron, self._zone = cron, zone
+
+    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
+        return datetime.fromtimestamp(self._cron.next_after((previous_fire_time or now).timestamp(), self._zone), UTC)
+
+
 def trigger_for(schedule: str, time_zone: str) -> Any:
-    """Makes a trigger that fires when a CronJob with this schedule would.
-
-    APScheduler itself counts weekdays from Monday, and wants both the day and the weekday to match.
-    """
+    """Makes a trigger that fires when a CronJob with this schedule would."""
     parsed = parse_schedule(schedule)
-    if not isinstance(parsed, Cron):
-        return IntervalTrigger(seconds=parsed, timezone="UTC")
-
-    def listed(values: frozenset[int] | None) -> str:
-        return ",".join(map(str, sorted(values))) if values else "*"
-
-    def on(**days: str) -> Any:
-        times = {
-            "minute": listed(parsed.minutes),
-            "hour": listed(parsed.hours),
-            "month": listed(parsed.months),
-        }
-        return CronTrigger(**times, **days, second=0, timezone=time_zone)
-
-    if not parsed.weekdays:
-        return on(day=listed(parsed.days))
-    by_weekday = on(day_of_week=",".join(WEEKDAYS[day] for day in sorted(parsed.weekdays)))
-    return OrTrigger([on(day=listed(parsed.days)), by_weekday]) if parsed.days else by_weekday
+    if isinstance(parsed, Cron):
+        return _CronTrigger(parsed, ZoneInfo(time_zone))
+    return IntervalTrigger(seconds=parsed, timezone="UTC")
 
 
 class Task:

@@ -1,12 +1,12 @@
 from datetime import UTC, datetime
 
 import pytest
+from apscheduler.triggers.cron import CronTrigger
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kueue_gc.core.durations import format_time, parse_time
 from kueue_gc.core.errors import ConfigError
-from kueue_gc.daemon.schedule import trigger_for
 from kueue_gc.sweep.brakes.windows import WindowBrake, Windows
 from tests.core.planning import settings_of
 
@@ -64,10 +64,17 @@ MOMENTS = st.builds(
 )
 
 
+def next_by_another_library(schedule, zone, since):
+    minute, hour, day, _, weekday = schedule.replace("1-5", "mon-fri").split()
+    either = [{key: value} for key, value in (("day", day), ("day_of_week", weekday)) if value != "*"] or [{}]
+    triggers = [CronTrigger(minute=minute, hour=hour, timezone=zone, **days) for days in either]
+    return min(each.get_next_fire_time(None, since).timestamp() for each in triggers)
+
+
 @given(SCHEDULES, st.integers(1, 3000), MOMENTS)
-def test_it_is_open_just_when_the_daemons_scheduler_would_have_fired_within_the_duration(schedule, minutes, now):
+def test_it_is_open_just_when_another_scheduler_would_have_fired_within_the_duration(schedule, minutes, now):
     since = datetime.fromtimestamp(now - minutes * 60 + 1, UTC)
-    fires = trigger_for(schedule, "Asia/Kolkata").get_next_fire_time(None, since).timestamp()
+    fires = next_by_another_library(schedule, "Asia/Kolkata", since)
     spell = Windows(with_windows("Asia/Kolkata", (schedule, f"{minutes}m"))).at(now)
     assert spell.is_open == (fires <= now)
     assert spell.is_open or spell.until == fires

@@ -1,25 +1,13 @@
-"""Windows say when deleting is allowed.
+"""Windows say when deleting is allowed. One opens at a time on the wall clock, and stays open for an elapsed time."""
 
-A window opens at a time on the wall clock and stays open for an elapsed time. An opening that the change to summer
-time skips comes late by the length of the skip. One that the change back repeats comes the first time only, unless
-its hour is `*`.
-"""
-
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
-from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from kueue_gc.config.brakes import parse_opening
-from kueue_gc.config.schedule import Cron
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.durations import NEVER, format_time
 from kueue_gc.sweep.brakes.brake import Brake, Cause, HeldBack
-
-_DAY = 86400
-_LONGEST_GAP = (8 * 366 + 1) * _DAY  # This is the longest time from one 29 February to the next.
-_LAST_MOMENT = 253402300799 - 2 * _DAY  # This is near the end of the year 9999, where `date` ends.
 
 
 @dataclass(frozen=True)
@@ -47,45 +35,15 @@ class Windows:
         if not self._each:
             return WindowState(True, NEVER)
         for cron, duration in self._each:
-            for opening in self._openings(cron, now - duration, now):
+            if (opening := cron.next_after(now - duration, self._zone)) <= now:
                 return WindowState(True, opening + duration)
-        next_openings = (next(self._openings(cron, now, now + _LONGEST_GAP), NEVER) for cron, _ in self._each)
-        return WindowState(False, min(next_openings))
-
-    def _openings(self, cron: Cron, after: float, until: float) -> Iterator[float]:
-        # The search starts a day early, because summer time may have pushed that day's last opening into the next.
-        first, last = (
-            datetime.fromtimestamp(min(max(moment, 0), _LAST_MOMENT), self._zone).date()
-            for moment in (after - _DAY, until + _DAY)
-        )
-        for offset in range((last - first).days + 1):
-            if _falls_on(cron, day := first + timedelta(offset)):
-                yield from (each for each in _openings_on(cron, day, self._zone) if after < each <= until)
-
-
-def _falls_on(cron: Cron, day: date) -> bool:
-    if cron.months and day.month not in cron.months:
-        return False
-    asked = [(cron.days, day.day), (cron.weekdays, day.isoweekday() % 7)]
-    answers = [value in wanted for wanted, value in asked if wanted]
-    return any(answers) or not answers
-
-
-@lru_cache(maxsize=64)
-def _openings_on(cron: Cron, day: date, zone: ZoneInfo) -> list[float]:
-    return sorted(
-        datetime(day.year, day.month, day.day, hour, minute, tzinfo=zone, fold=fold).timestamp()
-        for hour in cron.hours or range(24)
-        for minute in cron.minutes or range(60)
-        for fold in ((0,) if cron.hours else (0, 1))
-    )
+        return WindowState(False, min(cron.next_after(now, self._zone) for cron, _ in self._each))
 
 
 class WindowBrake(Brake):
     def __init__(self, settings: Settings, now: Callable[[], float]) -> None:
         self._windows, self._now = Windows(settings), now
-        # This caches a state and the time from which it holds. Threads share it without a lock, because the GIL makes
-        # replacing the pair atomic.
+        # The latest state, and the time from which it applies, spare each delete a search of the calendar.
         self._known = (0.0, WindowState(False, 0.0))
 
     def holding(self) -> HeldBack | None:
