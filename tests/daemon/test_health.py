@@ -23,6 +23,18 @@ def test_only_a_long_silence_in_the_middle_of_work_is_a_wedge(task, last_request
     times = iter([0, last_request, last_tick, 5000])
     health = Probes([SimpleNamespace(**{"name": "sweep", "alive": True, **task})], lambda: next(times))
     health.longest_wait = longest_wait
-    health.progress()
+    health.progress("sweep")
     health.tick()
     assert health.wedged() == problem
+
+
+def test_the_sweeps_requests_do_not_hide_an_audit_that_hangs_but_a_list_that_both_wait_for_counts_for_both():
+    now = 0
+    tasks = [SimpleNamespace(name=name, alive=True, running_since=0) for name in ("sweep", "audit")]
+    health = Probes(tasks, lambda: now)
+    now = 5000
+    health.tick()
+    health.progress("sweep")
+    assert health.wedged() == "the audit is stuck"
+    health.progress_for_all()
+    assert health.wedged() is None

@@ -1,10 +1,9 @@
 """Discovery finds out which kinds the API server serves, and at which versions."""
 
-import copy
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -49,12 +48,6 @@ class Discovery:
         self._client = client
         self._lock = threading.Lock()
         self._known: dict[object, tuple[float, Any]] = {}
-
-    def using(self, client: Client) -> Self:
-        """Returns a Discovery that shares this one's cache, and makes its requests through another client."""
-        other = copy.copy(self)
-        other._client = client
-        return other
 
     def forget(self) -> None:
         with self._lock:

@@ -38,7 +38,7 @@ def wait_for_credentials(kubeconfig: Path | None, context: str | None, probes: P
 
 
 class Connection:
-    """Makes the clients. Only the sweep's requests, and the lists that it waits for, show that it is not stuck."""
+    """Makes the clients. A request shows that its own thread is not stuck, and a shared list shows that of all."""
 
     def __init__(
         self, credentials: Credentials, timeout: float, stop: threading.Event, metrics: Metrics, probes: Probes
@@ -74,16 +74,16 @@ class Connection:
             was_away()
 
     def _open(self) -> None:
-        sweeps_client = replace(self.client, on_request=self._count_as_progress)
-        self._watches = Watches(Lists(sweeps_client, listener=self.listener), on_change=self.kueue_strain.changed)
-        discovery = KueueDiscovery(sweeps_client)
-        self.for_sweeps = Cluster(sweeps_client, discovery, self._watches)
-        self.for_audits = Cluster(self.client, discovery.using(self.client), self._watches)
+        shared_client = replace(self.client, on_request=self._count_shared)
+        self._watches = Watches(Lists(shared_client, listener=self.listener), on_change=self.kueue_strain.changed)
+        self.cluster = Cluster(self.client, KueueDiscovery(self.client), self._watches)
 
     def _count(self, request: Request, seconds: float, status: int) -> None:
         self._metrics.requests.labels(request.verb).observe(seconds)
         self._probes.answered |= 200 <= status < 300
+        self._probes.progress(threading.current_thread().name)
 
-    def _count_as_progress(self, request: Request, seconds: float, status: int) -> None:
+    def _count_shared(self, request: Request, seconds: float, status: int) -> None:
         self._count(request, seconds, status)
-        self._probes.progress()
+        if request.verb == "list":
+            self._probes.progress_for_all()

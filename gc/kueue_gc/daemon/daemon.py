@@ -73,7 +73,7 @@ class Daemon:
         connection = self._connection = Connection(credentials, settings.api.timeout, self._stop, metrics, self._probes)
         events = EventSource(
             connection.listener,
-            lambda: connection.for_audits,
+            lambda: connection.cluster,
             read_nominal_quota,
             connection.list_again,
             on_written=metrics.history_records.inc,
@@ -108,7 +108,7 @@ class Daemon:
             time.sleep(_TICK)
             self._probes.tick()
             if self._assembly.recording.is_migrating:  # The tasks wait for it, and a restart would only begin it anew.
-                self._probes.progress()
+                self._probes.progress_for_all()
             if self._config.poll():
                 self._reload()
             if self._brakes.has_let_go():
@@ -119,7 +119,7 @@ class Daemon:
         settings = self._config.settings
         self._connection.set_timeout(settings.api.timeout)
         self._probes.longest_wait = settings.pacing.cooldown + settings.api.timeout
-        collector = self._assembly.configure(self._connection.for_sweeps, settings, self._connection.kueue_strain)
+        collector = self._assembly.configure(self._connection.cluster, settings, self._connection.kueue_strain)
         if before:
             # This comes before the new collector is in force, or a sweep could delete what is not yet counted.
             self._reload_effect.remember(before, collector.policy)
@@ -150,7 +150,7 @@ class Daemon:
         self._reload_counts.trigger()
 
     def _count_reload(self, stop: threading.Event) -> None:
-        self._reload_effect.report(self._connection.for_sweeps, self._is_leader())
+        self._reload_effect.report(self._connection.cluster, self._is_leader())
 
     def _trigger_all(self) -> None:
         self._sweeps.trigger()
@@ -166,10 +166,10 @@ class Daemon:
             self._metrics.forget_success("sweep")
 
     def _audit(self, stop: threading.Event) -> None:
-        self._audit_task.run(self._connection.for_audits, self._config.settings)
+        self._audit_task.run(self._connection.cluster, self._config.settings)
 
     def _check_for_outage(self, stop: threading.Event) -> None:
-        if self._audit_task.kueue_changed(self._connection.for_audits, self._config.settings):
+        if self._audit_task.kueue_changed(self._connection.cluster, self._config.settings):
             self._audits.trigger()
 
     def _change_role(self, leading: bool) -> None:
