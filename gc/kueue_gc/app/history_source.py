@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 from kueue_gc.app.options import Options
 from kueue_gc.config.environment import PREFIX
@@ -18,29 +19,33 @@ if TYPE_CHECKING:
     from kueue_gc.history.usage.result import Usage
 
 
-def newest_records(
-    options: Options, settings: Settings, query: RecordQuery, now: float, most: int | None
-) -> Iterator[StoredLife]:
-    """`most` says how many records the caller expects to take, so that the API need not send more."""
-    if api := history_api(options, settings):
-        return api.newest(query, most)
-    from kueue_gc.history.store.reader import read_newest
+class HistorySource:
+    def __init__(self, options: Options, settings: Settings) -> None:
+        self._read_url, self._api = settings.history.read_url, _history_api(options, settings)
+        # Dates then mean the same here as they do to kubectl, unless the caller's own config says otherwise.
+        of_server = self._api.time_zone if self._api and "time_zone" not in settings.model_fields_set else None
+        self.zone = of_server or ZoneInfo(settings.time_zone)
 
-    return read_newest(settings.history.read_url, query, now)
+    def newest(self, query: RecordQuery, now: float, most: int | None) -> Iterator[StoredLife]:
+        """`most` says how many records the caller expects to take, so that the API need not send more."""
+        if self._api:
+            return self._api.newest(query, most)
+        from kueue_gc.history.store.reader import read_newest
+
+        return read_newest(self._read_url, query, now)
+
+    def usage(self, request: "UsageRequest", now: float, for_page: bool) -> "Usage":
+        if self._api:
+            return self._api.usage(request, for_page)
+        from kueue_gc.history.store.reader import read_store
+        from kueue_gc.history.usage.page.render import page_request
+        from kueue_gc.history.usage.usage import read_usage
+
+        with read_store(self._read_url, now) as reader:
+            return read_usage(reader, page_request(request) if for_page else request)
 
 
-def usage_of(options: Options, settings: Settings, request: "UsageRequest", now: float, for_page: bool) -> "Usage":
-    if api := history_api(options, settings):
-        return api.usage(request, for_page)
-    from kueue_gc.history.store.reader import read_store
-    from kueue_gc.history.usage.page.render import page_request
-    from kueue_gc.history.usage.usage import read_usage
-
-    with read_store(settings.history.read_url, now) as reader:
-        return read_usage(reader, page_request(request) if for_page else request)
-
-
-def history_api(options: Options, settings: Settings) -> "HistoryClient | None":
+def _history_api(options: Options, settings: Settings) -> "HistoryClient | None":
     """Gives None if the command has a store of its own. It raises ConfigError if there is neither that nor the API."""
     file = file_in_the_pod(options, settings)
     if settings.history.enabled and file is None:

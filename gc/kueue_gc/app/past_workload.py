@@ -3,14 +3,13 @@
 import json
 import time
 from functools import partial
-from zoneinfo import ZoneInfo
 
 import click
 
 from kueue_gc.api.errors import ClusterError, StoppedError
 from kueue_gc.api.lists import get_record
 from kueue_gc.api.query import Query
-from kueue_gc.app.history_source import newest_records
+from kueue_gc.app.history_source import HistorySource
 from kueue_gc.app.named_job import NamedJob, decode_job, likeliest, why_it_has_no_workload
 from kueue_gc.app.options import Options
 from kueue_gc.cluster.connection import Cluster
@@ -33,7 +32,8 @@ def explain_without_workload(options: Options, settings: Settings, namespace: st
     """Shows the newest record of that name in this cluster, or raises OperationError with what else is known."""
     job = _find_job(options.connect(settings), to_policy(settings, (namespace,)), namespace, name)
     try:
-        record, why_not = _newest_record(options, settings, namespace, name), _NO_RECORD
+        source = HistorySource(options, settings)
+        record, why_not = _newest_record(source, settings, namespace, name), _NO_RECORD
     except NoStoreYet:
         record, why_not = None, _NO_RECORD
     except NotServedError:
@@ -47,7 +47,7 @@ def explain_without_workload(options: Options, settings: Settings, namespace: st
         click.echo(json.dumps({"schema": SCHEMA, "gone": True, **entry(*record)}, indent=2))
     else:
         say(open_console(), "This Workload is gone. This is its record in history.", "dim")
-        show_timelines([record], ZoneInfo(settings.time_zone))
+        show_timelines([record], source.zone)
 
 
 def _find_job(cluster: Cluster, policy: Policy, namespace: str, name: str) -> NamedJob | None:
@@ -63,10 +63,10 @@ def _find_job(cluster: Cluster, policy: Policy, namespace: str, name: str) -> Na
     return likeliest(found)
 
 
-def _newest_record(options: Options, settings: Settings, namespace: str, name: str) -> StoredLife | None:
+def _newest_record(source: HistorySource, settings: Settings, namespace: str, name: str) -> StoredLife | None:
     own_cluster = (settings.cluster_name or "",) if settings.history.enabled else ()
     query = RecordQuery(name=name, namespaces=(namespace,), clusters=own_cluster)
-    return next(newest_records(options, settings, query, time.time(), 1), None)
+    return next(source.newest(query, time.time(), 1), None)
 
 
 def _is_of_an_earlier_job(life: Life, job: NamedJob) -> bool:

@@ -29,14 +29,14 @@ def history(options: Options, job: str | None, output: str, uid: str | None, lim
     import time
     from dataclasses import replace
     from itertools import chain
-    from zoneinfo import ZoneInfo
 
-    from kueue_gc.app.history_source import newest_records
+    from kueue_gc.app.history_source import HistorySource
     from kueue_gc.history.output import write_records
 
     collect_garbage_rarely()
     settings, now = reader_settings(options), time.time()
-    zone = ZoneInfo(settings.time_zone)
+    source = HistorySource(options, settings)
+    zone = source.zone
     query = parse_query(options, filters, now, zone)
     filtered = query != type(query)(namespaces=query.namespaces)
     if job is not None:
@@ -48,7 +48,7 @@ def history(options: Options, job: str | None, output: str, uid: str | None, lim
         if not (uid.strip() and uid.isprintable()):
             raise ConfigError("--uid: is empty, or is not plain text")
         query, job = replace(query, uid=uid.strip()), job or f"the UID {uid}"
-    records = newest_records(options, settings, query, now, limit)
+    records = source.newest(query, now, limit)
     first = next(records, None)
     if job and not first:
         hint = " that matches the filters" if filtered else "; `kueue-gc history` lists the newest"

@@ -47,15 +47,15 @@ def usage(
     """
     import time
     from dataclasses import replace
-    from zoneinfo import ZoneInfo
 
-    from kueue_gc.app.history_source import usage_of
+    from kueue_gc.app.history_source import HistorySource
     from kueue_gc.history.usage.keys import parse_keys
     from kueue_gc.history.usage.request import UsageRequest
 
     collect_garbage_rarely()
     settings, now = reader_settings(options), time.time()
-    zone, keys = ZoneInfo(settings.time_zone), parse_keys(by)
+    source = HistorySource(options, settings)
+    zone, keys = source.zone, parse_keys(by)
     query = parse_query(options, filters, now, zone)
     until = now if query.until is None else query.until
     since = until - _DEFAULT_PERIOD if query.since is None else query.since
@@ -65,7 +65,7 @@ def usage(
     request = UsageRequest(
         query=query, by=keys, zone=zone, resource=resource, with_quota=breakdown or output != "table"
     )
-    write_usage(usage_of(options, settings, request, now, for_page=output == "html"), output, breakdown, resource)
+    write_usage(source.usage(request, now, for_page=output == "html"), output, breakdown, resource)
 
 
 def write_usage(result: "Usage", output: str, breakdown: bool, resource: str | None) -> None:

@@ -46,8 +46,8 @@ class _Page(Struct):
     items: list[WholeRecord]
 
 
-class _Discovery(Struct):
-    kind: str
+class _Discovery(Struct, rename="camel"):
+    time_zone: str | None = None  # There is none while the server's config is refused.
 
 
 class HistoryClient:
@@ -55,13 +55,14 @@ class HistoryClient:
         """Raises NotServedError unless the cluster has the API. RBAC would otherwise hide that behind a 403."""
         self._client = replace(client, timeout=max(client.timeout, _LONGEST_QUERY))
         try:
-            client.get(_DISCOVERY, _Discovery)
+            zone = client.get(_DISCOVERY, _Discovery).time_zone
         except ApiError as error:
             if error.is_not_found:
                 raise NotServedError(client.credentials.server) from None
             if error.status >= 500:
                 raise OperationError("the history API is down; an admin can see why with `kueue-gc doctor`") from None
             raise
+        self.time_zone = protocol.parse_zone({}, zone) if zone else None
 
     def newest(self, query: RecordQuery, most: int | None) -> Iterator[StoredLife]:
         page = most or protocol.LONGEST_PAGE

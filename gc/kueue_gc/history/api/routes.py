@@ -72,7 +72,7 @@ class Routes:
         if request.method != "GET" or request.query.get("watch", "false") not in ("false", "0"):
             raise StatusError(HTTPStatus.METHOD_NOT_ALLOWED, "history can only be read, with get and list")
         if request.path.rstrip("/") == _ROOT:
-            return _json(msgspec.json.encode(DISCOVERY))
+            return _json(msgspec.json.encode(DISCOVERY | {"timeZone": self.settings and self.settings.time_zone}))
         if not (match := _QUERY_PATH.fullmatch(request.path)):
             raise StatusError(HTTPStatus.NOT_FOUND, "there is no such path; ask for workloadrecords or workloadusages")
         if not all(text.isprintable() for text in (request.path, *request.query.values())):

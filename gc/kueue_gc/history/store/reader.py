@@ -1,7 +1,7 @@
 """The commands read a store through this. It never writes, and holds only a few records at a time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
 from itertools import islice
@@ -96,6 +96,22 @@ class StoreReader:
                     record = self._stored(row["cluster"], self._with_preemptors(life)) if is_selected else None
                     yield Position(row["created_at"], row["id"], row["uid"]), record
 
+    def count(self, query: RecordQuery, most: int) -> int:
+        """Counts the records that the database cannot rule out, without reading them, and stops at `most`."""
+        found = select(workloads.c.id).where(*narrowed(workloads, query)).limit(most).subquery()
+        return self.connection.scalar(select(func.count()).select_from(found)) or 0
+
+    def newest_named(self, query: RecordQuery, names: Collection[str]) -> dict[tuple[str, str], str]:
+        """Gives, by namespace and name, the UID of the record that a scan for that name would find first."""
+        is_named = workloads.c.name.in_(names) | workloads.c.owner_name.in_(names)
+        conditions = narrowed(workloads, query, by_name=True)
+        statement = select(*workloads.c["namespace", "name", "owner_name", "uid"]).where(is_named, *conditions)
+        oldest_first = statement.order_by(Unindexed(workloads.c.created_at), workloads.c.id)
+        with self.connection.execute(oldest_first, execution_options={"yield_per": _LONGEST_PAGE}) as rows:
+            return {
+                (row.namespace, name): row.uid for row in rows for name in (row.name, row.owner_name) if name in names
+            }
+
     def _lives(self, rows: Sequence[RowMapping]) -> Iterator[tuple[RowMapping, Life]]:
         """Reads records that have very many runs a few at a time, so that memory stays bounded."""
         runs = self.tables.runs
@@ -133,7 +149,7 @@ class StoreReader:
         return replace(life, runs=tuple(named))
 
 
-def narrowed(workloads: FromClause, query: RecordQuery) -> Iterator[ColumnElement[bool]]:
+def narrowed(workloads: FromClause, query: RecordQuery, by_name: bool = False) -> Iterator[ColumnElement[bool]]:
     if query.uid:
         yield workloads.c.uid == query.uid
     if query.name:
@@ -142,7 +158,7 @@ def narrowed(workloads: FromClause, query: RecordQuery) -> Iterator[ColumnElemen
         yield Unindexed(workloads.c.cluster).in_(query.clusters)
     if query.namespaces and not any(map(is_glob, query.namespaces)):
         # The index of namespaces gives records in order of creation only within one, and a name finds far fewer.
-        by_namespace = len(query.namespaces) == 1 and not (query.name or query.uid)
+        by_namespace = len(query.namespaces) == 1 and not (by_name or query.name or query.uid)
         yield (workloads.c.namespace if by_namespace else Unindexed(workloads.c.namespace)).in_(query.namespaces)
     if query.created_since is not None:
         yield Unindexed(workloads.c.created_at) >= query.created_since
