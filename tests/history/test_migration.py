@@ -117,9 +117,9 @@ def test_a_single_sweep_does_not_migrate_a_store_that_a_daemon_is_recording_into
     sql(url, f"INSERT INTO recordings VALUES ('east', {until - lasted}, {until})")
     if refused:
         with pytest.raises(OperationError, match="cluster east is recording into it; upgrade that daemon first"):
-            migrate(url, visitor=True)
+            migrate(url, spare_daemon=True)
     else:
-        migrate(url, visitor=True)
+        migrate(url, spare_daemon=True)
     assert format_of(url) == (1 if refused else 2)
 
 

@@ -1,12 +1,16 @@
 """PostgreSQL is met as people have it: replicated, read-only, shared, and with odd passwords."""
 
-from contextlib import closing
+import subprocess
+import sys
+import tempfile
+from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 from structlog.testing import capture_logs
 
 from kueue_gc.config.history import HistorySettings
-from kueue_gc.core.errors import ConfigError, OperationError
+from kueue_gc.core.errors import ConfigError
 from kueue_gc.doctor.history import check_history
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.writer import StoreWriter, open_store
@@ -14,6 +18,7 @@ from tests.history.recording.process import Process, resyncer_of
 from tests.history.simulated import Simulated
 from tests.history.stores import fill, ledger, life, ran, sql
 from tests.history.test_store_failures import settings
+from tests.lab.mounts import mount_small_disk, with_own_mounts
 from tests.lab.postgres import Postgres
 from tests.lab.waiting import wait_for
 
@@ -84,6 +89,35 @@ def test_doctor_warns_that_fsync_is_off(postgres):
     assert (grade, "fsync is off" in detail, "replication" in detail) == ("warning", True, False)
 
 
+def fill_the_servers_disk(folder):
+    tempfile.tempdir = folder
+    with Postgres() as server:
+        fill(url := server.database(), [ONE])
+        assert "can be written" in doctor(url)[1]
+        with suppress(OSError), (filler := Path(folder, "filler")).open("wb", buffering=0) as file:
+            while True:
+                file.write(bytes(2**16))
+        grade, detail = doctor(url)
+        assert (grade, "disk is full" in detail) == ("problem", True), detail
+        filler.unlink()
+        assert "can be written" in doctor(url)[1]
+
+
+def fill_a_small_disk_as_nobody(folder):
+    """Only root may mount, and PostgreSQL refuses to run as root."""
+    mount_small_disk(folder, 96)
+    code = f"from {__name__} import fill_the_servers_disk; fill_the_servers_disk({str(folder)!r})"
+    subprocess.run(["unshare", "--map-user=nobody", "--map-group=65534", sys.executable, "-c", code], check=True)
+
+
+def test_doctor_does_not_call_a_server_with_a_full_disk_writable(tmp_path):
+    with_own_mounts(fill_a_small_disk_as_nobody, tmp_path)
+
+
+def test_a_limit_on_temporary_files_is_not_taken_for_a_full_disk(postgres):
+    assert "can be written" in doctor(f"{postgres.database()}?options=-ctemp_file_limit%3D0")[1]
+
+
 def test_doctor_calls_a_store_writable_only_for_a_user_who_can_write_it(postgres):
     fill(owners := postgres.database(), [ONE])
     user, url = new_user(postgres, owners)
@@ -139,8 +173,8 @@ def test_a_password_may_hold_brackets(postgres, password):
     ],
 )
 def test_an_unknown_parameter_is_named_unless_it_may_be_part_of_a_password(url, problem):
-    with pytest.raises(OperationError, match=problem) as caught:
-        open_store(settings(url))
+    with pytest.raises(ConfigError, match=problem) as caught:
+        settings(url)
     assert "s3cr3t" not in str(caught.value)
 
 

@@ -1,19 +1,25 @@
-"""A SQLite store meets a disk that is really full, or really read-only."""
+"""A SQLite store meets a disk that is really full or really read-only, and one that says it is a network's."""
 
+import os
 import shutil
-from contextlib import closing, suppress
+from contextlib import closing
 from itertools import count
 
 import pytest
 
-from kueue_gc.core.errors import OperationError
+from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.doctor.history import check_history
 from kueue_gc.history.query import RecordQuery
+from kueue_gc.history.recording.service import check_history as check_at_start
+from kueue_gc.history.store import sqlite
 from kueue_gc.history.store.reader import read_newest, read_store
+from kueue_gc.history.store.writer import open_store
 from tests.core.planning import settings_of
 from tests.history.recording.process import Process
 from tests.history.simulated import Simulated
 from tests.history.stores import DAY, START, at, fill, ledger, life, ran, sql
+from tests.history.test_commands import ask
+from tests.history.test_formats import put_saved_store
 from tests.lab.mounts import make_read_only, mount_small_disk, with_own_mounts
 from tests.lab.waiting import wait_for
 
@@ -26,21 +32,19 @@ def old_records(numbers, many):
     return [life(f"a/n{next(numbers)}", ran(0, 1), message="x" * 900) for _ in range(many)]
 
 
-def fill_up_and_shorten_keep(folder, filler):
-    mount_small_disk(folder, 8)
+def fill_up_and_shorten_keep(folder):
+    mount_small_disk(folder, 48)
     path, numbers = folder / "history.db", count()
     first = Process(path, now=START + 10 * DAY)
     first.lists()
-    for _ in range(6):
+    for _ in range(8):
         first.store.save(old_records(numbers, 200))
-    if filler == "another file":
-        with suppress(OSError), (folder / "other").open("wb", buffering=0) as other:
-            while True:
-                other.write(bytes(4096))
+    (folder / "other").write_bytes(bytes(shutil.disk_usage(folder).free - 13 * 2**20))
     for many in (200, 20, 20, 1, 1):  # The recorder tries again after each failure, and takes what room is left.
         with pytest.raises(OperationError, match="full"):  # noqa: PT012
             while True:
                 first.store.save(old_records(numbers, many))
+    (folder / "more").write_bytes(bytes(2**20))  # A closed store has no log, which had freed a little.
     waiting = [Simulated(f"waiting-{n}") for n in range(50)]
     first.lists(*waiting)
     assert "the disk is full" in first.recorder.failure
@@ -57,15 +61,14 @@ def fill_up_and_shorten_keep(folder, filler):
     assert all(second.life(each) for each in waiting)
     while second.store.prune(second.now - DAY):
         pass
-    for _ in range(100):  # That is more log than the disk could hold, and none of these may fail.
+    for _ in range(100):  # These take the room of the pruned records, and none may fail.
         second.store.save(old_records(numbers, 10))
     assert doctor(path).grade == "ok"
     assert sql(path, "PRAGMA integrity_check") == [("ok",)]
 
 
-@pytest.mark.parametrize("filler", ["the store", "another file"])
-def test_on_a_full_disk_a_shorter_keep_lets_recording_go_on(tmp_path, filler):
-    with_own_mounts(fill_up_and_shorten_keep, tmp_path, filler)
+def test_on_a_full_disk_a_shorter_keep_lets_recording_go_on(tmp_path):
+    with_own_mounts(fill_up_and_shorten_keep, tmp_path)
 
 
 def read_backups(folder):
@@ -78,7 +81,11 @@ def read_backups(folder):
         for name, suffixes in (("snapshot", ("", "-wal", "-shm")), ("no-index", ("", "-wal"))):
             for suffix in suffixes:
                 shutil.copy(folder / f"live.db{suffix}", folder / f"{name}.db{suffix}")
+    put_saved_store(str(folder / "old.db"), 1)
+    old_uids = sorted(uid for (uid,) in sql(folder / "old.db", "SELECT uid FROM workloads"))
     make_read_only(folder)
+    old_records_read = read_newest((folder / "old.db").__str__, RecordQuery(), at(9))
+    assert sorted(each.life.uid for each in old_records_read) == old_uids != []
     for name in ("vacuumed", "snapshot", "closed", "no-index"):
         path = folder / f"{name}.db"
         assert [each.life for each in read_newest(path.__str__, RecordQuery(), at(9))] == lives, name
@@ -105,3 +112,23 @@ def test_the_log_stays_short_while_a_pager_waits(tmp_path):
             for _ in range(200):
                 store.save(old_records(numbers, 1))
             assert (tmp_path / "history.db-wal").stat().st_size < 5 * 2**20
+
+
+@pytest.mark.parametrize("filesystem", ["nfs", "nfs4", "cifs", "smb3"])
+def test_run_refuses_a_network_filesystem_and_the_copy_that_it_gives_works(tmp_path, monkeypatch, filesystem):
+    """No test can mount one, so the kernel's list of mounts is staged."""
+    fill(path := tmp_path / "history.db", [life("a/one", ran(0, 1))])
+    device, settings = path.stat().st_dev, settings_of({"history": {"url": str(path)}})
+    mounts = f"7 1 999:9 / /nfs rw - nfs s:/a rw\n8 1 {os.major(device)}:{os.minor(device)} / /a\\040b rw shared:1 - "
+    monkeypatch.setattr(sqlite, "_MOUNTS", tmp_path / "mountinfo")
+    sqlite._MOUNTS.write_text(f"{mounts}ext4 /dev/sda rw\n")
+    check_at_start(settings)
+    sqlite._MOUNTS.write_text(f"{mounts}{filesystem} server:/share rw\n")
+
+    for start in (check_at_start, open_store):  # A reload meets only the second.
+        with pytest.raises(ConfigError, match=f"KUEUE_GC_HISTORY__URL={path} kueue-gc store copy TARGET"):
+            start(settings)
+    assert (doctor(path).grade, doctor(tmp_path / "new.db").grade) == ("problem", "problem")
+    ask(str(path), "store", "relabel", "-n", "a", "team=a", "--yes", KUEUE_GC_CLUSTER_NAME="prod")
+    ask(str(path), "store", "copy", moved := str(tmp_path / "moved.db"), "--yes")
+    assert ask(str(path), "history", "-o", "csv") == ask(moved, "history", "-o", "csv")

@@ -76,7 +76,8 @@ def test_to_postgresql_and_on_to_a_new_file_gives_the_same_history_and_usage(tmp
         assert after[table] == before[table] != [], table
 
 
-def test_a_source_of_format_1_is_not_changed_and_its_copy_is_what_a_migration_gives(url, tmp_path):
+def test_a_source_of_format_1_is_not_changed_and_its_copy_is_what_a_migration_gives(tmp_path):
+    url = str(tmp_path / "old.db")
     put_saved_store(url, 1)
     reasons = json.dumps({"uid-speech-waits": "orphaned", "uid-speech-broke": "expired"})
     sql(url, f"UPDATE deleting SET reasons = '{reasons}' WHERE cluster = 'prod'")

@@ -6,14 +6,17 @@ from contextlib import closing
 
 import pytest
 
+from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.doctor.history import check_history
 from kueue_gc.history.store import postgresql, sqlite
+from kueue_gc.history.store.backend import OlderFormat
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.reader import read_store
 from kueue_gc.history.store.writer import open_store
 from tests.core.planning import settings_of
 from tests.history.stores import at, connect, fill, ledger, life, ran, sql
+from tests.history.test_formats import put_saved_store
 from tests.lab.postgres import PASSWORD, Postgres
 from tests.lab.product import run
 
@@ -88,6 +91,18 @@ def test_a_reader_and_doctor_create_no_store(url):
     check = check_history(settings(url))
     grade = "warning" if url.startswith("postgresql") else "ok"  # The lab's PostgreSQL runs without fsync.
     assert (check.grade, "this cluster was recorded" in check.detail, PASSWORD in check.detail) == (grade, True, False)
+
+
+def test_no_reader_migrates_an_older_store_and_only_one_that_can_wait_reads_a_copy_of_a_file(url):
+    put_saved_store(url, 1)
+    with pytest.raises(OlderFormat, match="upgrade the daemon first"), read_store(lambda: url, at(0), limit=5):
+        pass
+    if is_postgresql(url):
+        assert "upgrade the daemon first" in failure(lambda: read(url))
+    else:
+        read(url)
+    assert "can be written; it has format 1" in check_history(settings(url)).detail
+    assert sql(url, "SELECT * FROM kueue_gc_format") == [("1",)]
 
 
 def test_a_damaged_record(url):
@@ -184,6 +199,12 @@ def test_a_changed_password_is_read_from_its_file(postgres, tmp_path):
     store.close()
 
 
+def test_the_urls_file_may_be_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "url").write_text("/data/history.db\n")
+    assert settings_of({"history": {"urlFile": "~/url"}}).history.read_url() == "/data/history.db"
+
+
 def test_a_database_that_cannot_hold_every_character_is_refused_before_a_workload_brings_one(postgres):
     postgres.sql("CREATE DATABASE latin ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
     with ledger(postgres.url("latin")) as store:
@@ -242,9 +263,24 @@ def test_the_url_is_shown_unless_it_holds_a_password(url, hidden):
         ({"url": "postgresql://127.0.0.1/history"}, "needs clusterName"),
         ({"url": "a.db", "urlFile": "b"}, "both set"),
         ({"url": ":memory:"}, "nor a file's path"),
+        ({"keep": "18m"}, "minutes or months; write days, as in 540d, or 18min"),
+        ({"keep": "18M"}, "minutes or months; write days, as in 540d, or 18min"),
+        ({"keep": " 1.5 m"}, "minutes or months"),
         ({"labels": ["team=vision"]}, "is not a label's key"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(history, message):
     with pytest.raises(ConfigError, match=message):
         settings_of({"history": history})
+
+
+@pytest.mark.parametrize(("keep", "seconds"), [("18min", 1080), ("1h30m", 5400), ("540d", 540 * 86400)])
+def test_a_keep_that_cannot_mean_months_is_shown_in_a_form_that_is_accepted(keep, seconds):
+    found = settings_of({"history": {"keep": keep}})
+    assert (found.history.keep, found.model_dump(mode="json")["history"]["keep"]) == (seconds, keep)
+
+
+@pytest.mark.parametrize("command", [("run",), ("config", "check"), ("doctor",)], ids=" ".join)
+def test_each_command_that_checks_a_config_refuses_a_keep_of_18m(command, tmp_path):
+    result = run(*command, config={"history": {"url": str(tmp_path / "history.db"), "keep": "18m"}})
+    assert (result.status != 0, "540d" in result.stdout + result.stderr) == (True, True)

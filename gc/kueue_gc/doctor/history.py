@@ -24,16 +24,18 @@ def check_history(settings: Settings) -> CheckResult:
 
 
 def _check_store(settings: Settings) -> CheckResult:
-    from kueue_gc.history.store.backend import NoStoreYet
-    from kueue_gc.history.store.database import Database
-    from kueue_gc.history.store.writer import StoreWriter, check_cluster_name
+    from kueue_gc.history.store.backend import NoStoreYet, OlderFormat
+    from kueue_gc.history.store.database import Database, check_can_record
+    from kueue_gc.history.store.writer import StoreWriter
 
-    check_cluster_name(settings)
+    check_can_record(settings)
     with closing(Database(settings.history.read_url, writer=False)) as database:
         try:
             until = StoreWriter(database, settings.cluster_name).recorded_until()
         except NoStoreYet:
             state = "`kueue-gc run` will create the store"
+        except OlderFormat as older:
+            state = f"it has format {older.found}, which `kueue-gc run` will migrate, so back it up first"
         else:
             recorded = (
                 "has not been recorded yet" if until is None else f"was recorded {format_age(time.time() - until)} ago"

@@ -167,14 +167,15 @@ def _whole_store(options: Options) -> str:
 
 def _one_namespace(options: Options) -> tuple[str, str, str]:
     """Gives the store's URL, the configured cluster and the namespace."""
+    from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
     from kueue_gc.core.selectors import is_glob
-    from kueue_gc.history.store.writer import check_cluster_name
 
     if len(options.namespaces) != 1 or is_glob(options.namespaces[0]):
         raise ConfigError("--namespace: name exactly one namespace, without a glob")
     settings = options.load()
     url = _url(options, settings)
-    check_cluster_name(settings)
+    if is_postgresql(url) and not settings.cluster_name:
+        raise ConfigError(NEEDS_CLUSTER_NAME)
     return url, settings.cluster_name or "", options.namespaces[0]
 
 

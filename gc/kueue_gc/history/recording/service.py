@@ -51,9 +51,9 @@ class _Running(NamedTuple):
 def check_history(settings: Settings) -> None:
     """Raises ConfigError for settings with which nothing could ever be recorded."""
     if settings.history.enabled:
-        from kueue_gc.history.store.writer import check_cluster_name
+        from kueue_gc.history.store.database import check_can_record
 
-        check_cluster_name(settings)
+        check_can_record(settings)
 
 
 def _destination(settings: Settings) -> object:
@@ -164,7 +164,7 @@ class Recording:
         backlog = None if self._unsaved is None else self._unsaved.for_next_recorder()
         self._unsaved = None
         watching = events.list_again is not None
-        store = partial(open_store, settings, visitor=not watching, migrating=self._migrating)
+        store = partial(open_store, settings, spare_daemon=not watching, migrating=self._migrating)
         recorder = Recorder(store, settings, self._policy, cluster.client, hooks, watching, backlog)
         if events.list_again:
             resyncer = Resyncer(recorder, lambda: gather(cluster, self._policy)[0], events.list_again)

@@ -25,6 +25,18 @@ class NoStoreYet(StoreError):
         super().__init__(store, "nothing has been recorded there; `kueue-gc run` creates the store, also in a dry run")
 
 
+class OlderFormat(StoreError):
+    """A reader came before any writer of this release, and cannot work on a migrated copy."""
+
+    def __init__(self, store: str, found: int) -> None:
+        super().__init__(
+            store,
+            f"has the older format {found}; upgrade the daemon first, which migrates it. "
+            "Until then, read it or back it up with the daemon's own release",
+        )
+        self.found = found
+
+
 class Risk(NamedTuple):
     """This is a way in which a store could lose a commit that it has confirmed."""
 
@@ -47,11 +59,10 @@ class Backend(Protocol):
     def transaction(self, connection: Connection, writing: bool, limit: float | None) -> AbstractContextManager[None]:
         """All reads in it see one moment. It fails if the database has not answered within `limit` seconds."""
 
-    def rescue(self) -> bool:
-        """Saves what only the open connection can still reach. It returns False if that must be tried again."""
+    def prepare_to_close(self, connection: Connection) -> bool:
+        """Returns False while closing the connection would lose commits that can still be saved."""
 
-    def close(self, connection: Connection) -> None:
-        """This is called after `rescue`."""
+    def close(self, connection: Connection) -> None: ...
 
     def lock_for_migration(self, connection: Connection) -> None:
         """Waits for the writes under way, and keeps out every other writer until the transaction ends."""

@@ -5,15 +5,13 @@ takes the copy in one transaction. A new file is written under another name, and
 keeps the records' ids. Any other target numbers them itself, so its sequence stays right. Each has its own identity.
 """
 
-import json
-import time
 import uuid
 from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Select, Table, insert, select, text
+from sqlalchemy import Connection, Select, Table, insert, select
 
 from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
 from kueue_gc.core.errors import ConfigError
@@ -57,7 +55,7 @@ class Copy:
             try:
                 with database.transaction() as connection:
                     taken = count_records(connection, tables_of(database.format))
-                    self.target_format = database.format
+                    self.target_format = database.stored_format
             except NoStoreYet:
                 pass
         self._refuse_to_merge(self.clusters, taken)
@@ -125,11 +123,7 @@ def _read(url: str) -> Generator[tuple[Table, Rows], None, None]:
     with reading(url) as database, database.transaction() as connection:
         tables = tables_of(database.format)
         yield recordings, [{"cluster": name} for name in count_records(connection, tables)]
-        intents = _intents_of_format_1(connection) if database.format == 1 else {}
         for records in _pages(connection, select(tables.workloads).order_by(tables.workloads.c.id)):
-            for row in records:
-                if row["uid"] in intents and row["removed_at"] is None:
-                    row["intent"] = intents[row["uid"]]
             theirs = select(tables.runs).where(tables.runs.c.workload_id.in_([row["id"] for row in records]))
             yield workloads, records
             yield from ((runs, rows) for rows in _pages(connection, theirs))
@@ -147,9 +141,3 @@ def _pages(connection: Connection, query: Select[Any]) -> Iterator[Rows]:
     with connection.execute(query, execution_options={"yield_per": STEP}) as result:
         for rows in result.mappings().partitions(STEP):
             yield [dict(row) for row in rows]
-
-
-def _intents_of_format_1(connection: Connection) -> dict[str, str]:
-    """Format 1 listed what a sweep was about to delete. Each of those gets an open intent, as in a migration."""
-    lists = connection.scalars(text("SELECT CAST(reasons AS text) FROM deleting"))
-    return {uid: json.dumps([why, time.time(), [""]]) for each in lists for uid, why in json.loads(each).items()}

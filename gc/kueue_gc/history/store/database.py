@@ -1,5 +1,7 @@
 """The connection to a store opens on first use, checks the format, and turns every failure into one line."""
 
+import shlex
+import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -8,8 +10,11 @@ import msgspec
 from sqlalchemy import Connection, inspect, select
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from kueue_gc.config.history import is_postgresql
-from kueue_gc.history.store.backend import Backend, NoStoreYet, Risk, StoreError
+from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
+from kueue_gc.config.settings import Settings
+from kueue_gc.core.errors import ConfigError
+from kueue_gc.history.store.backend import Backend, NoStoreYet, OlderFormat, Risk, StoreError
+from kueue_gc.history.store.sqlite import SqliteBackend, network_filesystem, path_of
 from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, create, recordings
 
 ANSWER_WITHIN = 20.0  # Each of the recorder's transactions may take this many seconds.
@@ -23,16 +28,31 @@ def backend_for(url: str) -> Backend:
         from kueue_gc.history.store.postgresql import PostgresqlBackend
 
         return PostgresqlBackend(url)
-    from kueue_gc.history.store.sqlite import SqliteBackend
-
     return SqliteBackend(url)
 
 
-class Database:
-    """Only a writer creates or migrates a store. After a failure, the next transaction connects afresh.
+def check_can_record(settings: Settings) -> None:
+    """Raises ConfigError for a store that `run` must not record into. Other commands may still use it."""
+    url = settings.history.read_url()
+    if is_postgresql(url):
+        if not settings.cluster_name:
+            raise ConfigError(NEEDS_CLUSTER_NAME)
+    elif filesystem := network_filesystem(path := path_of(url)):
+        move = f"; `KUEUE_GC_HISTORY__URL={shlex.quote(str(path))} kueue-gc store copy TARGET` moves it there"
+        raise ConfigError(
+            f"history store {path}: is on {filesystem}, where SQLite can lose records. Set history.url to a TARGET "
+            f"that is a file on block storage or a postgresql:// URL{move if path.exists() else ''}"
+        )
 
-    A migration stops every daemon of an earlier release that records into the store. So a writer that is only a
-    `visitor`, such as `run --once`, refuses to migrate while one does.
+
+class Database:
+    """Every transaction sees the current format. After a failure, the next one connects afresh.
+
+    Only a writer creates or migrates a store. A migration stops every daemon of the older format that records into
+    it, so a writer that is no daemon itself sets `spare_daemon`, and refuses to migrate while one does.
+
+    A reader of an older SQLite file works on a migrated temporary copy. That can take minutes, so a reader with a time
+    `limit` raises OlderFormat instead, as does every reader of an older PostgreSQL.
     """
 
     def __init__(
@@ -40,12 +60,13 @@ class Database:
         read_url: Callable[[], str],
         writer: bool,
         limit: float | None = ANSWER_WITHIN,
-        visitor: bool = False,
+        spare_daemon: bool = False,
         migrating: AroundMigration = nullcontext,
     ) -> None:
-        self._migrating = migrating
-        self._read_url, self._writer, self._limit, self._visitor = read_url, writer, limit, visitor
-        self.format = FORMAT  # A reader may find an older format, which this has during its transaction.
+        self._read_url, self._writer, self._limit = read_url, writer, limit
+        self._spare_daemon, self._migrating = spare_daemon, migrating
+        self.format = FORMAT
+        self.stored_format = FORMAT  # This is older while a reader works on a copy.
         self.backend = backend_for(read_url())
         self._connection: Connection | None = None
 
@@ -55,10 +76,8 @@ class Database:
             connection = self._connection or self._open()
             with self.backend.transaction(connection, writing, self._limit):
                 # Another process may have migrated the store since it was opened, or restored an older one.
-                if writing or not self._writer:
-                    self.format = self._stored_format(connection)
-                if writing and self.format != FORMAT:
-                    raise StoreError(self.backend.name, f"has gone back to format {self.format}")
+                if (writing or not self._writer) and (found := self._read_format(connection)) != FORMAT:
+                    raise StoreError(self.backend.name, f"has gone back to format {found}")
                 yield connection
 
     def check_writable(self) -> list[Risk]:
@@ -76,12 +95,11 @@ class Database:
         return risks
 
     def close(self) -> None:
-        self.backend.rescue()
-        self._disconnect()
+        self._disconnect(force=True)
 
-    def _disconnect(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection:
+    def _disconnect(self, force: bool) -> None:
+        if self._connection and (self.backend.prepare_to_close(self._connection) or force):
+            connection, self._connection = self._connection, None
             with suppress(SQLAlchemyError):
                 self.backend.close(connection)
 
@@ -90,10 +108,9 @@ class Database:
         try:
             yield
         except BaseException as error:
-            if self.backend.rescue():
-                self._disconnect()
-            if isinstance(error, DBAPIError) and error.orig:
-                raise StoreError(self.backend.name, self.backend.describe(error.orig)) from None
+            self._disconnect(force=False)
+            if isinstance(cause := getattr(error, "orig", error), sqlite3.Error) or isinstance(error, DBAPIError):
+                raise StoreError(self.backend.name, self.backend.describe(cause)) from None
             if isinstance(error, msgspec.DecodeError):
                 raise StoreError(self.backend.name, f"a record is damaged: {error}") from None
             # An error without a file's name is from whatever the caller does, such as writing to a closed pipe.
@@ -107,15 +124,32 @@ class Database:
         with backend.transaction(connection, False, ANSWER_WITHIN):
             found = self._format(connection)
         if self._writer:
-            backend.prepare_to_write(connection)
-            if found not in (None, FORMAT) and self._visitor:
+            if found not in (None, FORMAT) and self._spare_daemon:
                 self._refuse_if_in_use(connection)
+            backend.prepare_to_write(connection)
             if found != FORMAT:
                 with self._migrating() if found else nullcontext():
                     self._migrate(connection)
         elif found is None:
             raise NoStoreYet(backend.name)
+        elif found != FORMAT:
+            if self._limit or not isinstance(backend, SqliteBackend):
+                raise OlderFormat(backend.name, found)
+            self.stored_format = found
+            return self._migrated_copy(backend, connection)
         return connection
+
+    def _migrated_copy(self, backend: SqliteBackend, connection: Connection) -> Connection:
+        try:
+            self._connection = copy = backend.temporary_copy(connection)
+            self._migrate(copy)
+        except (sqlite3.Error, DBAPIError) as error:
+            code = getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF
+            if code not in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN):
+                raise
+            problem = "has an older format, and there is no room for a migrated copy; set TMPDIR to a folder with room"
+            raise StoreError(backend.name, problem) from None
+        return copy
 
     def _refuse_if_in_use(self, connection: Connection) -> None:
         is_a_daemons = recordings.c.ended_at > recordings.c.started_at  # A single sweep records only a moment.
@@ -144,14 +178,14 @@ class Database:
     def _format(self, connection: Connection) -> int | None:
         """Gives None for a database that is free to become a store."""
         if FORMAT_TABLE in inspect(connection).get_table_names():
-            return self._stored_format(connection)
+            return self._read_format(connection)
         if self.backend.is_taken(connection):
             raise StoreError(
                 self.backend.name, "is not a kueue-gc store, but holds other tables; it was left untouched"
             )
         return None
 
-    def _stored_format(self, connection: Connection) -> int:
+    def _read_format(self, connection: Connection) -> int:
         found = str(connection.exec_driver_sql(f"SELECT version_num FROM {FORMAT_TABLE}").scalar())
         if found not in map(str, range(1, FORMAT + 1)):
             problem = f"has format {found}, from a newer release, and this one reads up to {FORMAT}; upgrade kueue-gc"

@@ -27,7 +27,7 @@ class _NamespaceEdit:
         self._in_cluster = Unindexed(workloads.c.cluster) == cluster
         self._own = (workloads.c.namespace == namespace) & self._in_cluster
         with reading(url) as database, database.transaction() as connection:
-            self.store, self.format = database.backend.name, database.format
+            self.store, self.format = database.backend.name, database.stored_format
             self.in_other_clusters = _count(connection, workloads.c.namespace == namespace, ~self._in_cluster)
             self._survey(connection)
 

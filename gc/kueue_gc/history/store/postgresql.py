@@ -1,7 +1,6 @@
 """This keeps a store in PostgreSQL. The URL goes to libpq as it is, so sslmode and the like work as for psql."""
 
 import os
-import re
 import socket
 import ssl
 import threading
@@ -9,16 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.string import TextLoader
 from sqlalchemy import Connection, NullPool, Table, create_engine, inspect, text
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql.dml import Insert
 
+from kueue_gc.config.history import postgresql_options
 from kueue_gc.history.store.backend import LOCK_WAIT, Risk, StoreError
 from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, metadata
 
@@ -50,32 +48,12 @@ _HAS_STANDBY = """
 SELECT EXISTS (SELECT FROM pg_stat_replication JOIN pg_stat_activity USING (pid) WHERE datid IS NULL)
   OR EXISTS (SELECT FROM pg_replication_slots WHERE slot_type = 'physical')
 """
-_MALFORMED = "its URL is not like postgresql://USER:PASSWORD@HOST:PORT/DATABASE; write % in a password as %25"
-
-
-def _parse(url: str) -> dict[str, Any] | None:
-    """Gives None for a malformed URL. libpq's own message would quote it, password and all."""
-    with suppress(psycopg.Error, ValueError):
-        options = conninfo_to_dict(url)
-        if re.fullmatch("[0-9,]*", str(options.get("port", ""))):
-            return options
-    return None
-
-
-def _what_is_wrong_with(url: str) -> str:
-    """Names the first parameter that libpq refuses, unless that may be the rest of a password with an & in it."""
-    start, _, query = url.partition("?")
-    follows_password = False
-    for parameter in query.split("&") if _parse(start) is not None else ():
-        name = unquote(parameter.partition("=")[0])
-        if _parse(f"postgresql://?{parameter}") is None:
-            if follows_password:
-                return "its URL has a bad parameter after the password; write & in a password as %26"
-            if "=" in parameter and re.fullmatch(r"[-.\w]{1,40}", name) and _parse(f"{name}=1") is None:
-                return f"its URL has the parameter {name}, which PostgreSQL's client does not know; drop or correct it"
-            break
-        follows_password |= "pass" in name or "secret" in name
-    return _MALFORMED
+# Only a write shows that the disk is full. This one needs no right and leaves nothing: the server holds the series in a
+# temporary file of about a megabyte, on the database's own disk.
+_FILL_A_TEMPORARY_FILE = (
+    "SET LOCAL work_mem = '64kB'; SET LOCAL temp_tablespaces = ''; SELECT count(*) FROM generate_series(1, 80000)"
+)
+_TEMPORARY_FILE_LIMIT = "SELECT setting::integer FROM pg_settings WHERE name = 'temp_file_limit'"  # It is in kB.
 
 
 def _setting(connection: Connection, name: str) -> str:
@@ -116,9 +94,7 @@ def _default_roots(options: dict[str, Any]) -> dict[str, str | None]:
 
 class PostgresqlBackend:
     def __init__(self, url: str) -> None:
-        if (options := _parse(url)) is None:
-            raise StoreError("in PostgreSQL", _what_is_wrong_with(url))
-        self._options: dict[str, Any] = _DEFAULTS | options
+        self._options: dict[str, Any] = _DEFAULTS | postgresql_options(url)
         self._options |= _default_roots(self._options)
         host, port, database = (self._options.get(key, "") for key in ("host", "port", "dbname"))
         self.name = f"postgresql://{host}{':' if port else ''}{port}/{database}"
@@ -183,7 +159,7 @@ class PostgresqlBackend:
             finally:
                 timer.cancel()
 
-    def rescue(self) -> bool:
+    def prepare_to_close(self, connection: Connection) -> bool:
         return True
 
     def close(self, connection: Connection) -> None:
@@ -191,7 +167,7 @@ class PostgresqlBackend:
 
     def lock_for_migration(self, connection: Connection) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-        # A writer of an earlier release reads the format as its transaction begins, and not again. With this lock it
+        # A writer reads the format as its transaction begins, and not again. With this lock it
         # either commits before the migration, or finds the new format and writes nothing.
         if connection.exec_driver_sql(f"SELECT to_regclass('{FORMAT_TABLE}')").scalar():
             connection.exec_driver_sql(f"LOCK TABLE {FORMAT_TABLE} IN ACCESS EXCLUSIVE MODE")
@@ -205,7 +181,7 @@ class PostgresqlBackend:
 
     def describe(self, error: BaseException) -> str:
         if isinstance(error, psycopg.errors.DiskFull):
-            return "the server's disk is full; make room, or shorten history.keep and then VACUUM"
+            return "the server's disk is full; make room, or shorten history.keep, then `store prune` and VACUUM"
         if isinstance(error, psycopg.errors.LockNotAvailable):
             return f"is locked by another session, and stayed so for {LOCK_WAIT}s"
         # Later lines hold hints for psql's users, or the statement.
@@ -216,8 +192,12 @@ class PostgresqlBackend:
         return f"cannot connect: {cause}" if line.startswith("connection") else cause
 
     def check_writable(self, connection: Connection | None) -> None:
-        if connection and (why := _why_not_writable(connection)):
+        assert connection, "Only a file can be missing."
+        if why := _why_not_writable(connection):
             raise StoreError(self.name, f"cannot be written: {why}")
+        # A role's temp_file_limit may forbid the file, which says nothing of the disk.
+        if not 0 <= connection.exec_driver_sql(_TEMPORARY_FILE_LIMIT).scalar_one() < 2048:
+            connection.exec_driver_sql(_FILL_A_TEMPORARY_FILE)
 
     def risks(self, connection: Connection) -> list[Risk]:
         found = []

@@ -36,7 +36,7 @@ class Renaming:
             with database.transaction() as connection:
                 self.clusters = count_records(connection, tables_of(database.format))
                 self._recorded_until = recorded_until(connection, old)
-            self.store, self.format = database.backend.name, database.format
+            self.store, self.format = database.backend.name, database.stored_format
             is_recent = (self._recorded_until or 0) > time.time() - _RECENT
             deadline = time.monotonic() + (_WATCH_FOR if is_recent else 0)
             while time.monotonic() < deadline:

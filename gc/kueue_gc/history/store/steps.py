@@ -25,7 +25,7 @@ def reading(url: str) -> closing[Database]:
 @contextmanager
 def writing(url: str) -> Iterator[Transaction]:
     """Gives a function that begins a transaction. An older store is migrated, unless a daemon records into it."""
-    with closing(Database(lambda: url, writer=True, limit=None, visitor=True)) as database:
+    with closing(Database(lambda: url, writer=True, limit=None, spare_daemon=True)) as database:
         yield lambda: database.transaction(writing=True)
 
 

@@ -9,14 +9,13 @@ from typing import TypeVar
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, delete, insert, select
 
-from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.lives.quota import QuotaSnapshot
 from kueue_gc.history.lives.store import OvertakenError, Present
 from kueue_gc.history.store import clusters
-from kueue_gc.history.store.database import AroundMigration, Database
+from kueue_gc.history.store.database import AroundMigration, Database, check_can_record
 from kueue_gc.history.store.quota import save_quota
 from kueue_gc.history.store.rows import read_lives, run_row, workload_row
 from kueue_gc.history.store.sqlite import Unindexed
@@ -35,12 +34,14 @@ _STEP = 500  # A statement has this many rows at most, and one call of `prune` d
 _LATEST_RUNS = 8
 
 
-def open_store(settings: Settings, visitor: bool = False, migrating: AroundMigration = nullcontext) -> "StoreWriter":
+def open_store(
+    settings: Settings, spare_daemon: bool = False, migrating: AroundMigration = nullcontext
+) -> "StoreWriter":
     """Raises ConfigError for settings that cannot work. The store itself is opened, or made, on first use.
 
-    A `visitor` does not migrate a store that a daemon is recording into.
+    With `spare_daemon` it does not migrate a store that a daemon is recording into.
     """
-    check_cluster_name(settings)
+    check_can_record(settings)
 
     def read_url() -> str:
         try:
@@ -48,12 +49,9 @@ def open_store(settings: Settings, visitor: bool = False, migrating: AroundMigra
         except ConfigError as error:  # The URL could be read at the start, so it may come back.
             raise OperationError(str(error)) from None
 
-    return StoreWriter(Database(read_url, writer=True, visitor=visitor, migrating=migrating), settings.cluster_name)
-
-
-def check_cluster_name(settings: Settings) -> None:
-    if is_postgresql(settings.history.read_url()) and not settings.cluster_name:
-        raise ConfigError(NEEDS_CLUSTER_NAME)
+    return StoreWriter(
+        Database(read_url, writer=True, spare_daemon=spare_daemon, migrating=migrating), settings.cluster_name
+    )
 
 
 class StoreWriter:

@@ -161,8 +161,8 @@ GUARDS = (
     Guard(
         "once-migrates-nothing-in-use",
         "history/recording/service.py",
-        "visitor=not watching",
-        "visitor=False",
+        "spare_daemon=not watching",
+        "spare_daemon=False",
         "tests/sweep/brakes/test_beside_a_daemon.py",
         "does_not_migrate",
     ),

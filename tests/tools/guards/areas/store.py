@@ -11,8 +11,8 @@ GUARDS = (
     Guard(
         "store-spares-an-older-daemon",
         "history/store/steps.py",
-        "visitor=True",
-        "visitor=False",
+        "spare_daemon=True",
+        "spare_daemon=False",
         _MENDS,
         "without_a_yes and sqlite",
     ),
