@@ -8,7 +8,18 @@ import yaml
 
 from kueue_gc import __version__
 from kueue_gc.core.owner_rules import BUILT_IN
-from tests.deploy.chart import CHART, DEPLOY, ROOT, attempt, documents, only, quietly, render, template_args
+from tests.deploy.chart import (
+    CHART,
+    DEPLOY,
+    ROOT,
+    WITH_HISTORY_API,
+    attempt,
+    documents,
+    only,
+    quietly,
+    render,
+    template_args,
+)
 from tests.lab import product
 from tests.tools.render import GENERATED
 
@@ -117,13 +128,57 @@ def test_values_reach_the_daemon_as_they_were_written():
         "clusterName": "{{ .Release.Name }}: #1",
         "pacing": {"maxPerSweep": 25_000_000, "maxPerSecond": 0.5},
         "retention": {"keepLast": 3, "rules": [rule]},
-        "audit": {"metricsUrl": "https://kueue.example:8443"},
     }
-    read = as_the_daemon_reads(render({"config": config, "kueueMetricsReader": {"enabled": True}}))
+    read = as_the_daemon_reads(render({"config": config}))
     assert read["clusterName"] == config["clusterName"]
     assert config["pacing"].items() <= read["pacing"].items()
     assert read["retention"]["rules"] == [rule]
-    assert read["audit"]["metricsTokenFile"].endswith("/serviceaccount/token")
+
+
+def test_kueues_metrics_are_scraped_with_the_token_of_an_account_that_has_no_other_role():
+    values = {"config": {"audit": {"metricsUrl": "https://kueue.example"}}, "kueueMetricsReader": {"enabled": True}}
+    objects = render(values)
+    folder, _, file = as_the_daemon_reads(objects)["audit"]["metricsTokenFile"].rpartition("/")
+    pod, secret = only(objects, "Deployment")["spec"]["template"]["spec"], only(objects, "Secret")["metadata"]
+    (mount,) = (each for each in pod["containers"][0]["volumeMounts"] if each["mountPath"] == folder)
+    (volume,) = (each["secret"] for each in pod["volumes"] if each["name"] == mount["name"])
+    assert volume == {"secretName": secret["name"], "items": [{"key": "token", "path": file}]}
+
+    def roles_of(account):
+        return {each["roleRef"]["name"] for each in objects if each.get("subjects", [{}])[0].get("name") == account}
+
+    assert roles_of(secret["annotations"]["kubernetes.io/service-account.name"]) == {"kueue-metrics-reader"}
+    assert "kueue-metrics-reader" not in roles_of(pod["serviceAccountName"])
+
+
+@pytest.mark.parametrize(
+    ("election", "audit", "args"), [(False, False, ["--standalone"]), (False, True, []), (True, False, [])]
+)
+def test_it_stands_alone_only_with_no_election_and_no_right_to_look_for_other_daemons(election, audit, args):
+    config = {"scope": {"namespaces": ["a"]}, "audit": {"enabled": audit}, "leaderElection": {"enabled": election}}
+    objects = render({"config": config})
+    assert only(objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["args"] == ["run", *args]
+    assert ((None, "coordination.k8s.io", "leases", "list") in grants(objects)) is audit
+    assert ((None, "", "namespaces", "get") in grants(objects)) is audit
+
+
+def test_on_the_hosts_network_it_still_finds_services_and_the_old_pod_frees_its_ports_first():
+    spec = only(render({"hostNetwork": True}), "Deployment")["spec"]
+    assert {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}.items() <= spec["template"]["spec"].items()
+    assert spec["strategy"]["rollingUpdate"] == {"maxSurge": 0, "maxUnavailable": 1}
+
+
+def test_beside_another_container_kubectl_exec_still_reaches_the_collector():
+    proxy = {"name": "proxy", "image": "registry.example/proxy"}
+    pod = pod_template({"extraContainers": [proxy]})
+    collector, added = pod["spec"]["containers"]
+    assert added == proxy
+    assert pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"] == collector["name"]
+
+
+def test_the_roles_that_people_bind_have_the_documented_names_in_any_namespace():
+    names = {each["metadata"]["name"] for each in render(WITH_HISTORY_API, namespace="ops")}
+    assert {"kueue-gc-on-call", "kueue-gc-history-reader"} <= names
 
 
 def test_the_example_config_is_a_valid_value():
@@ -152,6 +207,11 @@ def test_the_example_config_is_a_valid_value():
         ({"config": {"leaderElection": {"enabled": False}}, "replicaCount": 2}, [], "replicaCount"),
         ({"extraEnv": [{"name": "KUEUE_GC_DRY_RUN", "value": "false"}]}, [], "set it under config"),
         ({"clusterLabel": "k8s.cluster", "prometheusRule": {"enabled": True}}, [], "clusterLabel"),
+        (
+            {"config": {"audit": {"metricsTokenFile": "/var/run/secrets/kubernetes.io/serviceaccount/token"}}},
+            [],
+            "kueueMetricsReader.enabled",
+        ),
         ({"serviceAccount": {"create": False}}, [], "serviceAccount.name"),
     ],
 )

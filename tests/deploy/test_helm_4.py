@@ -7,15 +7,23 @@ import pytest
 
 from tests.deploy.chart import CHART, NAME, WITH_HISTORY_API, attempt, documents, only, quietly, render, template_args
 from tests.deploy.test_install import EVERYTHING, wait_until_it_may
-from tests.deploy.test_upgrade import INSTALLS
 from tests.lab.api import ref
+
+INSTALLS = [
+    {},
+    EVERYTHING | {"config": {"dryRun": False}},
+    EVERYTHING | WITH_HISTORY_API | {"replicaCount": 1, "hostNetwork": True},
+    {"history": {"persistence": {"enabled": True}}},
+    {"history": {"existingSecret": "database"}, "config": {"clusterName": "prod"}},
+    {"config": {"dryRun": False, "scope": {"namespaces": ["a"]}, "audit": {"enabled": False}}},
+]
 
 
 def test_the_chart_passes_lint():
     assert "0 chart(s) failed" in quietly("helm@4", "lint", "--strict", CHART)
 
 
-@pytest.mark.parametrize("values", [*INSTALLS.values(), EVERYTHING | WITH_HISTORY_API | {"replicaCount": 1}])
+@pytest.mark.parametrize("values", INSTALLS)
 def test_it_renders_what_helm_3_does(values):
     assert documents(quietly("helm@4", *template_args(), stdin=json.dumps(values))) == render(values)
 
@@ -44,7 +52,7 @@ def test_it_installs_arms_adds_a_volume_and_uninstalls(lab, home):
         return quietly("helm@4", *command.split(), NAME, *args, "--namespace", home, lab=lab)
 
     assert "dry run" in helm("install", CHART)
-    helm("upgrade", CHART, "--reuse-values", "--set=config.dryRun=false,history.persistence.enabled=true")
+    helm("upgrade", CHART, "--set=config.dryRun=false,history.persistence.enabled=true")
     wait_until_it_may(lab, home, "delete")
     assert lab.api.get("Deployment", home, NAME)["spec"]["strategy"] == {"type": "Recreate"}
     objects = documents(helm("get manifest"))

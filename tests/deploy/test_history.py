@@ -71,7 +71,7 @@ def collect_and_recall(lab, home, namespace, root):
 def test_one_value_adds_a_volume_to_a_release_and_uninstalling_keeps_it(lab, home, namespace, tmp_path):
     values = {"config": {"dryRun": False, "scope": {"namespaces": [namespace]}}}
     install(lab, home, values)
-    install(lab, home, {}, "--reuse-values", "--set", "history.persistence.enabled=true")
+    install(lab, home, values | {"history": VOLUME})
     spec = lab.api.get("Deployment", home, NAME)["spec"]
     assert (spec["strategy"], spec["template"]["spec"]["securityContext"]["fsGroup"]) == ({"type": "Recreate"}, 65532)
     collect_and_recall(lab, home, namespace, tmp_path)

@@ -65,10 +65,14 @@ def test_only_the_right_to_read_history_joins_other_roles_and_a_value_stops_that
         ({"existingSecret": "tls"}, {"insecureSkipTLSVerify": True}),
         ({"existingSecret": "tls", "caBundle": PEM}, {"caBundle": IN_BASE64}),
         ({"existingSecret": "tls", "caBundle": IN_BASE64}, {"caBundle": IN_BASE64}),
+        ({"existingSecret": "tls", "annotations": {"team": "ops"}}, {"insecureSkipTLSVerify": True}),
+        ({"existingSecret": "tls", "annotations": {"cert-manager.io/inject-ca-from": "ops/tls"}}, {}),
     ],
 )
 def test_the_certificate_is_verified_once_there_is_a_secret_and_its_ca(values, trust):
-    spec = only(render(with_api(**values)), "APIService")["spec"]
+    service = only(render(with_api(**values)), "APIService")
+    spec = service["spec"]
+    assert service["metadata"].get("annotations") == values.get("annotations")
     assert {key: spec[key] for key in ("insecureSkipTLSVerify", "caBundle") if key in spec} == trust
 
 

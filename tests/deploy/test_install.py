@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.deploy.chart import CHART, DEPLOY, NAME, documents, install, only, quietly, template_args, uninstall
+from tests.deploy.chart import DEPLOY, NAME, documents, install, only, quietly, template_args, uninstall
 from tests.deploy.pod import Pod
 from tests.lab import crds
 from tests.lab.api import Api, ApiError, ref
@@ -94,8 +94,7 @@ def test_helm_installs_arms_disarms_and_uninstalls_without_a_warning(lab, operat
     wait_until_it_may(lab, home, "delete", False)
 
     for armed in (True, False):
-        flags = "--namespace", home, "--reuse-values", "--set", f"config.dryRun={json.dumps(not armed)}"
-        assert ("is armed" in quietly("helm", "upgrade", NAME, CHART, *flags, lab=lab)) is armed
+        assert ("is armed" in install(lab, home, EVERYTHING | {"config": {"dryRun": not armed}})) is armed
         wait_until_it_may(lab, home, "delete", armed)
 
     uninstall(lab, home)

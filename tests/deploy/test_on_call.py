@@ -16,7 +16,7 @@ def test_the_runbook_stops_it_through_a_helm_upgrade_shows_why_and_resumes(lab, 
     assert opening.startswith("Stop it now")
     pause, status, resume = (shlex.split(line, comments=True) for line in re.findall(r"(?m)^kueue-gc (.*)", opening))
     config = {"dryRun": False, "scope": {"namespaces": [namespace]}, "audit": {"enabled": False}}
-    install(lab, home, {"config": config})
+    notes = install(lab, home, {"config": config})
     person = lab.user([])
 
     def follow(args):
@@ -27,10 +27,8 @@ def test_the_runbook_stops_it_through_a_helm_upgrade_shows_why_and_resumes(lab, 
         daemon.wait_for_log("sweep_finished")
         refused = follow(pause)
         assert (refused.status, "-on-call" in refused.stderr) == (1, True)
-        role = f"{NAME}.{home}-on-call"
-        quietly(
-            "kubectl", "-n", home, "create", "rolebinding", "on-call", "--role", role, "--user", person.name, lab=lab
-        )
+        binding = re.search(r"kubectl (.* create rolebinding .*) --group", notes)[1]
+        quietly("kubectl", *binding.split(), "--user", person.name, lab=lab)
         wait_for(lambda: follow(pause).status == 0, "the binding to take effect")
         assert daemon.terminate() == 0
 

@@ -76,7 +76,7 @@ class Kueue:
         """Starts it unless it runs, and waits until it works. `config` is added for this run only."""
         if self.pid:
             return
-        settings = _merge(_merge(self._defaults(), self._config), config or {})
+        settings = merge(merge(self._defaults(), self._config), config or {})
         (self._folder / "config.json").write_text(json.dumps(settings))
         # The Lease of a killed Kueue would keep the new one waiting until it expired.
         if self.api.find("Lease", NAMESPACE, LEASE):
@@ -288,9 +288,9 @@ def _owner_uids(obj):
     return {labels.get(f"{KUEUE}/job-uid"), labels.get("controller-uid"), *(r["uid"] for r in references)}
 
 
-def _merge(base, extra):
+def merge(base, extra):
     merged = dict(base)
     for key, value in extra.items():
         both_dicts = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merge(base[key], value) if both_dicts else value
+        merged[key] = merge(base[key], value) if both_dicts else value
     return merged

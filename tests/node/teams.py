@@ -1,8 +1,8 @@
 """A team's namespace on the node, whose jobs really run."""
 
+from tests.deploy.manual import PATIENCE
 from tests.lab.api import ref
 from tests.lab.waiting import wait_for
-from tests.node.admin import PATIENCE
 
 GPU = "nvidia.com/gpu"
 

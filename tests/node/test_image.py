@@ -3,7 +3,7 @@
 import pytest
 
 from tests.deploy.chart import NAME, ROOT
-from tests.node.admin import Admin, documented_image
+from tests.deploy.manual import Admin, documented_image
 
 RESTRICTED = True
 
@@ -11,7 +11,7 @@ RESTRICTED = True
 @pytest.fixture(scope="module")
 def admin(node, tmp_path_factory):
     node.build_image(ROOT, documented_image())
-    admin = Admin(node, tmp_path_factory.mktemp("admin"), "helm")
+    admin = Admin(node.lab, tmp_path_factory.mktemp("admin"), "helm")
     admin.values = {"image": admin.values["image"]}
     admin.follow("Install")
     return admin

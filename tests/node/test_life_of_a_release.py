@@ -8,14 +8,19 @@ import shlex
 import pytest
 
 from tests.deploy.chart import NAME, ROOT
+from tests.deploy.manual import PATIENCE, Admin, blocks, documented_image
 from tests.lab import product
 from tests.lab.api import condition, ref
 from tests.lab.certificates import write_certificates
+from tests.lab.kueue import merge
+from tests.lab.node.sandbox import ADDRESS
 from tests.lab.waiting import wait_for
-from tests.node.admin import PATIENCE, Admin, blocks, documented_image
 from tests.node.teams import GPU, Team
 
 RESTRICTED = True
+HOME = "batch-ops"  # The page must be true in any namespace.
+KUEUE_METRICS = f"{ADDRESS}:8443"
+KUEUE_CONFIG = {"metrics": {"bindAddress": KUEUE_METRICS}}
 API_SERVICE = "APIService", None, "v1.history.kueue-gc"
 TENANTS = "Let tenants read history"
 pytestmark = pytest.mark.timeout(900)
@@ -25,7 +30,7 @@ pytestmark = pytest.mark.timeout(900)
 def admin(node, tmp_path_factory):
     node.build_image(ROOT, documented_image())
     node.add_volume()
-    return Admin(node, tmp_path_factory.mktemp("admin"), "helm@4")
+    return Admin(node.lab, tmp_path_factory.mktemp("admin"), "helm@4", HOME)
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +83,7 @@ def test_the_install_passes_doctor_and_records_without_deleting(admin, vision, j
 def test_arming_collects_what_is_due_and_touches_no_job_or_pod(node, admin, vision, jobs):
     before = node.api.list("Job", vision.name), node.api.list("Pod", vision.name)
 
-    assert "is armed" in admin.follow("Arm it")
+    assert "is armed" in admin.apply("Arm it")
 
     vision.wait_until_collected(jobs["train"])
     wait_for(lambda: endings(admin.in_pod("history"))["train"] == ("succeeded", "kueue-gc"), "the record", PATIENCE)
@@ -92,7 +97,7 @@ def test_arming_collects_what_is_due_and_touches_no_job_or_pod(node, admin, visi
 def test_a_changed_policy_is_reloaded_by_the_same_process(admin, vision, jobs):
     (before,) = admin.pods()
 
-    change_config(admin, dryRun=False, retention={"afterFinished": "1s", "afterFailed": "1s"})
+    change_config(admin, retention={"afterFinished": "1s", "afterFailed": "1s"})
 
     vision.wait_until_collected(jobs["broken"])
     (after,) = admin.pods()
@@ -103,7 +108,7 @@ def test_a_pause_outlasts_the_pod_and_resume_ends_it(admin, vision):
     admin.follow("Pause it")
     job = vision.run_job("during-the-pause")
     admin.run(
-        f"kubectl -n {NAME} delete pods --all; kubectl -n {NAME} wait --for=condition=Ready pods --all --timeout=4m"
+        f"kubectl -n {HOME} delete pods --all; kubectl -n {HOME} wait --for=condition=Ready pods --all --timeout=4m"
     )
     wait_for(lambda: admin.in_pod("report")["summary"]["delete"] == 1, "the Workload to be due", PATIENCE)
     admin.wait_for_log('"paused"')
@@ -112,6 +117,36 @@ def test_a_pause_outlasts_the_pod_and_resume_ends_it(admin, vision):
     admin.follow("Pause it", 1)
 
     vision.wait_until_collected(job)
+
+
+def test_the_documented_binding_lets_a_group_work_the_brakes(admin):
+    may_pause = f"kubectl auth can-i update lease/{NAME} -n {HOME} --as somebody --as-group YOUR-GROUP"
+    assert admin.attempt(may_pause).stdout == "no\n"
+
+    admin.follow("Permissions")
+
+    wait_for(lambda: admin.attempt(may_pause).stdout == "yes\n", "the binding to take effect")
+
+
+def test_real_kueue_is_scraped_with_a_token_that_may_do_nothing_else(node, admin):
+    admin.run("kubectl create clusterrole kueue-metrics-reader --verb get --non-resource-url /metrics")
+    admin.add_values("Scrape Kueue's metrics")
+    # The node has no DNS, so the address stands in for the name of Kueue's Service.
+    admin.values = merge(admin.values, {"config": {"audit": {"metricsUrl": f"https://{KUEUE_METRICS}"}}})
+    mark = node.lab.audit.mark()
+
+    admin.follow("Change the config")
+
+    wait_for(lambda: len(admin.run(f"{admin.kubectl} get pods -o name").split()) == 1, "one pod", PATIENCE)
+    audit = admin.attempt(f"{admin.exec} kueue-gc audit -o json").json
+    assert '"admitted_workloads_total": 4' in json.dumps(audit)
+    assert node.lab.audit.requests(mark, resource="tokenreviews")
+    token = admin.run(f"{admin.exec} cat /var/run/kueue-gc/kueue-metrics/token")
+    kubeconfig = node.lab.write_kubeconfig(token=token)
+    for what in ("delete workloads -n vision", "list pods -n vision"):
+        assert admin.attempt(f"kubectl auth can-i {what}", kubeconfig).stdout == "no\n"
+    may_scrape = f"kubectl auth can-i get /metrics --as system:serviceaccount:{HOME}:{NAME}"
+    assert admin.attempt(may_scrape).stdout == "no\n"
 
 
 def test_a_kubeconfig_with_embedded_certificates_works_in_the_pod(node, admin):
@@ -123,7 +158,7 @@ def test_a_kubeconfig_with_embedded_certificates_works_in_the_pod(node, admin):
     )
     config["users"][0]["user"] |= {"client-certificate-data": certificate, "client-key-data": key}
     path, mark = "/var/lib/kueue-gc/kubeconfig", node.lab.audit.mark()
-    admin.run(f"echo {shlex.quote(json.dumps(config))} | kubectl -n {NAME} exec -i deploy/{NAME} -- tee {path}")
+    admin.run(f"echo {shlex.quote(json.dumps(config))} | kubectl -n {HOME} exec -i deploy/{NAME} -- tee {path}")
 
     assert admin.in_pod(f"report --kubeconfig {path}")["summary"]["keep"] == 1
 
@@ -137,7 +172,7 @@ def test_a_backup_has_every_record_and_leaves_nothing_on_the_volume(admin):
     copied = endings(product.run("history", "-o", "json", config=config).json)
     assert copied == endings(admin.in_pod("history"))
     assert copied.keys() == {"train", "broken", "endless", "during-the-pause"}
-    assert "backup" not in admin.run(f"kubectl -n {NAME} exec deploy/{NAME} -- ls /var/lib/kueue-gc")
+    assert "backup" not in admin.run(f"kubectl -n {HOME} exec deploy/{NAME} -- ls /var/lib/kueue-gc")
 
 
 def test_a_researcher_reads_their_own_history_with_kubectl_and_no_other(node, admin, vision):
@@ -145,8 +180,8 @@ def test_a_researcher_reads_their_own_history_with_kubectl_and_no_other(node, ad
     speech.run_job("transcribe")
     researcher = vision.researcher()
 
+    admin.apply(TENANTS)
     admin.follow(TENANTS)
-    admin.values |= {"historyApi": {"enabled": True}}
 
     said = admin.run(blocks(TENANTS)[1], researcher)
     assert all(word in said for word in ("train", "broken", "succeeded", "failed"))
@@ -156,13 +191,16 @@ def test_a_researcher_reads_their_own_history_with_kubectl_and_no_other(node, ad
     for elsewhere in ("-n speech", "--all-namespaces"):
         assert "Forbidden" in admin.attempt(f"kubectl get workloadrecords {elsewhere}", researcher).stderr
     wait_for(lambda: "transcribe" in admin.run("kubectl get workloadrecords -n speech"), "the other team's record")
-    admin.run(f"kubectl -n {NAME} exec deploy/{NAME} -- kueue-gc doctor")
+    admin.run(f"kubectl -n {HOME} exec deploy/{NAME} -- kueue-gc doctor")
 
 
 def test_the_api_server_verifies_a_certificate_from_a_secret(node, admin, vision):
-    write_certificates(admin.folder, "company-ca", f"{NAME}-history.{NAME}.svc")
+    write_certificates(admin.folder, "company-ca", f"{NAME}-history.{HOME}.svc")
 
-    admin.follow(TENANTS, 2)
+    admin.follow("Verify its certificate")
+    admin.add_values("Verify its certificate")
+    admin.values = merge(admin.values, {"historyApi": {"caBundle": (admin.folder / "ca.crt").read_text()}})
+    admin.follow("Change the config")
 
     assert not node.api.get(*API_SERVICE)["spec"].get("insecureSkipTLSVerify")
     researcher = vision.researcher()
@@ -172,8 +210,8 @@ def test_the_api_server_verifies_a_certificate_from_a_secret(node, admin, vision
 def break_the_collector(admin, values):
     """Sets values that replace the pod, and waits until the new collector crashes in a loop."""
     (old,) = admin.pods()
-    admin.run(f"helm upgrade {NAME} deploy/helm/{NAME} -n {NAME} --reuse-values --set {values}")
-    admin.run(f"kubectl -n {NAME} wait --for=delete pod/{old['metadata']['name']} --timeout=4m")
+    admin.run(f"helm upgrade {NAME} deploy/helm/{NAME} -n {HOME} -f my-values.yaml --set {values}")
+    admin.run(f"kubectl -n {HOME} wait --for=delete pod/{old['metadata']['name']} --timeout=4m")
 
     def loops(pod):
         statuses = {each["name"]: each for each in pod["status"].get("containerStatuses", ())}
@@ -193,7 +231,7 @@ def test_a_collector_that_crashes_in_a_loop_does_not_take_the_api_down(node, adm
 
 
 def test_a_refused_config_does_not_take_the_api_down(node, admin, vision):
-    break_the_collector(admin, "config.metrics.address=:8080,config.timeZone=Europe/Pariss")
+    break_the_collector(admin, "config.timeZone=Europe/Pariss")
 
     wait_for(lambda: is_available(node), "the API", PATIENCE)
     assert "ServiceUnavailable" in admin.attempt("kubectl get workloadrecords -n vision", vision.researcher()).stderr
@@ -201,7 +239,7 @@ def test_a_refused_config_does_not_take_the_api_down(node, admin, vision):
 
 
 def test_with_no_pod_the_alerts_series_rises_and_the_runbooks_command_frees_a_stalled_namespace(node, admin):
-    admin.run(f"kubectl -n {NAME} scale deploy/{NAME} --replicas=0")
+    admin.run(f"kubectl -n {HOME} scale deploy/{NAME} --replicas=0")
     (series,) = re.findall(r"aggregator_\w+{.*?}", (ROOT / "deploy/monitoring/alerts.yaml").read_text())
     wait_for(lambda: not is_available(node), "the API to go down", PATIENCE)
     assert f"{series} 1" in node.api.request("GET", "/metrics", accept="text/plain")
@@ -218,10 +256,10 @@ def test_with_no_pod_the_alerts_series_rises_and_the_runbooks_command_frees_a_st
 def test_a_good_config_brings_it_all_back_and_disarming_takes_the_right_to_delete(node, admin):
     change_config(admin)
     wait_for(lambda: is_available(node), "the API", PATIENCE)
-    may_delete = f"kubectl auth can-i delete workloads -n vision --as system:serviceaccount:{NAME}:{NAME}"
+    may_delete = f"kubectl auth can-i delete workloads -n vision --as system:serviceaccount:{HOME}:{NAME}"
     assert admin.attempt(may_delete).stdout == "yes\n"
 
-    assert "This is a dry run" in admin.follow("Disarm it")
+    assert "This is a dry run" in admin.apply("Disarm it")
 
     assert admin.attempt(may_delete).stdout == "no\n"
 
@@ -229,11 +267,12 @@ def test_a_good_config_brings_it_all_back_and_disarming_takes_the_right_to_delet
 def test_uninstalling_leaves_nothing_behind_and_the_running_job_never_noticed(node, admin, jobs):
     admin.follow("Remove it")
 
-    kinds = "apiservices,clusterroles,clusterrolebindings,roles,rolebindings,configmaps,services,pods,pvc"
+    kinds = "apiservices,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts"
+    kinds += ",configmaps,secrets,services,pods,pvc"
     left = f"kubectl get {kinds} --all-namespaces -l app.kubernetes.io/name={NAME} -o name"
     wait_for(lambda: not admin.run(left), "the release's objects to go", PATIENCE)
-    node.api.delete("Namespace", None, NAME)
-    wait_for(lambda: not node.api.find("Namespace", None, NAME), "its namespace to be deleted", PATIENCE)
+    node.api.delete("Namespace", None, HOME)
+    wait_for(lambda: not node.api.find("Namespace", None, HOME), "its namespace to be deleted", PATIENCE)
     (pod,) = node.kueue.pods_of(jobs["endless"])
     assert (pod["status"]["phase"], pod["status"]["containerStatuses"][0]["restartCount"]) == ("Running", 0)
     assert node.api.get(*ref(jobs["endless"]))["status"].keys().isdisjoint({"failed", "succeeded"})

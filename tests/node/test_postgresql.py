@@ -4,10 +4,10 @@ import pytest
 import yaml
 
 from tests.deploy.chart import NAME, ROOT
+from tests.deploy.manual import PATIENCE, Admin, blocks, documented_image
 from tests.lab.node.sandbox import ADDRESS
 from tests.lab.postgres import Postgres
 from tests.lab.waiting import wait_for
-from tests.node.admin import PATIENCE, Admin, blocks, documented_image
 from tests.node.teams import Team
 
 RESTRICTED = True
@@ -25,7 +25,7 @@ def database(node):
 @pytest.fixture(scope="module")
 def admin(node, database, tmp_path_factory):
     node.build_image(ROOT, documented_image())
-    admin = Admin(node, tmp_path_factory.mktemp("admin"), "helm")
+    admin = Admin(node.lab, tmp_path_factory.mktemp("admin"), "helm")
     (admin.folder / "url").write_text(f"{database.database().replace('127.0.0.1', ADDRESS)}?sslmode=verify-full\n")
     (admin.folder / "ca.crt").write_text(database.ca_file.read_text())
     admin.values |= yaml.safe_load(blocks(SECTION, "yaml")[0])

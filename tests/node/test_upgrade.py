@@ -1,11 +1,11 @@
-"""Upgrades the chart and the image of 0.2.0, with history on a volume, as docs/deploy.md says. It uses Helm 3."""
+"""Upgrades the chart and the image of the last release, with history on a volume, as docs/deploy.md says."""
 
 import pytest
 
 from tests.deploy.chart import NAME, ROOT
-from tests.lab.releases import release_source
+from tests.deploy.manual import PATIENCE, Admin, documented_image
+from tests.lab.releases import LAST_RELEASE, release_source
 from tests.lab.waiting import wait_for
-from tests.node.admin import PATIENCE, Admin, blocks, documented_image
 from tests.node.teams import Team
 
 RESTRICTED = True
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.timeout(900)
 def released(node):
     """Gives a checkout of the release. Its image and the new one are on the node."""
     folder = release_source()
-    node.build_image(folder, "localhost/released:0.2.0")
+    node.build_image(folder, f"localhost/released:{LAST_RELEASE}")
     node.build_image(ROOT, documented_image())
     return folder
 
@@ -36,7 +36,7 @@ def as_far_as(old, new):
 
 def test_an_armed_release_is_upgraded_loses_no_record_and_carries_on(node, released, tmp_path):
     node.add_volume()
-    admin, team = Admin(node, tmp_path, "helm"), Team(node, "vision")
+    admin, team = Admin(node.lab, tmp_path, "helm"), Team(node, "vision")
     new_repository = admin.values["image"]["repository"]
     config = {"dryRun": False, "schedule": "2s", "retention": {"afterFinished": "1s", "afterFailed": "1d"}}
     admin.values |= {
@@ -58,8 +58,8 @@ def test_an_armed_release_is_upgraded_loses_no_record_and_carries_on(node, relea
     }
 
     admin.use_checkout(ROOT)
-    upgrade = blocks("Upgrade")[0].strip()
-    assert "is armed" in admin.run(f"{upgrade} --set image.repository={new_repository}")
+    admin.values |= {"image": {"repository": new_repository}}
+    assert "is armed" in admin.follow("Upgrade")
 
     admin.wait_for_log("sweep_finished")
     admin.run("kubectl -n vision exec job/spanning -- touch /dev/shm/done")

@@ -44,7 +44,7 @@ history:
     enabled: false
     # A million records take about 1Gi.
     size: 5Gi
-    # Empty means the cluster's default. It must be block storage, not NFS or the like.
+    # Empty means the cluster's default. It must be block storage: the daemon refuses NFS and SMB.
     storageClass: ""
     accessMode: ReadWriteOnce
     annotations: {}
@@ -65,8 +65,10 @@ historyApi:
   aggregateRole: true
   # A TLS Secret of yours, for <full name>-history.<namespace>.svc. Empty means a certificate that is made at start.
   existingSecret: ""
-  # The CA that signed it, as PEM or in base64. Without this, the API server does not verify the certificate.
+  # The CA that signed it, as PEM or in base64. Without a CA, the API server does not verify the certificate.
   caBundle: ""
+  # The APIService's annotations. One such as cert-manager.io/inject-ca-from supplies the CA in place of caBundle.
+  annotations: {}
   resources:
     requests:
       cpu: 20m
@@ -85,7 +87,7 @@ rbac:
   # For a kind in config.ownerKinds whose resource is not its regular plural, as in {Cactus.example.com: cacti}.
   plurals: {}
 
-# Lets the audit scrape config.audit.metricsUrl with the pod's own token.
+# Gives the audit a token for config.audit.metricsUrl, from an account that may only read Kueue's metrics.
 kueueMetricsReader:
   enabled: false
   clusterRole: kueue-metrics-reader
@@ -184,6 +186,12 @@ affinity: {}
 topologySpreadConstraints: []
 priorityClassName: ""
 
+# For a control plane that cannot reach pod addresses, as on EKS with Calico, which the history API needs it to.
+# The pod's ports are then the node's, and the restricted and baseline Pod Security Standards refuse it.
+hostNetwork: false
+
+# More containers in the pod, such as a database's proxy.
+extraContainers: []
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []

@@ -60,7 +60,7 @@ sweep:
   - alert: KueueGcPauseForgotten
     expr: >-
       {{ printf $held "paused" "10m" }}
-    for: {{ int ($values.maxPauseSeconds | default 21600) }}s
+    for: {{ int $values.maxPauseSeconds }}s
     severity: warning
     summary: kueue-gc has been paused for a long time, and finished Workloads pile up.
   - alert: KueueGcDryRunLeftOn

@@ -29,9 +29,12 @@ text, and each key that they depend on is written out, so they cannot disagree w
 
 {{- include "kueue-gc.setHistory" (list . $config) }}
 
+{{- if $config.audit.metricsTokenFile | default "" | clean | hasSuffix "/secrets/kubernetes.io/serviceaccount/token" }}
+{{- fail "config.audit.metricsTokenFile would send away the pod's own token; drop it, and set kueueMetricsReader.enabled" }}
+{{- end }}
 {{- $secure := $config.audit.metricsUrl | default "" | lower | hasPrefix "https:" }}
 {{- if and .Values.kueueMetricsReader.enabled $secure (not $config.audit.metricsTokenFile) }}
-{{- $_ := set $config.audit "metricsTokenFile" "/var/run/secrets/kubernetes.io/serviceaccount/token" }}
+{{- $_ := set $config.audit "metricsTokenFile" "/var/run/kueue-gc/kueue-metrics/token" }}
 {{- end }}
 {{- toYaml $config }}
 {{- end }}

@@ -1,17 +1,15 @@
-{{/* Gives .Values.historyApi with its defaults, which `upgrade --reuse-values` from an older release leaves out. */}}
-{{- define "kueue-gc.historyApi" -}}
-{{- $resources := dict "requests" (dict "cpu" "20m" "memory" "128Mi") "limits" (dict "memory" "320Mi") }}
-{{- $api := dict "enabled" false "aggregateRole" true "resources" $resources }}
-{{- mergeOverwrite $api (deepCopy (.Values.historyApi | default dict)) | toYaml }}
-{{- end }}
-
 {{- define "kueue-gc.historyApiService" -}}
 {{ include "kueue-gc.fullname" . | trunc 55 | trimSuffix "-" }}-history
 {{- end }}
 
+{{/* Not empty if an annotation asks cert-manager, or OpenShift, to write the CA into the APIService. */}}
+{{- define "kueue-gc.injectsCa" -}}
+{{- range $key, $_ := .Values.historyApi.annotations }}{{ regexFind "/inject-ca" $key }}{{ end }}
+{{- end }}
+
 {{/* Gives the container that runs `kueue-gc serve`, and refuses values with which it could never answer. */}}
 {{- define "kueue-gc.historyApiContainer" -}}
-{{- $api := include "kueue-gc.historyApi" . | fromYaml }}
+{{- $api := .Values.historyApi }}
 {{- $config := include "kueue-gc.config" . | fromYaml }}
 {{- $history := $config.history | default dict }}
 {{- if not (or $history.url $history.urlFile) }}
@@ -21,8 +19,11 @@
 {{- if or $serve.certFile $serve.keyFile }}
 {{- fail "the chart sets config.serve.certFile and keyFile; put the certificate in a Secret, and set historyApi.existingSecret" }}
 {{- end }}
-{{- if and $api.caBundle (not $api.existingSecret) }}
-{{- fail "historyApi.caBundle could not verify a certificate that is made at start; set historyApi.existingSecret too" }}
+{{- if and (or $api.caBundle (include "kueue-gc.injectsCa" .)) (not $api.existingSecret) }}
+{{- fail "a CA from historyApi.caBundle or annotations could not verify a certificate that is made at start; set historyApi.existingSecret too" }}
+{{- end }}
+{{- if and $api.caBundle (include "kueue-gc.injectsCa" .) }}
+{{- fail "historyApi.caBundle and historyApi.annotations both supply the CA; drop one" }}
 {{- end }}
 {{- $address := $serve.address | default ":8443" }}
 {{- $port := include "kueue-gc.reachablePort" (list "serve" $address ":8443") }}

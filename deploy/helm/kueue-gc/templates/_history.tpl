@@ -1,9 +1,3 @@
-{{/* .Values.history with its defaults, which `upgrade --reuse-values` from a release without it leaves out. */}}
-{{- define "kueue-gc.history" -}}
-{{- $history := deepCopy (.Values.history | default dict) }}
-{{- toYaml (merge $history (dict "key" "url" "caKey" "ca.crt" "persistence" (dict "size" "5Gi" "accessMode" "ReadWriteOnce"))) }}
-{{- end }}
-
 {{/* Takes the config. Not empty if its store is a file. */}}
 {{- define "kueue-gc.historyFile" -}}
 {{- $url := (.history | default dict).url | default "" | trim }}
@@ -14,7 +8,7 @@
 {{- define "kueue-gc.setHistory" -}}
 {{- $values := (first .).Values }}
 {{- $config := last . }}
-{{- $history := include "kueue-gc.history" (first .) | fromYaml }}
+{{- $history := $values.history }}
 {{- $section := $config.history | default dict }}
 {{- $url := $section.url | default "" | trim }}
 {{- $file := include "kueue-gc.historyFile" $config }}
@@ -57,5 +51,5 @@
 {{- end }}
 
 {{- define "kueue-gc.historyClaim" -}}
-{{ (include "kueue-gc.history" . | fromYaml).persistence.existingClaim | default (print (include "kueue-gc.fullname" .) "-history") }}
+{{ .Values.history.persistence.existingClaim | default (print (include "kueue-gc.fullname" .) "-history") }}
 {{- end }}

@@ -13,6 +13,25 @@
 {{- list (include "kueue-gc.fullname" .) .Release.Namespace | uniq | join "." }}
 {{- end }}
 
+{{/* People bind these two by name, so the names are the same in any namespace wherever they cannot collide. */}}
+{{- define "kueue-gc.onCallRole" -}}
+{{- $isAtHome := eq (include "kueue-gc.leaseNamespace" .) .Release.Namespace }}
+{{- include ($isAtHome | ternary "kueue-gc.fullname" "kueue-gc.globalName") . }}-on-call
+{{- end }}
+
+{{- define "kueue-gc.historyReaderRole" -}}
+{{ include "kueue-gc.fullname" . }}-history-reader
+{{- end }}
+
+{{- define "kueue-gc.leaseNamespace" -}}
+{{ (include "kueue-gc.config" . | fromYaml).leaderElection.namespace | default .Release.Namespace }}
+{{- end }}
+
+{{/* The account that may only read Kueue's metrics, and the Secret with its token. */}}
+{{- define "kueue-gc.metricsReader" -}}
+{{ include "kueue-gc.fullname" . }}-metrics
+{{- end }}
+
 {{- define "kueue-gc.serviceAccount" -}}
 {{- if not (or .Values.serviceAccount.create .Values.serviceAccount.name) }}
 {{- fail "serviceAccount.create is false, so set serviceAccount.name" }}
@@ -22,7 +41,7 @@
 
 {{/* It goes into queries, so it must be a label's name and nothing more. */}}
 {{- define "kueue-gc.clusterLabel" -}}
-{{- $label := .Values.clusterLabel | default "cluster" }}
+{{- $label := .Values.clusterLabel }}
 {{- if not (regexMatch "^[a-zA-Z_][a-zA-Z0-9_]*$" $label) }}
 {{- fail "clusterLabel must be the name of a Prometheus label, such as cluster" }}
 {{- end }}

@@ -1,6 +1,6 @@
 {{- define "kueue-gc.podSecurityContext" -}}
 {{- $security := deepCopy (.Values.podSecurityContext | default dict) }}
-{{- if eq (toJson (.Values.podIds | default dict).enabled) "false" }}
+{{- if not .Values.podIds.enabled }}
 {{- $security = omit $security "runAsUser" "runAsGroup" }}
 {{- end }}
 {{- if and (include "kueue-gc.historyFile" (include "kueue-gc.config" . | fromYaml)) $security.runAsGroup }}
@@ -12,9 +12,9 @@
 
 {{/* Gives the chart's own volumes, each with the fields of its mount and with its source. */}}
 {{- define "kueue-gc.volumes" -}}
-{{- $history := include "kueue-gc.history" . | fromYaml }}
+{{- $history := .Values.history }}
 {{- /* A missing Secret must fail only the collector, and not keep the history API's container from starting. */}}
-{{- $optional := (include "kueue-gc.historyApi" . | fromYaml).enabled }}
+{{- $optional := .Values.historyApi.enabled }}
 - name: config
   mountPath: /etc/kueue-gc
   readOnly: true
@@ -33,6 +33,7 @@
 {{- end }}
 {{- range list
   (list "slack" .Values.slack.existingSecret .Values.slack.key "webhook-url")
+  (list "kueue-metrics" (.Values.kueueMetricsReader.enabled | ternary (include "kueue-gc.metricsReader" .) "") "token" "token")
   (list "history-ca" $history.caSecret $history.caKey "ca.crt")
   (list "history" $history.existingSecret $history.key "url") }}
 {{- if index . 1 }}
@@ -72,7 +73,7 @@ env:
   {{- /* This is not a flag, so that `kubectl exec ... kueue-gc report` reads the same file. */}}
   - name: KUEUE_GC_CONFIG
     value: /etc/kueue-gc/config.yaml
-  {{- if (include "kueue-gc.history" .root | fromYaml).caSecret }}
+  {{- if $values.history.caSecret }}
   - name: PGSSLROOTCERT
     value: /var/run/kueue-gc/history-ca/ca.crt
   {{- end }}

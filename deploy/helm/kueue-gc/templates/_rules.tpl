@@ -1,3 +1,14 @@
+{{/* Not empty if the scope names its namespaces, with no glob. */}}
+{{- define "kueue-gc.hasPlainNamespaces" -}}
+{{- $namespaces := ((include "kueue-gc.config" . | fromYaml).scope | default dict).namespaces }}
+{{- if and $namespaces (not (regexMatch `[*?\[]` (join "," $namespaces))) }}true{{ end }}
+{{- end }}
+
+{{/* Empty if the collector has only Roles. */}}
+{{- define "kueue-gc.hasClusterRole" -}}
+{{- if or (include "kueue-gc.config" . | fromYaml).audit.enabled (not (include "kueue-gc.hasPlainNamespaces" .)) }}true{{ end }}
+{{- end }}
+
 {{/* What any sweep reads: Workloads, and whatever can own one. */}}
 {{- define "kueue-gc.readRules" -}}
 {{- $resources := dict
@@ -46,7 +57,7 @@
 {{- end }}
 {{- end }}
 
-{{/* Takes root, name, and either a namespace or clusterScoped; and role, if it has another name. */}}
+{{/* Takes root, name, and either a namespace or clusterScoped; role, if it has another name; and account, if not the pod's. */}}
 {{- define "kueue-gc.binding" -}}
 {{- $kind := .clusterScoped | default false | ternary "ClusterRole" "Role" -}}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -58,6 +69,6 @@ roleRef:
   name: {{ .role | default .name | quote }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "kueue-gc.serviceAccount" .root | quote }}
+    name: {{ .account | default (include "kueue-gc.serviceAccount" .root) | quote }}
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end }}

@@ -8,14 +8,14 @@
 {{- end }}
 {{- end }}
 {{- $restartOn := .Values.restartOnConfigChange | default false | ternary $config (pick $config "dryRun" "metrics" "leaderElection") }}
-{{- $api := include "kueue-gc.historyApi" . | fromYaml }}
+{{- $api := .Values.historyApi }}
 {{- $annotations := merge (dict "checksum/config" (toJson $restartOn | sha256sum)) (.Values.podAnnotations | default dict) }}
 {{- /* Without this, the folder for temporary files would keep the cluster autoscaler from removing the node. */}}
 {{- $_ := merge $annotations (dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "temporary-files") }}
-{{- if $api.enabled }}
+{{- if or $api.enabled .Values.extraContainers }}
 {{- $_ := merge $annotations (dict "kubectl.kubernetes.io/default-container" "kueue-gc") }}
 {{- end }}
-{{- $startupSeconds := .Values.startupSeconds | default 900 }}
+{{- $startupSeconds := .Values.startupSeconds }}
 {{- $onFile := include "kueue-gc.historyFile" $config -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -28,11 +28,12 @@ spec:
     {{- /* A new pod could not attach the volume while the old one has it. */}}
     type: Recreate
     {{- else }}
-    {{- /* Without a Lease, the old pod is told to stop before the new one is made. */}}
+    {{- /* The old pod is told to stop first if no Lease keeps the two apart, or if it has the node's ports. */}}
+    {{- $overlap := and $config.leaderElection.enabled (not .Values.hostNetwork) }}
     type: RollingUpdate
     rollingUpdate:
-      maxSurge: {{ $config.leaderElection.enabled | ternary 1 0 }}
-      maxUnavailable: {{ $config.leaderElection.enabled | ternary 0 1 }}
+      maxSurge: {{ $overlap | ternary 1 0 }}
+      maxUnavailable: {{ $overlap | ternary 0 1 }}
     {{- end }}
   selector:
     matchLabels:
@@ -48,6 +49,10 @@ spec:
       automountServiceAccountToken: true
       {{- /* A Service named kueue-gc would inject variables that look like settings. */}}
       enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       securityContext:
         {{- include "kueue-gc.podSecurityContext" . | nindent 8 }}
       {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
@@ -57,7 +62,9 @@ spec:
       {{- end }}
       containers:
         - name: kueue-gc
-          args: [run]
+          {{- /* With only Roles it cannot look for other daemons' Leases, and would delete nothing. */}}
+          {{- $standalone := and (not $config.leaderElection.enabled) (not (include "kueue-gc.hasClusterRole" .)) }}
+          args: [run{{ if $standalone }}, --standalone{{ end }}]
           {{- include "kueue-gc.container" (dict "root" .) | nindent 10 }}
           ports:
             - name: metrics
@@ -74,6 +81,9 @@ spec:
           {{- end }}
         {{- if $api.enabled }}
         - {{ include "kueue-gc.historyApiContainer" . | indent 10 | trim }}
+        {{- end }}
+        {{- with .Values.extraContainers }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
       volumes:
         {{- range include "kueue-gc.volumes" . | fromYamlArray }}

@@ -1,4 +1,4 @@
-{{- $api := include "kueue-gc.historyApi" . | fromYaml }}
+{{- $api := .Values.historyApi }}
 {{- if $api.enabled }}
 {{- $service := include "kueue-gc.historyApiService" . }}
 apiVersion: v1
@@ -16,7 +16,7 @@ spec:
 ---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
-{{ include "kueue-gc.metadata" (dict "root" . "name" "v1.history.kueue-gc" "clusterScoped" true) }}
+{{ include "kueue-gc.metadata" (dict "root" . "name" "v1.history.kueue-gc" "clusterScoped" true "annotations" $api.annotations) }}
 spec:
   group: history.kueue-gc
   version: v1
@@ -26,9 +26,9 @@ spec:
     name: {{ quote $service }}
     namespace: {{ quote .Release.Namespace }}
     port: 443
-  {{- with $api.caBundle }}
-  caBundle: {{ contains "-----BEGIN" . | ternary (b64enc .) (nospace .) | quote }}
-  {{- else }}
+  {{- if $api.caBundle }}
+  caBundle: {{ contains "-----BEGIN" $api.caBundle | ternary (b64enc $api.caBundle) (nospace $api.caBundle) | quote }}
+  {{- else if not (include "kueue-gc.injectsCa" .) }}
   insecureSkipTLSVerify: true
   {{- end }}
 
@@ -67,7 +67,7 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-{{ include "kueue-gc.metadata" (dict "root" . "name" (print $name "-history-reader") "clusterScoped" true "labels" $labels) }}
+{{ include "kueue-gc.metadata" (dict "root" . "name" (include "kueue-gc.historyReaderRole" .) "clusterScoped" true "labels" $labels) }}
 rules:
   - apiGroups: [history.kueue-gc]
     resources: [workloadrecords, workloadusages]

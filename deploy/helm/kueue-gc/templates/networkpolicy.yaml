@@ -16,7 +16,7 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-    {{- if (include "kueue-gc.historyApi" $ | fromYaml).enabled }}
+    {{- if $.Values.historyApi.enabled }}
     - ports:
         - port: history-api
           protocol: TCP

@@ -1,4 +1,4 @@
-{{- with (include "kueue-gc.history" . | fromYaml).persistence }}
+{{- with .Values.history.persistence }}
 {{- if and .enabled (not .existingClaim) }}
 {{- if not (has .accessMode (list "ReadWriteOnce" "ReadWriteOncePod")) }}
 {{- fail "history.persistence.accessMode must be ReadWriteOnce or ReadWriteOncePod, as SQLite is not safe on a shared file system" }}

@@ -3,7 +3,7 @@
 {{- $alerts := tpl (.Files.Get "files/alerts.yaml") . | fromYaml }}
 {{- with $alerts.Error }}{{ fail (print "prometheusRule: " .) }}{{ end }}
 {{- $groups := list "sweep" }}
-{{- if (include "kueue-gc.historyApi" . | fromYaml).enabled }}{{ $groups = append $groups "history-api" }}{{ end }}
+{{- if .Values.historyApi.enabled }}{{ $groups = append $groups "history-api" }}{{ end }}
 {{- if (include "kueue-gc.config" . | fromYaml).audit.enabled }}{{ $groups = append $groups "audit" }}{{ end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

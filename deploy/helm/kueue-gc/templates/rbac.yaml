@@ -2,12 +2,12 @@
 {{- $name := include "kueue-gc.globalName" . }}
 {{- $scope := $config.scope | default dict }}
 {{- $namespaces := $scope.namespaces | default list }}
-{{- $literal := and $namespaces (not (regexMatch `[*?\[]` (join "," $namespaces))) }}
+{{- $literal := include "kueue-gc.hasPlainNamespaces" . }}
 {{- $history := $config.history | default dict }}
 {{- $recordsQuota := or $history.url $history.urlFile }}
 
 {{- if .Values.rbac.create }}
-{{- if or $config.audit.enabled (not $literal) }}
+{{- if include "kueue-gc.hasClusterRole" . }}
 {{- $role := dict "root" . "name" $name "clusterScoped" true }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -50,11 +50,21 @@ rules:
     resources: [clusterqueues]
     verbs: [get, list, watch]
   {{- end }}
+  {{- /* It finds other daemons by their Leases. */}}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
   {{- /* More than four plain names are read as a glob is. */}}
   {{- if or (not $literal) (gt (len $namespaces) 4) }}
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  {{- else }}
+  {{- /* History knows a cluster by the UID of this Namespace. */}}
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
   {{- end }}
   {{- if not $literal }}
   {{- include "kueue-gc.writeRules" . | trim | nindent 2 }}
@@ -105,18 +115,11 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-{{ include "kueue-gc.metadata" (dict "root" . "name" (print $name "-on-call") "namespace" $config.leaderElection.namespace) }}
+{{ include "kueue-gc.metadata" (dict "root" . "name" (include "kueue-gc.onCallRole" .) "namespace" $config.leaderElection.namespace) }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ quote $config.leaderElection.name }}]
     verbs: [get, update]
-{{- end }}
-{{- end }}
-
-{{- with .Values.kueueMetricsReader }}
-{{- if .enabled }}
----
-{{ include "kueue-gc.binding" (dict "root" $ "name" (print $name "-metrics") "role" .clusterRole "clusterScoped" true) }}
 {{- end }}
 {{- end }}

@@ -8,6 +8,7 @@ import subprocess
 import yaml
 
 from tests.deploy.chart import NAME, ROOT
+from tests.lab.kueue import merge
 from tests.lab.product import Result, environment
 from tests.lab.tools import tool
 from tests.lab.waiting import wait_for
@@ -28,8 +29,10 @@ def documented_image():
 class Admin:
     """Works in `folder`, which has the checkout's chart and the page's my-values.yaml."""
 
-    def __init__(self, node, folder, helm):
-        self._node, self.folder = node, folder
+    def __init__(self, lab, folder, helm, namespace=NAME):
+        self._lab, self.folder, self.namespace = lab, folder, namespace
+        self.kubectl = f"kubectl -n {namespace}"
+        self.exec = f"{self.kubectl} exec deploy/{NAME} --"
         (folder / "bin").mkdir()
         for program in map(tool, (helm, "kubectl")):
             (folder / "bin" / program.name).symlink_to(program)
@@ -48,9 +51,18 @@ class Admin:
     def values(self, values):
         (self.folder / "my-values.yaml").write_text(yaml.safe_dump(values))
 
+    def add_values(self, heading):
+        """Edits my-values.yaml as the section says."""
+        self.values = merge(self.values, yaml.safe_load(blocks(heading, "yaml")[0]))
+
+    def apply(self, heading):
+        self.add_values(heading)
+        return self.follow("Change the config")
+
     def attempt(self, script, kubeconfig=None):
         path = f"{self.folder / 'bin'}:{os.environ['PATH']}"
-        env = environment(self.folder, {"KUBECONFIG": kubeconfig or self._node.lab.admin_kubeconfig, "PATH": path})
+        env = environment(self.folder, {"KUBECONFIG": kubeconfig or self._lab.admin_kubeconfig, "PATH": path})
+        env["NS"] = self.namespace
         done = subprocess.run(["bash", "-ec", script], cwd=self.folder, env=env, capture_output=True, text=True)
         return Result(done.returncode, done.stdout, done.stderr)
 
@@ -65,16 +77,16 @@ class Admin:
 
     def in_pod(self, arguments):
         """Gives the JSON that a command of the product prints in the collector's container."""
-        return json.loads(self.run(f"kubectl -n {NAME} exec deploy/{NAME} -- kueue-gc {arguments} -o json"))
+        return json.loads(self.run(f"{self.exec} kueue-gc {arguments} -o json"))
 
     def pods(self):
-        return [pod for pod in self._node.api.list("Pod", NAME) if "deletionTimestamp" not in pod["metadata"]]
+        return [pod for pod in self._lab.api.list("Pod", self.namespace) if "deletionTimestamp" not in pod["metadata"]]
 
     def wait_for_log(self, text):
-        logs = f"kubectl -n {NAME} logs -l app.kubernetes.io/name={NAME} --tail=-1"
+        logs = f"{self.kubectl} logs -l app.kubernetes.io/name={NAME} --tail=-1"
         wait_for(lambda: text in self.run(f"sleep 1; {logs}"), f"{text} in the log", PATIENCE)
 
     def _describe_pods(self):
-        logs = f"kubectl -n {NAME} logs -l app.kubernetes.io/name={NAME} --all-containers --tail=20"
-        result = self.attempt(f"kubectl -n {NAME} get pods,events; {logs}")
+        logs = f"{self.kubectl} logs -l app.kubernetes.io/name={NAME} --all-containers --tail=20"
+        result = self.attempt(f"{self.kubectl} get pods,events; {logs}")
         return result.stdout + result.stderr
