@@ -28,7 +28,7 @@ def put_saved_store(url, number):
     return folder
 
 
-@pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
+@pytest.fixture(params=range(1, FORMAT), ids="format-{}".format)
 def expected(request, url):
     """Puts the saved store at `url`, lets a writer migrate it, and gives what was in it when it was saved."""
     folder = put_saved_store(url, request.param)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from kueue_gc.core.durations import format_time, parse_time
 from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.fold import LabelSource
+from kueue_gc.history.lives.labels import LabelSource, with_labels
 from kueue_gc.history.lives.life import Amount, LifeOutcome, RemovedBy
 from kueue_gc.history.lives.version import OwnerReport
 from tests.history.simulated import Simulated, decode, gpu_seconds, in_v1beta1
@@ -52,7 +52,7 @@ def test_jobs_that_were_deleted_at_once_succeeded_or_are_unknown_and_never_faile
     assert {(len(life.runs), gpu_seconds(life.runs[0]), life.removed_by) for life in lives} == {
         (1, 10, RemovedBy.OTHER)
     }
-    assert {fold.with_owner(life, OwnerReport(SUCCEEDED)).outcome for life in lives} == {SUCCEEDED}
+    assert {fold.with_owner(life, OwnerReport(SUCCEEDED), 0).outcome for life in lives} == {SUCCEEDED}
 
 
 def test_a_job_that_was_deleted_while_it_ran_is_cancelled(watched):
@@ -188,8 +188,8 @@ def test_the_owners_word_beats_the_conditions_whichever_comes_first(reason, owne
     at, last = (workload.finish(10, reason) if reason else workload.terminate(10)).versions[-1]
     report = OwnerReport(owner, owner_ended and START + owner_ended)
 
-    assert fold.with_owner(fold.with_version(running, decode(last), at, True), report).outcome is outcome
-    assert fold.with_version(fold.with_owner(running, report), decode(last), at, True).outcome is outcome
+    assert fold.with_owner(fold.with_version(running, decode(last), at, True), report, at).outcome is outcome
+    assert fold.with_version(fold.with_owner(running, report, at), decode(last), at, True).outcome is outcome
 
 
 @pytest.mark.parametrize(
@@ -204,24 +204,24 @@ def test_the_owners_word_beats_the_conditions_whichever_comes_first(reason, owne
 def test_a_pod_group_failed_if_a_pod_did_and_was_not_replaced_and_that_verdict_stays(pods, outcome):
     reports = [each and OwnerReport(each, group_size=2) for each in pods]
 
-    life = fold.with_pod_group(folded(Simulated().admit().finish(10)), reports)
+    life = fold.with_pod_group(folded(Simulated().admit().finish(10)), reports, 0)
 
     assert life.outcome is outcome
-    assert fold.with_pod_group(life, reports[:2]).outcome is outcome
+    assert fold.with_pod_group(life, reports[:2], 0).outcome is outcome
 
 
 @given(st.permutations(list(LabelSource)))
 def test_a_label_is_the_workloads_else_the_owners_else_the_namespaces_in_any_order(order):
     life = folded(Simulated())
     for source in order:
-        life = fold.with_labels(life, dict.fromkeys("abc"[: source + 1], source.name), source)
+        life = with_labels(life, dict.fromkeys("abc"[: source + 1], source.name), source, 0)
     assert life.labels == {"a": "WORKLOAD", "b": "OWNER", "c": "NAMESPACE"}
 
 
 def test_a_namespace_that_changes_hands_keeps_only_the_jobs_that_have_not_ended():
     def team_after_the_change(workload):
-        life = fold.with_labels(folded(workload), {"team": "old"}, LabelSource.NAMESPACE)
-        return fold.with_labels(life, {"team": "new"}, LabelSource.NAMESPACE).labels["team"]
+        life = with_labels(folded(workload), {"team": "old"}, LabelSource.NAMESPACE, 0)
+        return with_labels(life, {"team": "new"}, LabelSource.NAMESPACE, 1).labels["team"]
 
     assert [team_after_the_change(each) for each in (Simulated().admit(), Simulated().finish())] == ["new", "old"]
 

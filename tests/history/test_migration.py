@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from kueue_gc.core.errors import OperationError
 from kueue_gc.history.lives import fold
 from kueue_gc.history.lives.life import RemovedBy
+from kueue_gc.history.store.tables import FORMAT
 from tests.history.stores import at, connect, ledger, sql
 from tests.history.test_commands import ask
 from tests.history.test_formats import ROOT, USAGE, put_saved_store
@@ -22,6 +23,7 @@ WAITS = "uid-speech-waits"
 KILLED_BEFORE_THE_COMMIT = """
 import os, signal, sys
 from kueue_gc.history.store import migrations
+from kueue_gc.history.store.tables import FORMAT
 from tests.history.stores import ledger
 upgrade = migrations.upgrade
 migrations.upgrade = lambda connection: (upgrade(connection), os.kill(os.getpid(), signal.SIGKILL))
@@ -54,7 +56,7 @@ def test_readers_leave_format_1_as_it_is_and_give_what_they_give_after_the_migra
 
     migrate(url)
 
-    assert (format_of(url), answers(url)) == (2, before)
+    assert (format_of(url), answers(url)) == (FORMAT, before)
     assert sorted(sql(url, "SELECT uid, local_queue, amount, ended_at FROM allocations")) == allocations
 
 
@@ -102,7 +104,7 @@ def test_a_kill_in_mid_migration_leaves_format_1_whole(url):
     assert (killed.returncode, format_of(url), answers(url)) == (-signal.SIGKILL, 1, before)
     assert sql(url, "SELECT count(*) FROM deleting") == [(1,)]
     migrate(url)
-    assert (format_of(url), answers(url)) == (2, before)
+    assert (format_of(url), answers(url)) == (FORMAT, before)
 
 
 def test_each_store_has_an_identity_of_its_own_that_lasts(url, tmp_path):
@@ -120,7 +122,7 @@ def test_a_single_sweep_does_not_migrate_a_store_that_a_daemon_is_recording_into
             migrate(url, spare_daemon=True)
     else:
         migrate(url, spare_daemon=True)
-    assert format_of(url) == (1 if refused else 2)
+    assert format_of(url) == (1 if refused else FORMAT)
 
 
 def test_grants_and_users_own_views_survive_and_reach_the_new_tables(postgres):

@@ -100,7 +100,7 @@ def test_a_preemption_stays_when_the_job_ends_before_its_quota_is_taken_back(end
 
 def test_the_timeline_shows_that_the_job_ended_although_its_workload_was_never_finished():
     workload = Simulated().admit()
-    life = fold.with_owner(folded(workload), OwnerReport(LifeOutcome.SUCCEEDED, START + HOUR))
+    life = fold.with_owner(folded(workload), OwnerReport(LifeOutcome.SUCCEEDED, START + HOUR), START + HOUR)
 
     assert life.run_seconds(START + 10 * DAY) == 10 * DAY
     assert story(workload, 10 * DAY, life)[1:] == [

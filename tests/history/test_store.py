@@ -1,11 +1,13 @@
 """What a store keeps, on SQLite and on a real PostgreSQL alike."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from msgspec.structs import replace
+from psycopg.types.json import set_json_loads
 from sqlalchemy import inspect
 
 from kueue_gc.core.errors import OperationError
@@ -127,6 +129,8 @@ def described(connection):
 def test_the_migrations_make_the_tables_that_the_code_expects_and_that_a_new_store_gets(url):
     database = Database(lambda: url, writer=True)
     with database.transaction(writing=True) as connection:
+        if connection.dialect.name == "postgresql":  # The store reads JSON as text, and reflection needs it parsed.
+            set_json_loads(json.loads, connection.connection.driver_connection)
         new = described(connection)
         for view in inspect(connection).get_view_names():
             connection.exec_driver_sql(f"DROP VIEW {view}")

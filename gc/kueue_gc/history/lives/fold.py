@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from enum import IntEnum
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from kueue_gc.history.lives.ending import outcome_of_reason, settle
 from kueue_gc.history.lives.evictions import follow_evictions
+from kueue_gc.history.lives.labels import LabelSource, with_labels
 from kueue_gc.history.lives.life import Intent, Life, LifeOutcome
 from kueue_gc.history.lives.periods import follow_reservations, follow_stops
 from kueue_gc.history.lives.runs import follow_runs
@@ -17,15 +17,6 @@ from kueue_gc.history.lives.version import OwnerReport, WorkloadVersion
 _FORMAT = 2
 _MOST_ATTEMPTS = 8
 _FORGOTTEN_ATTEMPTS = ""  # This stands for attempts that no longer fit, and no attempt can withdraw it.
-
-
-class LabelSource(IntEnum):
-    """Where several sources have a label, the first of these counts."""
-
-    ADMIN = -1  # Somebody ran `kueue-gc store relabel`.
-    WORKLOAD = 0
-    OWNER = 1
-    NAMESPACE = 2
 
 
 def with_version(life: Life | None, version: WorkloadVersion, now: float, seen_live: bool) -> Life:
@@ -46,7 +37,7 @@ def with_version(life: Life | None, version: WorkloadVersion, now: float, seen_l
     elif life.fold.format < _FORMAT and life.ended_at is None:
         # The earlier format took less from this same version, and could not tell that it is stopped.
         life = settle(_apply(life, version, life.seen_at, seen_live=False))
-    return with_labels(life, version.labels, LabelSource.WORKLOAD)
+    return with_labels(life, version.labels, LabelSource.WORKLOAD, now)
 
 
 def _apply(life: Life, version: WorkloadVersion, now: float, seen_live: bool) -> Life:
@@ -86,35 +77,8 @@ def _apply(life: Life, version: WorkloadVersion, now: float, seen_live: bool) ->
     )
 
 
-def with_labels(life: Life, labels: Mapping[str, str], source: LabelSource) -> Life:
-    """A label outlasts its source. A Namespace that changes hands does not take along the jobs that have ended."""
-    sources = life.fold.label_sources
-    may_change = source is not LabelSource.NAMESPACE or life.ended_at is None
-    taken = {
-        key: value
-        for key, value in labels.items()
-        if key not in life.labels or (may_change and source <= sources.get(key, LabelSource.WORKLOAD))
-    }
-    if not taken:
-        return life
-    sources = {key: int(each) for key, each in (sources | dict.fromkeys(taken, source)).items() if each}
-    return replace(life, labels=life.labels | taken, fold=replace(life.fold, label_sources=sources))
-
-
-def without_own_labels(life: Life, keys: Collection[str]) -> Life:
-    """Drops those of these labels that the job gave itself, unless it has ended. Only its Namespace may give them."""
-    sources = life.fold.label_sources
-    the_jobs = (LabelSource.WORKLOAD, LabelSource.OWNER)
-    own = {key for key in keys if key in life.labels and sources.get(key, LabelSource.WORKLOAD) in the_jobs}
-    if not own or life.ended_at is not None:
-        return life
-    labels = {key: value for key, value in life.labels.items() if key not in own}
-    sources = {key: source for key, source in sources.items() if key not in own}
-    return replace(life, labels=labels, fold=replace(life.fold, label_sources=sources))
-
-
-def with_owner(life: Life, owner: OwnerReport) -> Life:
-    life = with_labels(life, owner.labels, LabelSource.OWNER)
+def with_owner(life: Life, owner: OwnerReport, now: float) -> Life:
+    life = with_labels(life, owner.labels, LabelSource.OWNER, now)
     if owner.outcome == life.fold.owner_outcome:
         return life
     after = settle(replace(life, fold=replace(life.fold, owner_outcome=owner.outcome, owner_ended_at=owner.ended_at)))
@@ -123,10 +87,11 @@ def with_owner(life: Life, owner: OwnerReport) -> Life:
     return life if confirms else after
 
 
-def with_pod_group(life: Life, pods: Sequence[OwnerReport | None]) -> Life:
+def with_pod_group(life: Life, pods: Sequence[OwnerReport | None], now: float) -> Life:
     """None stands for a pod that is not known. The first verdict stays, since pods are cleaned up one by one."""
     known = [pod for pod in pods if pod]
-    life = with_labels(life, {key: value for pod in known for key, value in pod.labels.items()}, LabelSource.OWNER)
+    labels = {key: value for pod in known for key, value in pod.labels.items()}
+    life = with_labels(life, labels, LabelSource.OWNER, now)
     if life.fold.finished_at is None or life.fold.owner_outcome:
         return life
     outcomes = Counter(pod.outcome if pod else None for pod in pods)

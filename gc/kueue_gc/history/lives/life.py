@@ -71,6 +71,14 @@ class Reservation(Period, frozen=True, gc=False, array_like=True):
     usage: tuple[Amount, ...]
 
 
+class LabelPeriod(Struct, frozen=True, gc=False, array_like=True):
+    """A record had these labels until then, and since the end of the period before."""
+
+    until: float
+    labels: dict[str, str]
+    sources: dict[str, int]  # As in FoldState.label_sources.
+
+
 class Intent(Struct, frozen=True, gc=False, array_like=True):
     """An open intent says that kueue-gc set out to delete the Workload, and has not learnt whether it did."""
 
@@ -167,7 +175,8 @@ class Life(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     local_queue: str | None = None
     cluster_queue: str | None = None  # This is the queue of its latest admission or reservation.
     priority: int | None = None
-    labels: dict[str, str] = {}
+    labels: dict[str, str] = {}  # These are the latest.
+    earlier_labels: tuple[LabelPeriod, ...] = ()  # The oldest comes first.
     images: tuple[str, ...] = ()
     requests: dict[str, float] = {}  # All its pods together asked for these.
     byte_resources: tuple[str, ...] = ()  # Kueue wrote these with a binary suffix, which their names do not imply.

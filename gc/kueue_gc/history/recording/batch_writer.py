@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.policy import Scope
 from kueue_gc.history.lives import fold
+from kueue_gc.history.lives.labels import LabelSource, with_labels, without_own_labels
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.lives.runs import needs_every_run
 from kueue_gc.history.lives.store import Store
@@ -90,7 +91,8 @@ class BatchWriter:
             elif isinstance(event, WorkloadUnreadable):
                 self._lose_sight_of(event.uid, event.at, event.deleted, lives)
         self._end_replaced_slices(batch, stored, lives)
-        complete = [self._with_related_objects(life, lives) for life in lives.values()]
+        now = max((each.at for each in batch if isinstance(each, WorkloadSeen | OwnerSeen)), default=0.0)
+        complete = [self._with_related_objects(life, lives, max(now, life.seen_at)) for life in lives.values()]
         written = self._save([life for life in complete if life != stored.get(life.uid)], stored)
         for life in complete if self._replaced_at else ():
             self._replaced_at.pop((life.namespace, life.name), None)
@@ -160,11 +162,11 @@ class BatchWriter:
             if at is not None and life.created_at <= at and (life.ended_at is None or at <= life.ended_at):
                 lives[life.uid] = fold.replaced(life, at)
 
-    def _with_related_objects(self, life: Life, lives: dict[str, Life]) -> Life:
+    def _with_related_objects(self, life: Life, lives: dict[str, Life], now: float) -> Life:
         """Adds what other objects know: the owner's report, the Namespace's labels and the preemptors' names."""
-        life = self._owners.apply(life)
-        life = fold.without_own_labels(life, self._namespace_only_labels)
-        life = fold.with_labels(life, self._namespaces.of(life.namespace).labels, fold.LabelSource.NAMESPACE)
+        life = self._owners.apply(life, now)
+        life = without_own_labels(life, self._namespace_only_labels, now)
+        life = with_labels(life, self._namespaces.of(life.namespace).labels, LabelSource.NAMESPACE, now)
         unnamed = {run.preemptor_uid for run in life.runs if run.preemptor_uid and not run.preempted_by}
         if not unnamed:
             return life

@@ -59,6 +59,7 @@ class OwnerSeen(Struct, frozen=True):
     uid: str
     report: OwnerReport
     feed: Feed
+    at: float
     deleted: bool = False
 
 

@@ -203,7 +203,7 @@ class EventHandler(Listener):
         with suppress(*_UNREADABLE):  # The record then goes by what the Workload itself says.
             namespace, uid, report = decode_owner_report(self._owner_decoder(feed.query.decode.kind), raw, deleted)
             if not namespace or self._covers(namespace):
-                self.put(OwnerSeen(uid, report, feed, deleted))
+                self.put(OwnerSeen(uid, report, feed, self.clock.now(), deleted))
 
     def _ask_for_owners(self, version: WorkloadVersion, now: float) -> None:
         """Asks for a watch on each kind of this Workload's owners that has none, since they may soon be deleted."""

@@ -53,18 +53,18 @@ class OwnerIndex:
         if event.deleted:
             self._deleted[owner, None] = None
 
-    def apply(self, life: Life) -> Life:
+    def apply(self, life: Life, now: float) -> Life:
         """Returns the record with its owner's report folded in, if one is pending."""
         if life.uid not in self.pending:
             return life
         if life.uid in self._groups:
-            return with_pod_group(life, [self._report(pod) for pod in self._groups[life.uid]])
+            return with_pod_group(life, [self._report(pod) for pod in self._groups[life.uid]], now)
         owner = self.pending[life.uid]
         if (report := self._report(owner)) is None:
             return life
         if report.outcome in _DONE and life.fold.finished_at is not None and self._workloads.get(owner) == life.uid:
             self._final_reports.add(owner)
-        return with_owner(life, report)
+        return with_owner(life, report, now)
 
     def committed(self) -> None:
         """Drops what is no longer needed, now that the batch is in the store."""

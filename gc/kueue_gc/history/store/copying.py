@@ -21,6 +21,7 @@ from kueue_gc.history.store.database import backend_for
 from kueue_gc.history.store.draft import draft_of
 from kueue_gc.history.store.formats import CURRENT_TABLES, tables_of
 from kueue_gc.history.store.renaming import move_cluster
+from kueue_gc.history.store.saving import rewrite_stretches
 from kueue_gc.history.store.steps import STEP, Transaction, reading, writing
 from kueue_gc.history.store.tables import (
     FORMAT,
@@ -30,6 +31,7 @@ from kueue_gc.history.store.tables import (
     quota_periods,
     recordings,
     runs,
+    stretches,
     workloads,
 )
 
@@ -95,6 +97,8 @@ class Copy:
                     elif table is runs:
                         renumbered = [row | {"workload_id": ids[row["workload_id"]]} for row in rows]
                         connection.execute(insert(runs), renumbered)
+                    elif table is stretches:
+                        rewrite_stretches(connection, list(ids.values()))
                     elif table is byte_resources:
                         connection.execute(self._backend.upsert(table, ["resource"]), rows)
                     else:
@@ -127,6 +131,7 @@ def _read(url: str) -> Generator[tuple[Table, Rows], None, None]:
             theirs = select(tables.runs).where(tables.runs.c.workload_id.in_([row["id"] for row in records]))
             yield workloads, records
             yield from ((runs, rows) for rows in _pages(connection, theirs))
+            yield stretches, []
         for table, stored in (
             (recordings, recordings),
             (prunings, prunings),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Column, ColumnElement, FromClause, Table, cast, false, null, select
 
-from kueue_gc.history.store.tables import FORMAT, byte_resources, forgettings, quota_periods, runs, workloads
+from kueue_gc.history.store.tables import byte_resources, forgettings, quota_periods, runs, workloads
 
 
 class Tables(NamedTuple):
@@ -27,7 +27,7 @@ CURRENT_TABLES = Tables(*_CURRENT)
 
 @cache
 def tables_of(stored_format: int) -> Tables:
-    if stored_format == FORMAT:
+    if stored_format >= 2:
         return CURRENT_TABLES
     return Tables(*(_as_migrated(table, stored_format) for table in _CURRENT))
 

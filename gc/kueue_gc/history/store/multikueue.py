@@ -7,13 +7,66 @@ otherwise for the manager, and never for a loser. The view `allocations` has the
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, FromClause, and_, case, exists, func, select
+from sqlalchemy import (
+    Alias,
+    Boolean,
+    ColumnElement,
+    Double,
+    FromClause,
+    Table,
+    and_,
+    case,
+    exists,
+    func,
+    literal_column,
+    select,
+)
 
+from kueue_gc.history.store import views
 from kueue_gc.history.store.formats import Tables
 from kueue_gc.history.store.sqlite import Unindexed
 
 _HANDOVER = 60  # The manager picks a worker and deletes the other copies within this many seconds.
 _FAR_FUTURE = 1e18
+
+
+_WAIT = f"""coalesce(CASE WHEN {{row}}.multikueue AND {{row}}.run = 1 AND {{row}}.wait IS NOT NULL THEN (
+  SELECT (
+    SELECT (SELECT max(wait) FROM stretches its WHERE its.workload_id = other.id AND its.run = its_run.number)
+    FROM {views.BOTH_RUNS_3}
+    AND its_run.delegated_to IS NOT NULL AND {views.MIRRORS_3.format(manager="its_run", worker="my_run")}
+    ORDER BY its_run.admitted_at DESC LIMIT 1
+  ) FROM {views.SAME_JOB_3} AND mine.worker_copy AND NOT other.worker_copy ORDER BY +other.created_at DESC LIMIT 1
+) END, {{row}}.wait)"""
+_IS_COPIED_WAIT = f"({{row}}.multikueue AND EXISTS (SELECT 1 FROM {views.SAME_JOB_3} AND NOT other.worker_copy))"
+
+
+def is_duplicate(stretches: Table | Alias) -> ColumnElement[bool]:
+    """The hours of such a stretch do not count, for either of the two reasons below."""
+    return _condition(views.IS_DUPLICATE_3, stretches)
+
+
+def counted_by_its_worker(stretches: Table | Alias) -> ColumnElement[bool]:
+    return _condition(views.COUNTED_BY_ITS_WORKER_3, stretches)
+
+
+def is_loser(stretches: Table | Alias) -> ColumnElement[bool]:
+    return _condition(views.IS_LOSER_3, stretches)
+
+
+def wait_of(stretches: Table | Alias) -> ColumnElement[float]:
+    """A copy is made only once the manager has quota, so its first run has the manager's wait."""
+    return literal_column(_WAIT.format(row=stretches.name), Double)
+
+
+def is_copied_wait(waits: Table | Alias) -> ColumnElement[bool]:
+    """A copy's wait does not count if the store has the manager's record, since that has the job's whole wait."""
+    return _condition(_IS_COPIED_WAIT, waits)
+
+
+def _condition(sql: str, rows: Table | Alias) -> ColumnElement[bool]:
+    """An alias must have been given a name."""
+    return literal_column(sql.format(row=rows.name), Boolean)
 
 
 class RunRow(NamedTuple):
@@ -29,7 +82,7 @@ def is_recorded_by_its_worker(tables: Tables, manager: RunRow) -> ColumnElement[
     return case((manager.run.c.delegated_to.is_(None), False), else_=found.correlate(*manager))
 
 
-def is_loser(tables: Tables, worker: RunRow) -> ColumnElement[bool]:
+def is_losing_run(tables: Tables, worker: RunRow) -> ColumnElement[bool]:
     manager, run = _another(tables), worker.run
     was_brief = and_(worker.life.c.worker_copy, ~_finished(run), _end(run) - run.c.admitted_at < _HANDOVER)
     manager_went_on = exists().where(

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 import msgspec
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, tuple_, update
 
-from kueue_gc.history.lives.fold import LabelSource, with_labels
+from kueue_gc.history.lives.labels import relabelled
 from kueue_gc.history.store.database import backend_for
 from kueue_gc.history.store.rows import read_lives, workload_row
+from kueue_gc.history.store.saving import rewrite_stretches
 from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.steps import STEP, in_steps, reading, writing
 from kueue_gc.history.store.tables import forgettings, runs, workloads
@@ -70,10 +71,11 @@ class Relabelling(_NamespaceEdit):
         for row, life in zip(rows, read_lives(connection, rows, latest_runs=1), strict=True):
             self._done_until = (row["created_at"], row["id"])
             if self._needs_it(life.labels):
-                new = workload_row(with_labels(life, {self._key: self._value}, LabelSource.ADMIN), self._cluster)
+                new = workload_row(relabelled(life, self._key, self._value, None, None, self._overwrite), self._cluster)
                 changes.append({"row": row["id"], "labels": new["labels"], "internal": new["internal"]})
         if changes:
             connection.execute(update(workloads).where(workloads.c.id == bindparam("row")), changes)
+            rewrite_stretches(connection, [each["row"] for each in changes])
         self._changed += len(changes)
         return len(rows)
 

@@ -8,6 +8,7 @@ import msgspec
 from sqlalchemy import Connection, RowMapping, Table, func, select
 
 from kueue_gc.history.lives.life import Life, Run
+from kueue_gc.history.lives.stretches import StretchKey
 from kueue_gc.history.store.formats import CURRENT_TABLES, Tables
 from kueue_gc.history.store.tables import JSON_TEXT, runs, workloads
 
@@ -67,6 +68,12 @@ def run_row(run: Run, workload_id: int, number: int) -> dict[str, Any]:
     last_change = max((period.until or period.since for period in run.unready or ()), default=run.admitted_at)
     sums = {"stopped_seconds": run.stopped_seconds, "unready_seconds": run.unready_seconds(last_change)}
     return _RUN.row(run) | sums | {"workload_id": workload_id, "number": number}
+
+
+def key_row(key: StretchKey) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(key)
+    row = {name: value.replace("\0", "\ufffd") if isinstance(value, str) else value for name, value in fields.items()}
+    return row | {"labels": _json(dict(key.labels)), "usage": _json(key.usage), "not_granted": _json(key.not_granted)}
 
 
 def read_lives(

@@ -36,7 +36,7 @@ from sqlalchemy import (
 
 from kueue_gc.history.lives.life import NOT_EVICTIONS, Amount, Period, Reservation, Shrink
 from kueue_gc.history.query import RecordQuery
-from kueue_gc.history.store.multikueue import RunRow, is_loser, is_recorded_by_its_worker, own_wait, wait_before
+from kueue_gc.history.store.multikueue import RunRow, is_losing_run, is_recorded_by_its_worker, own_wait, wait_before
 from kueue_gc.history.store.reader import StoreReader, narrowed
 from kueue_gc.history.store.sqlite import Unindexed
 
@@ -176,7 +176,7 @@ class RunGroups:
             select(self._kind().label("kind"), *(value.label(name) for name, value in self._figures().items()))
             .select_from(life.outerjoin(run, run.c.workload_id == life.c.id))
             .where(in_slice, ~life.c.variant, *self._narrowed(), run.c.number.is_not(None) | has_more)
-            .where(*([] if self._own_runs else [~is_loser(self._tables, self._row)]))
+            .where(*([] if self._own_runs else [~is_losing_run(self._tables, self._row)]))
             .offset(0)  # This makes SQLite sort these few values, and not all the columns that they are made from.
             .subquery()
         )

@@ -14,6 +14,7 @@ from sqlalchemy import (
     Connection,
     Double,
     ForeignKey,
+    Identity,
     Index,
     Integer,
     MetaData,
@@ -23,9 +24,9 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import UserDefinedType
 
-from kueue_gc.history.store.views import create_views_2
+from kueue_gc.history.store.views import create_views_2, create_views_3
 
-FORMAT = 2
+FORMAT = 3
 FORMAT_TABLE = "kueue_gc_format"
 
 
@@ -115,6 +116,79 @@ runs = Table(
     sqlite_with_rowid=False,
 )
 
+# These three hold what `lives/stretches.py` works out from a record, and its classes describe the columns.
+stretch_keys = Table(
+    "stretch_keys",
+    metadata,
+    Column("id", Integer, Identity(), primary_key=True),
+    Column("digest", BigInteger, nullable=False),  # A writer finds a key by this hash of all but its cluster.
+    Column("cluster", Text, nullable=False),
+    Column("namespace", Text, nullable=False),
+    Column("local_queue", Text),
+    Column("cluster_queue", Text),
+    Column("labels", JSON_TEXT, nullable=False),
+    Column("usage", JSON_TEXT, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("estimated", Boolean, nullable=False),
+    Column("evicted", Boolean, nullable=False),
+    Column("knows_readiness", Boolean, nullable=False),
+    Column("knows_reservation", Boolean, nullable=False),
+    Column("knows_retries", Boolean, nullable=False),
+    Column("eviction_reason", Text),
+    Column("not_granted", JSON_TEXT, nullable=False),
+    Index("stretch_keys_by_digest", "cluster", "digest"),
+)
+
+stretches = Table(
+    "stretches",
+    metadata,
+    Column("workload_id", ROW_ID, ForeignKey("workloads.id", ondelete="CASCADE"), primary_key=True),
+    Column("started_at", Double, nullable=False),
+    Column("ended_at", Double),  # One that lasts counts as far as its cluster was recorded, or its Workload seen.
+    Column("wait", Double),
+    Column("run", Integer, primary_key=True),
+    Column("number", Integer, primary_key=True),  # This only tells the rows of one run apart.
+    Column("key_id", Integer, ForeignKey("stretch_keys.id"), nullable=False),
+    Column("evictions", Integer),
+    Column("check_retries", Integer),
+    Column("multikueue", Boolean, nullable=False),
+    Index("stretches_by_key", "key_id"),
+    sqlite_with_rowid=False,
+)
+
+waits = Table(
+    "waits",
+    metadata,
+    Column("workload_id", ROW_ID, ForeignKey("workloads.id", ondelete="CASCADE"), primary_key=True),
+    Column("started_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Column("first_admitted_at", Double),
+    Column("number", Integer, primary_key=True),
+    Column("key_id", Integer, ForeignKey("stretch_keys.id"), nullable=False),
+    Column("multikueue", Boolean, nullable=False),
+    Index("waits_by_key", "key_id"),
+    sqlite_with_rowid=False,
+)
+
+clusters = Table(
+    "clusters",
+    metadata,
+    Column("cluster", Text, primary_key=True),
+    Column("uid", Text),  # The UID of the cluster's kube-system.
+    Column("keep", Double),  # In seconds. It is null until a writer stores one, and infinite for never.
+    Column("daemon_seen_at", Double),  # A daemon last saved its progress then.
+    Column("label_keys", Text),  # The keys of the labels that the daemon records, as JSON.
+)
+
+# The records of these periods were saved, and then lost in a failover or a restore.
+losses = Table(
+    "losses",
+    metadata,
+    Column("cluster", Text, primary_key=True),
+    Column("started_at", Double, primary_key=True),
+    Column("ended_at", Double, nullable=False),
+)
+
 recordings = Table(
     "recordings",
     metadata,
@@ -164,7 +238,7 @@ def create(connection: Connection) -> None:
     """Makes a new store just as the migrations would, but without Alembic, which takes 12 MB of the daemon's memory."""
     metadata.create_all(connection, checkfirst=False)  # A check would take a table in another schema for ours.
     connection.execute(insert(store_identity), {"id": str(uuid.uuid4())})
-    for statement in create_views_2(connection.dialect.name):
+    for statement in (*create_views_2(connection.dialect.name), *create_views_3(connection.dialect.name)):
         connection.exec_driver_sql(statement)
     connection.exec_driver_sql(
         f"CREATE TABLE {FORMAT_TABLE} (version_num VARCHAR(32) NOT NULL, "

@@ -96,3 +96,61 @@ def create_views_2(dialect: str) -> list[str]:
         # Replacing the view keeps its grants, and the views that users have made on it.
         return [f"CREATE OR REPLACE {allocations}", quotas]
     return ["DROP VIEW IF EXISTS allocations", f"CREATE {allocations}", quotas]
+
+
+# A MultiKueue job can be in one store several times. The manager reserves quota, sends a copy to every worker, and
+# admits its own Workload once a worker has. It then deletes the other copies, which may have been admitted for a
+# moment. So the hours count for the winner if it was recorded, otherwise for the manager, and never for a loser. The
+# manager picks a worker and deletes the others within 60 seconds.
+#
+# In these conditions `mine` and `my_run` belong to the row in question, and `other` and `its_run` to another cluster.
+# CROSS JOIN, `|| ''` and `+` keep SQLite, which has no statistics, to the index of names.
+SAME_JOB_3 = """
+  workloads mine CROSS JOIN workloads other
+  WHERE mine.id = {row}.workload_id AND other.name = mine.name AND other.namespace || '' = mine.namespace
+    AND other.cluster <> mine.cluster AND +other.created_at <= coalesce(mine.ended_at, 1e18)
+    AND coalesce(other.ended_at, 1e18) >= mine.created_at"""
+# The worker's run is the one that the manager's run mirrors. An unseen run's time is no guide.
+MIRRORS_3 = """({manager}.unseen OR ({worker}.admitted_at <= coalesce({manager}.ended_at, 1e18) AND (
+    coalesce({worker}.ended_by, '') = 'Finished'
+    OR coalesce({worker}.ended_at, 1e18) >= coalesce({manager}.ended_at, 1e18)
+    OR {worker}.ended_at >= {manager}.admitted_at + 60
+  )))"""
+BOTH_RUNS_3 = """runs my_run, runs its_run
+    WHERE my_run.workload_id = mine.id AND my_run.number = {row}.run AND its_run.workload_id = other.id"""
+COUNTED_BY_ITS_WORKER_3 = f"""({{row}}.multikueue AND EXISTS (
+  SELECT 1 FROM {SAME_JOB_3} AND other.worker_copy AND EXISTS (
+    SELECT 1 FROM {BOTH_RUNS_3}
+    AND my_run.delegated_to IS NOT NULL AND {MIRRORS_3.format(manager="my_run", worker="its_run")}
+  )
+))"""
+IS_LOSER_3 = f"""({{row}}.multikueue AND EXISTS (
+  SELECT 1 FROM {SAME_JOB_3} AND mine.worker_copy AND EXISTS (
+    SELECT 1 FROM {BOTH_RUNS_3}
+    AND coalesce(my_run.ended_by, '') <> 'Finished' AND my_run.ended_at - my_run.admitted_at < 60
+    AND its_run.delegated_to IS NOT NULL AND abs(my_run.ended_at - its_run.admitted_at) < 60
+    AND coalesce(its_run.ended_at, 1e18) > my_run.ended_at
+  )
+))"""
+IS_DUPLICATE_3 = f"({COUNTED_BY_ITS_WORKER_3} OR {IS_LOSER_3})"
+
+_ALLOCATIONS_3 = f"""
+VIEW allocations AS
+SELECT * FROM (
+  SELECT k.cluster, k.namespace, w.name, w.uid, k.local_queue, k.cluster_queue, k.labels, s.run,
+         {{resource}} AS resource, {{flavor}} AS flavor, {{amount}} AS amount, k.estimated, s.started_at,
+         coalesce(s.ended_at, {{greatest}}(
+           w.seen_at, coalesce((SELECT max(ended_at) FROM recordings WHERE cluster = k.cluster), 0)
+         )) AS ended_at
+  FROM stretches s JOIN stretch_keys k ON k.id = s.key_id JOIN workloads w ON w.id = s.workload_id, {{amounts}}
+  WHERE k.state = 'held' AND NOT {IS_DUPLICATE_3}
+) AS held WHERE ended_at > started_at
+"""
+
+
+def create_views_3(dialect: str) -> list[str]:
+    if dialect == "postgresql":
+        view = _ALLOCATIONS_3.format(row="s", amounts="json_array_elements(k.usage) a(value)", **_DIALECTS[dialect])
+        return [f"CREATE OR REPLACE {view}"]
+    view = _ALLOCATIONS_3.format(row="s", amounts="json_each(k.usage) a", **_DIALECTS[dialect])
+    return ["DROP VIEW IF EXISTS allocations", f"CREATE {view}"]

@@ -1,13 +1,11 @@
 """The recorder reads and writes a store through this."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from itertools import takewhile
 from typing import TypeVar
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, delete, insert, select
+from sqlalchemy import ColumnElement, Connection, delete, select
 
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError, OperationError
@@ -17,13 +15,12 @@ from kueue_gc.history.lives.store import OvertakenError, Present
 from kueue_gc.history.store import clusters
 from kueue_gc.history.store.database import AroundMigration, Database, check_can_record
 from kueue_gc.history.store.quota import save_quota
-from kueue_gc.history.store.rows import read_lives, run_row, workload_row
+from kueue_gc.history.store.rows import read_lives
+from kueue_gc.history.store.saving import drop_unused_keys, save_lives
 from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import (
-    byte_resources,
     prunings,
     recordings,
-    runs,
     store_identity,
     workloads,
 )
@@ -84,15 +81,19 @@ class StoreWriter:
     def save(self, lives: Collection[Life], loaded: Mapping[str, Life] | None = None) -> None:
         with self._database.transaction(writing=True) as connection:
             for some in _in_steps(list({life.uid: life for life in lives}.values())):
-                if loaded is not None:
-                    stored = _load(connection, [life.uid for life in some], _LATEST_RUNS, lock=True)
-                    if stored != {life.uid: _with_latest_runs(loaded[life.uid]) for life in some if life.uid in loaded}:
-                        raise OvertakenError
-                upsert = self._database.backend.upsert(workloads, ["uid"])
-                connection.execute(upsert, [workload_row(life, self._cluster) for life in some])
-                _save_runs(connection, some, loaded or {})
-            for resource in sorted({resource for life in lives for resource in life.byte_resources}):
-                connection.execute(self._database.backend.upsert(byte_resources, ["resource"]), {"resource": resource})
+                known = {} if loaded is None else self._lock_unchanged(connection, some, loaded)
+                save_lives(connection, self._database.backend, self._cluster, some, known)
+
+    def _lock_unchanged(
+        self, connection: Connection, lives: Sequence[Life], loaded: Mapping[str, Life]
+    ) -> dict[str, Life]:
+        """Gives those of the loaded records that are under this cluster's name. It raises if any has changed."""
+        query = select(workloads).where(workloads.c.uid.in_([life.uid for life in lives])).with_for_update()
+        rows = connection.execute(query).mappings().all()
+        stored = {life.uid: life for life in read_lives(connection, rows, latest_runs=_LATEST_RUNS)}
+        if stored != {life.uid: _with_latest_runs(loaded[life.uid]) for life in lives if life.uid in loaded}:
+            raise OvertakenError
+        return {uid: loaded[uid] for uid, row in zip(stored, rows, strict=True) if row["cluster"] == self._cluster}
 
     def present(self) -> Iterator[Present]:
         query = select(*workloads.c["uid", "namespace", "resource_version"])
@@ -128,6 +129,8 @@ class StoreWriter:
             if not rows:
                 return 0
             connection.execute(delete(workloads).where(workloads.c.id.in_([row.id for row in rows])))
+            if len(rows) < _STEP:
+                drop_unused_keys(connection, self._cluster)
             before = connection.scalar(select(prunings.c.pruned_until).where(prunings.c.cluster == self._cluster))
             until = max(before or 0.0, rows[-1].removed_at)
             upsert = self._database.backend.upsert(prunings, ["cluster"])
@@ -141,11 +144,10 @@ class StoreWriter:
         self._database.close()
 
 
-def _load(connection: Connection, uids: Sequence[str], latest_runs: int | None, lock: bool = False) -> dict[str, Life]:
-    query = select(workloads).with_for_update() if lock else select(workloads)
+def _load(connection: Connection, uids: Sequence[str], latest_runs: int | None) -> dict[str, Life]:
     found: dict[str, Life] = {}
     for some in _in_steps(uids):
-        rows = connection.execute(query.where(workloads.c.uid.in_(some))).mappings().all()
+        rows = connection.execute(select(workloads).where(workloads.c.uid.in_(some))).mappings().all()
         found.update((life.uid, life) for life in read_lives(connection, rows, latest_runs=latest_runs))
     return found
 
@@ -153,34 +155,6 @@ def _load(connection: Connection, uids: Sequence[str], latest_runs: int | None, 
 def _with_latest_runs(life: Life) -> Life:
     surplus = max(0, len(life.runs) - _LATEST_RUNS)
     return replace(life, runs=life.runs[surplus:], unloaded_runs=life.unloaded_runs + surplus)
-
-
-def _save_runs(connection: Connection, lives: Sequence[Life], loaded: Mapping[str, Life]) -> None:
-    """Writes each record's runs again, from the first one that differs from what was loaded."""
-    unchanged = {life.uid: _unchanged_runs(life, loaded.get(life.uid)) for life in lives}
-    changed = [life for life in lives if life.uid not in loaded or life.runs != loaded[life.uid].runs]
-    if not changed:
-        return
-    query = select(workloads.c.uid, workloads.c.id).where(workloads.c.uid.in_([life.uid for life in changed]))
-    ids = {row.uid: row.id for row in connection.execute(query)}
-    ids_by_kept_runs = defaultdict(list)
-    for life in changed:
-        ids_by_kept_runs[unchanged[life.uid]].append(ids[life.uid])
-    for kept, some in ids_by_kept_runs.items():
-        connection.execute(delete(runs).where(runs.c.workload_id.in_(some), runs.c.number > kept))
-    rows = [
-        run_row(run, ids[life.uid], number)
-        for life in changed
-        for number, run in enumerate(life.runs, start=life.unloaded_runs + 1)
-        if number > unchanged[life.uid]
-    ]
-    if rows:
-        connection.execute(insert(runs), rows)
-
-
-def _unchanged_runs(life: Life, before: Life | None) -> int:
-    pairs = zip(life.runs, before.runs if before else (), strict=False)
-    return life.unloaded_runs + sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def _in_steps(items: Sequence[T]) -> Iterator[Sequence[T]]:

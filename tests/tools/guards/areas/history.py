@@ -93,7 +93,7 @@ GUARDS = (
     Guard(
         "job-cannot-choose-who-pays",
         _WRITER,
-        "fold.without_own_labels(life, self._namespace_only_labels)",
+        "without_own_labels(life, self._namespace_only_labels, now)",
         "life",
         _TESTS + "test_related_objects.py",
         "moves_to_namespace_labels",
