@@ -1,6 +1,7 @@
 """The fixtures that every tier shares. Nothing is installed or started until a test asks for it."""
 
 import os
+import socket
 import warnings
 
 import pytest
@@ -99,3 +100,12 @@ def postgres():
     """A real PostgreSQL. `postgres.database()` is the URL of a new, empty database."""
     with Postgres() as postgres:
         yield postgres
+
+
+@pytest.fixture
+def only_loopback(monkeypatch):
+    """Every name and address leads to 127.0.0.1, and the environment names no proxy."""
+    look_up = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *args, **options: look_up("127.0.0.1", *args, **options))
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)

@@ -136,8 +136,8 @@ class Scene(ExitStack):
 
 
 def whoami(client):
-    body = json.dumps({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}).encode()
-    request = Request("create", _WHOAMI.at(), {}, {"Content-Type": "application/json"}, "POST", body)
+    body = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+    request = Request("create", _WHOAMI.at(), method="POST", body=body)
     return _who(client.read(request, dict))
 
 

@@ -1,6 +1,5 @@
 """Which cluster and which identity a kubeconfig gives. Nothing here makes a request."""
 
-import ast
 import io
 import os
 import time
@@ -15,7 +14,6 @@ from kueue_gc.api.credentials import TOKEN_FILE_AGE, Credentials
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.core.errors import ConfigError
 from tests.lab.kubeconfigs import kubeconfig
-from tests.tools.guards.table import SOURCE
 
 
 def test_of_several_kubeconfigs_the_first_names_the_context_as_for_kubectl(tmp_path, monkeypatch):
@@ -95,17 +93,3 @@ def test_a_token_file_is_read_again_each_minute_and_a_gap_in_it_keeps_the_last_t
         seen.append(dict(credentials.current()[1])["Authorization"])
     assert seen == ["Bearer first", "Bearer second", "Bearer second", "Bearer third"]
     assert credentials.current()[0] is endpoint  # and with it the open connections
-
-
-def test_no_private_name_of_the_kubernetes_library_is_relied_on():
-    """So a new release of it can break only what test_like_kubectl.py tries."""
-    users = {}
-    for path in SOURCE.rglob("*.py"):
-        nodes = list(ast.walk(ast.parse(path.read_text())))
-        imports = [each for each in nodes if isinstance(each, ast.Import | ast.ImportFrom)]
-        imports = [each for each in imports if ast.unparse(each).split()[1].split(".")[0] == "kubernetes"]
-        if names := {alias.asname or alias.name for each in imports for alias in each.names}:
-            bases = {ast.unparse(base) for each in nodes if isinstance(each, ast.ClassDef) for base in each.bases}
-            used = names | {each.attr for each in nodes if isinstance(each, ast.Attribute)}
-            users[path.relative_to(SOURCE).as_posix()] = (bases & names) | {name for name in used if name[0] == "_"}
-    assert users == {"api/kubeconfig.py": set(), "api/plugin.py": set()}

@@ -5,9 +5,9 @@ import socket
 import pytest
 import yaml
 
+from kueue_gc.api.addresses import Address, proxy_from_environment
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.core.errors import ConfigError
-from kueue_gc.web.addresses import Address, proxy_from_environment
 from tests.api import shapes
 from tests.api.authorities import Certificate
 from tests.api.scene import EXPIRED, NAME, Scene, whoami

@@ -243,12 +243,25 @@ def test_the_url_file_is_read_for_each_post_and_never_quoted(server, tmp_path):
         assert "s3cr3t" not in str(failure.value)
 
 
-def test_a_post_goes_through_the_proxy_that_the_environment_names(server, monkeypatch):
+@pytest.mark.parametrize(
+    ("host", "no_proxy", "proxied"),
+    [
+        ("hooks.lab.test", "other.test", True),
+        ("hooks.lab.test", "lab.test", False),
+        ("192.0.2.7", "192.0.2.128/25", True),
+        ("192.0.2.7", "other.test,192.0.2.0/24", False),
+    ],
+)
+def test_a_post_goes_through_the_proxy_unless_no_proxy_has_its_domain_or_range(
+    server, monkeypatch, only_loopback, host, no_proxy, proxied
+):
+    url = server.url.replace("127.0.0.1", host)
     with WebServer() as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
-        monkeypatch.setenv("no_proxy", "example.com")
-        post(server.url)
-    assert ([each.path for each in proxy.requests], server.requests) == ([server.url + SECRET], [])
+        monkeypatch.setenv("no_proxy", no_proxy)
+        post(url)
+    paths = [[each.path for each in receiver.requests] for receiver in (proxy, server)]
+    assert paths == ([[url + SECRET], []] if proxied else [[], [SECRET]])
 
 
 def test_notify_sends_each_queue_to_its_first_route_and_the_rest_to_the_default(server, tmp_path):

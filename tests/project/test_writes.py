@@ -19,5 +19,5 @@ def test_write_methods_appear_only_in_the_gate():
     assert {method for file, method in found if file == "cluster/gate.py"} == WRITES
     assert {each for each in found if each[0] != "cluster/gate.py"} <= {
         ("api/access.py", "POST"),  # doctor's access reviews, which store nothing
-        ("web/request.py", "POST"),  # to Slack or an OIDC issuer, not to the cluster
+        ("api/http.py", "POST"),  # to Slack or an OIDC issuer, not to the cluster
     }

@@ -41,8 +41,8 @@ class _SelfReview(msgspec.Struct):
 
 
 def who_am_i(client: Client) -> str:
-    review = msgspec.json.encode({"apiVersion": f"{_SELF.group}/{_SELF.version}", "kind": "SelfSubjectReview"})
-    request = Request("create", _SELF.at(), {}, {"Content-Type": "application/json"}, "POST", review)
+    review = {"apiVersion": f"{_SELF.group}/{_SELF.version}", "kind": "SelfSubjectReview"}
+    request = Request("create", _SELF.at(), method="POST", body=review)
     return client.read(request, _SelfReview).status.user_info.username
 
 
@@ -60,6 +60,5 @@ def is_allowed(
         reviews, kind = _REVIEWS_OF_OTHERS, "SubjectAccessReview"
         spec |= {"user": user.name, "uid": user.uid, "groups": user.groups, "extra": user.extra}
     review = {"apiVersion": f"{reviews.group}/{reviews.version}", "kind": kind, "spec": spec}
-    headers = {"Content-Type": "application/json"}
-    request = Request("create", reviews.at(), {}, headers, "POST", msgspec.json.encode(review))
+    request = Request("create", reviews.at(), method="POST", body=review)
     return client.read(request, _Review).status.allowed

@@ -1,11 +1,11 @@
-"""The client sends requests to the API server, each with a deadline. It retries only where the caller asks it to."""
+"""The client sends requests to the API server, each with a timeout. It retries only where the caller asks it to."""
 
+import math
 import random
-import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 from urllib.parse import urlencode
@@ -15,20 +15,15 @@ import msgspec
 from kueue_gc.api.clock import ServerClock
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError, TooLargeError, UnreachableError
+from kueue_gc.api.http import Response, WebError
 from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.resources import Target
-from kueue_gc.web.connection import HandshakeError, NotSentError
-from kueue_gc.web.response import Response
-from kueue_gc.web.tls import tls_failure
-from kueue_gc.web.transport import FAILURES
 
 T = TypeVar("T")
 
 ATTEMPTS = 4
 _FIRST_BACKOFF = 0.25
 LONGEST_RETRY_AFTER = 60.0  # If the server asks for a longer wait, we give up rather than come back early.
-_PLAIN = {"Accept": "application/json"}
-_COMPRESSED = _PLAIN | {"Accept-Encoding": "gzip"}
 
 
 @dataclass(frozen=True)
@@ -38,8 +33,9 @@ class Request:
     query: Mapping[str, str] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
     method: str = "GET"
-    body: bytes | None = None
-    last_check: Callable[[], None] = lambda: None  # This runs right before sending, and raises to prevent it.
+    body: object = None  # It is sent as JSON.
+    last_check: Callable[[], None] = lambda: None  # This runs after any login, and raises to prevent the request.
+    connect_timeout: float = math.inf  # This applies if it is shorter than the request's timeout.
 
     def __str__(self) -> str:
         return f"{self.verb} {self.target.description}"
@@ -89,8 +85,8 @@ class Client:
         started, status = time.monotonic(), 0
         body = bytearray()
         try:
-            with self.open(request, self.timeout) as chunks:
-                for chunk in chunks:
+            with self.open(request, self.timeout) as response:
+                for chunk in response:
                     body += chunk
                     if most_bytes and len(body) > most_bytes:
                         raise TooLargeError(f"cannot {request}: the answer is over {most_bytes} bytes")
@@ -107,57 +103,62 @@ class Client:
             self.on_request(request, time.monotonic() - started, status)
 
     @contextmanager
-    def open(self, request: Request, timeout: float, body_timeout: float | None = None) -> Iterator[Iterator[bytes]]:
-        """Yields the body of a successful answer as it arrives, and raises ApiError for any other answer.
+    def open(self, request: Request, timeout: float, body_timeout: float | None = None) -> Iterator[Response]:
+        """Yields a successful answer with its body unread, and raises ApiError for any other.
 
-        `timeout` covers the whole request, unless `body_timeout` gives the body a time of its own after the headers.
+        `timeout` applies to connecting and to each read. The body must also end within it, unless `body_timeout` gives
+        the body a time of its own after the headers. Reading a response that was aborted raises StoppedError.
         """
-        endpoint, identity = self.credentials.current()
+        transport, identity = self.credentials.current()  # A login can take minutes, so the checks come after it.
         path = self.credentials.path_prefix + request.target.path
         if request.query:
             path += f"?{urlencode(request.query)}"
-        usual = _COMPRESSED if self.credentials.compression else _PLAIN
-        headers = (*{**usual, **request.headers}.items(), *identity)
-
-        def last_check() -> None:
-            self._check_running()
-            request.last_check()
-
-        self._check_running()
-        try:
-            with endpoint.request(request.method, path, headers, request.body, timeout, last_check) as response:
-                if not 200 <= response.status < 300:
-                    raise self._refusal(request, response, response.short_body())
-                self.clock.observe(response.headers.get("date"))
-                if body_timeout:
-                    response.restart_deadline(timeout := body_timeout)
-                yield response.chunks()
-        except FAILURES as error:
-            # Under TLS 1.3, a server refuses our certificate after the handshake, and may just reset the connection.
-            if isinstance(error, HandshakeError | ssl.SSLError | ConnectionError):
-                self.credentials.doubt_certificates()
-            raise self._failure(request, error, timeout) from None
-
-    def _check_running(self) -> None:
+        headers = (*self._headers(request).items(), *identity)
+        connect_timeout = min(request.connect_timeout, timeout)
         if self.stop.is_set():
             raise StoppedError("stopping")
+        request.last_check()
+        started, response = time.monotonic(), None
+        try:
+            raw = transport.send(request.method, path, headers, request.body, connect_timeout, timeout)
+            if body_timeout:
+                timeout, started = body_timeout, time.monotonic()
+            with closing(Response(raw, timeout, started)) as response:
+                if not 200 <= response.status < 300:
+                    raise self._refusal(request, response)
+                self.clock.observe(response.headers.get("date"))
+                yield response
+        except WebError as error:
+            if response and response.was_aborted:
+                raise StoppedError(f"the request to {request} was ended") from None
+            # The other connections are likely as dead as this one, and each would cost a request to find out.
+            transport.drop_idle_connections()
+            if error.may_be_certificate:
+                self.credentials.doubt_certificates()
+            raise self._failure(request, error) from None
 
-    def _failure(self, request: Request, error: Exception, timeout: float) -> ApiError:
+    def _headers(self, request: Request) -> dict[str, str]:
+        headers = {"Accept": "application/json"}
+        if self.credentials.compression:
+            headers["Accept-Encoding"] = "gzip"
+        if request.body is not None:
+            headers["Content-Type"] = "application/json"
+        return {**headers, **request.headers}
+
+    def _failure(self, request: Request, error: WebError) -> ApiError:
         server = self.credentials.server
-        if isinstance(error, NotSentError):
+        if not error.may_have_arrived:
             return UnreachableError(
                 f"cannot reach the API server {server}: {error}; check the kubeconfig's context and the network"
             )
-        if isinstance(error, TimeoutError):
-            return ApiError(f"cannot {request}: no full answer from {server} in {timeout:g}s (api.timeout)")
-        if isinstance(error, ssl.SSLError):
-            return ApiError(f"cannot {request}: the connection to {server} broke: {tls_failure(error)}")
-        return ApiError(f"cannot {request}: the connection to {server} broke ({type(error).__name__})")
+        if error.timed_out:
+            return ApiError(f"cannot {request}: {error} from {server} (api.timeout)")
+        return ApiError(f"cannot {request}: the connection to {server} broke: {error}")
 
-    def _refusal(self, request: Request, response: Response, body: bytes) -> ApiError:
+    def _refusal(self, request: Request, response: Response) -> ApiError:
         server, code = self.credentials.server, response.status
         try:
-            status = msgspec.json.decode(body, type=ApiStatus)
+            status = msgspec.json.decode(response.short_body(), type=ApiStatus)
         except (msgspec.DecodeError, UnicodeDecodeError):
             status = ApiStatus()
         if status.kind != "Status":

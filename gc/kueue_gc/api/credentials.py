@@ -8,15 +8,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from kueue_gc.api.addresses import basic_auth
 from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.http import tls_context
 from kueue_gc.api.kubeconfig import Profile, find_kubeconfigs, pem_file, read_kubeconfigs, read_pod
 from kueue_gc.api.oidc import id_token
 from kueue_gc.api.plugin import log_in
+from kueue_gc.api.transport import Headers, Transport
 from kueue_gc.core.errors import ConfigError
-from kueue_gc.web.addresses import basic_auth
-from kueue_gc.web.connection import Headers
-from kueue_gc.web.tls import tls_context
-from kueue_gc.web.transport import Endpoint
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 TOKEN_FILE_AGE = 60.0  # A token file is rotated in place, so it is read again after this many seconds.
@@ -47,7 +46,7 @@ class Credentials:
         self._lock = threading.Lock()
         self._expired = self._certificates_in_doubt = False
         self._identity = _identify(profile)
-        self._endpoint = _endpoint(profile, self._identity)
+        self._transport = _transport(profile, self._identity)
         self._headers = _headers(profile, self._identity)
 
     def expire(self) -> None:
@@ -58,23 +57,29 @@ class Credentials:
         """Makes the next request read the CA and the client's certificate again, as either may have been rotated."""
         self._certificates_in_doubt = True
 
-    def current(self) -> tuple[Endpoint, Headers]:
+    def current(self) -> tuple[Transport, Headers]:
         """Returns where to send a request, and the headers that say who we are."""
         with self._lock:
-            if self._certificates_in_doubt:
-                self._certificates_in_doubt = False
-                # If the files are of no use now, the request fails as before, and the next one reads them again.
-                with suppress(ClusterError, ConfigError, OSError):
-                    self._reload_certificates()
-            if self._expired or time.time() >= self._identity.renew_at:
+            must_renew = self._expired or time.time() >= self._identity.renew_at
+            if must_renew or self._certificates_in_doubt:
                 started = time.monotonic()
                 try:
-                    self._renew()
-                except (ConfigError, OSError) as error:
-                    raise ClusterError(f"cannot refresh the credentials: {error}") from None
+                    self._refresh(must_renew)
                 finally:
                     self.login_wait += time.monotonic() - started
-            return self._endpoint, self._headers
+            return self._transport, self._headers
+
+    def _refresh(self, must_renew: bool) -> None:
+        if self._certificates_in_doubt:
+            self._certificates_in_doubt = False
+            # If the files are of no use now, the request fails as before, and the next one reads them again.
+            with suppress(ClusterError, ConfigError, OSError):
+                self._reload_certificates()
+        if must_renew:
+            try:
+                self._renew()
+            except (ConfigError, OSError) as error:
+                raise ClusterError(f"cannot refresh the credentials: {error}") from None
 
     def _reload_certificates(self) -> None:
         """Keeps the login, since a plugin may ask a person for another, and TLS can fail for many other reasons."""
@@ -83,7 +88,7 @@ class Credentials:
         identity = self._identity
         if identity.certificate and profile.certificate:
             identity = identity._replace(certificate=profile.certificate)
-        self._replace_endpoint(profile, identity)
+        self._replace_transport(profile, identity)
         self._profile, self._identity = profile, identity
 
     def _renew(self) -> None:
@@ -92,13 +97,13 @@ class Credentials:
         profile = self._read_again() if afresh else self._profile
         identity = _identify(profile, "" if afresh else self._identity.authorization)
         if afresh or identity.certificate != self._identity.certificate:
-            self._replace_endpoint(profile, identity)
+            self._replace_transport(profile, identity)
         self._profile, self._identity, self._headers = profile, identity, _headers(profile, identity)
         self._expired = False
 
-    def _replace_endpoint(self, profile: Profile, identity: _Identity) -> None:
-        old, self._endpoint = self._endpoint, _endpoint(profile, identity)
-        old.close()
+    def _replace_transport(self, profile: Profile, identity: _Identity) -> None:
+        old, self._transport = self._transport, _transport(profile, identity)
+        old.drop_idle_connections()
 
     def _read_again(self) -> Profile:
         profile = self._read(self.context)
@@ -156,7 +161,7 @@ def _headers(profile: Profile, identity: _Identity) -> Headers:
     return (*authorization, *profile.user.impersonation())
 
 
-def _endpoint(profile: Profile, identity: _Identity) -> Endpoint:
+def _transport(profile: Profile, identity: _Identity) -> Transport:
     problem = "the cluster's certificate-authority holds no certificate in PEM"
     try:
         tls = tls_context(profile.ca_file, not profile.cluster.insecure_skip_tls_verify)
@@ -165,4 +170,4 @@ def _endpoint(profile: Profile, identity: _Identity) -> Endpoint:
             tls.load_cert_chain(*identity.certificate, password="")  # With no password, OpenSSL would prompt for one.
     except OSError:
         raise ConfigError(f"cannot connect to {profile.url}: {problem}") from None
-    return Endpoint(profile.server, tls, profile.proxy, profile.cluster.tls_server_name)
+    return Transport(profile.server, tls, profile.proxy, profile.cluster.tls_server_name)

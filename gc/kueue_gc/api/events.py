@@ -1,6 +1,6 @@
 """This module turns one watch request into a stream of events."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -62,7 +62,7 @@ def _event(query: Query[Any], text: bytes) -> Event:
     return Event(line.type, metadata.uid, metadata.resource_version, line.object)
 
 
-def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     rest = b""
     for chunk in chunks:
         *lines, rest = (rest + chunk).split(b"\n")

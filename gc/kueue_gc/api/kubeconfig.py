@@ -21,10 +21,10 @@ from kubernetes.config.config_exception import ConfigException
 from kubernetes.config.incluster_config import InClusterConfigLoader
 from kubernetes.config.kube_config import FileOrData, KubeConfigLoader, KubeConfigMerger
 
+from kueue_gc.api.addresses import Address, proxy_from_environment
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.api.kubeconfig_entries import ClusterEntry, ContextEntry, UserEntry
 from kueue_gc.core.errors import ConfigError
-from kueue_gc.web.addresses import Address, proxy_from_environment
 
 E = TypeVar("E")
 
@@ -48,7 +48,7 @@ class Profile:
 
     @property
     def url(self) -> str:
-        return f"{self.server.scheme}://{self.server.authority}{self.path_prefix}"
+        return self.server.origin + self.path_prefix
 
     @property
     def path_prefix(self) -> str:
@@ -169,15 +169,14 @@ def _without_blanks(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _addresses(cluster: ClusterEntry) -> tuple[Address, Address | None]:
-    what = "the server "
     try:
-        server = Address.parse(cluster.server)
-        if server.scheme not in ("http", "https"):
-            raise ValueError(f"has the scheme {server.scheme}, which is not supported")
-        what = "proxy-url " if cluster.proxy_url else ""
-        return server, Address.parse(cluster.proxy_url) if cluster.proxy_url else proxy_from_environment(server)
+        server = Address.parse(cluster.server, "the server")
+        if server.is_socks:
+            raise ValueError(f"the server has the scheme {server.scheme}, which is not supported")
+        proxy = Address.parse(cluster.proxy_url, "proxy-url") if cluster.proxy_url else proxy_from_environment(server)
     except ValueError as error:
-        raise ConfigException(f"{what}{error}") from None
+        raise ConfigException(str(error)) from None
+    return server, proxy
 
 
 def _certificates(server: Address, cluster: ClusterEntry, user: UserEntry) -> Any:
@@ -186,7 +185,7 @@ def _certificates(server: Address, cluster: ClusterEntry, user: UserEntry) -> An
         # The message leaves out the path, in case the key itself was put there.
         raise ConfigException("its client-key names a file that does not exist; a key itself goes in client-key-data")
     ours = {key: value for key, value in msgspec.to_builtins(user).items() if key.startswith("client-")}
-    theirs = msgspec.to_builtins(cluster) | {"server": f"{server.scheme}://{server.authority}"}
+    theirs = msgspec.to_builtins(cluster) | {"server": server.origin}
     for entry in (ours, theirs):  # The library would write what is embedded to the temporary folder.
         for key in [key for key in entry if key.endswith("-data")]:
             entry[key.removesuffix("-data")] = pem_file(b64decode(entry.pop(key)))

@@ -16,10 +16,10 @@ from urllib.parse import quote_plus, urlencode
 import msgspec
 import yaml
 
+from kueue_gc.api.addresses import basic_auth
 from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.http import WebError, request
 from kueue_gc.api.kubeconfig import pem_file
-from kueue_gc.web.addresses import Address, basic_auth, proxy_from_environment
-from kueue_gc.web.request import WebError, request
 
 _REQUEST_SECONDS = 30.0
 _MARGIN = 10.0  # A token is replaced this many seconds before it expires.
@@ -99,13 +99,13 @@ def _refresh(config: Mapping[str, str]) -> _Tokens:
     except msgspec.DecodeError:
         raise WebError("its answer is not what an OIDC issuer sends") from None
     except ValueError:
-        raise WebError("its address, its idp-certificate-authority-data or the proxy is not valid") from None
+        raise WebError("its idp-certificate-authority-data is not valid") from None
 
 
 def _fetch(url: str, ca_file: str | None, form: Mapping[str, str] | None = None, **headers: str) -> tuple[int, bytes]:
-    body, proxy = urlencode(form).encode() if form else None, proxy_from_environment(Address.parse(url))
+    body = urlencode(form).encode() if form else None
     headers |= {"Content-Type": "application/x-www-form-urlencoded"} if form else {}
-    with request(url, _REQUEST_SECONDS, headers, body, ca_file, proxy) as (response, _):
+    with request(url, _REQUEST_SECONDS, headers, body, ca_file=ca_file) as response:
         return response.status, response.short_body()
 
 

@@ -1,6 +1,5 @@
 """The gate makes every change that kueue-gc can make: it deletes a Workload, releases it, and saves the Lease."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
@@ -17,9 +16,8 @@ from kueue_gc.core.records import KUEUE_FINALIZER, Workload
 T = TypeVar("T")
 
 LONGEST_LOGIN_WAIT = 0.5  # A write is refused if a login took more seconds than this since its re-check began.
-# A write may take this many seconds to connect, which is enough for a handshake through a distant proxy.
-LONGEST_CONNECTION_WAIT = 2.0
-_JSON = {"Content-Type": "application/json"}
+# The last check comes before connecting, so a write gets only this many seconds for each step of that.
+CONNECT_TIMEOUT = 2.0
 
 
 class StaleEvidenceError(ClusterError):
@@ -59,7 +57,7 @@ class Gate:
         propagation = {"propagationPolicy": "Background"}
         options = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions, **propagation}
         # Some proxies drop the body of a DELETE. The API server then reads the options from the query.
-        request = self._request("delete", "DELETE", workload, options, _JSON, preconditions | propagation)
+        request = self._request("delete", "DELETE", workload, options, {}, preconditions | propagation)
         answer = self._send(workload, request, _Deleted)
         if answer.kind == "Status" or not answer.metadata.get("finalizers"):
             return None
@@ -92,10 +90,9 @@ class Gate:
             # Without a name the path is the whole collection's, and an empty precondition holds for anything.
             raise WriteRefusedError(f"the Workload {workload.key} is not fully identified")
         target = self.workloads.at(workload.namespace, workload.name)
-        encoded, asked_at = msgspec.json.encode(body), time.monotonic()
-        return Request(verb, target, query, headers, method, encoded, lambda: self._check(workload, asked_at))
+        return Request(verb, target, query, headers, method, body, lambda: self._check(workload), CONNECT_TIMEOUT)
 
-    def _check(self, workload: Workload, asked_at: float) -> None:
+    def _check(self, workload: Workload) -> None:
         if self.dry_run:
             raise WriteRefusedError("this is a dry run")
         if not self.is_leader():
@@ -106,15 +103,13 @@ class Gate:
         )
         if waited > LONGEST_LOGIN_WAIT:
             raise StaleEvidenceError("the credentials were renewed between the check and the write")
-        if time.monotonic() - asked_at > LONGEST_CONNECTION_WAIT:
-            raise StaleEvidenceError("connecting took too long between the check and the write")
 
 
 def save_lease(client: Client, lease: Mapping[str, Any]) -> dict[str, Any]:
     """Creates the Lease, or replaces the version that it was read at."""
-    metadata, body = lease["metadata"], msgspec.json.encode(lease)
+    metadata = lease["metadata"]
     if metadata.get("resourceVersion"):
-        request = Request("update", LEASES.at(metadata["namespace"], metadata["name"]), {}, _JSON, "PUT", body)
+        request = Request("update", LEASES.at(metadata["namespace"], metadata["name"]), method="PUT", body=lease)
     else:
-        request = Request("create", LEASES.at(metadata["namespace"]), {}, _JSON, "POST", body)
+        request = Request("create", LEASES.at(metadata["namespace"]), method="POST", body=lease)
     return client.send(request, dict[str, Any])

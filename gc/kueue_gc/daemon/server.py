@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from kueue_gc.config.values import split_address
-from kueue_gc.web.listening import listen
+from kueue_gc.console.listening import listen
 
 log = structlog.get_logger()
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.http import WebError
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
@@ -13,7 +14,6 @@ from kueue_gc.diagnosis.policy import to_audit_policy
 from kueue_gc.diagnosis.rules.audit import Audit, make_audit
 from kueue_gc.diagnosis.rules.queues import QueueSnapshot
 from kueue_gc.diagnosis.scrape import FOLLOWER_ANSWERED, Scrape, admissions, scrape
-from kueue_gc.web.request import WebError
 
 
 class Auditor:

@@ -9,9 +9,11 @@ from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from kueue_gc.api.http import WebError, request
 from kueue_gc.config.audit import AuditSettings
+from kueue_gc.config.secret_file import read_secret
+from kueue_gc.core.errors import ConfigError
 from kueue_gc.diagnosis.rules.queues import Admissions
-from kueue_gc.web.request import WebError, read_secret, request
 
 FOLLOWER_ANSWERED = "a replica of Kueue that is not admitting answered the scrape, so it gave no admission figures"
 _ADMITTED = "kueue_admitted_workloads_total"
@@ -47,12 +49,13 @@ def scrape(settings: AuditSettings, timeout: float) -> Scrape | None:
         if ca_file and not ca_file.is_file():
             raise WebError(f"audit.metricsCaFile {ca_file} is not a file")
         trusted, verify = str(ca_file) if ca_file else None, not settings.metrics_insecure_skip_verify
-        with request(url, timeout, headers, ca_file=trusted, verify=verify) as (response, chunks):
+        # Kueue is inside the cluster, where a proxy that was set for Slack does not lead.
+        with request(url, timeout, headers, ca_file=trusted, verify=verify, use_proxy=False) as response:
             if response.status != 200:
                 hint = "redirects are not followed" if 300 <= response.status < 400 else _HINTS.get(response.status)
                 raise WebError(f"it answered {response.status}" + (f"; {hint}" if hint else ""))
-            return parse_scrape(_lines(chunks))
-    except WebError as error:
+            return parse_scrape(_lines(response))
+    except (WebError, ConfigError) as error:
         raise WebError(f"cannot scrape {parts._replace(query='').geturl()}: {error}") from None
 
 
@@ -102,7 +105,7 @@ def _sum(series: Mapping[Series, float], name: str) -> float | None:
     return sum(values) if values else None
 
 
-def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     rest = b""
     for chunk in chunks:
         *lines, rest = (rest + chunk).split(b"\n")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import yaml
 
+from kueue_gc.api.http import WebError
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.owner_rules import lookup
@@ -21,7 +22,7 @@ from kueue_gc.diagnosis.rules.queue_findings import install_api, kueue_down, pro
 from kueue_gc.diagnosis.rules.queues import PROVISIONING_CONTROLLER
 from kueue_gc.diagnosis.scrape import FOLLOWER_ANSWERED, scrape
 from kueue_gc.doctor.result import CheckResult, Grade, some_of
-from kueue_gc.web.request import WebError, read_secret_url
+from kueue_gc.slack.webhook import SlackError, webhook_url
 
 
 def check_kueue_runs(cluster: Cluster, settings: Settings) -> Iterator[CheckResult]:
@@ -107,8 +108,8 @@ def check_slack(settings: Settings) -> CheckResult:
     try:
         for webhook in settings.slack.webhooks:
             if webhook.url_file:
-                read_secret_url(webhook.url_file, webhook.setting)
-    except WebError as error:
+                webhook_url(webhook)
+    except SlackError as error:
         return CheckResult("slack", Grade.PROBLEM, str(error), "Put the webhook's URL, and nothing else, in that file.")
     if not settings.slack.webhook_for(None):
         detail = "only slack.routes is set, so nothing is posted about other queues, or when Kueue itself is down"

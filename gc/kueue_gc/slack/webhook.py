@@ -5,11 +5,12 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
+from kueue_gc.api.http import WebError, request
 from kueue_gc.config.audit import Webhook
-from kueue_gc.web.request import WebError, read_secret_url, request
+from kueue_gc.config.secret_file import read_secret
+from kueue_gc.config.values import check_url
+from kueue_gc.core.errors import ConfigError
 
 _ATTEMPTS = 3
 _TIMEOUT = 10.0
@@ -25,13 +26,18 @@ class SlackError(Exception):
         self.is_transient = is_transient  # The failure is transient if another attempt may work.
 
 
-def _webhook_url(webhook: Webhook) -> str:
+def webhook_url(webhook: Webhook) -> str:
+    """Reads the URL for each use, because a mounted Secret is replaced in place. Raises SlackError."""
     if webhook.url:
         return webhook.url.get_secret_value()
     try:
-        return read_secret_url(webhook.url_file or "", webhook.setting)
-    except WebError as error:
+        url = read_secret(webhook.url_file or "", webhook.setting)
+        check_url(url)
+    except ConfigError as error:
         raise SlackError(str(error)) from None
+    except ValueError as error:
+        raise SlackError(f"what {webhook.setting} holds {error}") from None
+    return url
 
 
 class Slack:
@@ -72,18 +78,16 @@ class Slack:
         self._not_before = max(self._not_before, time.monotonic() + seconds)
 
     def _send(self, text: str) -> None:
-        url = _webhook_url(self._webhook)
+        url = webhook_url(self._webhook)
         payload = {"text": text, "unfurl_links": False, "unfurl_media": False}
         channel = self._webhook.channel
         body = json.dumps(payload | ({"channel": channel} if channel else {})).encode()
-        parts = urlsplit(url)
-        proxy = None if proxy_bypass(parts.hostname or "") else getproxies().get(parts.scheme)
         try:
-            with request(url, _TIMEOUT, {"Content-Type": "application/json"}, body, proxy=proxy) as (response, chunks):
+            with request(url, _TIMEOUT, {"Content-Type": "application/json"}, body) as response:
                 if 200 <= response.status < 300:
                     return
                 self._pause(response.retry_after or 0)
-                answer = next(chunks, b"").strip()
+                answer = next(iter(response), b"").strip()
         except WebError as error:
             raise SlackError(str(error), is_transient=True) from None
         is_transient = response.status in (408, 429) or response.status >= 500

@@ -14,12 +14,12 @@ from aiohttp import web
 
 from kueue_gc.api.client import Client
 from kueue_gc.config.values import split_address
+from kueue_gc.console.listening import listen
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.api.config import FollowedConfig
 from kueue_gc.history.api.front_proxy import read_front_proxy
 from kueue_gc.history.api.routes import Routes
 from kueue_gc.history.api.tls import make_certificate, read_certificate, server_context
-from kueue_gc.web.listening import listen
 
 T = TypeVar("T")
 

@@ -106,8 +106,8 @@ GUARDS = (
     Guard(
         "connection-gate",
         "cluster/gate.py",
-        "time.monotonic() - asked_at > LONGEST_CONNECTION_WAIT",
-        "False",
+        "self._check(workload), CONNECT_TIMEOUT)",
+        "self._check(workload))",
         "tests/api/test_transport.py",
         "slow_connection",
     ),

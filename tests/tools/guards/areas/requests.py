@@ -2,6 +2,7 @@
 
 from tests.tools.guards.guard import Guard
 
+_TRANSPORT = "tests/api/test_transport.py"
 _WATCH = "tests/api/test_watch_logic.py"
 
 GUARDS = (
@@ -49,37 +50,16 @@ GUARDS = (
         "tests/sweep/test_pod_groups.py",
         "crowded and keeps",
     ),
+    Guard("check-before-sending", "api/client.py", "        request.last_check()\n", "", _TRANSPORT, "last_check"),
+    Guard("one-attempt", "api/transport.py", "retries=False", "retries=None", _TRANSPORT, "second_time"),
+    Guard("only-its-own-answer", "api/http.py", "if self.status < 200:", "if False:", _TRANSPORT, "used_again"),
     Guard(
-        "no-unasked-answer",
-        "web/connection.py",
-        "stream.pending() > 0",
-        "False",
-        "tests/api/test_transport.py",
-        "nobody_asked",
-    ),
-    Guard(
-        "check-before-sending",
-        "web/transport.py",
-        "            last_check()\n",
-        "",
-        "tests/api/test_transport.py",
-        "last_check",
-    ),
-    Guard(
-        "only-its-own-answer",
-        "web/transport.py",
-        "if response and response.was_read_whole:",
-        "if response:",
-        "tests/api/test_transport.py",
-        "what_is_left",
-    ),
-    Guard(
-        "whole-answer",
-        "web/response.py",
-        "if answer.length or ended_in_its_headers:",
-        "if False:",
-        "tests/api/test_response.py",
-        "no_beginning",
+        "lost-answer-may-have-applied",
+        "api/http.py",
+        "return WebError(cause, may_be_certificate",
+        "return WebError(cause, False, may_be_certificate",
+        _TRANSPORT,
+        "connection_breaks",
     ),
     Guard(
         "404-of-that-object",

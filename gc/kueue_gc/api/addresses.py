@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from urllib3.util import parse_url
 
@@ -23,16 +23,16 @@ class Address:
     login: tuple[str, str] | None = field(default=None, repr=False)
 
     @classmethod
-    def parse(cls, url: str) -> "Address":
-        """Raises a ValueError that does not quote the URL, which may hold a password."""
+    def parse(cls, url: str, what: str) -> "Address":
+        """Raises a ValueError that calls the URL `what`, and does not quote it, as it may hold a password."""
         try:
             parts = parse_url(url if "://" in url else f"http://{url}")
         except ValueError:
-            raise ValueError("is not a valid URL") from None
+            raise ValueError(f"{what} is not a valid URL") from None
         if not (parts.scheme and parts.host):
-            raise ValueError("names no host")
+            raise ValueError(f"{what} names no host")
         if parts.scheme not in _DEFAULT_PORTS:
-            raise ValueError(f"has the scheme {parts.scheme}, which is not supported")
+            raise ValueError(f"{what} has the scheme {parts.scheme}, which is not supported")
         user, _, password = (parts.auth or "").partition(":")
         login = (unquote(user), unquote(password)) if parts.auth else None
         port = parts.port or _DEFAULT_PORTS[parts.scheme]
@@ -43,14 +43,8 @@ class Address:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     @property
-    def authority(self) -> str:
-        """Returns the host and port as a Host header has them, without the scheme's default port."""
-        return self.host_and_port.removesuffix(f":{_DEFAULT_PORTS[self.scheme]}")
-
-    @property
-    def proxy_login(self) -> dict[str, str]:
-        """Returns the header that logs in to a proxy at this address, if the address has a user."""
-        return {"Proxy-Authorization": basic_auth(*self.login)} if self.login else {}
+    def origin(self) -> str:
+        return f"{self.scheme}://{self.host_and_port}".removesuffix(f":{_DEFAULT_PORTS[self.scheme]}")
 
     @property
     def is_socks(self) -> bool:
@@ -61,13 +55,24 @@ class Address:
         ip = _ip(self.host)
         return ip.is_loopback if ip else self.host == "localhost"
 
+    def as_proxy_url(self) -> str:
+        """Returns the URL that urllib3 needs for this proxy. A SOCKS proxy looks names up itself, as for kubectl."""
+        if not self.is_socks:
+            return f"{self.scheme}://{self.host_and_port}"
+        login = ":".join(quote(each, safe="") for each in self.login) + "@" if self.login else ""
+        return f"socks5h://{login}{self.host_and_port}"
+
+    def proxy_headers(self, server: "Address") -> dict[str, str]:
+        """Returns the headers with which to ask this HTTP proxy for a server."""
+        return {"Host": server.host_and_port} | ({"Proxy-Authorization": basic_auth(*self.login)} if self.login else {})
+
 
 def basic_auth(user: str, password: str) -> str:
     return f"Basic {b64encode(f'{user}:{password}'.encode()).decode()}"
 
 
 def proxy_from_environment(server: Address, environment: Mapping[str, str] = os.environ) -> Address | None:
-    """Chooses the proxy as kubectl does, or raises ValueError. Python's own rules differ in most details."""
+    """Chooses the proxy as kubectl does, or raises ValueError. The libraries' rules differ in details."""
 
     def variable(name: str) -> str:
         return environment.get(name.upper()) or environment.get(name, "")
@@ -76,10 +81,7 @@ def proxy_from_environment(server: Address, environment: Mapping[str, str] = os.
     exempt = (_exempts(entry.strip().lower(), server) for entry in variable("no_proxy").split(","))
     if not variable(name) or server.is_loopback or any(exempt):
         return None
-    try:
-        return Address.parse(variable(name))
-    except ValueError as error:
-        raise ValueError(f"{name.upper()} {error}") from None
+    return Address.parse(variable(name), name.upper())
 
 
 def _exempts(entry: str, server: Address) -> bool:

@@ -1,0 +1,56 @@
+"""Requests reach the API server through the `kubernetes` package's REST client, which leaves each answer unread."""
+
+import ssl
+from collections.abc import Iterable
+
+import urllib3
+from kubernetes.client import Configuration
+from kubernetes.client.exceptions import ApiException
+from kubernetes.client.rest import RESTClientObject
+
+from kueue_gc.api.addresses import Address
+from kueue_gc.api.http import LIBRARY_ERRORS, USER_AGENT, failure
+
+Headers = Iterable[tuple[str, str]]  # A name may come more than once.
+
+
+class Transport:
+    """Keeps connections to one server open, for any number of threads. It neither retries nor follows a redirect."""
+
+    def __init__(self, server: Address, tls: ssl.SSLContext, proxy: Address | None, server_name: str = "") -> None:
+        self._origin, self._proxy = server.origin, proxy
+        configuration = Configuration(
+            host=server.origin,
+            retries=False,
+            verify_ssl=tls.verify_mode != ssl.CERT_NONE,
+            tls_server_name=server_name if server.scheme == "https" else None,
+            connection_pool_maxsize=0,  # The pool then keeps as many connections as there have been requests at once.
+            # The proxy is already chosen. With None, the package would read the environment by rules of its own.
+            proxy=proxy.as_proxy_url() if proxy else "",
+            no_proxy="",
+            proxy_headers=proxy.proxy_headers(server) if proxy and not proxy.is_socks else None,
+            proxy_ssl_context=tls,
+        )
+        configuration.keep_alive = True  # Otherwise a load balancer may silently forget an idle connection.
+        self._rest = RESTClientObject(configuration)
+        self._rest.pool_manager.connection_pool_kw["ssl_context"] = tls
+
+    def send(
+        self, method: str, path: str, headers: Headers, body: object, connect_timeout: float, read_timeout: float
+    ) -> urllib3.BaseHTTPResponse:
+        """Sends `body` as JSON, and returns once the answer's headers have come. Raises WebError."""
+        fields = urllib3.HTTPHeaderDict(USER_AGENT)
+        for name, value in headers:
+            fields.add(name, value.encode().decode("latin-1"))  # Go reads a header as UTF-8, and Python writes Latin-1.
+        timeouts = (connect_timeout, read_timeout)
+        try:
+            answer = self._rest.request(method, self._origin + path, fields, body, _request_timeout=timeouts)
+        except (ApiException, *LIBRARY_ERRORS) as error:
+            cause = error.__context__ if isinstance(error, ApiException) else None  # It wraps each error of TLS.
+            raise failure(cause or error, read_timeout, self._proxy) from None
+        response: urllib3.BaseHTTPResponse = answer.response
+        return response
+
+    def drop_idle_connections(self) -> None:
+        """Requests that are under way carry on, and later ones connect afresh."""
+        self._rest.close()
