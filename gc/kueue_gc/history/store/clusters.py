@@ -7,9 +7,8 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import Connection, exists, func, insert, select, update
 
-from kueue_gc.history.store.formats import Tables
 from kueue_gc.history.store.steps import STEP
-from kueue_gc.history.store.tables import clusters, prunings, recordings, workloads
+from kueue_gc.history.store.tables import clusters, forgettings, prunings, quota_periods, recordings, workloads
 
 _STILL_RECORDING = 30.0  # A daemon that saved its progress this many seconds ago is taken to be running.
 DAEMON_MAY_RETURN = 7 * 86400.0  # One that did so this long ago is taken to be down, and not yet gone for good.
@@ -104,10 +103,10 @@ def in_words(cluster: str) -> str:
     return f"cluster {cluster}" if cluster else "the unnamed cluster"
 
 
-def count_records(connection: Connection, tables: Tables) -> dict[str, int]:
+def count_records(connection: Connection) -> dict[str, int]:
     """Gives the number of records by cluster. A cluster that has only recorded periods is there too, with zero."""
     counts: dict[str, int] = {}
-    for table in (recordings, prunings, tables.forgettings, tables.quota_periods):
+    for table in (recordings, prunings, forgettings, quota_periods):
         counts |= dict.fromkeys(connection.scalars(select(table.c.cluster).distinct()), 0)
     by_cluster = select(workloads.c.cluster, func.count()).group_by(workloads.c.cluster)
     return counts | {row[0]: row[1] for row in connection.execute(by_cluster)}

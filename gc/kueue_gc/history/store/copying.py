@@ -19,7 +19,6 @@ from kueue_gc.history.store.backend import NoStoreYet, StoreError
 from kueue_gc.history.store.clusters import count_records, in_words
 from kueue_gc.history.store.database import backend_for
 from kueue_gc.history.store.draft import draft_of
-from kueue_gc.history.store.formats import CURRENT_TABLES, tables_of
 from kueue_gc.history.store.renaming import move_cluster
 from kueue_gc.history.store.saving import rewrite_stretches
 from kueue_gc.history.store.steps import STEP, Transaction, reading, writing
@@ -45,7 +44,7 @@ class Copy:
         self._source, self._target, self._name = source, target, cluster_name or ""
         with reading(source) as database, database.transaction() as connection:
             self.source = database.backend.name
-            self.clusters = count_records(connection, tables_of(database.format))
+            self.clusters = count_records(connection)
         self._backend = backend_for(target)
         self.target, self.target_format = self._backend.name, FORMAT
         self._is_new_file = not is_postgresql(target) and not Path(self.target).exists()
@@ -56,7 +55,7 @@ class Copy:
         with reading(target) as database:
             try:
                 with database.transaction() as connection:
-                    taken = count_records(connection, tables_of(database.format))
+                    taken = count_records(connection)
                     self.target_format = database.stored_format
             except NoStoreYet:
                 pass
@@ -79,7 +78,7 @@ class Copy:
 
     def _write(self, transaction: Transaction, on_progress: Callable[[int], None]) -> int:
         with transaction() as connection:
-            taken = count_records(connection, CURRENT_TABLES)
+            taken = count_records(connection)
         copied, ids = 0, dict[int, int]()
         with closing(_read(self._source)) as source:
             clusters = [row["cluster"] for row in next(source)[1]]
@@ -125,19 +124,18 @@ def _read(url: str) -> Generator[tuple[Table, Rows], None, None]:
     This is a generator so that a failure here is put down to the source, and one in the caller to the target.
     """
     with reading(url) as database, database.transaction() as connection:
-        tables = tables_of(database.format)
-        yield recordings, [{"cluster": name} for name in count_records(connection, tables)]
-        for records in _pages(connection, select(tables.workloads).order_by(tables.workloads.c.id)):
-            theirs = select(tables.runs).where(tables.runs.c.workload_id.in_([row["id"] for row in records]))
+        yield recordings, [{"cluster": name} for name in count_records(connection)]
+        for records in _pages(connection, select(workloads).order_by(workloads.c.id)):
+            theirs = select(runs).where(runs.c.workload_id.in_([row["id"] for row in records]))
             yield workloads, records
             yield from ((runs, rows) for rows in _pages(connection, theirs))
             yield stretches, []
         for table, stored in (
             (recordings, recordings),
             (prunings, prunings),
-            (forgettings, tables.forgettings),
-            (quota_periods, tables.quota_periods),
-            (byte_resources, tables.byte_resources),
+            (forgettings, forgettings),
+            (quota_periods, quota_periods),
+            (byte_resources, byte_resources),
         ):
             yield from ((table, rows) for rows in _pages(connection, select(stored)))
 

@@ -65,7 +65,6 @@ class Database:
     ) -> None:
         self._read_url, self._writer, self._limit = read_url, writer, limit
         self._spare_daemon, self._migrating = spare_daemon, migrating
-        self.format = FORMAT
         self.stored_format = FORMAT  # This is older while a reader works on a copy.
         self.backend = backend_for(read_url())
         self._connection: Connection | None = None

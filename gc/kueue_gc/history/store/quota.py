@@ -7,7 +7,6 @@ from sqlalchemy import Connection, select
 
 from kueue_gc.history.lives.quota import QuotaSnapshot
 from kueue_gc.history.store.database import Database
-from kueue_gc.history.store.formats import Tables
 from kueue_gc.history.store.tables import quota_periods
 
 _LONGEST_NAME = 400
@@ -29,9 +28,9 @@ class QuotaPeriod(NamedTuple):
         return self.cluster_queue, self.flavor, self.resource
 
 
-def read_quota_periods(connection: Connection, tables: Tables, clusters: Sequence[str]) -> list[QuotaPeriod]:
+def read_quota_periods(connection: Connection, clusters: Sequence[str]) -> list[QuotaPeriod]:
     """Gives the periods of these clusters, or of all if none is named, the oldest first."""
-    table = tables.quota_periods
+    table = quota_periods
     statement = select(table).where(*([table.c.cluster.in_(clusters)] if clusters else [])).order_by(table.c.started_at)
     return [QuotaPeriod(**row) for row in connection.execute(statement).mappings()]
 

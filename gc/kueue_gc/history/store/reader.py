@@ -16,10 +16,9 @@ from kueue_gc.history.lives.fold import unwatched
 from kueue_gc.history.lives.life import Life, LifeOutcome
 from kueue_gc.history.query import RecordQuery, StoredLife
 from kueue_gc.history.store.database import Database
-from kueue_gc.history.store.formats import tables_of
 from kueue_gc.history.store.rows import read_lives
 from kueue_gc.history.store.sqlite import Unindexed
-from kueue_gc.history.store.tables import prunings, recordings, workloads
+from kueue_gc.history.store.tables import byte_resources, prunings, recordings, runs, workloads
 
 _FAR_FUTURE = 1e18
 _FEW, _LONGEST_PAGE = 128, 2048
@@ -39,7 +38,7 @@ class Position(NamedTuple):
 def read_store(read_url: Callable[[], str], now: float, limit: float | None = None) -> Iterator["StoreReader"]:
     """Everything that is read within it is as of one moment. It fails once it has taken `limit` seconds."""
     with closing(Database(read_url, writer=False, limit=limit)) as database, database.transaction() as connection:
-        yield StoreReader(connection, now, database.format)
+        yield StoreReader(connection, now)
 
 
 def read_newest(read_url: Callable[[], str], query: RecordQuery, now: float) -> Iterator[StoredLife]:
@@ -51,7 +50,7 @@ def read_newest(read_url: Callable[[], str], query: RecordQuery, now: float) -> 
     with closing(Database(read_url, writer=False, limit=None)) as database:
         while True:
             with database.transaction() as connection:
-                reader = StoreReader(connection, now, database.format)
+                reader = StoreReader(connection, now)
                 with closing(reader.scan(query, after)) as scan:
                     page = list(islice(scan, size))
             yield from (record for _, record in page if record)
@@ -61,22 +60,20 @@ def read_newest(read_url: Callable[[], str], query: RecordQuery, now: float) -> 
 
 
 class StoreReader:
-    def __init__(self, connection: Connection, now: float, stored_format: int) -> None:
-        self.connection, self.format = connection, stored_format
-        self.tables = tables_of(stored_format)
+    def __init__(self, connection: Connection, now: float) -> None:
+        self.connection = connection
         periods = defaultdict(list)
         for cluster, since, until in connection.execute(select(recordings).order_by(*recordings.primary_key)):
             periods[cluster].append((since, until))
         pruned = {row.cluster: row.pruned_until for row in connection.execute(select(prunings))}
         self.coverage = Coverage(now, dict(periods), pruned)
-        self.byte_resources = frozenset(connection.scalars(select(self.tables.byte_resources)))
+        self.byte_resources = frozenset(connection.scalars(select(byte_resources)))
         self._known_until = cache(self.coverage.known_until)
 
     def scan(
         self, query: RecordQuery, after: Position | None = None
     ) -> Generator[tuple[Position, StoredLife | None], None, None]:
         """Goes from the latest created to the earliest. It gives None for a record that only Python could rule out."""
-        workloads = self.tables.workloads
         created = Unindexed(workloads.c.created_at) if query.name or query.uid else workloads.c.created_at
         row_id = workloads.c.id
         statement = select(workloads).where(*narrowed(workloads, query)).order_by(created.desc(), row_id.desc())
@@ -114,13 +111,12 @@ class StoreReader:
 
     def _lives(self, rows: Sequence[RowMapping]) -> Iterator[tuple[RowMapping, Life]]:
         """Reads records that have very many runs a few at a time, so that memory stays bounded."""
-        runs = self.tables.runs
         count = select(func.count()).where(runs.c.workload_id.in_([row["id"] for row in rows]))
         if len(rows) > 1 and (self.connection.scalar(count) or 0) > _MOST_RUNS_AT_ONCE:
             yield from self._lives(rows[: len(rows) // 2])
             yield from self._lives(rows[len(rows) // 2 :])
         else:
-            yield from zip(rows, read_lives(self.connection, rows, self.tables), strict=True)
+            yield from zip(rows, read_lives(self.connection, rows), strict=True)
 
     def _stored(self, cluster: str, life: Life) -> StoredLife:
         return StoredLife(cluster, life, max(self._known_until(cluster), life.seen_at))

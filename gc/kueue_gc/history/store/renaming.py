@@ -11,7 +11,6 @@ from kueue_gc.core.errors import ConfigError
 from kueue_gc.history.lives.fold import unwatched
 from kueue_gc.history.store.backend import StoreError
 from kueue_gc.history.store.clusters import count_records, in_words, recorded_until
-from kueue_gc.history.store.formats import CURRENT_TABLES, tables_of
 from kueue_gc.history.store.quota import QuotaPeriod, read_quota_periods
 from kueue_gc.history.store.rows import read_lives, run_row, workload_row
 from kueue_gc.history.store.steps import STEP, Transaction, in_steps, reading, writing
@@ -34,7 +33,7 @@ class Renaming:
         self._url, self._old, self._new = url, old, new
         with reading(url) as database:
             with database.transaction() as connection:
-                self.clusters = count_records(connection, tables_of(database.format))
+                self.clusters = count_records(connection)
                 self._recorded_until = recorded_until(connection, old)
             self.store, self.format = database.backend.name, database.stored_format
             is_recent = (self._recorded_until or 0) > time.time() - _RECENT
@@ -107,7 +106,7 @@ def _move_recordings(connection: Connection, old: str, new: str) -> None:
 
 def _move_quota(connection: Connection, old: str, new: str, earlier: str, earlier_until: float) -> None:
     """Nobody ended the periods of the `earlier` name when its recording stopped, so they would count a second time."""
-    periods = read_quota_periods(connection, CURRENT_TABLES, (old, new))
+    periods = read_quota_periods(connection, (old, new))
     later_starts = (each.started_at for each in periods if each.cluster != earlier)
     taken_over_at = min((start for start in later_starts if start >= earlier_until), default=math.inf)
     by_pool: dict[tuple[str, str, str], list[QuotaPeriod]] = defaultdict(list)

@@ -9,7 +9,6 @@ from sqlalchemy import Connection, RowMapping, Table, func, select
 
 from kueue_gc.history.lives.life import Life, Run
 from kueue_gc.history.lives.stretches import StretchKey
-from kueue_gc.history.store.formats import CURRENT_TABLES, Tables
 from kueue_gc.history.store.tables import JSON_TEXT, runs, workloads
 
 # PostgreSQL refuses a NUL in text, and a long value in an index. One such record must not block all the others.
@@ -76,16 +75,14 @@ def key_row(key: StretchKey) -> dict[str, Any]:
     return row | {"labels": _json(dict(key.labels)), "usage": _json(key.usage), "not_granted": _json(key.not_granted)}
 
 
-def read_lives(
-    connection: Connection, rows: Sequence[RowMapping], tables: Tables = CURRENT_TABLES, latest_runs: int | None = None
-) -> list[Life]:
+def read_lives(connection: Connection, rows: Sequence[RowMapping], latest_runs: int | None = None) -> list[Life]:
     """Gives the lives of a few rows of `workloads`, with all their runs or only the latest."""
     if not rows:
         return []
-    ids, runs = [row["id"] for row in rows], tables.runs
+    ids = [row["id"] for row in rows]
     query = select(runs).where(runs.c.workload_id.in_(ids))
     if latest_runs is not None:
-        record, other = tables.workloads, runs.alias()
+        record, other = workloads, runs.alias()
         last = select(func.max(other.c.number)).where(other.c.workload_id == record.c.id).scalar_subquery()
         query = select(runs).where(record.c.id.in_(ids), runs.c.workload_id == record.c.id)
         query = query.where(runs.c.number > last - latest_runs)

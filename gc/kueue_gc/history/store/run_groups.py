@@ -18,6 +18,7 @@ from sqlalchemy import (
     JSON,
     ColumnElement,
     Double,
+    FromClause,
     Integer,
     RowMapping,
     Select,
@@ -26,6 +27,7 @@ from sqlalchemy import (
     bindparam,
     case,
     cast,
+    exists,
     false,
     func,
     null,
@@ -36,13 +38,95 @@ from sqlalchemy import (
 
 from kueue_gc.history.lives.life import NOT_EVICTIONS, Amount, Period, Reservation, Shrink
 from kueue_gc.history.query import RecordQuery
-from kueue_gc.history.store.multikueue import RunRow, is_losing_run, is_recorded_by_its_worker, own_wait, wait_before
+from kueue_gc.history.store import tables
 from kueue_gc.history.store.reader import StoreReader, narrowed
 from kueue_gc.history.store.sqlite import Unindexed
 
 SLICE = 20_000  # A slice has about this many Workloads at most.
 
 _Expression = ColumnElement[Any]
+_HANDOVER, _FAR_FUTURE = 60, 1e18
+
+
+class RunRow(NamedTuple):
+    """A query names a run, and the Workload that it belongs to, by these two tables."""
+
+    life: FromClause
+    run: FromClause
+
+
+def is_recorded_by_its_worker(manager: RunRow) -> ColumnElement[bool]:
+    worker = _another()
+    found = exists().where(_same_job(manager, worker), worker.life.c.worker_copy, _stands_for(worker, manager))
+    return case((manager.run.c.delegated_to.is_(None), False), else_=found.correlate(*manager))
+
+
+def is_losing_run(worker: RunRow) -> ColumnElement[bool]:
+    manager, run = _another(), worker.run
+    was_brief = and_(worker.life.c.worker_copy, ~_finished(run), _end(run) - run.c.admitted_at < _HANDOVER)
+    manager_went_on = exists().where(
+        _same_job(worker, manager),
+        manager.run.c.delegated_to.is_not(None),
+        func.abs(run.c.ended_at - manager.run.c.admitted_at) < _HANDOVER,
+        _end(manager.run) > run.c.ended_at,
+    )
+    return case((was_brief, manager_went_on.correlate(*worker)), else_=False)
+
+
+def wait_before(row: RunRow) -> ColumnElement[Any]:
+    """Gives the seconds that a run waited. A copy is made only once the manager has quota, so it has the manager's."""
+    manager = _another()
+    managers_wait = (
+        select(own_wait(manager))
+        .where(_same_job(row, manager), manager.run.c.delegated_to.is_not(None), _stands_for(row, manager))
+        .order_by(manager.run.c.admitted_at.desc())
+        .limit(1)
+        .correlate(*row)
+        .scalar_subquery()
+    )
+    is_new_copy = and_(row.life.c.worker_copy, row.run.c.number == 1)
+    return func.coalesce(case((is_new_copy, managers_wait)), own_wait(row))
+
+
+def own_wait(row: RunRow) -> ColumnElement[Any]:
+    """The wait is null if it is a guess: it began with an estimated run's end, or ended with an unseen one's start."""
+    life, run, before = *row, tables.runs.alias()
+    previous_end = select(before.c.ended_at).where(
+        before.c.workload_id == run.c.workload_id, before.c.number == run.c.number - 1, ~before.c.estimated
+    )
+    since = case((run.c.number == 1, life.c.created_at), else_=previous_end.correlate(run).scalar_subquery())
+    return case((~run.c.unseen, run.c.admitted_at - since - func.coalesce(run.c.stopped_seconds, 0)))
+
+
+def _another() -> RunRow:
+    return RunRow(tables.workloads.alias(), tables.runs.alias())
+
+
+def _same_job(known: RunRow, sought: RunRow) -> ColumnElement[bool]:
+    one, other = known.life, sought.life
+    return and_(
+        other.c.name == one.c.name,
+        Unindexed(other.c.namespace) == one.c.namespace,
+        other.c.cluster != one.c.cluster,
+        Unindexed(other.c.created_at) <= _end(one),
+        _end(other) >= one.c.created_at,
+        sought.run.c.workload_id == other.c.id,
+    )
+
+
+def _stands_for(worker: RunRow, manager: RunRow) -> ColumnElement[bool]:
+    """Says whether the worker's run is the one that the manager's run mirrors. An unseen run's time is no guide."""
+    theirs, ours = worker.run, manager.run
+    outlasted_handover = (_end(theirs) >= _end(ours)) | (_end(theirs) >= ours.c.admitted_at + _HANDOVER)
+    return ours.c.unseen | and_(theirs.c.admitted_at <= _end(ours), _finished(theirs) | outlasted_handover)
+
+
+def _finished(run: FromClause) -> ColumnElement[bool]:
+    return func.coalesce(run.c.ended_by, "") == "Finished"
+
+
+def _end(table: FromClause) -> ColumnElement[float]:
+    return func.coalesce(table.c.ended_at, _FAR_FUTURE)
 
 
 class RunKind(msgspec.Struct, frozen=True, gc=False):
@@ -116,10 +200,10 @@ class RunGroups:
         self, reader: StoreReader, query: RecordQuery, label_keys: Sequence[str], with_times: bool, own_runs: bool
     ) -> None:
         """With `own_runs`, every cluster's runs count as they were recorded, whatever MultiKueue did with them."""
-        self._connection, self._tables, self._query = reader.connection, reader.tables, query
+        self._connection, self._query = reader.connection, query
         self._label_keys, self._with_times, self._own_runs = label_keys, with_times, own_runs
         self._is_sqlite = reader.connection.dialect.name == "sqlite"
-        self._life, self._run = self._row = RunRow(reader.tables.workloads.alias("w"), reader.tables.runs.alias("r"))
+        self._life, self._run = self._row = RunRow(tables.workloads.alias("w"), tables.runs.alias("r"))
         self._texts, self._flags = self._kind_texts(), self._kind_flags()
         self._decode_kind = lru_cache(maxsize=4096)(self._kind_of)
 
@@ -142,7 +226,7 @@ class RunGroups:
         self, since: float, until: float, window_end: Callable[[float], float]
     ) -> Iterator[tuple[Select[Any], dict[str, float]]]:
         """The first slice has the Workloads that were created before the period, and were still there in it."""
-        older = self._tables.workloads.alias()
+        older = tables.workloads.alias()
         began = select(older.c.id).where(Unindexed(older.c.created_at) < since)
         went_on = union_all(began.where(older.c.ended_at >= since), began.where(older.c.ended_at.is_(None)))
         yield self._grouped(self._life.c.id.in_(went_on)), {"start": since, "end": min(window_end(since), until)}
@@ -176,7 +260,7 @@ class RunGroups:
             select(self._kind().label("kind"), *(value.label(name) for name, value in self._figures().items()))
             .select_from(life.outerjoin(run, run.c.workload_id == life.c.id))
             .where(in_slice, ~life.c.variant, *self._narrowed(), run.c.number.is_not(None) | has_more)
-            .where(*([] if self._own_runs else [~is_losing_run(self._tables, self._row)]))
+            .where(*([] if self._own_runs else [~is_losing_run(self._row)]))
             .offset(0)  # This makes SQLite sort these few values, and not all the columns that they are made from.
             .subquery()
         )
@@ -211,7 +295,7 @@ class RunGroups:
             "knows_readiness": run.c.unready_seconds.is_not(None),
             "knows_reservation": run.c.reserved_at.is_not(None),
             "knows_retries": life.c.check_retries.is_not(None),
-            "counted_elsewhere": false() if self._own_runs else is_recorded_by_its_worker(self._tables, self._row),
+            "counted_elsewhere": false() if self._own_runs else is_recorded_by_its_worker(self._row),
             "is_summed": self._can_be_summed(),
         }
 
@@ -249,7 +333,7 @@ class RunGroups:
     def _figures(self) -> dict[str, _Expression]:
         """Gives each run's figures for `SummedRuns`, and a `SingleRun` as JSON if it cannot be summed."""
         life, run = self._row
-        wait = (own_wait if self._own_runs else wait_before)(self._tables, self._row)
+        wait = (own_wait if self._own_runs else wait_before)(self._row)
         unplaced = case((self._was_evicted(), self._once_for_the_workload(self._unplaced_evictions())))
         retries = case((life.c.check_retries > 0, self._once_for_the_workload(life.c.check_retries)))
         reservations = self._once_for_the_workload(life.c.reservations)
@@ -285,13 +369,13 @@ class RunGroups:
 
     def _once_for_the_workload(self, value: _Expression) -> _Expression:
         """Gives the value with one run of a Workload: its first unseen one if it was evicted, or else its first."""
-        life, other = self._life, self._tables.runs.alias()
+        life, other = self._life, tables.runs.alias()
         unseen = select(func.min(other.c.number)).where(other.c.workload_id == life.c.id, other.c.unseen)
         chosen = func.coalesce(case((self._was_evicted(), unseen.correlate(life).scalar_subquery())), 1)
         return case((func.coalesce(self._run.c.number, 1) == chosen, value))
 
     def _unplaced_evictions(self) -> _Expression:
-        life, other = self._life, self._tables.runs.alias()
+        life, other = self._life, tables.runs.alias()
         counts = (func.json_each if self._is_sqlite else func.json_each_text)(life.c.evictions).table_valued("value")
         by_kueue = select(func.sum(cast(counts.c.value, Integer))).correlate(life).scalar_subquery()
         placed = select(func.count()).where(

@@ -21,6 +21,7 @@ from sqlalchemy import (
     Table,
     Text,
     insert,
+    text,
 )
 from sqlalchemy.types import UserDefinedType
 
@@ -41,8 +42,6 @@ class _Json(UserDefinedType[str]):
 
 JSON_TEXT = Text().with_variant(_Json(), "postgresql")
 ROW_ID = BigInteger().with_variant(Integer(), "sqlite")
-
-_SINCE_FORMAT_2 = {"since": 2}  # `formats.py` stands in for what has this mark when a store is older.
 
 metadata = MetaData()
 
@@ -76,10 +75,10 @@ workloads = Table(
     Column("images", JSON_TEXT, nullable=False),
     Column("message", Text),
     Column("internal", JSON_TEXT),  # This has whatever no other column holds.
-    Column("check_retries", Integer, info=_SINCE_FORMAT_2),
-    Column("removed_by_certain", Boolean, info=_SINCE_FORMAT_2),
-    Column("intent", JSON_TEXT, info=_SINCE_FORMAT_2),
-    Column("reservations", JSON_TEXT, info=_SINCE_FORMAT_2),
+    Column("check_retries", Integer),
+    Column("removed_by_certain", Boolean),
+    Column("intent", JSON_TEXT),
+    Column("reservations", JSON_TEXT),
     Index("workloads_by_uid", "uid", unique=True),
     Index("workloads_by_name", "name"),
     Index("workloads_by_owner", "owner_name"),
@@ -106,13 +105,13 @@ runs = Table(
     Column("usage", JSON_TEXT, nullable=False),
     Column("shrinks", JSON_TEXT, nullable=False),
     Column("internal", JSON_TEXT),
-    Column("local_queue", Text, info=_SINCE_FORMAT_2),
-    Column("reserved_at", Double, info=_SINCE_FORMAT_2),
-    Column("evicted_at", Double, info=_SINCE_FORMAT_2),
-    Column("stopped_seconds", Double, info=_SINCE_FORMAT_2),  # It was stopped for this much of the wait before the run.
-    Column("unready_seconds", Double, info=_SINCE_FORMAT_2),  # While the run lasts, a period still open is left out.
-    Column("preemption_reason", Text, info=_SINCE_FORMAT_2),
-    Column("unready", JSON_TEXT, info=_SINCE_FORMAT_2),
+    Column("local_queue", Text),
+    Column("reserved_at", Double),
+    Column("evicted_at", Double),
+    Column("stopped_seconds", Double),  # It was stopped for this much of the wait before the run.
+    Column("unready_seconds", Double),  # While the run lasts, a period still open is left out.
+    Column("preemption_reason", Text),
+    Column("unready", JSON_TEXT),
     sqlite_with_rowid=False,
 )
 
@@ -156,6 +155,8 @@ stretches = Table(
     sqlite_with_rowid=False,
 )
 
+_NEVER_ADMITTED = text("first_admitted_at IS NULL")
+
 waits = Table(
     "waits",
     metadata,
@@ -167,6 +168,7 @@ waits = Table(
     Column("key_id", Integer, ForeignKey("stretch_keys.id"), nullable=False),
     Column("multikueue", Boolean, nullable=False),
     Index("waits_by_key", "key_id"),
+    Index("waits_never_admitted", "ended_at", sqlite_where=_NEVER_ADMITTED, postgresql_where=_NEVER_ADMITTED),
     sqlite_with_rowid=False,
 )
 
@@ -209,7 +211,6 @@ forgettings = Table(
     metadata,
     Column("cluster", Text, primary_key=True),
     Column("forgotten_until", Double, nullable=False),  # This is the latest end of a record that `store forget` erased.
-    info=_SINCE_FORMAT_2,
 )
 
 quota_periods = Table(
@@ -224,14 +225,13 @@ quota_periods = Table(
     Column("nominal", Double, nullable=False),
     Column("cohort", Text),
     Column("all_namespaces", Boolean, nullable=False),  # The recorder's scope left no namespace out.
-    info=_SINCE_FORMAT_2,
 )
 
 # Kueue has written the amounts of these resources with a binary suffix, such as Gi.
-byte_resources = Table("byte_resources", metadata, Column("resource", Text, primary_key=True), info=_SINCE_FORMAT_2)
+byte_resources = Table("byte_resources", metadata, Column("resource", Text, primary_key=True))
 
 # Its one row tells this store from every other, and from a copy of it.
-store_identity = Table("store_identity", metadata, Column("id", Text, primary_key=True), info=_SINCE_FORMAT_2)
+store_identity = Table("store_identity", metadata, Column("id", Text, primary_key=True))
 
 
 def create(connection: Connection) -> None:

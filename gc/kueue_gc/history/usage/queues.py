@@ -11,6 +11,7 @@ from kueue_gc.core.selectors import admits
 from kueue_gc.history.query import RecordQuery
 from kueue_gc.history.store.quota import QuotaPeriod, read_quota_periods
 from kueue_gc.history.store.reader import StoreReader
+from kueue_gc.history.store.tables import forgettings
 from kueue_gc.history.usage.balance import Balance, Holdings, Pool, Queue
 from kueue_gc.history.usage.calendar import Calendar
 from kueue_gc.history.usage.portions import Portion
@@ -26,7 +27,7 @@ class QueueFigures:
         self._since, self._until = since, min(until, reader.coverage.now)
         self._holdings = Holdings()
         self._periods: dict[Queue, list[QuotaPeriod]] = defaultdict(list)
-        for period in read_quota_periods(reader.connection, reader.tables, query.clusters):
+        for period in read_quota_periods(reader.connection, query.clusters):
             if admits(query.queues, period.cluster_queue):
                 self._periods[period.cluster, period.cluster_queue].append(period)
         self._delegating: set[Queue] = set()
@@ -92,9 +93,7 @@ class QueueFigures:
         for cluster, name in self._balanced:
             first = max(self._since, self._periods[cluster, name][0].started_at)
             covered_since[cluster] = min(first, covered_since.get(cluster, first))
-        forgotten = {
-            row.cluster: row.forgotten_until for row in reader.connection.execute(select(reader.tables.forgettings))
-        }
+        forgotten = {row.cluster: row.forgotten_until for row in reader.connection.execute(select(forgettings))}
         periods = (each for queue in self._balanced for each in self._periods[queue] if each.started_at < self._until)
         if any(not each.all_namespaces and (each.ended_at or self._until) > self._since for each in periods):
             yield "the scope leaves namespaces out"

@@ -15,6 +15,7 @@ import msgspec
 from alembic import op
 from sqlalchemy import BigInteger, Boolean, Column, Connection, Double, ForeignKey, Identity, Integer, Text, text
 from sqlalchemy.dialects.postgresql import JSON
+from sqlalchemy.exc import DBAPIError
 
 from kueue_gc.history.store.views import create_views_3
 
@@ -116,6 +117,8 @@ def _create_tables(with_foreign_keys: bool) -> None:
     op.create_index("stretch_keys_by_digest", "stretch_keys", ["cluster", "digest"])
     op.create_index("stretches_by_key", "stretches", ["key_id"])
     op.create_index("waits_by_key", "waits", ["key_id"])
+    never = text("first_admitted_at IS NULL")
+    op.create_index("waits_never_admitted", "waits", ["ended_at"], sqlite_where=never, postgresql_where=never)
 
 
 def _share_as_workloads_is_shared(connection: Connection) -> None:
@@ -262,13 +265,21 @@ class _Output:
             return
         for table, rows in (("stretch_keys", self._keys), ("stretches", self.stretches), ("waits", self.waits)):
             if rows and self._connection.dialect.name == "postgresql":
-                driver: Any = self._connection.connection.driver_connection
-                with driver.cursor() as cursor, cursor.copy(f"COPY {table} FROM STDIN") as copy:
-                    for row in rows:
-                        copy.write_row(row)
+                self._copy(table, rows)
             elif rows:
                 self._connection.exec_driver_sql(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
             rows.clear()
+
+    def _copy(self, table: str, rows: list[Sequence[Any]]) -> None:
+        import psycopg
+
+        driver: Any = self._connection.connection.driver_connection
+        try:
+            with driver.cursor() as cursor, cursor.copy(f"COPY {table} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+        except psycopg.Error as error:  # The caller explains only the errors that come through SQLAlchemy.
+            raise DBAPIError(None, None, error) from error
 
 
 class _Conversion:
