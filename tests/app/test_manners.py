@@ -34,6 +34,12 @@ def test_help_has_examples_and_imports_nothing_heavy(command):
     assert not imported & HEAVY
 
 
+def test_a_report_from_a_dump_does_not_import_the_kubernetes_package(dump):
+    result = run("report", "--from-file", str(dump), env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert (result.status, "msgspec" in imported, "kubernetes" in imported) == (0, True, False)
+
+
 def test_the_manual_names_every_command_and_flag():
     manual = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
     flags = {flag for name in ("report", "explain", "run") for each in cli.commands[name].params for flag in each.opts}

@@ -1,12 +1,15 @@
 """The manual says what the code does."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from prometheus_client import CollectorRegistry
 
 from kueue_gc.config.environment import CONFIG_VARIABLE, VARIABLES
 from kueue_gc.config.settings import Settings
+from kueue_gc.console.gauges import ReplaceableGauge
 from kueue_gc.core.decision import Reason
 from kueue_gc.core.owner_rules import BUILT_IN
 from kueue_gc.daemon.metrics import Metrics
@@ -37,13 +40,26 @@ def test_the_outcomes_and_the_owner_kinds_are_all_listed():
     assert kinds - {"Pod group", "serving pods"} == {kind.name for kind in BUILT_IN}
 
 
-def test_the_metrics_are_listed_with_their_types_and_labels():
+def add_a_series(collector):
+    """A metric shows the names of its labels only in a series, and takes one only with as many values as it has."""
+    if isinstance(collector, ReplaceableGauge):
+        collector.replace({("x",) * 9: 1})
+    elif hasattr(collector, "labels"):
+        for count in range(1, 10):
+            with suppress(ValueError):
+                collector.labels(*["x"] * count)
+
+
+def test_the_metrics_are_listed_with_their_types_and_labels(monkeypatch):
+    collectors = []
+    monkeypatch.setattr(CollectorRegistry, "register", lambda _, collector: collectors.append(collector))
     metrics = Metrics()
     AuditGauges(metrics.registry)
     real = set()
-    for collector in metrics.registry._collector_to_names:
+    for collector in collectors:
+        add_a_series(collector)
         for family in collector.collect():
-            labels = ",".join(getattr(collector, "_labelnames", None) or getattr(collector, "_labels", ()))
+            labels = ",".join(label for label in family.samples[0].labels if label != "le")
             name = family.name.removeprefix("kueue_gc_") + ("_total" if family.type == "counter" else "")
             if not name.startswith("process_"):
                 real.add((f"`{name}{{{labels}}}`" if labels else f"`{name}`", family.type))

@@ -7,17 +7,19 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
 
 from kueue_gc.api.clock import ServerClock
-from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError, TooLargeError, UnreachableError
 from kueue_gc.api.http import Response, WebError
 from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.resources import Target
+
+if TYPE_CHECKING:  # Importing it loads the `kubernetes` package, which a command without a cluster does not need.
+    from kueue_gc.api.credentials import Credentials
 
 T = TypeVar("T")
 
@@ -53,7 +55,7 @@ def retry_delay(error: ClusterError, attempt: int, previous: ClusterError | None
 
 @dataclass(frozen=True)
 class Client:
-    credentials: Credentials
+    credentials: "Credentials"
     timeout: float
     stop: threading.Event = field(default_factory=threading.Event)
     on_request: Callable[[Request, float, int], None] = lambda request, seconds, status: None

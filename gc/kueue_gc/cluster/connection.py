@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kueue_gc.api.client import Client
-from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.lists import Lists, OnPage, Source
 from kueue_gc.cluster.versions import KueueDiscovery
 
@@ -24,5 +23,7 @@ class Cluster:
 
 def connect(kubeconfig: Path | None, context: str | None, timeout: float, on_page: OnPage | None = None) -> Cluster:
     """Returns a cluster that lists and does not watch, for a command that runs once. It makes no request yet."""
+    from kueue_gc.api.credentials import Credentials  # This loads the `kubernetes` package, so it waits until now.
+
     client = Client(Credentials(kubeconfig, context), timeout)
     return Cluster(client, KueueDiscovery(client), Lists(client, on_page) if on_page else Lists(client))

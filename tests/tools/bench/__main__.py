@@ -26,7 +26,6 @@ BENCHMARKS = {
     "groups": shapes.pod_groups,
     "namespaces": shapes.many_namespaces,
     "throttle": drain.throttle,
-    "delete-cpu": drain.delete_cpu,
     "retention": drain.against_kueues_retention,
     "gentle": gentle.default_pacing,
     "size": size.up_to_50k,

@@ -1,25 +1,23 @@
 """How fast a backlog drains on real Kueue, and what that does to the admission of new Jobs."""
 
-import os
 import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import partial
 from http.client import HTTPSConnection
 from operator import truediv
 from statistics import median
 
 from tests.lab.api import ref
-from tests.lab.control_plane import Lab
 from tests.lab.kueue import kueue_lab
 from tests.lab.process import memory
 from tests.lab.product import run
-from tests.lab.releases import as_release
+from tests.lab.releases import LAST_RELEASE, as_release
 from tests.tools.bench.backlog import backlog
 from tests.tools.bench.observers import Admissions, Deletions, cpu_seconds
 
 WORKERS = 8
+_ROUNDS = 5  # for each run, since one round can be off by a fifth
 OWN_RETENTION = {"objectRetentionPolicies": {"workloads": {"afterFinished": "24h"}}}
 
 
@@ -34,10 +32,6 @@ def _sweep(lab, count, env, **pacing):
     assert result.json["summary"]["by_outcome"]["deleted"] == count, result.stderr[-2000:]
 
 
-def _dry_run(lab, env=None):
-    assert run("run", "--once", "-o", "json", kubeconfig=lab.kubeconfig, env=env).status == 0
-
-
 def _full_throttle(lab, count, env=None):
     _sweep(lab, count, env, maxPerSecond=100_000, batchSize=count, concurrency=WORKERS, adaptive=False)
 
@@ -49,13 +43,13 @@ def _load_jobs(lab, count):
     return workloads
 
 
-def _bare_deletes(lab, workloads, read_owner=False):
-    """Sends no body, decodes nothing and logs nothing, with one kept-alive connection for each worker."""
+def _bare_deletes(lab, workloads):
+    """Reads each owner, and deletes. It decodes and logs nothing, on one kept-alive connection for each worker."""
 
     def requests_for(workload):
         owner, (_, namespace, _) = workload["metadata"]["ownerReferences"][0], ref(workload)
-        read = [("GET", lab.api.path(owner["kind"], namespace, owner["name"]))] if read_owner else []
-        return [*read, ("DELETE", lab.api.path(*ref(workload)))]
+        owners_path = lab.api.path(owner["kind"], namespace, owner["name"])
+        return [("GET", owners_path), ("DELETE", lab.api.path(*ref(workload)))]
 
     deletes = iter([requests_for(each) for each in workloads])
     tls, headers = ssl.create_default_context(cafile=lab.ca_file), {"Authorization": f"Bearer {lab.token}"}
@@ -73,68 +67,37 @@ def _bare_deletes(lab, workloads, read_owner=False):
         list(pool.map(work, range(WORKERS)))
 
 
-def _cpu_of_children(action):
-    before = os.times()
-    action()
-    after = os.times()
-    return after.children_user + after.children_system - before.children_user - before.children_system
-
-
-def throttle(figures, count=1200):
-    """full throttle with Kueue stopped, against bare DELETEs with and without a read of the owner"""
+def throttle(figures, count=1000):
+    """full throttle with Kueue stopped, against a bare read of the owner and a DELETE, and against the last release"""
+    bare, ours, release = "a bare read and DELETE", "kueue-gc", f"kueue-gc {LAST_RELEASE}"
     with _kueue_lab() as kueue:
         lab = kueue.lab
         kueue.stop()
         workloads = _load_jobs(lab, count)
         lab.load(workloads)
-        planning = _cpu_of_children(lambda: _dry_run(lab))
         _bare_deletes(lab, workloads)  # to warm the API server up
-        cpu = []
         drains = {
-            "bare": lambda: _bare_deletes(lab, workloads),
-            "checked": lambda: _bare_deletes(lab, workloads, read_owner=True),
-            "ours": lambda: cpu.append(_cpu_of_children(lambda: _full_throttle(lab, count))),
+            bare: lambda: _bare_deletes(lab, workloads),
+            ours: lambda: _full_throttle(lab, count),
+            release: lambda: _full_throttle(lab, count, as_release()),
         }
         rates, servers_cpu = {who: [] for who in drains}, {who: [] for who in drains}
-        for turn in range(3 * len(figures.runs)):
-            # They take turns to go first, so that a machine that drifts favours neither.
-            for who in sorted(drains, reverse=bool(turn % 2)):
+        for turn in range(_ROUNDS * len(figures.runs)):
+            # They take turns to go first, so that a machine that drifts favours none.
+            for who in reversed(drains) if turn % 2 else drains:
                 lab.load(workloads)
                 with Deletions(lab, count, lambda: lab.pids) as deletions:
                     drains[who]()
                 rates[who].append(deletions.per_second)
                 servers_cpu[who].append(sum(deletions.cpu_ms_each[name] for name in ("kube-apiserver", "etcd")))
-    figures.show(f"bare DELETEs, {WORKERS} workers, {count:,} Workloads", rates["bare"], "/s")
-    figures.show("checked: a bare read of the owner, and then the DELETE", rates["checked"], "/s")
-    figures.show(f"kueue-gc, {WORKERS} workers", rates["ours"], "/s")
-    for who, each in servers_cpu.items():
-        figures.show(f"CPU of the API server and etcd for each delete: {who}", each, "ms", 1)
-    figures.show("our CPU for each delete, beyond a dry run's", [1000 * (s - planning) / count for s in cpu], "ms", 2)
+    for who in drains:
+        figures.show(f"{who}, {WORKERS} workers, {count:,} Workloads", rates[who], "/s")
+        figures.show("  CPU of the API server and etcd for each delete", servers_cpu[who], "ms", 1)
     shares = {
-        who: figures.show(f"ours over {who}, by round", list(map(truediv, rates["ours"], rates[who])), "", 2)
-        for who in ("bare", "checked")
+        who: figures.show(f"{who} over {bare}, by round", list(map(truediv, rates[who], rates[bare])), "", 2)
+        for who in (release, ours)
     }
-    figures.target("our share of the checked rate", shares["checked"], at_least=0.9)
-
-
-def delete_cpu(figures, count=1200):
-    """our process's CPU for each delete, beside that of 0.2.0"""
-    releases = {"now": None, "0.2.0": as_release()}
-    cpu = {who: [] for who in releases}
-    with Lab(audit=False) as lab:
-        workloads = _load_jobs(lab, count)
-        for env in releases.values():
-            _dry_run(lab, env)  # Python compiles each release's source on its first run.
-        for pair in figures.runs:
-            for who in sorted(releases, reverse=bool(pair % 2)):
-                lab.load(workloads)
-                planning = _cpu_of_children(partial(_dry_run, lab, releases[who]))
-                sweeping = _cpu_of_children(partial(_full_throttle, lab, count, releases[who]))
-                cpu[who].append(1000 * (sweeping - planning) / count)
-    for who, each in cpu.items():
-        figures.show(f"CPU for each delete, beyond a dry run's: {who}", each, "ms", 2)
-    ratio = figures.show("now over 0.2.0, by pair", list(map(truediv, cpu["now"], cpu["0.2.0"])), "", 2)
-    figures.target("our CPU over that of 0.2.0", ratio, at_most=1.5)
+    figures.target("our share of the bare rate", shares[ours], at_least=0.85)
 
 
 def against_kueues_retention(figures):

@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.lab.control_plane import Lab
 from tests.lab.process import memory
 from tests.lab.product import Daemon, run
-from tests.lab.releases import as_release
+from tests.lab.releases import LAST_RELEASE, as_release
 from tests.tools.bench.backlog import backlog
 from tests.tools.bench.drain import WORKERS
 from tests.tools.bench.observers import Deletions
@@ -57,7 +57,7 @@ def drain(figures, count=3000):
 
 
 def at_rest(figures, count=50_000):
-    """the daemon's memory and writes at 50,000 Workloads, history on and off, beside 0.2.0, from replayed pages"""
+    """the daemon's memory and writes at 50,000 Workloads, history on and off, beside the last release"""
     with replayed(count) as kubeconfig:
 
         def measured(on, env=None):
@@ -79,7 +79,7 @@ def at_rest(figures, count=50_000):
     for state, results, old in zip(("off", "on"), (off, on), before, strict=True):
         peaks.append(figures.show(f"history {state}: peak", [each[0] for each in results], "MB"))
         figures.show(f"history {state}: the first sweep", [each[1] for each in results], "s", 1)
-        ratio = peaks[-1] / figures.show(f"history {state}: the peak of 0.2.0", old, "MB")
-        figures.target(f"the peak over that of 0.2.0, with history {state},", ratio, at_most=1.05)
+        ratio = peaks[-1] / figures.show(f"history {state}: the peak of {LAST_RELEASE}", old, "MB")
+        figures.target(f"the peak over that of {LAST_RELEASE}, with history {state},", ratio, at_most=1)
     figures.target("the MB that history adds", peaks[1] - peaks[0], at_most=50)
     figures.target("the records written by sweeps with nothing new", max(each[2] for each in on), at_most=0)
