@@ -1,7 +1,9 @@
 """Shapes a record as `history -o json` and `-o csv` give it."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Annotated, Any, TypedDict
+
+from msgspec import Meta
 
 from kueue_gc.core.durations import format_time
 from kueue_gc.history.lives.life import Amount, Life, Run
@@ -16,7 +18,66 @@ CSV_COLUMNS = (
 )
 
 
-def entry(cluster: str, life: Life, now: float) -> dict[str, Any]:
+# The history API publishes these types, with their descriptions, for `kubectl explain`.
+class AmountEntry(TypedDict):
+    resource: str
+    flavor: Annotated[str | None, Meta(description="The ResourceFlavor.")]
+    amount: Annotated[float, Meta(description="In cores, bytes or devices.")]
+
+
+class ShrinkEntry(TypedDict):
+    at: str | None
+    usage: Annotated[list[AmountEntry], Meta(description="The quota held from then on.")]
+
+
+class RunEntry(TypedDict):
+    reserved_at: Annotated[str | None, Meta(description="When quota was reserved.")]
+    admitted_at: Annotated[str | None, Meta(description="When it was admitted.")]
+    ended_at: Annotated[str | None, Meta(description="When it gave up its quota, or finished.")]
+    ended_by: Annotated[str | None, Meta(description="An eviction's reason, Finished, Replaced, Deleted or OnHold.")]
+    evicted_at: Annotated[str | None, Meta(description="When Kueue told the job to stop.")]
+    preempted_by: Annotated[str | None, Meta(description="The preemptor, if the asker may see it.")]
+    preemptor_uid: Annotated[str | None, Meta(description="The preemptor's UID.")]
+    preemption_reason: Annotated[str | None, Meta(description="Kueue's word, such as InClusterQueue.")]
+    local_queue: Annotated[str | None, Meta(description="The LocalQueue that it was admitted from.")]
+    cluster_queue: Annotated[str | None, Meta(description="The ClusterQueue that admitted it.")]
+    unready_seconds: Annotated[float | None, Meta(description="Its time with PodsReady=False.")]
+    delegated_to: Annotated[str | None, Meta(description="The MultiKueue worker that ran it.")]
+    estimated: Annotated[bool, Meta(description="Whether its start or its end is estimated.")]
+    usage: Annotated[list[AmountEntry], Meta(description="The quota that it was granted.")]
+    shrinks: Annotated[list[ShrinkEntry], Meta(description="Each later change of that quota.")]
+
+
+class RecordEntry(TypedDict):
+    cluster: Annotated[str | None, Meta(description="The clusterName of the daemon that recorded it.")]
+    namespace: Annotated[str, Meta(description="The Workload's namespace.")]
+    name: Annotated[str, Meta(description="The Workload's name.")]
+    uid: Annotated[str, Meta(description="The Workload's UID.")]
+    owner: Annotated[str | None, Meta(description="Its job, as Kind/name.")]
+    local_queue: Annotated[str | None, Meta(description="Its latest LocalQueue.")]
+    cluster_queue: Annotated[str | None, Meta(description="Its latest ClusterQueue.")]
+    priority: Annotated[int | None, Meta(description="Its priority.")]
+    labels: Annotated[dict[str, str], Meta(description="The labels that history records.")]
+    images: Annotated[tuple[str, ...], Meta(description="The images of its containers.")]
+    requests: Annotated[dict[str, float], Meta(description="What it asks for, in cores, bytes and devices.")]
+    created_at: Annotated[str | None, Meta(description="When it was created.")]
+    ended_at: Annotated[str | None, Meta(description="When it ended.")]
+    outcome: Annotated[str, Meta(description="How it ended, or what it does now.")]
+    message: Annotated[str | None, Meta(description="Kueue's last word on it.")]
+    wait_seconds: Annotated[float | None, Meta(description="All of its time unadmitted.")]
+    stopped_seconds: Annotated[float | None, Meta(description="The part of the wait that it was stopped or on hold.")]
+    run_seconds: Annotated[float | None, Meta(description="All of its time admitted.")]
+    estimated: Annotated[bool, Meta(description="Whether any run is estimated.")]
+    evictions: Annotated[dict[str, int], Meta(description="How often it was evicted, by reason.")]
+    check_retries: Annotated[int | None, Meta(description="The evictions that interrupted no run.")]
+    runs: Annotated[list[RunEntry], Meta(description="One for each admission, the oldest first.")]
+    removed_at: Annotated[str | None, Meta(description="When the Workload was deleted.")]
+    removed_by: Annotated[str | None, Meta(description="kueue-gc, or other.")]
+    removed_by_certain: Annotated[bool | None, Meta(description="False if a delete got no answer.")]
+    reason: Annotated[str | None, Meta(description="Why kueue-gc deleted it.")]
+
+
+def entry(cluster: str, life: Life, now: float) -> RecordEntry:
     return {
         "cluster": cluster or None,
         "namespace": life.namespace,
@@ -41,14 +102,15 @@ def entry(cluster: str, life: Life, now: float) -> dict[str, Any]:
         "check_retries": life.check_retries,
         "runs": [_run(run, life.known_until(now)) for run in life.runs],
         "removed_at": format_time(life.removed_at),
-        "removed_by": life.removed_by and life.removed_by.value,
+        "removed_by": life.removed_by.value if life.removed_by else None,
         "removed_by_certain": life.removed_by_certain,
         "reason": life.reason,
     }
 
 
 def csv_entry(cluster: str, life: Life, now: float) -> dict[str, Any]:
-    return entry(cluster, life, now) | {
+    return {
+        **entry(cluster, life, now),
         "labels": ",".join(f"{key}={value}" for key, value in sorted(life.labels.items())),
         "runs": len(life.runs),
         "evictions": sum(life.evictions.values()),
@@ -56,7 +118,7 @@ def csv_entry(cluster: str, life: Life, now: float) -> dict[str, Any]:
     }
 
 
-def _run(run: Run, now: float) -> dict[str, Any]:
+def _run(run: Run, now: float) -> RunEntry:
     return {
         "reserved_at": format_time(run.reserved_at),
         "admitted_at": format_time(run.admitted_at),
@@ -76,7 +138,7 @@ def _run(run: Run, now: float) -> dict[str, Any]:
     }
 
 
-def _usage(amounts: Iterable[Amount]) -> list[dict[str, Any]]:
+def _usage(amounts: Iterable[Amount]) -> list[AmountEntry]:
     return [{"resource": each.resource, "flavor": each.flavor, "amount": _plain(each.amount)} for each in amounts]
 
 

@@ -23,6 +23,14 @@ READ = allow("get list", "workloadrecords workloadusages", GROUP)
 AUTHENTICATION = ("ConfigMap", "kube-system", "extension-apiserver-authentication")
 
 
+def client_context(certificate=None):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    if certificate:
+        context.load_cert_chain(certificate.file, certificate.key_file)
+    return context
+
+
 class Serve(Daemon):
     """This is `kueue-gc serve`, for the length of a `with` block."""
 
@@ -37,10 +45,7 @@ class Serve(Daemon):
 
     def get(self, path, certificate=None, headers=(), method="GET"):
         """Asks it directly, and not through the API server."""
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        if certificate:
-            context.load_cert_chain(certificate.file, certificate.key_file)
+        context = client_context(certificate)
         options = {"ssl_context": context, "cert_reqs": ssl.CERT_NONE, "retries": False, "timeout": 60}
         with (
             warnings.catch_warnings(action="ignore"),

@@ -7,6 +7,7 @@ import re
 import tempfile
 import threading
 import time
+from functools import partial
 
 import pytest
 
@@ -15,9 +16,8 @@ from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.doctor.history_api import check_history_api
 from kueue_gc.history.api import records, tls, turns
 from kueue_gc.history.api.access import View
-from kueue_gc.history.api.objects import Shape
+from kueue_gc.history.api.objects import Shape, StatusError
 from kueue_gc.history.api.protocol import parse_query, parse_zone
-from kueue_gc.history.api.status import StatusError
 from kueue_gc.history.query import RecordQuery
 from kueue_gc.history.store.backend import StoreError
 from kueue_gc.history.store.reader import read_newest, read_store
@@ -64,7 +64,8 @@ def test_where_it_is_not_served_the_commands_say_what_an_admin_would_turn_on(clu
 def pages(url, **parameters):
     while True:
         with read_store(lambda: url, time.time()) as reader:
-            page = json.loads(records.list_records(reader, View("prod"), Shape("WorkloadRecord", False, parameters)))
+            part = records.list_records(reader, View("prod"), Shape("WorkloadRecord", False, parameters))
+        page = json.loads(part.body)
         yield [each["metadata"]["uid"] for each in page["items"]]
         if "continue" not in page["metadata"]:
             return
@@ -79,6 +80,38 @@ def test_pages_are_bounded_and_together_have_each_record_once_although_many_are_
     found = list(pages(url, labelSelector="odd", limit="1000"))
     assert max(map(len, found)) <= 4
     assert [uid for page in found for uid in page] == [each.uid for each in reversed(lives) if each.labels]
+
+
+def unpaged(url, as_table=False, **parameters):
+    """Yields each part of the answer to a list without `limit`."""
+    read = partial(records.list_records, view=View("prod"), shape=Shape("WorkloadRecord", as_table, parameters))
+    while read:
+        with read_store(lambda: url, time.time()) as reader:
+            body, read = read(reader)
+        yield body
+
+
+@pytest.mark.parametrize("bound", [("LONGEST_PAGE", 4), ("_MOST_BYTES", 1), ("_LONGEST_SCAN", 0)])
+def test_a_list_without_a_limit_comes_in_bounded_parts_that_make_one_document(url, bound, monkeypatch):
+    fill(url, lives := [life(f"a/n{n}", ran(1, 2), created=n // 5) for n in range(12)])
+    monkeypatch.setattr(records, *bound)
+    left_out = f"metadata.name!={lives[11].name},metadata.name!={lives[5].name},metadata.name!={lives[0].name}"
+    parts = list(unpaged(url, fieldSelector=left_out))
+    whole, expected = json.loads(b"".join(parts)), [lives[n].name for n in (10, 9, 8, 7, 6, 4, 3, 2, 1)]
+    assert (whole["metadata"], [each["metadata"]["name"] for each in whole["items"]]) == ({}, expected)
+    assert max(part.count(b'"WorkloadRecord"') for part in parts) <= 4
+    table = json.loads(b"".join(unpaged(url, as_table=True, fieldSelector=left_out)))
+    assert [row["cells"][0] for row in table["rows"]] == expected
+
+
+def test_too_long_a_list_is_refused_before_it_begins_and_only_what_is_selected_counts(url, monkeypatch):
+    fill(url, [life(f"a/n{n}", ran(1, 2), labels={"early": "y"} if n < 5 else {}) for n in range(6)])
+    monkeypatch.setattr(records, "LONGEST_PAGE", 2)
+    monkeypatch.setattr(records, "LONGEST_LIST", 5)
+    with pytest.raises(ConfigError, match="limit and continue"):
+        next(unpaged(url))
+    assert len(json.loads(b"".join(unpaged(url, labelSelector="early")))["items"]) == 5
+    assert sum(map(len, pages(url, limit="2"))) == 6
 
 
 def test_a_query_that_takes_too_long_is_ended(url):
@@ -113,22 +146,23 @@ def test_one_tenant_gets_one_thread_however_many_it_asks_for_and_the_surplus_get
     assert (running_meanwhile, [each.code for each in results if isinstance(each, StatusError)]) == (1, [429] * 12)
 
 
-def test_sums_leave_a_thread_for_records_and_then_a_tenant_that_has_asked_little_goes_first():
+def test_sums_leave_a_thread_for_records_and_then_go_in_the_order_of_asking():
     release, order = threading.Semaphore(0), []
 
     async def scene():
         waiting = turns.Turns(lambda: False)
 
-        async def ask(name, query, is_long=True):
-            async with waiting.of_tenant(name, name) as tenant:
-                return await waiting.in_thread(query, tenant, is_long)
+        async def ask(name, query, is_sum=True):
+            async with waiting.of_tenant(name, name):
+                return await waiting.in_thread(query, is_sum)
 
         def start(name):
             return asyncio.create_task(ask(name, lambda: (order.append(name), release.acquire(timeout=60))))
 
-        await ask("greedy", lambda: time.sleep(0.5))
-        sums = [start(name) for name in ("first", "second", "greedy", "modest")]
-        started_meanwhile = await ask("reader", lambda: time.sleep(0.1) or sorted(order), is_long=False)
+        sums = [start(name) for name in ("first", "second", "first", "third")]
+        while len(order) < 2:
+            await asyncio.sleep(0.01)
+        started_meanwhile = await ask("reader", lambda: sorted(order), is_sum=False)
         release.release()
         while len(order) < 3:
             await asyncio.sleep(0.01)
@@ -136,7 +170,25 @@ def test_sums_leave_a_thread_for_records_and_then_a_tenant_that_has_asked_little
         await asyncio.gather(*sums)
         return started_meanwhile
 
-    assert (asyncio.run(scene()), order[2:]) == (["first", "second"], ["modest", "greedy"])
+    assert (asyncio.run(scene()), order[2:]) == (["first", "second"], ["third", "first"])
+
+
+def test_tenants_that_fill_their_queues_leave_places_for_others_and_the_places_are_bounded():
+    async def scene():
+        waiting, release = turns.Turns(lambda: False), asyncio.Event()
+
+        async def ask(name):
+            async with waiting.of_tenant(name, name):
+                await release.wait()
+
+        names = [*(f"greedy-{n // 8}" for n in range(80)), "modest", *(f"late-{n}" for n in range(80))]
+        asking = asyncio.gather(*map(ask, names), return_exceptions=True)
+        await asyncio.sleep(0)
+        release.set()
+        return [name for name, refusal in zip(names, await asking, strict=True) if not refusal]
+
+    answered = asyncio.run(scene())
+    assert ("modest" in answered, len(answered)) == (True, turns.MOST_QUERIES)
 
 
 def test_while_sqlites_log_is_long_queries_leave_a_gap_in_which_nobody_reads():

@@ -6,9 +6,9 @@ import ssl
 import pytest
 import urllib3
 
-from kueue_gc.history.api.front_proxy import FrontProxy
+from kueue_gc.history.api.front_proxy import FrontProxy, Peer
+from kueue_gc.history.api.objects import StatusError
 from kueue_gc.history.api.protocol import GROUP
-from kueue_gc.history.api.status import StatusError
 from tests.api.authorities import Certificate
 from tests.history.api.conftest import shared_store
 from tests.history.api.scene import AUTHENTICATION, ROOT, Cluster
@@ -38,7 +38,7 @@ def status_of(serve, certificate, path=RECORDS, headers=ADMIN):
         return None
 
 
-@pytest.mark.parametrize("path", [RECORDS, ROOT])
+@pytest.mark.parametrize("path", [RECORDS, ROOT, "/openapi/v2"])
 def test_a_request_that_is_not_the_api_servers_gets_nothing_whatever_its_headers(serve, cluster, tmp_path, path):
     strangers = {
         "no certificate": None,
@@ -59,10 +59,8 @@ def test_only_the_probes_need_no_certificate(serve):
 
 def test_where_any_name_is_allowed_a_certificate_from_the_present_authority_is_still_needed():
     front_proxy = FrontProxy("new CA", [], ["X-Who"], [], [], [])
-    front_proxy.check_peer("new CA", ["anybody"])
-    for verified_by, names in (("new CA", None), ("old CA", ["anybody"])):
-        with pytest.raises(StatusError, match="only the Kubernetes API server"):
-            front_proxy.check_peer(verified_by, names)
+    peers = (Peer("new CA", ["anybody"]), Peer("new CA", None), Peer("old CA", ["anybody"]))
+    assert list(map(front_proxy.is_api_server, peers)) == [True, False, False]
 
 
 def test_the_user_is_read_from_the_headers_that_the_cluster_names():
@@ -92,6 +90,21 @@ def test_the_review_is_of_the_very_verb_resource_and_name(serve, cluster):
 def test_a_user_with_hundreds_of_groups_is_answered(serve, cluster):
     groups = [("X-Remote-Group", f"group-{n}") for n in range(450)]
     assert status_of(serve, cluster.proxy, RECORDS, [*groups, *ADMIN.items()]) == 200
+
+
+@pytest.mark.parametrize(
+    ("headers", "answer"),
+    [
+        ([("X-Long", "a" * 20_000)], (200, "WorkloadRecordList")),
+        ([("X-Long", "a" * 70_000)], (400, "Status")),
+        ([("X-Long", "a" * 1000)] * 200, (400, "Status")),
+        ([("X-Remote-Group", "a")] * 600, (400, "Status")),
+    ],
+    ids=["long", "too long", "too long together", "too many"],
+)
+def test_long_headers_get_an_answer_or_a_status(serve, cluster, headers, answer):
+    status, text = serve.get(RECORDS, cluster.proxy, [*ADMIN.items(), *headers])
+    assert (status, json.loads(text)["kind"]) == answer
 
 
 def test_a_namespace_is_never_taken_for_a_glob(serve, cluster):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.history.api import records, usages
 from kueue_gc.history.api.access import View
-from kueue_gc.history.api.objects import Shape
+from kueue_gc.history.api.objects import Shape, StatusError
 from kueue_gc.history.store.reader import read_store
 from tests.history.stores import at, fill, life, ran, sql
 
@@ -21,7 +21,7 @@ OTHERS = [life(f"speech/{name}", ran(1, 2), created=1, byte_resources=("speech.i
 
 def page(url, **parameters):
     with read_store(lambda: url, time.time()) as reader:
-        return json.loads(records.list_records(reader, VISION, Shape("WorkloadRecord", False, parameters)))
+        return json.loads(records.list_records(reader, VISION, Shape("WorkloadRecord", False, parameters)).body)
 
 
 def usage(url, **parameters):
@@ -58,6 +58,19 @@ def test_no_record_is_lost_if_the_last_one_of_a_page_is_pruned_before_the_next(a
     first = page(alone, limit="1")
     sql(alone, f"DELETE FROM workloads WHERE uid = '{OWN[2].uid}'")
     assert uids(first) + uids(page(alone, **first["metadata"])) == [each.uid for each in reversed(OWN)]
+
+
+def test_a_newer_record_that_the_tenant_cannot_see_takes_no_name_from_theirs(url, alone):
+    fill(url, [*OWN, life("speech/a", created=2)])
+    fill(url, [life("vision/a", created=2, uid="elsewhere")], "other")
+    assert page(url) == page(alone)
+
+
+def test_the_name_of_an_older_record_gets_nothing_outside_the_view_or_under_another_name(url):
+    fill(url, [*OWN, *OTHERS, earlier := life("vision/a", created=-1, uid="of-the-earlier-holder")])
+    for uid in (OTHERS[0].uid, earlier.uid, OWN[1].uid):
+        with read_store(lambda: url, at(99)) as reader, pytest.raises(StatusError, match="no record"):
+            records.get_record(reader, VISION, f"{OWN[0].name}~{uid}", Shape("WorkloadRecord", False, {}))
 
 
 def test_usage_does_not_name_the_resources_of_others(url, alone):

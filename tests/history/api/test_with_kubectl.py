@@ -130,6 +130,7 @@ def test_a_cluster_wide_request_gets_all_of_this_cluster_and_an_absent_namespace
         ("workloadrecords?since=nan", 400, "seconds since the epoch"),
         ("workloadrecords/a%00b", 400, "plain text"),
         ("workloadrecords?watch=true", 405, "only be read"),
+        ("workloadrecords?watch=True", 405, "only be read"),
         ("workloadusages/9999-12", 404, "name a month"),
         ("workloadusages/7d?timeZone=../x", 400, "time zone"),
     ],

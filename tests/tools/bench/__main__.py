@@ -38,6 +38,7 @@ BENCHMARKS = {
     "store": store.at_a_million,
     "usage": usage.a_year,
     "history-api": api.history_api,
+    "history-api-memory": api.memory,
     "migration": migration.from_format_1,
     "many-runs": migration.many_runs,
 }

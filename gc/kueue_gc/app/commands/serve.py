@@ -25,9 +25,7 @@ def serve(options: Options) -> None:
 
     from kueue_gc.api.client import Client
     from kueue_gc.api.credentials import Credentials
-    from kueue_gc.history.api.config import FollowedConfig
     from kueue_gc.history.api.server import Server
 
-    config = FollowedConfig(options.config)
     client = Client(Credentials(options.kubeconfig, options.context), _ASK_WITHIN, retries=False)
-    asyncio.run(Server(config, client).run())
+    asyncio.run(Server(options.config, client).run())

@@ -12,7 +12,7 @@ from kueue_gc.api.errors import ClusterError
 from kueue_gc.api.resources import NAMESPACES, Resource
 from kueue_gc.api.wire import Time, Wire
 from kueue_gc.core.errors import ConfigError
-from kueue_gc.history.api.status import StatusError, unavailable
+from kueue_gc.history.api.objects import StatusError, unavailable
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.query import RecordQuery
 

@@ -8,6 +8,7 @@ signs ordinary users' certificates, and so must never be trusted here.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import msgspec
@@ -17,13 +18,18 @@ from kueue_gc.api.client import Client
 from kueue_gc.api.resources import Resource
 from kueue_gc.api.wire import Wire
 from kueue_gc.core.errors import OperationError
-from kueue_gc.history.api.status import StatusError
+from kueue_gc.history.api.objects import StatusError
 
 _AUTHENTICATION = Resource("", "v1", "configmaps").at("kube-system", "extension-apiserver-authentication")
 
 
 class _ConfigMap(Wire):
     data: dict[str, str] | None = None
+
+
+class Peer(NamedTuple):
+    verified_by: str  # The handshake checked the certificate against this authority, which may now be an old one.
+    common_names: Sequence[str] | None  # This is None if the peer showed no certificate.
 
 
 @dataclass(frozen=True)
@@ -35,18 +41,14 @@ class FrontProxy:
     group_headers: Sequence[str]
     extra_prefixes: Sequence[str]
 
-    def check_peer(self, verified_by: str, common_names: Sequence[str] | None) -> None:
-        """Raises unless the peer is the API server. `common_names` is None if it showed no certificate.
-
-        The TLS handshake has checked the certificate against `verified_by`, which may since have been replaced.
-        """
+    def is_api_server(self, peer: Peer) -> bool:
+        verified_by, common_names = peer
         is_signed = common_names is not None and verified_by == self.authority
         is_allowed = not self.allowed_names or any(name in self.allowed_names for name in (common_names or ())[-1:])
-        if not (is_signed and is_allowed):
-            raise StatusError(HTTPStatus.UNAUTHORIZED, "only the Kubernetes API server may ask here; use kubectl")
+        return is_signed and is_allowed
 
     def user(self, headers: Iterable[tuple[str, str]]) -> User:
-        """Reads the headers of a request from a peer that `check_peer` accepted."""
+        """Reads the headers of a request from the API server."""
         given = [(name.lower(), value) for name, value in headers if value]
 
         def values(names: Sequence[str]) -> list[str]:

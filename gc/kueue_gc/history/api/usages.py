@@ -15,9 +15,8 @@ from kueue_gc.core.durations import parse_duration
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.history.api import protocol
 from kueue_gc.history.api.access import View
-from kueue_gc.history.api.objects import Column, Shape
+from kueue_gc.history.api.objects import Column, Item, Shape, StatusError
 from kueue_gc.history.api.protocol import GIVEN_PERIOD, GROUP, USAGES, WHOLE
-from kueue_gc.history.api.status import StatusError
 from kueue_gc.history.query import LAST_MOMENT, RecordQuery
 from kueue_gc.history.store.reader import StoreReader
 from kueue_gc.history.usage.calendar import Calendar, Unit
@@ -112,9 +111,7 @@ def _columns(resources: Sequence[str], usages: Sequence[Usage]) -> list[Column]:
     ]
 
 
-def _item(
-    name: str, namespace: str, usage: Usage, row: UsageRow, resources: Sequence[str], shape: Shape
-) -> msgspec.Raw:
+def _item(name: str, namespace: str, usage: Usage, row: UsageRow, resources: Sequence[str], shape: Shape) -> Item:
     def body() -> dict[str, Any]:
         whole = WHOLE in shape.parameters
         return msgspec.structs.asdict(protocol.WholeUsage(usage)) if whole else {"usage": usage.document()}

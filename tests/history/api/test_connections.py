@@ -1,0 +1,152 @@
+"""However many connections are opened and left, few stay open, and the API server and the probes get through."""
+
+import asyncio
+import socket
+import ssl
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from kueue_gc.history.api import connections, tls
+from kueue_gc.history.api.front_proxy import FrontProxy
+from kueue_gc.history.api.routes import Routes
+from tests.api.authorities import Certificate
+from tests.history.api.scene import ROOT, client_context
+
+
+class Listener:
+    """Serves in this process. The API server comes from 127.0.0.1, and a stranger may come from 127.0.0.2."""
+
+    def __init__(self, folder):
+        self.ca = Certificate(folder, "ca", is_ca=True)
+        self.api_server = Certificate(folder, "front-proxy", self.ca)
+        self._own = tls.make_certificate()
+        self._socket = socket.create_server(("127.0.0.1", 0))
+        self._cleanup = ExitStack()
+
+    def run(self, scene):
+        async def serving():
+            self._routes = Routes(None, None)
+            self._connections = connections.Connections(self._routes)
+            self.trust(self.ca.pem)
+            accepting = asyncio.create_task(self._connections.accept(self._socket))
+            try:
+                with self._cleanup:
+                    return await asyncio.wait_for(scene(), 60)
+            finally:
+                accepting.cancel()
+                await asyncio.sleep(0.05)
+                await self._connections.close()
+
+        with self._socket:
+            return asyncio.run(serving())
+
+    def trust(self, authority):
+        self._routes.front_proxy = FrontProxy(authority, ["front-proxy"], [], [], [], [])
+        self._connections.use(tls.server_context(self._own, authority), authority)
+
+    async def connect(self, certificate=None, with_tls=True, source="127.0.0.1"):
+        context = client_context(certificate) if with_tls else None
+        reader, writer = await asyncio.open_connection(*self._socket.getsockname(), ssl=context, local_addr=(source, 0))
+        self._cleanup.callback(writer.transport.abort)
+        return reader, writer
+
+
+async def status(connection, path):
+    reader, writer = connection
+    writer.write(f"GET {path} HTTP/1.1\r\nHost: here\r\n\r\n".encode())
+    head = (await reader.readuntil(b"\r\n\r\n")).decode()
+    await reader.readexactly(int(head.split("Content-Length: ")[1].split()[0]))
+    return int(head.split()[1])
+
+
+async def until_open(opened, most):
+    """Waits until the server has closed all but so many, and gives the places of those."""
+
+    async def closed(reader):
+        with suppress(ConnectionError, ssl.SSLError):
+            await reader.read()
+
+    closing = [asyncio.create_task(closed(reader)) for reader, _ in opened]
+    while len(still := [place for place, each in enumerate(closing) if not each.done()]) > most:
+        await asyncio.sleep(0.01)
+    return still
+
+
+@pytest.fixture
+def listener(tmp_path):
+    return Listener(tmp_path)
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """No connection is closed merely because time has passed."""
+    for limit in ("_LONGEST_WAIT", "_LONGEST_HANDSHAKE_OF_A_STRANGER", "_LONGEST_IDLE"):
+        monkeypatch.setattr(connections, limit, 600)
+
+
+@pytest.mark.parametrize("kind", ["silent", "stalled in the handshake", "without a certificate"])
+def test_strangers_keep_few_connections_and_hold_up_neither_the_api_server_nor_a_probe(
+    listener, patient, monkeypatch, kind
+):
+    monkeypatch.setattr(connections, "_MOST_WAITING", 10)
+
+    async def scene():
+        kept, strangers = await listener.connect(listener.api_server), []
+        for _ in range(60):
+            source = "127.0.0.2" if kind == "stalled in the handshake" else "127.0.0.1"
+            strangers.append(await listener.connect(with_tls=kind == "without a certificate", source=source))
+            if kind == "stalled in the handshake":
+                strangers[-1][1].write(b"\x16\x03\x01")
+        await until_open(strangers, 16)
+        new, probe = await listener.connect(listener.api_server), await listener.connect(source="127.0.0.3")
+        return [await status(kept, ROOT), await status(new, ROOT), await status(probe, "/healthz")]
+
+    assert listener.run(scene) == [200, 200, 200]
+
+
+def test_a_burst_is_answered_in_full_and_then_few_of_its_connections_stay(listener, patient):
+    async def ask():
+        connection = await listener.connect(listener.api_server)
+        return connection, await status(connection, ROOT)
+
+    async def scene():
+        opened, statuses = zip(*await asyncio.gather(*(ask() for _ in range(150))), strict=True)
+        return set(statuses), len(await until_open(opened, 32))
+
+    statuses, kept = listener.run(scene)
+    assert (statuses, 0 < kept <= 32) == ({200}, True)
+
+
+def test_of_too_many_idle_connections_of_the_api_server_the_newest_stay(listener, patient, monkeypatch):
+    monkeypatch.setattr(connections, "_MOST_OF_API_SERVER", 3)
+
+    async def scene():
+        return await until_open([await listener.connect(listener.api_server) for _ in range(6)], 3)
+
+    assert listener.run(scene) == [3, 4, 5]
+
+
+def test_an_idle_connection_is_closed_at_every_stage(listener, monkeypatch):
+    async def scene():
+        used = await listener.connect(listener.api_server)
+        assert await status(used, ROOT) == 200
+        for limit in ("_LONGEST_WAIT", "_LONGEST_HANDSHAKE_OF_A_STRANGER"):
+            monkeypatch.setattr(connections, limit, 0.2)
+        silent, stalled = [await listener.connect(with_tls=False, source="127.0.0.2") for _ in range(2)]
+        stalled[1].write(b"\x16\x03\x01")
+        return await until_open([used, silent, stalled], 0)
+
+    monkeypatch.setattr(connections, "_LONGEST_IDLE", 2)
+    assert listener.run(scene) == []
+
+
+def test_a_change_of_authority_closes_the_connections_that_the_old_one_verified(listener, patient, tmp_path):
+    async def scene():
+        old = await listener.connect(listener.api_server)
+        assert await status(old, ROOT) == 200
+        listener.trust(listener.ca.pem + Certificate(tmp_path, "second-ca", is_ca=True).pem)
+        await until_open([old], 0)
+        return await status(await listener.connect(listener.api_server), ROOT)
+
+    assert listener.run(scene) == 200
