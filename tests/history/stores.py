@@ -10,6 +10,7 @@ from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.durations import parse_time
 from kueue_gc.history.lives.life import Amount, Life, LifeOutcome, RemovedBy, Run
 from kueue_gc.history.store.database import Database
+from kueue_gc.history.store.tables import clusters
 from kueue_gc.history.store.writer import StoreWriter
 
 HOUR, DAY, GIB = 3600, 86400, 2**30
@@ -34,6 +35,13 @@ def fill(url, lives, cluster="prod", recorded=()):
         store.save(lives)
         for since, until in recorded:
             store.note_recording(since, until)
+
+
+def give_entry(url, cluster, **fields):
+    """Replaces what the store knows of a clusterName, such as its `uid` and `keep`."""
+    with closing(Database(lambda: str(url), writer=True)) as database, database.transaction(writing=True) as connection:
+        connection.execute(clusters.delete().where(clusters.c.cluster == cluster))
+        connection.execute(clusters.insert(), {"cluster": cluster, **fields})
 
 
 def connect(url):

@@ -1,6 +1,7 @@
 """`store copy`, between both kinds of store."""
 
 import json
+import math
 import signal
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.store.copying import Copy
 from kueue_gc.history.store.tables import metadata
-from tests.history.stores import GPU, at, fill, ledger, life, ran, sql
+from tests.history.stores import GPU, at, fill, give_entry, ledger, life, ran, sql
 from tests.history.test_commands import LIVES, ask
 from tests.history.test_formats import USAGE, put_saved_store
 from tests.history.test_recording_commands import config, record, uid_of
@@ -25,6 +26,17 @@ KILLED_AFTER_SOME_ROWS = """
 import os, sys
 from kueue_gc.history.store.copying import Copy
 Copy(sys.argv[1], sys.argv[2], None).apply(lambda copied: os.kill(os.getpid(), 9))
+"""
+SIGNALLED_IN_MID_WRITE = """
+import os, sys
+from sqlalchemy import Engine, event
+from kueue_gc.app.main import main
+number = int(sys.argv.pop())
+@event.listens_for(Engine, "before_cursor_execute")
+def signal_at_the_runs(connection, cursor, statement, *_):
+    if statement.startswith("INSERT INTO runs"):
+        os.kill(os.getpid(), number)
+main()
 """
 
 
@@ -55,8 +67,10 @@ def identity(url):
 def test_to_postgresql_and_on_to_a_new_file_gives_the_same_history_and_usage(tmp_path, postgres):
     first, second, third = str(tmp_path / "first.db"), postgres.database(), str(tmp_path / "a b?#%[.db")
     put_saved_store(first, 2)
+    give_entry(first, "prod", uid="its-uid", keep=math.inf)
     for statement in (
         "INSERT OR REPLACE INTO forgettings VALUES ('prod', 5)",
+        "INSERT OR REPLACE INTO losses VALUES ('prod', 1, 2)",
         "INSERT OR REPLACE INTO prunings VALUES ('prod', 4)",
         "INSERT OR REPLACE INTO byte_resources VALUES ('example.com/disk')",
     ):
@@ -72,25 +86,51 @@ def test_to_postgresql_and_on_to_a_new_file_gives_the_same_history_and_usage(tmp
     assert [each.name for each in tmp_path.glob("a b*")] == [Path(third).name]
     ask(first, "store", "copy", backup := str(tmp_path / "backup.db"), "--yes")
     before, after = contents(first), contents(backup)
-    for table in metadata.tables.keys() - {"store_identity"}:
+    for table in metadata.tables.keys() - {"store_identity", "stretch_keys", "stretches", "waits"}:
         assert after[table] == before[table] != [], table
+    assert contents(third)["clusters"] == before["clusters"]
+    assert with_their_keys(third) == with_their_keys(backup) == with_their_keys(first)
 
 
-def test_a_source_of_format_1_is_not_changed_and_its_copy_is_what_a_migration_gives(tmp_path):
-    url = str(tmp_path / "old.db")
-    put_saved_store(url, 1)
+def with_their_keys(path):
+    """Gives the stretches and the waits without the ids, which a copy numbers itself."""
+    found = []
+    for table in (metadata.tables["stretches"], metadata.tables["waits"]):
+        own = ", ".join(f"t.{each.name}" for each in table.c if not each.name.endswith("_id"))
+        keys = ", ".join(f"k.{each.name}" for each in metadata.tables["stretch_keys"].c if each.name != "id")
+        joined = f"{table.name} t JOIN stretch_keys k ON k.id = key_id JOIN workloads w ON w.id = workload_id"
+        found.append(sorted(map(repr, sql(path, f"SELECT w.uid, {own}, {keys} FROM {joined}"))))
+    assert all(found)
+    return found
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_the_backup_of_an_older_file_keeps_its_format_so_that_it_is_a_way_back(tmp_path, number):
+    put_saved_store(old := str(tmp_path / "old.db"), number)
+    before = contents(old)
+
+    ask(old, "store", "copy", backup := str(tmp_path / "backup.db"), "--yes")
+
+    assert contents(old) == before
+    assert contents(backup) | {"store_identity": None} == before | {"store_identity": None}
+    assert number == 1 or identity(backup) != identity(old)
+    assert [each.name for each in tmp_path.glob("backup*")] == ["backup.db"]
+
+
+def test_an_older_file_is_restored_into_postgresql_as_a_migration_would_leave_it(tmp_path, postgres):
+    put_saved_store(old := str(tmp_path / "old.db"), 1)
     reasons = json.dumps({"uid-speech-waits": "orphaned", "uid-speech-broke": "expired"})
-    sql(url, f"UPDATE deleting SET reasons = '{reasons}' WHERE cluster = 'prod'")
-    before, target = contents(url), str(tmp_path / "copy.db")
+    sql(old, f"UPDATE deleting SET reasons = '{reasons}' WHERE cluster = 'prod'")
+    before, target = contents(old), postgres.database()
 
-    ask(url, "store", "copy", target, "--yes")
+    ask(old, "store", "copy", target, "--yes")
 
-    assert contents(url) == before
-    with ledger(url) as migrated, ledger(target) as copied:
+    assert contents(old) == before
+    with ledger(old) as migrated, ledger(target) as copied:
         assert list(copied.load_with_intents()) == list(migrated.load_with_intents()) == ["uid-speech-waits"]
-    assert answers(target) == answers(url)
+    assert answers(target) == answers(old)
     queues = "SELECT uid, number, runs.local_queue FROM workloads JOIN runs ON workload_id = id"
-    assert sorted(sql(target, queues)) == sorted(sql(url, queues))
+    assert sorted(sql(target, queues)) == sorted(sql(old, queues))
 
 
 def test_a_store_of_other_clusters_takes_the_copy_and_then_new_records(source, url):
@@ -161,6 +201,16 @@ def test_a_kill_leaves_no_part_of_a_copy_and_the_command_can_be_run_again(source
     ask(source, "store", "copy", url, "--yes")
     assert list(tmp_path.glob("*draft*")) == []
     assert answers(url) == answers(source)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+def test_a_signal_gives_one_line_and_a_failure_and_leaves_no_draft(source, url, tmp_path, number):
+    command = [sys.executable, "-c", SIGNALLED_IN_MID_WRITE, "store", "copy", url, "--yes", str(int(number))]
+    ended = subprocess.run(command, env={"KUEUE_GC_HISTORY__URL": source}, capture_output=True, text=True)
+
+    assert (ended.returncode, ended.stderr.count("\n")) == (128 + number, 1), ended.stderr
+    assert list(tmp_path.glob("history*")) == []
+    assert not is_postgresql(url) or sql(url, "SELECT id FROM workloads") == []
 
 
 def test_a_copy_is_of_one_moment_and_holds_few_records_at_a_time(url, tmp_path):

@@ -72,9 +72,7 @@ def parse_query(options: Options, flags: Mapping[str, Any], now: float, zone: "Z
         selector = parse_selector(",".join(flags["selector"]))
     except ValueError as error:
         raise ConfigError(f"--selector: {error}") from None
-    since, until = (_moment(flag, flags[flag], now, zone) for flag in ("since", "until"))
-    if since is not None and since >= (now if until is None else until):
-        raise ConfigError("--since: must be earlier than " + ("now" if until is None else "--until"))
+    since, until = parse_period(flags["since"], flags["until"], now, zone)
     return RecordQuery(
         clusters=tuple(flags["cluster"]),
         namespaces=options.namespaces,
@@ -84,6 +82,15 @@ def parse_query(options: Options, flags: Mapping[str, Any], now: float, zone: "Z
         since=since,
         until=until,
     )
+
+
+def parse_period(
+    since_text: str | None, until_text: str | None, now: float, zone: "ZoneInfo"
+) -> tuple[float | None, float | None]:
+    since, until = _moment("since", since_text, now, zone), _moment("until", until_text, now, zone)
+    if since is not None and since >= (now if until is None else until):
+        raise ConfigError("--since: must be earlier than " + ("now" if until is None else "--until"))
+    return since, until
 
 
 def _moment(flag: str, text: str | None, now: float, zone: "ZoneInfo") -> float | None:

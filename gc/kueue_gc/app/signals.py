@@ -1,5 +1,6 @@
 """This handles SIGTERM and Ctrl-C."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -31,3 +32,26 @@ def telling_how_far(so_far: Callable[[], str]) -> Iterator[None]:
     except (KeyboardInterrupt, SystemExit):
         complain(f"interrupted before there was a plan; nothing was deleted. {so_far()}")
         raise
+
+
+@contextmanager
+def ending_at_once(clean_up: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Makes a signal end the process as a kill would, after `clean_up`. It is for work that is safe against a kill.
+
+    An exception that is raised at a random place in a database driver leaves it in a state that it cannot unwind.
+    """
+
+    def end(number: int) -> None:
+        try:
+            clean_up()
+            complain("interrupted; run the command again to finish")
+        finally:
+            os._exit(128 + number)
+
+    before = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+    on_signals(end)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

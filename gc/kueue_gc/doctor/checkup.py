@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 
 import msgspec
 
@@ -16,7 +17,6 @@ from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import JOB, UNRECOGNISED, WORKLOAD, Kind
 from kueue_gc.doctor import dependency_checks, matching
 from kueue_gc.doctor.clock import check_clock
-from kueue_gc.doctor.cluster_name import with_other_names
 from kueue_gc.doctor.history import check_history
 from kueue_gc.doctor.history_api import HISTORY_API, check_history_api
 from kueue_gc.doctor.permissions import check_permissions, needs
@@ -40,10 +40,11 @@ class _Version(msgspec.Struct, rename="camel"):
 
 def checkup(connect: Callable[[], Cluster], settings: Settings, policy: Policy, daemon: bool) -> list[CheckResult]:
     live_uids: list[str] = []  # The checks of the cluster fill this in, if they can read its Workloads.
+    connect = cache(connect)
     results = list(_check_cluster(connect, settings, policy, daemon, live_uids))
     return [
         *results,
-        with_other_names(check_history(settings), settings, live_uids),
+        check_history(settings, connect().client if results[0].grade is Grade.OK else None, live_uids),
         dependency_checks.check_metrics(settings),
         dependency_checks.check_slack(settings),
     ]

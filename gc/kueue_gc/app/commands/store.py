@@ -1,21 +1,24 @@
-"""`store` copies and mends the history store. Each subcommand counts, asks, and only then opens anything to write."""
+"""`store` copies and changes the history store. Each subcommand counts, asks, and only then opens anything to write."""
 
+import time
 from typing import TYPE_CHECKING
 
 import click
 
-from kueue_gc.app.history_options import reader_settings
+from kueue_gc.app.history_options import parse_period, reader_settings
 from kueue_gc.app.options import FileName, Options, common_options
 from kueue_gc.app.questions import ask, yes_option
-from kueue_gc.core.errors import ConfigError
+from kueue_gc.app.signals import ending_at_once
+from kueue_gc.core.errors import ConfigError, OperationError
 
 if TYPE_CHECKING:
     from kueue_gc.config.settings import Settings
 
 
-@click.group(short_help="Back up, move or mend the history store.")
-def store() -> None:
-    """Back up, move or mend the history store. Each command asks first, and can be run again after a kill.
+@click.group(short_help="Back up, move or correct the history store.")
+@click.pass_context
+def store(context: click.Context) -> None:
+    """Back up, move or correct the history store. Each command asks first, and can be run again after a kill.
 
     \b
     Examples:
@@ -23,7 +26,9 @@ def store() -> None:
       kueue-gc store rename-cluster - prod
       kueue-gc store relabel -n vision team=vision
       kueue-gc store forget -n vision
+      kueue-gc store prune --config config.yaml
     """
+    context.with_resource(ending_at_once())
 
 
 @store.command(short_help="Copy everything into a file or a PostgreSQL database.")
@@ -59,8 +64,10 @@ def copy(options: Options, targets: tuple[str, ...], cluster_name: str | None, y
     for cluster, count in sorted(change.clusters.items()):
         renamed = f", which becomes {cluster_name}" if cluster_name and not cluster else ""
         _say(f"  {count:,} of {in_words(cluster)}{renamed}")
+    if change.keeps_older_format:
+        _say(f"The copy keeps format {change.source_format}, so the release that wrote the store can open it too.")
     _confirm("Copy them?", change.target, change.target_format, yes)
-    with ProgressLine() as progress:
+    with ProgressLine() as progress, ending_at_once(lambda: (change.remove_drafts(), progress.close())):
         copied = change.apply(lambda count: progress.show("Copying records", count, max(count, total)))
     _say(f"Copied {_records(copied)}.")
 
@@ -69,8 +76,9 @@ def copy(options: Options, targets: tuple[str, ...], cluster_name: str | None, y
 @common_options
 @click.argument("old")
 @click.argument("new")
+@click.option("--rebuilt", is_flag=True, help="Join them although they are two clusters, as NEW is OLD rebuilt.")
 @yes_option
-def rename_cluster(options: Options, old: str, new: str, yes: bool) -> None:
+def rename_cluster(options: Options, old: str, new: str, rebuilt: bool, yes: bool) -> None:
     """Move the records and recorded periods of OLD to NEW, which may be in use. - stands for no name.
 
     \b
@@ -83,7 +91,7 @@ def rename_cluster(options: Options, old: str, new: str, yes: bool) -> None:
     from kueue_gc.history.store.renaming import Renaming
 
     old, new = _cluster("OLD", old), _cluster("NEW", new)
-    change = Renaming(_whole_store(options), old, new)
+    change = Renaming(_whole_store(options), old, new, rebuilt)
     if old not in change.clusters:
         names = ", ".join(name or NO_NAME for name in sorted(change.clusters)) or "none"
         _say(f"There are 0 records of {in_words(old)} in {change.store}, so nothing changes. Its clusters: {names}.")
@@ -91,38 +99,49 @@ def rename_cluster(options: Options, old: str, new: str, yes: bool) -> None:
     _say(f"This moves {_records(change.clusters[old])} in {change.store} from {in_words(old)} to {in_words(new)}.")
     if new in change.clusters:
         _say(f"They join the {change.clusters[new]:,} that are there, and cannot be told apart afterwards.")
-    _confirm("Move them?", change.store, change.format, yes)
+    _confirm("Move them?", change.store, change.stored_format, yes)
     _say(f"Moved {_records(change.apply())}.")
 
 
 @store.command(short_help="Give a label to a namespace's records.")
 @common_options
 @click.argument("label", metavar="KEY=VALUE")
+@click.option("--since", metavar="TIME", help="Only the hours from 2026-03, 2026-03-10, an RFC 3339 time, or 7d ago.")
+@click.option("--until", metavar="TIME", help="Only the hours up to this one. A month or a date means its start.")
 @click.option("--overwrite", is_flag=True, help="Also change the records that have another value.")
 @yes_option
-def relabel(options: Options, label: str, overwrite: bool, yes: bool) -> None:
-    """Give a label to those records of one namespace, live or past, that lack it. No later label replaces it.
+def relabel(options: Options, label: str, since: str | None, until: str | None, overwrite: bool, yes: bool) -> None:
+    """Give a label to those records of one namespace, live or past, that lack it.
+
+    The label stays even if the Namespace's changes. Label the Namespace too, or new jobs will lack it.
 
     \b
     Examples:
       kueue-gc store relabel -n vision team=vision
-      kueue-gc store relabel -n vision team=perception --overwrite
+      kueue-gc store relabel -n vision team=speech --since 2026-03 --until 2026-04 --overwrite
     """
+    from zoneinfo import ZoneInfo
+
+    from kueue_gc.core.durations import format_time
     from kueue_gc.core.selectors import is_label_key, is_label_value
-    from kueue_gc.history.store.namespace_edits import Relabelling
+    from kueue_gc.history.store.edits import NewLabel, Relabelling
 
     key, equals, value = label.partition("=")
     if not (equals and is_label_key(key) and is_label_value(value)):
         raise ConfigError(f"{label[:80]!r} is not a label; write it like team=vision")
-    url, cluster, namespace = _one_namespace(options)
-    change = Relabelling(url, cluster, namespace, (key, value), overwrite)
+    namespace, settings = _one_namespace(options), options.load()
+    start, end = parse_period(since, until, time.time(), ZoneInfo(settings.time_zone))
+    url, cluster = _own_cluster(options, settings)
+    change = Relabelling(url, cluster, namespace, NewLabel(key, value, start, end), overwrite)
     _say(f"This gives {label} to {_records(change.records)} of {_place(cluster, namespace, change.store)}.")
+    if limits := [f"{word} {format_time(at)}" for word, at in (("from", start), ("until", end)) if at is not None]:
+        _say(f"It applies only to their time {' '.join(limits)}.")
     if change.with_another_value:
         fate = "It replaces another value in" if overwrite else "Without --overwrite, another value stays in"
         _say(f"{fate} {_records(change.with_another_value)}.")
     _say_what_is_left_alone(change.in_other_clusters)
     if change.records:
-        _confirm("Relabel them?", change.store, change.format, yes)
+        _confirm("Relabel them?", change.store, change.stored_format, yes)
         _say(f"Relabelled {_records(change.apply())}.")
 
 
@@ -136,18 +155,88 @@ def forget(options: Options, yes: bool) -> None:
     Examples:
       kueue-gc store forget -n vision
     """
-    from kueue_gc.history.store.namespace_edits import Forgetting
+    from kueue_gc.history.store.edits import Forgetting
 
-    url, cluster, namespace = _one_namespace(options)
+    namespace = _one_namespace(options)
+    url, cluster = _own_cluster(options, options.load())
     change = Forgetting(url, cluster, namespace)
     _say(f"This erases {_records(change.records)} of {_place(cluster, namespace, change.store)}.")
     if change.naming_them:
         _say(f"It erases the names of that namespace's past Workloads from {_records(change.naming_them)} more.")
     _say_what_is_left_alone(change.in_other_clusters)
     if change.records or change.naming_them:
-        _confirm("Erase them for good?", change.store, change.format, yes)
+        _confirm("Erase them for good?", change.store, change.stored_format, yes)
         _say(f"Erased {_records(change.apply())}.")
     _say(f"{change.live:,} live {'record remains' if change.live == 1 else 'records remain'} in that namespace.")
+
+
+@store.command(short_help="Apply a shorter history.keep.")
+@common_options
+@yes_option
+def prune(options: Options, yes: bool) -> None:
+    """Store this cluster's history.keep if it is shorter than the stored one, and erase the records that are past it.
+
+    Until then a shorter history.keep erases nothing.
+
+    \b
+    Examples:
+      kueue-gc store prune --config config.yaml
+    """
+    from kueue_gc.config.history import format_keep
+    from kueue_gc.history.store.clusters import in_words
+    from kueue_gc.history.store.edits import Pruning
+
+    _refuse_namespaces(options)
+    settings = options.load()
+    url, cluster = _own_cluster(options, settings)
+    change, keep = Pruning(url, cluster, settings.history), format_keep(settings.history.keep)
+    _say(
+        f"This erases {change.records:,} of the {_records(change.clusters[cluster])} of {in_words(cluster)} "
+        f"in {change.store}, as history.keep is {keep}."
+    )
+    if change.stores_keep:
+        stored = "" if change.stored_keep is None else f", in place of {format_keep(change.stored_keep)}"
+        _say(f"It stores that keep{stored}, and the daemon prunes by it from then on.")
+    if change.records or change.stores_keep:
+        _confirm("Erase them for good?" if change.records else "Store it?", change.store, change.stored_format, yes)
+        _say(f"Erased {_records(change.apply())}.")
+
+
+@store.command(short_help="Give this clusterName's history to a rebuilt cluster.")
+@common_options
+@yes_option
+def adopt(options: Options, yes: bool) -> None:
+    """Bind the configured clusterName to the cluster that you are connected to. The records stay.
+
+    A name belongs to the cluster that first recorded under it, and no other may use it.
+
+    \b
+    Examples:
+      kueue-gc store adopt --config config.yaml --context prod
+    """
+    from kueue_gc.cluster.identity import read_cluster_uid
+    from kueue_gc.history.store.clusters import in_words
+    from kueue_gc.history.store.edits import Adoption
+
+    _refuse_namespaces(options)
+    settings = options.settings()
+    url, cluster = _own_cluster(options, settings)
+    client = options.connect(settings).client
+    server = client.credentials.server
+    if (uid := read_cluster_uid(client)) is None:
+        raise OperationError(f"cannot tell which cluster {server} is; grant `get` on the Namespace kube-system")
+    change = Adoption(url, cluster, uid)
+    if change.stored_uid == uid:
+        _say(f"In {change.store}, {in_words(cluster)} is already {server}, so nothing changes.")
+        return
+    _say(f"This binds {in_words(cluster)} in {change.store} to {server}, whose kube-system has the UID {uid}.")
+    if change.stored_uid:
+        _say(f"The cluster with the UID {change.stored_uid} can then no longer record under that name.")
+    _say(f"It leaves {_records(change.clusters[cluster])}, {change.open_records:,} of them open.")
+    _say("The next `kueue-gc run` closes each open record whose Workload this cluster lacks.")
+    _confirm("Is this that cluster, rebuilt?", change.store, change.stored_format, yes)
+    change.apply()
+    _say("Adopted.")
 
 
 def _url(options: Options, settings: "Settings") -> str:
@@ -160,23 +249,31 @@ def _url(options: Options, settings: "Settings") -> str:
 
 def _whole_store(options: Options) -> str:
     """Gives the store's URL to a command that has no use for the configured cluster."""
-    if options.namespaces:
-        raise ConfigError("--namespace: this acts on every namespace; leave the flag out")
+    _refuse_namespaces(options)
     return _url(options, reader_settings(options))
 
 
-def _one_namespace(options: Options) -> tuple[str, str, str]:
-    """Gives the store's URL, the configured cluster and the namespace."""
+def _own_cluster(options: Options, settings: "Settings") -> tuple[str, str]:
+    """Gives the store's URL and the configured cluster."""
     from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
+
+    url = _url(options, settings)
+    if is_postgresql(url) and not settings.cluster_name:
+        raise ConfigError(NEEDS_CLUSTER_NAME)
+    return url, settings.cluster_name or ""
+
+
+def _refuse_namespaces(options: Options) -> None:
+    if options.namespaces:
+        raise ConfigError("--namespace: this acts on every namespace; leave the flag out")
+
+
+def _one_namespace(options: Options) -> str:
     from kueue_gc.core.selectors import is_glob
 
     if len(options.namespaces) != 1 or is_glob(options.namespaces[0]):
         raise ConfigError("--namespace: name exactly one namespace, without a glob")
-    settings = options.load()
-    url = _url(options, settings)
-    if is_postgresql(url) and not settings.cluster_name:
-        raise ConfigError(NEEDS_CLUSTER_NAME)
-    return url, settings.cluster_name or "", options.namespaces[0]
+    return options.namespaces[0]
 
 
 def _cluster(argument: str, name: str) -> str:

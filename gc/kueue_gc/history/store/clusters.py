@@ -106,7 +106,7 @@ def in_words(cluster: str) -> str:
 def count_records(connection: Connection) -> dict[str, int]:
     """Gives the number of records by cluster. A cluster that has only recorded periods is there too, with zero."""
     counts: dict[str, int] = {}
-    for table in (recordings, prunings, forgettings, quota_periods):
+    for table in (clusters, recordings, prunings, forgettings, quota_periods):
         counts |= dict.fromkeys(connection.scalars(select(table.c.cluster).distinct()), 0)
     by_cluster = select(workloads.c.cluster, func.count()).group_by(workloads.c.cluster)
     return counts | {row[0]: row[1] for row in connection.execute(by_cluster)}

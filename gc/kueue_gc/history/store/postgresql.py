@@ -35,6 +35,11 @@ _START_READING = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; " 
 _GRANTS = {
     "workloads": "SELECT, INSERT, UPDATE, DELETE",
     "runs": "SELECT, INSERT, DELETE",
+    "stretches": "SELECT, INSERT, DELETE",
+    "waits": "SELECT, INSERT, DELETE",
+    "stretch_keys": "SELECT, INSERT, DELETE",
+    "clusters": "SELECT, INSERT, UPDATE",
+    "losses": "SELECT, INSERT",
     "recordings": "SELECT, INSERT, UPDATE, DELETE",
     "prunings": "SELECT, INSERT, UPDATE",
     "quota_periods": "SELECT, INSERT, UPDATE",

@@ -1,20 +1,34 @@
 """`store rename-cluster` moves a cluster's records and periods to another name, which may have some already."""
 
 import math
+import shlex
 import time
 from collections import defaultdict
+from dataclasses import replace
+from functools import partial
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, Table, delete, insert, select, update
 
 from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.history.lives.fold import unwatched
-from kueue_gc.history.store.backend import StoreError
-from kueue_gc.history.store.clusters import count_records, in_words, recorded_until
+from kueue_gc.history.lives.store import NO_NAME
+from kueue_gc.history.store.backend import Backend, StoreError
+from kueue_gc.history.store.clusters import change_entry, count_records, in_words, read_entry, recorded_until
 from kueue_gc.history.store.quota import QuotaPeriod, read_quota_periods
-from kueue_gc.history.store.rows import read_lives, run_row, workload_row
+from kueue_gc.history.store.rows import read_lives
+from kueue_gc.history.store.saving import save_lives
 from kueue_gc.history.store.steps import STEP, Transaction, in_steps, reading, writing
-from kueue_gc.history.store.tables import forgettings, prunings, quota_periods, recordings, runs, workloads
+from kueue_gc.history.store.tables import (
+    clusters,
+    forgettings,
+    losses,
+    prunings,
+    quota_periods,
+    recordings,
+    stretch_keys,
+    workloads,
+)
 
 # All of these are in seconds.
 _RECENT = 300  # A cluster that was recorded so recently may still have a daemon, whose clock may differ from ours.
@@ -25,7 +39,7 @@ _LOOK_EVERY = 0.25
 class Renaming:
     """Only `apply` writes. The constructor counts, and raises an error if the change must not be made."""
 
-    def __init__(self, url: str, old: str, new: str) -> None:
+    def __init__(self, url: str, old: str, new: str, rebuilt: bool = False) -> None:
         if old == new:
             raise ConfigError("OLD and NEW are the same name")
         if not new and is_postgresql(url):
@@ -33,9 +47,11 @@ class Renaming:
         self._url, self._old, self._new = url, old, new
         with reading(url) as database:
             with database.transaction() as connection:
+                self.store, self.stored_format = database.backend.name, database.stored_format
+                if not rebuilt:
+                    refuse_to_join_two_clusters(connection, self.store, old, new)
                 self.clusters = count_records(connection)
                 self._recorded_until = recorded_until(connection, old)
-            self.store, self.format = database.backend.name, database.stored_format
             is_recent = (self._recorded_until or 0) > time.time() - _RECENT
             deadline = time.monotonic() + (_WATCH_FOR if is_recent else 0)
             while time.monotonic() < deadline:
@@ -44,10 +60,11 @@ class Renaming:
                     self._refuse_if_recorded_since(connection)
 
     def apply(self) -> int:
-        with writing(self._url) as transaction:
+        with writing(self._url) as database:
+            transaction = partial(database.transaction, writing=True)
             with transaction() as connection:
                 self._refuse_if_recorded_since(connection)
-            return move_cluster(transaction, self._old, self._new)
+            return move_cluster(transaction, database.backend, self._old, self._new)
 
     def _refuse_if_recorded_since(self, connection: Connection) -> None:
         if recorded_until(connection, self._old) not in (self._recorded_until, None):
@@ -55,19 +72,32 @@ class Renaming:
             raise StoreError(self.store, problem)
 
 
-def move_cluster(transaction: Transaction, old: str, new: str) -> int:
+def refuse_to_join_two_clusters(connection: Connection, store: str, old: str, new: str) -> None:
+    """The daemon of one would close the other's records, and its tenants could read them."""
+    if len({read_entry(connection, name).uid for name in (old, new)} - {None}) > 1:
+        command = shlex.join(("kueue-gc", "store", "rename-cluster", old or NO_NAME, new or NO_NAME, "--rebuilt"))
+        problem = f"{in_words(old)} and {in_words(new)} are two clusters, as the UIDs of their kube-system differ"
+        raise StoreError(store, f"{problem}; if the second is the first rebuilt, run `{command}`")
+
+
+def move_cluster(transaction: Transaction, backend: Backend, old: str, new: str) -> int:
     """Returns the number of records that it moved. The periods move last, since the other steps go by them."""
     with transaction() as connection:
         old_until, new_until = (recorded_until(connection, name) or -math.inf for name in (old, new))
+        _join_entries(connection, old, new)
     earlier, earlier_until = (old, old_until) if old_until < new_until else (new, new_until)
     if earlier_until > -math.inf:
-        in_steps(transaction, lambda connection: _mark_unwatched(connection, earlier, earlier_until))
+        in_steps(transaction, lambda connection: _mark_unwatched(connection, backend, earlier, earlier_until))
+    with transaction() as connection:
+        connection.execute(update(stretch_keys).where(stretch_keys.c.cluster == old).values(cluster=new))
     some = select(workloads.c.id).where(workloads.c.cluster == old).limit(10 * STEP)
     move = update(workloads).where(workloads.c.id.in_(some)).values(cluster=new)
     moved = in_steps(transaction, lambda connection: connection.execute(move).rowcount)
     with transaction() as connection:
         _move_quota(connection, old, new, earlier, earlier_until)
-        _move_recordings(connection, old, new)
+        for periods in (recordings, losses):
+            _move_periods(connection, periods, old, new)
+        connection.execute(delete(clusters).where(clusters.c.cluster == old))
         for table, until in ((prunings, prunings.c.pruned_until), (forgettings, forgettings.c.forgotten_until)):
             either = table.c.cluster.in_((old, new))
             if times := connection.scalars(select(until).where(either).with_for_update()).all():
@@ -76,32 +106,37 @@ def move_cluster(transaction: Transaction, old: str, new: str) -> int:
     return moved
 
 
-def _mark_unwatched(connection: Connection, cluster: str, until: float) -> int:
+def _join_entries(connection: Connection, old: str, new: str) -> None:
+    """The longer keep applies before any record moves, or the new name's daemon could prune it."""
+    theirs, ours = read_entry(connection, old), read_entry(connection, new)
+    keep = max((each.keep for each in (theirs, ours) if each.keep is not None), default=None)
+    joined = replace(ours, uid=ours.uid or theirs.uid, keep=keep, label_keys=ours.label_keys or theirs.label_keys)
+    if joined != ours:
+        change_entry(connection, new, ours, joined)
+
+
+def _mark_unwatched(connection: Connection, backend: Backend, cluster: str, until: float) -> int:
     """A Workload may have gone before the other name was recorded, and its run must not count for all that time."""
     unfinished = select(workloads).where(
         workloads.c.cluster == cluster,
         *(column.is_(None) for column in workloads.c["removed_at", "ended_at", "unwatched_since"]),
     )
     rows = connection.execute(unfinished.limit(STEP).with_for_update()).mappings().all()
-    for row, life in zip(rows, read_lives(connection, rows, latest_runs=1), strict=True):
-        marked = unwatched(life, until)
-        connection.execute(update(workloads).where(workloads.c.id == row["id"]), workload_row(marked, cluster))
-        for number, run in enumerate(marked.runs, start=marked.unloaded_runs + 1):
-            this_run = update(runs).where(runs.c.workload_id == row["id"], runs.c.number == number)
-            connection.execute(this_run, run_row(run, row["id"], number))
+    loaded = {life.uid: life for life in read_lives(connection, rows, latest_runs=1)}
+    save_lives(connection, backend, cluster, [unwatched(life, until) for life in loaded.values()], loaded)
     return len(rows)
 
 
-def _move_recordings(connection: Connection, old: str, new: str) -> None:
+def _move_periods(connection: Connection, periods: Table, old: str, new: str) -> None:
     """Where both names have a period with the same start, the longer one stays."""
-    other = recordings.alias()
-    same_start = select(other).where(other.c.started_at == recordings.c.started_at)
+    other = periods.alias()
+    same_start = select(other).where(other.c.started_at == periods.c.started_at)
     for name, longer in (
-        (old, same_start.where(other.c.cluster == new, other.c.ended_at >= recordings.c.ended_at)),
+        (old, same_start.where(other.c.cluster == new, other.c.ended_at >= periods.c.ended_at)),
         (new, same_start.where(other.c.cluster == old)),
     ):
-        connection.execute(delete(recordings).where(recordings.c.cluster == name, longer.exists()))
-    connection.execute(update(recordings).where(recordings.c.cluster == old).values(cluster=new))
+        connection.execute(delete(periods).where(periods.c.cluster == name, longer.exists()))
+    connection.execute(update(periods).where(periods.c.cluster == old).values(cluster=new))
 
 
 def _move_quota(connection: Connection, old: str, new: str, earlier: str, earlier_until: float) -> None:

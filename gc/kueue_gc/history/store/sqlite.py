@@ -130,18 +130,21 @@ class SqliteBackend:
         files = (self._path, self._log_and_index()[0])
         return [(status.st_size, status.st_mtime_ns) for status in (each.stat() for each in files if each.exists())]
 
-    def temporary_copy(self, connection: Connection) -> Connection:
-        """Closes the connection, and gives one to a copy. SQLite removes the copy, even if the process is killed."""
-        copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+    def back_up(self, connection: Connection, target: sqlite3.Connection) -> None:
+        """Copies the file as it is, in whatever format, and closes the connection."""
         try:
             with self.transaction(connection, False, None):
                 connection.exec_driver_sql("PRAGMA schema_version").close()  # This waits for a lock, within a limit.
-                _file_of(connection).backup(copy)
-        except BaseException:
-            copy.close()
-            raise
-        self._unlocked = None
-        self.close(connection)
+                _file_of(connection).backup(target)
+        finally:
+            self._unlocked = None
+            self.close(connection)
+
+    def temporary_copy(self, connection: Connection) -> Connection:
+        """Closes the connection, and gives one to a copy. SQLite removes the copy, even if the process is killed."""
+        copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        copy.execute("PRAGMA foreign_keys = ON")
+        self.back_up(connection, copy)
         return _connect(lambda: copy)
 
     def is_taken(self, connection: Connection) -> bool:
@@ -202,7 +205,7 @@ class SqliteBackend:
 
     def prepare_to_close(self, connection: Connection) -> bool:
         """Only this connection can reach the commits in a removed log, so it first moves them into the database."""
-        if connection.invalidated or not self._lost_file():
+        if not self._lost_file() or connection.invalidated:
             return True
         try:
             is_blocked, _, _ = _file_of(connection).execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
@@ -211,7 +214,6 @@ class SqliteBackend:
         return not is_blocked
 
     def close(self, connection: Connection) -> None:
-        connection.invalidate()  # This tries no rollback, which would fail if the file is already closed.
         connection.close()
 
     def lock_for_migration(self, connection: Connection) -> None:

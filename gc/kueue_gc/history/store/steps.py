@@ -5,8 +5,8 @@ the store valid and finds its own work, so a command that was killed finishes wh
 """
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing
 
 from sqlalchemy import Connection
 
@@ -22,20 +22,25 @@ def reading(url: str) -> closing[Database]:
     return closing(Database(lambda: url, writer=False, limit=None))
 
 
-@contextmanager
-def writing(url: str) -> Iterator[Transaction]:
-    """Gives a function that begins a transaction. An older store is migrated, unless a daemon records into it."""
-    with closing(Database(lambda: url, writer=True, limit=None, spare_daemon=True)) as database:
-        yield lambda: database.transaction(writing=True)
+def writing(url: str) -> closing[Database]:
+    """An older store is migrated, unless a daemon records into it."""
+    return closing(Database(lambda: url, writer=True, limit=None, spare_daemon=True))
+
+
+def repeat(step: Callable[[], int]) -> int:
+    """Repeats a step until it finds no rows to handle, and returns how many it handled in all."""
+    total = 0
+    while handled := step():
+        total += handled
+        time.sleep(_PAUSE)
+    return total
 
 
 def in_steps(transaction: Transaction, step: Callable[[Connection], int]) -> int:
-    """Repeats a step until it finds no rows to handle, and returns how many it handled in all."""
-    total = 0
-    while True:
+    """Repeats a step, each time in a transaction of its own."""
+
+    def once() -> int:
         with transaction() as connection:
-            handled = step(connection)
-        if not handled:
-            return total
-        total += handled
-        time.sleep(_PAUSE)
+            return step(connection)
+
+    return repeat(once)

@@ -2,36 +2,37 @@
 
 from tests.tools.guards.guard import Guard
 
-_COPY, _RENAME, _EDITS = (f"history/store/{name}.py" for name in ("copying", "renaming", "namespace_edits"))
+_COPY, _RENAME, _EDITS = (f"history/store/{name}.py" for name in ("copying", "renaming", "edits"))
 _COMMAND = "app/commands/store.py"
-_COPIES, _MENDS = "tests/history/test_store_copy.py", "tests/history/test_store_mending.py"
+_COPIES, _CHANGES = "tests/history/test_store_copy.py", "tests/history/test_store_edits.py"
+_PRUNES = "tests/history/test_store_prune_and_adopt.py"
 
 GUARDS = (
-    Guard("store-asks-first", _COMMAND, "if not yes:", "if False:", _MENDS, "without_a_yes and sqlite"),
+    Guard("store-asks-first", _COMMAND, "if not yes:", "if False:", _CHANGES, "without_a_yes and sqlite"),
     Guard(
         "store-spares-an-older-daemon",
         "history/store/steps.py",
         "spare_daemon=True",
         "spare_daemon=False",
-        _MENDS,
+        _CHANGES,
         "without_a_yes and sqlite",
     ),
-    Guard("store-one-plain-namespace", _COMMAND, " or is_glob(options.namespaces[0])", "", _MENDS, "bad_input"),
-    Guard("copy-never-merges", _COPY, "names.intersection(taken)", "()", _COPIES, "never_merges and sqlite"),
+    Guard("store-one-plain-namespace", _COMMAND, " or is_glob(options.namespaces[0])", "", _CHANGES, "bad_input"),
+    Guard("copy-never-merges", _COPY, "new_names.intersection(taken)", "()", _COPIES, "never_merges and sqlite"),
     Guard(
         "copy-is-all-or-nothing",
         _COPY,
-        """with writing(self._target) as transaction, transaction() as connection:
-            return self._write(lambda: nullcontext(connection), on_progress)""",
-        """with writing(self._target) as transaction:
-            return self._write(transaction, on_progress)""",
+        """as database, database.transaction(writing=True) as connection:
+                return self._write(lambda: nullcontext(connection), on_progress)""",
+        """as database:
+                return self._write(partial(database.transaction, writing=True), on_progress)""",
         _COPIES,
         "a_kill and postgresql",
     ),
-    Guard("copy-by-a-draft", _COPY, "if self._is_new_file:", "if False:", _COPIES, "a_kill and sqlite"),
+    Guard("copy-by-a-draft", _COPY, "if not self._is_new_file:", "if True:", _COPIES, "a_kill and sqlite"),
     Guard(
         "copy-replaces-no-file",
-        "history/store/draft.py",
+        _COPY,
         "if path.exists():",
         "if False:",
         _COPIES,
@@ -42,15 +43,43 @@ GUARDS = (
         _RENAME,
         "if recorded_until(connection, self._old) not in (self._recorded_until, None):",
         "if False:",
-        _MENDS,
+        _CHANGES,
         "being_recorded and sqlite",
+    ),
+    Guard(
+        "rename-joins-no-two-clusters", _RENAME, "- {None}) > 1:", "- {None}) > 2:", _CHANGES, "two_clusters and sqlite"
+    ),
+    Guard("rename-keeps-the-longer-keep", _RENAME, "keep = max(", "keep = min(", _CHANGES, "two_clusters and sqlite"),
+    Guard(
+        "prune-needs-a-set-keep",
+        _EDITS,
+        "if self.stores_keep and self._is_default:",
+        "if False:",
+        _PRUNES,
+        "without_the_daemons and sqlite",
+    ),
+    Guard(
+        "adopt-not-while-recorded",
+        _EDITS,
+        ".daemon_is_recording(time.time()):",
+        ".daemon_is_recording(1e18):",
+        _PRUNES,
+        "wrong_context and sqlite",
+    ),
+    Guard(
+        "keep-is-not-months",
+        "config/history.py",
+        "if isinstance(keep, str) and",
+        "if False and",
+        "tests/history/test_store_failures.py",
+        "cannot_work",
     ),
     Guard(
         "rename-adds-no-hours",
         _RENAME,
         "if earlier_until > -math.inf:",
         "if False:",
-        _MENDS,
+        _CHANGES,
         "gains_no_hours and sqlite",
     ),
     Guard(
@@ -58,7 +87,7 @@ GUARDS = (
         _EDITS,
         "(workloads.c.namespace == namespace) & self._in_cluster",
         "workloads.c.namespace == namespace",
-        _MENDS,
+        _CHANGES,
         "nothing_else and forget and sqlite",
     ),
     Guard(
@@ -66,7 +95,7 @@ GUARDS = (
         _EDITS,
         "query.where(self._own, _GONE)",
         "query.where(self._own)",
-        _MENDS,
+        _CHANGES,
         "nothing_else and forget and sqlite",
     ),
     Guard(
@@ -74,7 +103,7 @@ GUARDS = (
         "history/recording/batch_writer.py",
         "version.uid in self._closed_early",
         "False",
-        _MENDS,
+        _CHANGES,
         "slow_watch and sqlite",
     ),
 )

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import re
 import time
 from contextlib import contextmanager
@@ -15,14 +16,14 @@ from kueue_gc.app.cli import cli
 from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.recording.events import DeleteFinished, Effect
-from kueue_gc.history.store import namespace_edits, renaming, steps
+from kueue_gc.history.store import edits, renaming, steps
 from tests.history.recording.process import Process, before_next_save
 from tests.history.simulated import Simulated
-from tests.history.stores import GPU, at, fill, ledger, life, ran, sql
+from tests.history.stores import GPU, at, fill, give_entry, gpus, ledger, life, ran, sql
 from tests.history.test_commands import LIVES, ask
 from tests.history.test_formats import put_saved_store
 from tests.history.test_recording_commands import NEVER, config, record
-from tests.history.test_store_copy import answers, contents
+from tests.history.test_store_copy import answers, contents, with_their_keys
 from tests.history.usage_of import column, give_quota, quota, usage_of
 from tests.lab import objects
 from tests.lab.product import Daemon, run
@@ -33,7 +34,7 @@ FORGET = ("forget", "-n", "vision")
 VICTIM = life("speech/victim", ran(0, 1, preemptor_uid="uid-vision-urgent", preempted_by="vision/job-urgent-1f3c2"))
 
 
-def mend(url, *args):
+def change(url, *args):
     return ask(url, "store", *args, "--yes", KUEUE_GC_CLUSTER_NAME="prod")
 
 
@@ -50,14 +51,32 @@ def recorder_on(url, **config):
 
 def test_a_rename_changes_the_name_and_nothing_else_and_can_be_repeated(url):
     put_saved_store(url, 2)
+    give_entry(url, "prod", uid="its-uid", keep=math.inf)
+    sql(url, "INSERT INTO losses VALUES ('prod', 1, 2)")
     before = answers(url)
     (count,) = sql(url, "SELECT count(*) FROM workloads WHERE cluster = 'prod'")[0]
 
-    assert f"This moves {count} records" in mend(url, "rename-cluster", "prod", "prod2")
+    assert f"This moves {count} records" in change(url, "rename-cluster", "prod", "prod2")
 
     assert json.dumps(answers(url)) == json.dumps(before).replace('"prod"', '"prod2"').replace("er prod ", "er prod2 ")
     assert "'prod'" not in repr(contents(url))
-    assert "0 records" in mend(url, "rename-cluster", "prod", "prod2")
+    assert sql(url, "SELECT uid, keep FROM clusters WHERE cluster = 'prod2'") == [("its-uid", math.inf)]
+    assert "0 records" in change(url, "rename-cluster", "prod", "prod2")
+
+
+def test_two_clusters_are_joined_only_as_one_that_was_rebuilt_and_the_longer_keep_applies(url, tmp_path):
+    fill(url, LIVES, cluster=None)
+    give_entry(url, "", uid="first", keep=math.inf)
+    give_entry(url, "prod", uid="second", keep=60)
+    before = contents(url)
+
+    for command in (("rename-cluster", "-", "prod"), ("copy", str(tmp_path / "copy.db"), "--cluster-name", "prod")):
+        with pytest.raises(OperationError, match="`kueue-gc store rename-cluster - prod --rebuilt`"):
+            change(url, *command)
+    assert contents(url) == before
+
+    change(url, "rename-cluster", "-", "prod", "--rebuilt")
+    assert sql(url, "SELECT cluster, uid, keep FROM clusters") == [("prod", "second", math.inf)]
 
 
 def test_a_name_in_use_gains_no_hours_and_no_quota_from_what_was_left_open(url):
@@ -73,7 +92,7 @@ def test_a_name_in_use_gains_no_hours_and_no_quota_from_what_was_left_open(url):
     give_quota(url, [quota("gpu", 8, cluster=""), quota("deleted", 1, cluster=""), quota("gpu", 16, start=20)])
     sql(url, "INSERT INTO prunings VALUES ('', 2), ('prod', 1)")
 
-    mend(url, "rename-cluster", "-", "prod")
+    change(url, "rename-cluster", "-", "prod")
 
     quota_hours = column(usage_of(url, "clusterQueue", until=30), "quota_hours", GPU)
     assert (quota_hours["gpu"], quota_hours["deleted"]) == (20 * 8 + 10 * 16, 20)
@@ -93,7 +112,7 @@ def test_going_back_to_an_earlier_name_adds_no_hours_to_what_was_left_open_there
     fill(url, [], recorded=[(at(0), at(10))])
     fill(url, [], cluster="typo", recorded=[(at(20), at(30))])
 
-    mend(url, "rename-cluster", "typo", "prod")
+    change(url, "rename-cluster", "typo", "prod")
 
     with recorder_on(url, now=at(31)) as process:
         process.lists()
@@ -124,21 +143,54 @@ def test_relabel_gives_a_label_only_to_this_clusters_records_of_that_namespace(u
     fill(url, [life("vision/theirs")], cluster="east")
     before = labels(url)
 
-    said = mend(url, "relabel", "-n", "vision", "team=vision")
+    said = change(url, "relabel", "-n", "vision", "team=vision")
     assert re.search("(?s)to 1 record of.*stays in 1 record.*leaves alone 1 record", said)
     assert labels(url) == before | {"vision-bare": {"team": "vision"}}
 
-    assert "Relabelled 1 record." in mend(url, "relabel", "-n", "vision", "team=vision", "--overwrite")
+    assert "Relabelled 1 record." in change(url, "relabel", "-n", "vision", "team=vision", "--overwrite")
     assert labels(url) == before | {"vision-bare": {"team": "vision"}, "vision-wrong": {"team": "vision", "site": "n"}}
+
+
+def test_relabel_moves_only_the_hours_of_its_period(url):
+    often = life("a/often", *(ran(hour, hour + 1) for hour in range(0, 72, 2)), labels={"team": "x"})
+    fill(url, [often, life("a/bare", ran(0, 72, gpus(1))), life("a/early", ran(0, 1), labels={"team": "x"})])
+    second_day = ("relabel", "-n", "a", "team=y", "--since", "2026-03-03", "--until", "2026-03-04")
+
+    def hours():
+        by_team = column(usage_of(url, "label:team"), "hours", GPU)
+        in_sql = sql(url, "SELECT labels ->> 'team', sum(amount * (ended_at - started_at)) FROM allocations GROUP BY 1")
+        assert {team: seconds / 3600 for team, seconds in in_sql} == by_team
+        return by_team
+
+    assert re.search("(?s)to 1 record of.*stays in 1 record", change(url, *second_day))
+    assert hours() == {"x": 37 * 8, "y": 24, None: 48}
+    assert "Relabelled 1 record." in change(url, *second_day, "--overwrite")
+    assert hours() == {"x": 25 * 8, "y": 24 + 12 * 8, None: 48}
+    assert labels(url) == {"a-often": {"team": "x"}, "a-bare": {}, "a-early": {"team": "x"}}
+    assert "to 0 records" in change(url, *second_day, "--overwrite")
+
+
+@pytest.mark.parametrize("command", [RELABEL, FORGET], ids=lambda command: command[0])
+def test_a_config_without_the_daemons_cluster_name_is_an_error_and_no_success(command, tmp_path):
+    fill(path := str(tmp_path / "history.db"), LIVES)
+    with pytest.raises(OperationError, match=r"nothing of the unnamed cluster.*It has cluster prod"):
+        ask(path, "store", *command, "--yes")
+
+
+def test_a_forgotten_namespace_leaves_no_trace_of_its_name_or_labels(url):
+    fill(url, [life("secret/one", ran(1, 2), labels={"team": "secret-team"}), *LIVES])
+    change(url, "forget", "-n", "secret")
+    assert "secret" not in repr(contents(url))
+    assert is_postgresql(url) or b"secret" not in Path(url).read_bytes()
 
 
 def test_a_save_that_was_under_way_does_not_undo_a_relabel_and_nor_does_a_later_one(url):
     workload = Simulated(labels={"team": "chosen-by-the-job"})
     with recorder_on(url, labels=["team"]) as process:
         process.lists(workload)
-        before_next_save(process, lambda: mend(url, "relabel", "-n", "ml", "team=vision", "--overwrite"))
-        for change in (workload.admit, workload.finish):
-            change(after=10)
+        before_next_save(process, lambda: change(url, "relabel", "-n", "ml", "team=vision", "--overwrite"))
+        for step in (workload.admit, workload.finish):
+            step(after=10)
             process.watches(workload)
             assert process.life(workload).labels == {"team": "vision"}
         assert process.life(workload).outcome == "succeeded"
@@ -151,7 +203,7 @@ def test_forget_erases_what_is_gone_and_its_names_and_nothing_else(url):
     give_quota(url, [quota("gpu", 8)])
     before = labels(url).keys()
 
-    said = mend(url, *FORGET)
+    said = change(url, *FORGET)
 
     assert re.search("(?s)This erases 2 records.*from 1 record more.*1 live record remains", said)
     assert before - labels(url).keys() == {"vision-train", "vision-urgent"}
@@ -172,7 +224,7 @@ def test_a_save_that_was_under_way_does_not_bring_back_a_forgotten_name(url):
         process.watches(victim)
         process.watches(urgent, deleted=True)
         assert process.life(victim).runs[0].preempted_by == "vision/urgent"
-        before_next_save(process, lambda: mend(url, *FORGET))
+        before_next_save(process, lambda: change(url, *FORGET))
         victim.admit(after=10)
         process.watches(victim)
         assert [each.preempted_by for each in process.life(victim).runs] == [None, None]
@@ -185,7 +237,7 @@ def test_a_slow_watch_does_not_bring_back_a_forgotten_record(url):
         process.lists(workload)
         process.handler.put(DeleteFinished(workload.uid, "attempt", "expired", Effect.CONFIRMED, at(0), gone=True))
         process.recorder.commit()
-        assert "Erased 1 record" in mend(url, "forget", "-n", "ml")
+        assert "Erased 1 record" in change(url, "forget", "-n", "ml")
         workload.terminate(after=1)
         process.watches(workload)
         process.watches(workload, deleted=True)
@@ -211,9 +263,9 @@ def test_run_and_doctor_give_the_command_for_records_under_an_earlier_name(lab, 
     with Daemon(config(namespace, url, schedule=NEVER), lab.kubeconfig) as daemon:
         daemon.wait_for(lambda: sql(url, "SELECT 1 FROM recordings WHERE cluster = 'prod'"), "it to record")
         with pytest.raises(OperationError, match="cluster prod is being recorded"):
-            mend(url, "rename-cluster", "prod", "west")
+            change(url, "rename-cluster", "prod", "west")
         with patch.object(renaming, "_WATCH_FOR", 0):
-            mend(url, *command.split()[2:])
+            change(url, *command.split()[2:])
         daemon.wait_for(lambda: record(url, kept).outcome == "running", "it to list the moved record again")
         assert [each["fix"] for each in daemon.logs("history_under_another_name")] == [command]
     assert "rename-cluster" not in str(doctor())
@@ -226,10 +278,11 @@ def test_a_command_that_is_cut_off_at_any_step_finishes_when_it_is_run_again(com
         return path
 
     def result(path):
-        return contents(path) | {"store_identity": None}
+        numbered_by_step = dict.fromkeys(("store_identity", "stretch_keys", "stretches", "waits"))
+        return contents(path) | numbered_by_step, with_their_keys(path)
 
-    mend(uninterrupted := scene("whole.db"), *command)
-    monkeypatch.setattr(namespace_edits, "STEP", 1)
+    change(uninterrupted := scene("whole.db"), *command)
+    monkeypatch.setattr(edits, "STEP", 1)
     for cut_at in itertools.count(1):
         path, pauses = scene(f"{cut_at}.db"), itertools.count(1)
 
@@ -239,11 +292,11 @@ def test_a_command_that_is_cut_off_at_any_step_finishes_when_it_is_run_again(com
 
         with patch.object(steps, "time", Mock(sleep=pause)):
             try:
-                mend(path, *command)
+                change(path, *command)
                 break
             except OperationError:
                 pass
-        mend(path, *command)
+        change(path, *command)
         assert result(path) == result(uninterrupted)
     assert cut_at > 1
 
@@ -259,10 +312,13 @@ def test_nothing_is_changed_or_migrated_without_a_yes_or_under_an_older_daemon(c
 
     for answer in ("", "n\n", "\n"):
         result = CliRunner().invoke(cli, ["store", *command], input=answer, env=env)
-        assert "first migrates" in result.stdout
-        assert "nothing was changed" in str(result.exception)
-    with pytest.raises(OperationError, match="upgrade that daemon first"):
-        mend(url, *command)
+        if is_postgresql(url):  # Its older format cannot even be counted.
+            assert "upgrade the daemon first" in str(result.exception)
+        else:
+            assert "first migrates" in result.stdout
+            assert "nothing was changed" in str(result.exception)
+    with pytest.raises(OperationError, match=r"upgrade th\w+ daemon first"):
+        change(url, *command)
     assert contents(url) == before
 
 
@@ -276,6 +332,10 @@ def test_nothing_is_changed_or_migrated_without_a_yes_or_under_an_older_daemon(c
         (("relabel", "team=a"), "exactly one namespace"),
         (("relabel", "-n", "a", "team"), "is not a label"),
         (("relabel", "-n", "a", "team=a b"), "is not a label"),
+        (("relabel", "-n", "a", "team=a", "--since", ""), "--since"),
+        (("relabel", "-n", "a", "team=a", "--since", "2026-04", "--until", "2026-03"), "must be earlier"),
+        (("prune", "-n", "a"), "every namespace"),
+        (("adopt", "-n", "a"), "every namespace"),
         (("rename-cluster", "prod", ""), "NEW: is empty"),
         (("rename-cluster", "a", "a"), "the same name"),
         (("rename-cluster", "a", "b", "-n", "vision"), "every namespace"),
@@ -285,5 +345,5 @@ def test_nothing_is_changed_or_migrated_without_a_yes_or_under_an_older_daemon(c
 )
 def test_bad_input_is_refused(args, error, tmp_path):
     with pytest.raises(ConfigError, match=error):
-        mend(str(tmp_path / "history.db"), *args)
+        change(str(tmp_path / "history.db"), *args)
     assert list(tmp_path.iterdir()) == []
