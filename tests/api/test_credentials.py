@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kueue_gc.api import oidc
 from kueue_gc.api.credentials import TOKEN_FILE_AGE, Credentials
 from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.login import oidc
 from kueue_gc.core.errors import ConfigError
 from tests.lab.kubeconfigs import kubeconfig
 

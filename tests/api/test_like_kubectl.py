@@ -179,7 +179,7 @@ def test_a_refresh_changes_only_the_two_tokens_in_the_file_that_has_the_user(sce
 
 
 def test_a_refresh_token_is_not_spent_while_the_next_could_not_be_saved(scene, monkeypatch):
-    monkeypatch.setattr("kueue_gc.api.oidc._LOCK_WAIT", 0)
+    monkeypatch.setattr("kueue_gc.api.login.oidc._LOCK_WAIT", 0)
     scene.oidc().file("config.lock", "").save()
     with pytest.raises(ClusterError, match=r"config\.lock exists"):
         scene.client()

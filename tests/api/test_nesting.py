@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kueue_gc.api.nesting import cut_deep_values, decode_json, was_cut
+from kueue_gc.api.wire import cut_deep_values, decode_json, was_cut
 
 TEXT = st.text('[]{}"\\a', max_size=6)
 VALUES = st.recursive(TEXT, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT, inner, max_size=3))

@@ -11,9 +11,9 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from kueue_gc.api import plugin as plugins
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ClusterError
+from kueue_gc.api.login import plugin as plugins
 from tests.api.authorities import Certificate
 from tests.lab.kubeconfigs import kubeconfig
 from tests.lab.plugin import API_VERSION, Plugin

@@ -12,7 +12,7 @@ from kueue_gc.api import credentials
 from kueue_gc.api.client import Client
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ApiError
-from kueue_gc.api.kubeconfig import pem_file
+from kueue_gc.api.login.kubeconfig import pem_file
 from kueue_gc.api.resources import Target
 from tests.api.authorities import Certificate, data
 from tests.api.stand_ins import StandIn, answer, read_request

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from kueue_gc.api import plugin as plugins
 from kueue_gc.api.client import Client
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.lists import Lists
+from kueue_gc.api.login import plugin as plugins
 from kueue_gc.cluster import gate
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.versions import KueueDiscovery

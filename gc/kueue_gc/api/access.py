@@ -1,4 +1,4 @@
-"""This module asks the API server who this account is, and what a user may do. Each POST here stores nothing."""
+"""Asks the API server who this account is, and what a user may do. Each POST here stores nothing."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

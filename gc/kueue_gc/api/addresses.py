@@ -1,4 +1,4 @@
-"""This module parses the address of a server or a proxy, and finds the proxy that the environment names."""
+"""Parses the address of a server or a proxy, and has the one set of rules for `HTTPS_PROXY` and `NO_PROXY`."""
 
 import os
 import re

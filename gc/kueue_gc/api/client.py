@@ -15,8 +15,8 @@ import msgspec
 from kueue_gc.api.clock import ServerClock
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError, TooLargeError, UnreachableError
 from kueue_gc.api.http import Response, WebError
-from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.resources import Target
+from kueue_gc.api.wire import decode_json
 
 if TYPE_CHECKING:  # Importing it loads the `kubernetes` package, which a command without a cluster does not need.
     from kueue_gc.api.credentials import Credentials
@@ -30,7 +30,7 @@ LONGEST_RETRY_AFTER = 60.0  # If the server asks for a longer wait, we give up r
 
 @dataclass(frozen=True)
 class Request:
-    verb: str  # This is the verb that RBAC checks, such as `list`.
+    verb: str  # The verb that RBAC checks, such as `list`.
     target: Target
     query: Mapping[str, str] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)

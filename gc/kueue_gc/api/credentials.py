@@ -1,4 +1,4 @@
-"""This module finds credentials as kubectl does, or else in the pod, and keeps them fresh."""
+"""Finds credentials as kubectl does, or else in the pod, and keeps them fresh."""
 
 import math
 import threading
@@ -11,9 +11,9 @@ from typing import NamedTuple
 from kueue_gc.api.addresses import basic_auth
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.api.http import tls_context
-from kueue_gc.api.kubeconfig import Profile, find_kubeconfigs, pem_file, read_kubeconfigs, read_pod
-from kueue_gc.api.oidc import id_token
-from kueue_gc.api.plugin import log_in
+from kueue_gc.api.login.kubeconfig import Profile, find_kubeconfigs, pem_file, read_kubeconfigs, read_pod
+from kueue_gc.api.login.oidc import id_token
+from kueue_gc.api.login.plugin import log_in
 from kueue_gc.api.transport import Headers, Transport
 from kueue_gc.core.errors import ConfigError
 
@@ -40,8 +40,7 @@ class Credentials:
         self.server, self.context, self.namespace = profile.url, profile.context, profile.namespace
         self.path_prefix = profile.path_prefix
         self.compression = not profile.cluster.disable_compression
-        # This adds up the seconds for which renewals have kept requests waiting. The gate reads it, and other threads
-        # set the two flags below, without the lock: the GIL makes both safe.
+        # The seconds for which logins and reloads have kept requests waiting. The gate refuses a write if this grows.
         self.login_wait = 0.0
         self._lock = threading.Lock()
         self._expired = self._certificates_in_doubt = False

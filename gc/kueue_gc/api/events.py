@@ -8,9 +8,8 @@ import msgspec
 
 from kueue_gc.api.client import ApiStatus, Client
 from kueue_gc.api.errors import ApiError
-from kueue_gc.api.nesting import decode_json
 from kueue_gc.api.query import Query
-from kueue_gc.api.wire import Wire
+from kueue_gc.api.wire import Wire, decode_json
 
 
 class Event(NamedTuple):

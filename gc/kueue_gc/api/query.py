@@ -8,8 +8,8 @@ import msgspec
 
 from kueue_gc.api.client import Request
 from kueue_gc.api.errors import ApiError
-from kueue_gc.api.nesting import TOO_DEEP, cut_deep_values, was_cut
 from kueue_gc.api.resources import Resource
+from kueue_gc.api.wire import TOO_DEEP, cut_deep_values, was_cut
 
 
 class Record(Protocol):

@@ -9,8 +9,7 @@ from typing import Any, Self
 
 import msgspec
 
-from kueue_gc.api.nesting import decode_json
-from kueue_gc.api.wire import Required, Wire
+from kueue_gc.api.wire import Required, Wire, decode_json
 from kueue_gc.cluster.decode_readiness import decode_readiness
 from kueue_gc.cluster.metadata import KUEUE, Metadata, Object
 from kueue_gc.core.durations import parse_time

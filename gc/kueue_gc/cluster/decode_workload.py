@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import msgspec
 
-from kueue_gc.api.nesting import decode_json
+from kueue_gc.api.wire import decode_json
 from kueue_gc.cluster.decode_readiness import decode_expected_pods
 from kueue_gc.cluster.decode_resources import total_granted, total_requests
 from kueue_gc.cluster.decode_scheduling import decode_scheduling

@@ -1,4 +1,4 @@
-"""This module escapes text from the cluster, so that Slack takes none of it for markup or a mention."""
+"""Escapes text from the cluster, so that Slack takes none of it for markup or a mention."""
 
 from kueue_gc.console.text import printable
 

@@ -1,4 +1,4 @@
-"""This module posts to a Slack incoming webhook. The URL is a secret, and is in no error or log line."""
+"""Posts to a Slack incoming webhook. The URL is a secret, and is in no error or log line."""
 
 import json
 import re

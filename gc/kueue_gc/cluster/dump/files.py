@@ -14,7 +14,7 @@ from typing import Any, cast
 
 import msgspec
 
-from kueue_gc.api.nesting import cut_deep_values
+from kueue_gc.api.wire import cut_deep_values
 from kueue_gc.cluster.dump.from_json import JsonReader
 from kueue_gc.cluster.dump.from_yaml import LibyamlDepthError, YamlReader
 from kueue_gc.cluster.dump.text import CUT_SHORT, MAX_DEPTH, TOO_DEEP, Document, DumpError, DumpText

@@ -9,8 +9,7 @@ from functools import cache, lru_cache
 
 import msgspec
 
-from kueue_gc.api.nesting import TOO_DEEP, was_cut
-from kueue_gc.api.wire import Wire
+from kueue_gc.api.wire import TOO_DEEP, Wire, was_cut
 from kueue_gc.cluster.decode_owner import OwnerDecoder, decode_namespace
 from kueue_gc.cluster.decode_workload import WorkloadDecoder, unreadable_workload
 from kueue_gc.cluster.dump.files import SAVE_COMMAND, Dump

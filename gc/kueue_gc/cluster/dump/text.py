@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
-from kueue_gc.api.nesting import CUT_OUT
+from kueue_gc.api.wire import CUT_OUT
 
 MAX_BYTES = 32 << 30  # This limits one file, once it is unpacked.
 MAX_OBJECT_BYTES = 32 << 20  # An API server stores no object over 1.5 MiB.

@@ -1,4 +1,4 @@
-"""This module runs a kubeconfig's credential plugin. The library's own runner would wait for it for ever."""
+"""Runs a kubeconfig's credential plugin. The library's own runner would wait for it for ever."""
 
 import atexit
 import json
@@ -16,8 +16,7 @@ from kubernetes.config.dateutil import parse_rfc3339
 from msgspec.structs import replace
 
 from kueue_gc.api.errors import ClusterError
-from kueue_gc.api.kubeconfig import Profile
-from kueue_gc.api.kubeconfig_entries import ExecEntry
+from kueue_gc.api.login.kubeconfig import ExecEntry, Profile
 from kueue_gc.api.wire import Wire
 
 UNATTENDED_TIMEOUT = 180.0  # This many seconds are enough for a login in a browser.

@@ -1,4 +1,4 @@
-"""This module logs in with a kubeconfig's `oidc` auth-provider.
+"""Logs in with a kubeconfig's `oidc` auth-provider.
 
 Most issuers take a refresh token only once, and give a new one. So the kubeconfig is the only place where tokens are
 kept: it is read before each refresh, in case kubectl came first, and written after it, or kubectl would be locked out.
@@ -19,7 +19,7 @@ import yaml
 from kueue_gc.api.addresses import basic_auth
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.api.http import WebError, request
-from kueue_gc.api.kubeconfig import pem_file
+from kueue_gc.api.login.kubeconfig import pem_file
 
 _REQUEST_SECONDS = 30.0
 _MARGIN = 10.0  # A token is replaced this many seconds before it expires.
