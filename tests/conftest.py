@@ -73,6 +73,15 @@ def lab():
         yield lab
 
 
+@pytest.fixture(autouse=True)
+def no_daemon_is_left(request):
+    """Runs last, so that a test's daemons have stopped, and leaves the shared control planes without their Leases."""
+    used = {name: request.getfixturevalue(name) for name in ("lab", "kueue") if name in request.fixturenames}
+    yield
+    for name, each in used.items():
+        (each.lab if name == "kueue" else each).remove_daemon_leases()
+
+
 @pytest.fixture
 def namespace(lab):
     """The name of a new Namespace in `lab`, which goes afterwards with all that is in it."""

@@ -124,7 +124,7 @@ def test_an_owner_that_a_lagging_watch_has_not_brought_is_not_taken_for_gone(lab
 
 
 def test_without_the_right_to_watch_it_lists_for_each_sweep_and_says_so_once(lab, proxy, namespace):
-    user = lab.user([allow("get list", "workloads jobs namespaces"), allow("delete patch", "workloads")])
+    user = lab.user([allow("get list", "workloads jobs namespaces leases"), allow("delete patch", "workloads")])
     with watching(lab, proxy, namespace, user.kubeconfig) as daemon:
         assert collects_a_new_workload(lab, daemon, namespace)
         more_sweeps(daemon, 2)

@@ -4,17 +4,20 @@ import copy
 import itertools
 
 from kueue_gc.api.errors import ApiError
-from kueue_gc.cluster.lease_object import LeaseObject
+from kueue_gc.cluster.lease import LeaseClient
 
 
 class MemoryLease:
     namespace = name = "kueue-gc"
-    __str__, blank = LeaseObject.__str__, LeaseObject.blank
+    __str__, blank = LeaseClient.__str__, LeaseClient.blank
 
     def __init__(self):
         self.stored, self.saves, self.failure = None, 0, None
         self.before_save = lambda: None
         self._numbers = map(str, itertools.count(1))
+
+    def without_retries(self):
+        return self
 
     def read(self):
         if self.failure:

@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kueue_gc.api.errors import ApiError
-from kueue_gc.cluster.lease import Annotator, Elector
+from kueue_gc.cluster.elector import Elector, LeaseHandler
 from tests.cluster.leases import MemoryLease
 from tests.lab.waiting import wait_for
 
 
 def scene(duration=15, replicas=2):
     made = SimpleNamespace(now=0.0, lease=MemoryLease())
-    made.replicas = [Elector(made.lease, duration, Annotator(), lambda: made.now) for _ in range(replicas)]
+    made.replicas = [Elector(made.lease, duration, LeaseHandler(), lambda: made.now) for _ in range(replicas)]
     return made
 
 
@@ -102,7 +102,7 @@ def test_the_lease_is_renewed_and_later_changes_are_passed_on_whatever_on_change
         go_on.wait()
 
     def after_a_look(condition):
-        elector.look_soon()
+        elector.read_soon()
         return condition
 
     try:

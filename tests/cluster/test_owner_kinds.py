@@ -193,7 +193,7 @@ def test_owners_that_may_not_be_read_keep_their_workloads(own_lab):
         pods, group = pod_group(namespace, "group", finished=DAY)
         by_hand = workload(namespace=namespace, name="by-hand", finished=DAY)
         lab.load(finished_job(namespace, "done", DAY), finished_job(namespace, "gone", DAY)[1], pods, group, by_hand)
-        user = lab.user([allow("get list delete patch", "workloads"), allow("get list", "namespaces")])
+        user = lab.user([allow("get list delete patch", "workloads"), allow("get list", "namespaces leases")])
         result = product.run("run", "--once", "-o", "json", config=settings(namespace), kubeconfig=user.kubeconfig)
         assert result.status == 0
         assert result.json["summary"]["by_reason"] == {UNKNOWN: 3, "expired": 1}

@@ -10,7 +10,7 @@ from unittest.mock import Mock, patch
 import pytest
 
 from kueue_gc.api.errors import ClusterError
-from kueue_gc.cluster.lease import Elector
+from kueue_gc.cluster.elector import Elector
 from kueue_gc.daemon import daemon as daemons
 from kueue_gc.daemon import health, reloader
 from kueue_gc.history.recording import service as recording
@@ -19,7 +19,7 @@ from kueue_gc.history.recording.resyncer import Resyncer
 from kueue_gc.history.store import migrations
 from kueue_gc.sweep import assembly
 from kueue_gc.sweep.assembly import RunFlags
-from kueue_gc.sweep.brakes.lease_annotations import HISTORY_STORE
+from kueue_gc.sweep.brakes.lease_state import HISTORY_STORE
 from tests.cluster.leases import MemoryLease
 from tests.history.stores import sql
 from tests.lab.waiting import wait_for
@@ -71,7 +71,7 @@ def running(tmp_path):
         patch.object(daemons.Connection, "when_reachable"),
         patch.object(daemons, "run_sweep", made.sweep),
         patch.object(recording, "gather", side_effect=ClusterError("there is no cluster")),
-        patch.object(assembly, "elector_for", lambda _, __, annotator: Elector(made.lease, 15, annotator)),
+        patch.object(assembly, "elector_for", lambda _, __, handler: Elector(made.lease, 15, handler)),
         patch("kueue_gc.console.watched_thread.time", SimpleNamespace(monotonic=lambda: time.monotonic() + made.ahead)),
     ):
         yield made

@@ -75,7 +75,7 @@ def test_it_asks_only_for_what_this_config_needs(lab, namespace):
     config = {"scope": {"namespaces": [namespace]}, "audit": {"enabled": False}}
     assert doctor(reader, config, "--once").status == 0
 
-    result = doctor(reader, config, "--no-dry-run")
+    result = doctor(reader, config, "--no-dry-run", "--standalone")
     assert sorted((*rule["resources"], *rule["verbs"]) for rule in rules_from_fixes(result)) == [
         ("jobs", "watch"),
         ("pods", "watch"),

@@ -107,7 +107,7 @@ def test_once_records_quota_and_without_the_right_to_it_still_deletes(lab, names
     url, due = tmp_path / "history.db", objects.finished_job(namespace, "due", ago=86400)
     lab.load(due)
     settings = config(namespace, url, retention={"afterFinished": "1h"}, audit={"enabled": False})
-    user = lab.user([allow("get list delete", "workloads jobs pods namespaces")])
+    user = lab.user([allow("get list delete", "workloads jobs pods namespaces leases")])
     refused = run("run", "--once", config=settings, kubeconfig=user.kubeconfig)
     assert (refused.status, lab.api.list("Workload", namespace), sql(url, PERIODS)) == (0, [], [])
     assert "quota_not_recorded" in refused.stderr

@@ -58,7 +58,7 @@ def webhooks_removed(api, workload):
 def outage(kueue):
     seen = SimpleNamespace(healthy={}, stuck={}, expected={}, workloads={})
     reader = allow("get list", "workloads jobs pods namespaces")
-    seen.user = kueue.lab.user([reader, allow("delete patch", "workloads")])
+    seen.user = kueue.lab.user([reader, allow("delete patch", "workloads"), allow("list", "leases")])
     with Tenants(kueue) as tenants:
         with watching(tenants) as daemon:
             jobs = {}

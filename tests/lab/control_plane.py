@@ -111,6 +111,11 @@ class Lab:
         """Removes a Namespace and what is in it at once, finalizers or not."""
         self._storage.purge(namespace)
 
+    def remove_daemon_leases(self):
+        """A daemon's Lease outlives it, and holds back every later sweep that has another policy."""
+        for lease in self.api.list("Lease", labelSelector="kueue-gc/daemon"):
+            self.api.delete("Lease", lease["metadata"]["namespace"], lease["metadata"]["name"])
+
     def write_kubeconfig(self, *, token=None, token_file=None, server=None, path=None):
         """A kubeconfig's path. What is left out is as in the product's own."""
         path = Path(path or self.folder / f"kubeconfig-{secrets.token_hex(4)}")

@@ -70,7 +70,7 @@ def test_the_rest_of_the_scope_is_collected_and_nothing_outside_it(lab, swept):
 def test_without_the_right_to_read_namespaces_all_is_held_and_the_commands_say_why(lab, namespace):
     owner, due = finished_job(namespace, "train", DAY)
     lab.load(owner, due)
-    rights = [allow("get list watch delete patch", "workloads"), allow("get list watch", "jobs pods")]
+    rights = [allow("get list watch delete patch", "workloads"), allow("get list watch", "jobs pods leases")]
     as_user = {"config": holding(namespace), "kubeconfig": lab.user(rights).kubeconfig}
 
     (entry,) = product.run("run", "--once", "-o", "json", **as_user).json["workloads"]

@@ -4,8 +4,7 @@ import threading
 
 import pytest
 
-from kueue_gc.sweep import rate
-from kueue_gc.sweep.pacer import Pacer
+from kueue_gc.sweep.pacer import IDLE, START, Pacer
 from tests.core.planning import settings_of
 from tests.sweep.simulation import JumpingTime
 
@@ -39,7 +38,7 @@ def test_the_longest_retry_after_holds_the_next_turn_whoever_asks():
     assert turns(2) == [9, 9.25]
 
 
-@pytest.mark.parametrize(("idle", "per_second"), [(rate.IDLE - 1, 100), (rate.IDLE + 1, rate.START)])
+@pytest.mark.parametrize(("idle", "per_second"), [(IDLE - 1, 100), (IDLE + 1, START)])
 def test_the_rate_that_was_reached_lasts_until_a_long_pause(idle, per_second):
     pacer, time, turns = paced(maxPerSecond=100)
     turns(200)

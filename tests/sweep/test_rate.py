@@ -2,13 +2,13 @@
 
 import pytest
 
-from kueue_gc.sweep import rate
+from kueue_gc.sweep.pacer import FLOOR, after_answer, after_strain, starting_rate
 
 
 class Simulation:
     def __init__(self, ceiling=100):
         self.now = 0.0
-        self.rate = rate.start(ceiling, self.now)
+        self.rate = starting_rate(ceiling, self.now)
 
     def run(self, seconds, latency, most=float("inf")):
         """Gives the rates that were used. `latency` takes the rate, and gives None for a 429."""
@@ -17,7 +17,7 @@ class Simulation:
             rates.append(self.rate.per_second)
             self.now += 1 / min(rates[-1], most)
             answer = latency(rates[-1])
-            self.rate = rate.answered(self.rate, answer, self.now) if answer else rate.strained(self.rate, self.now)
+            self.rate = after_answer(self.rate, answer, self.now) if answer else after_strain(self.rate, self.now)
         return rates
 
 
@@ -38,7 +38,7 @@ def test_cuts_back_hard_never_stops_and_recovers(trouble):
     simulation = Simulation()
     simulation.run(5, calm)
     assert simulation.run(1.5, lambda _: trouble)[-1] <= 25
-    assert min(simulation.run(60, lambda _: trouble)) == rate.FLOOR
+    assert min(simulation.run(60, lambda _: trouble)) == FLOOR
     assert simulation.run(20, calm)[-1] == 100
 
 
@@ -61,9 +61,9 @@ def test_one_slow_answer_or_a_small_rise_is_no_reason_to_cut():
 
 
 def test_errors_that_were_in_flight_together_cut_once():
-    state = rate.start(100, 0)
+    state = starting_rate(100, 0)
     for _ in range(8):
-        state = rate.strained(state, 1.0)
+        state = after_strain(state, 1.0)
     assert state.per_second == 10
 
 

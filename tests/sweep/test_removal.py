@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from kueue_gc.api.errors import ApiError
 from kueue_gc.cluster.gate import StaleEvidenceError
-from kueue_gc.sweep.attempts import Attempts
+from kueue_gc.sweep.outcome import Attempts
 from kueue_gc.sweep.pacer import Pacer
 from kueue_gc.sweep.removal import Remover
 from tests.core.planning import ago, plan_of, settings_of

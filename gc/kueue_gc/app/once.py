@@ -12,6 +12,7 @@ from kueue_gc.app.options import Options
 from kueue_gc.app.plans import connect_with_progress, report_of
 from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, telling_how_far
 from kueue_gc.cluster.connection import Cluster
+from kueue_gc.cluster.lease import LeaseClient
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.logs import configure_logs
 from kueue_gc.console.progress import ProgressLine
@@ -23,7 +24,8 @@ from kueue_gc.history.recording.service import EventSource, Recording, check_his
 from kueue_gc.report.output import write
 from kueue_gc.sweep.announcement import announce_breaker
 from kueue_gc.sweep.assembly import Assembly, RunFlags
-from kueue_gc.sweep.brakes.brake import CauseKind
+from kueue_gc.sweep.brakes.brake import Cause, CauseKind, HeldBack
+from kueue_gc.sweep.brakes.other_leases import LeaseSearch
 from kueue_gc.sweep.collector import Collector, Swept, log_sweep
 
 _PRUNE_FOR = 10.0  # Pruning stops after this many seconds, and the next run carries on.
@@ -36,6 +38,8 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool,
     cluster = _relaying_lists(connect_with_progress(options, settings, progress), relay)
     events = EventSource(relay, lambda: cluster, read_nominal_quota)
     assembly = Assembly(cluster.client, settings, flags, events, is_daemon=False)
+    if assembly.elector and flags.lease:  # The elector would make a Lease that is absent.
+        LeaseSearch(LeaseClient(cluster.client, *flags.lease), only_named=True).read(retry=True)
     if assembly.elector or assembly.is_leader():  # A dry run under election never leads, and so records nothing.
         check_history(settings)
     collector = assembly.configure(cluster, settings)
@@ -45,22 +49,30 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool,
     try:
         with progress:
             swept = _plan_and_sweep(collector, assembly, progress, signals)
+            held_back = [swept.held_back, *collector.holding()] if swept.held_back else []
             history_failure = _finish_recording(assembly.recording, interrupted=cluster.client.stop.is_set())
         assembly.publish_sweep(log_sweep(swept, time.monotonic() - started))
-        if assembly.elector:  # Only a Lease can remember what was posted.
+        # Only a Lease can remember what was posted, and a run with another policy writes nothing there.
+        if assembly.elector and all(each.cause is not Cause.OTHER_POLICY for each in held_back):
             announce_breaker(assembly, settings, name, cluster.client.stop)
     finally:
         assembly.close()
 
-    held_back = [swept.held_back, *collector.holding()] if swept.held_back else []
     write(report_of(swept.plan, name, swept.result, held_back), output, every_row)
     if signals:
         complain("interrupted; the report shows what was done. Run it again to carry on.")
         sys.exit(status_after(signals[0]))
     if failure := swept.failure or history_failure:
         raise OperationError(failure)
-    if swept.result and swept.held_back and swept.held_back.cause.kind is CauseKind.OBJECTION:
-        raise OperationError(swept.held_back.detail)
+    if swept.result and (objection := _objection(held_back)):
+        raise OperationError(objection.detail)
+
+
+def _objection(held_back: list[HeldBack]) -> HeldBack | None:
+    """Finds what fails a run that nothing else failed. A window, or a pause on the Lease that it names, does not."""
+    if held_back and held_back[0].cause.kind is CauseKind.OBJECTION:
+        return held_back[0]
+    return next((each for each in held_back if each.by_label), None)
 
 
 def _relaying_lists(cluster: Cluster, relay: Relay) -> Cluster:

@@ -67,7 +67,21 @@ class Options:
 
 def common_options(command: Command) -> Command:
     """Gives the command an `Options` as its first argument."""
+    return _with_options(command, offers_namespace=True)
 
+
+def daemon_options(command: Command) -> Command:
+    """The same for a command that acts on a whole daemon. It refuses -n, which a kubectl user may well try."""
+    return _with_options(command, offers_namespace=False)
+
+
+def _refuse_namespace(context: click.Context, parameter: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
+    if names and not context.resilient_parsing:
+        raise ConfigError("--namespace: this acts on a whole daemon; name its Lease with --lease NAMESPACE/NAME")
+    return names
+
+
+def _with_options(command: Command, offers_namespace: bool) -> Command:
     @click.option(
         "--config",
         type=FileName(),
@@ -77,7 +91,15 @@ def common_options(command: Command) -> Command:
     )
     @click.option("--kubeconfig", type=FileName(), metavar="FILE", help="As for kubectl.")
     @click.option("--context", type=_Named(), metavar="NAME", help="As for kubectl.")
-    @click.option("-n", "--namespace", multiple=True, metavar="NAME", help="Narrow the scope to this. Can be repeated.")
+    @click.option(
+        "-n",
+        "--namespace",
+        multiple=True,
+        metavar="NAME",
+        help="Narrow the scope to this. Can be repeated.",
+        hidden=not offers_namespace,
+        callback=None if offers_namespace else _refuse_namespace,
+    )
     @functools.wraps(command)
     def with_options(
         config: str | None,
@@ -144,9 +166,7 @@ dump_option = click.option(
     metavar="FILE",
     help="Plan from saved `kubectl get -o json` or `-o yaml` output, with no cluster. Can be repeated; - is stdin.",
 )
-lease_option = click.option(
-    "--lease",
-    callback=_parse_lease,
-    metavar="NAMESPACE/NAME",
-    help="The daemon's Lease. By default the config's, or else kueue-gc/kueue-gc.",
-)
+
+
+def lease_option(help: str) -> Callable[[Command], Command]:
+    return click.option("--lease", callback=_parse_lease, metavar="NAMESPACE/NAME", help=help)

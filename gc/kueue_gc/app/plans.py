@@ -6,6 +6,7 @@ The Kubernetes client is imported only once a cluster is wanted, so that a dump 
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kueue_gc.app.options import Options
@@ -21,13 +22,14 @@ from kueue_gc.core.policy import Policy
 from kueue_gc.core.selectors import is_glob
 from kueue_gc.report.report import Report
 from kueue_gc.sweep.brakes.brake import HeldBack, in_order
+from kueue_gc.sweep.brakes.breaker import policy_hash
 from kueue_gc.sweep.brakes.catalog import would_hold_back
-from kueue_gc.sweep.brakes.lease_annotations import Orders, read_orders
 from kueue_gc.sweep.outcome import SweepResult
 
 if TYPE_CHECKING:
     from kueue_gc.cluster.connection import Cluster
     from kueue_gc.cluster.dump.inventory import OnObject
+    from kueue_gc.sweep.brakes.lease_state import LeaseState
 
 
 def read_report(options: Options, settings: Settings, at: float | None, dumps: Sequence[str] = ()) -> Report:
@@ -37,20 +39,25 @@ def read_report(options: Options, settings: Settings, at: float | None, dumps: S
 
 
 def read_report_with_brakes(options: Options, settings: Settings, at: float | None, dumps: Sequence[str]) -> Report:
-    """Makes the report, and also says what would hold its deletes back."""
-    policy, orders = to_policy(settings, options.namespaces), Orders()
+    """Makes the report, and also says what would hold its deletes back, and if the daemon has another policy."""
+    policy = to_policy(settings, options.namespaces)
+    daemons: list[LeaseState] = []
 
-    def read_lease(cluster: "Cluster") -> None:
-        from kueue_gc.cluster.lease_object import LeaseObject, annotations_of, daemons_lease
+    def read_leases(cluster: "Cluster") -> None:
+        from kueue_gc.cluster.lease import find_daemons
+        from kueue_gc.sweep.brakes.lease_state import LeaseState
 
-        nonlocal orders
-        with suppress(OperationError):  # A report works without the right to read the Lease.
-            lease = LeaseObject(cluster.client.without_retries(), *daemons_lease(cluster.client, settings))
-            orders = read_orders(annotations_of(lease.read() or {}))
+        with suppress(OperationError):  # A report works without the right to read Leases.
+            daemons.extend(map(LeaseState.of, find_daemons(cluster.client.without_retries(), settings)))
 
-    (inventory,), source, now = read_inventories(options, settings, dumps, [policy], read_lease)
+    (inventory,), source, now = read_inventories(options, settings, dumps, [policy], read_leases)
     plan = make_plan(inventory, policy, now if at is None else at)
-    return report_of(plan, source, held_back=would_hold_back(plan, settings, orders))
+    report = report_of(plan, source, held_back=would_hold_back(plan, settings, daemons))
+    # This is a note and no cause of `held_back`, which must still say whether a proposed policy would trip.
+    if other := next((each for each in daemons if each.has_other_policy(policy_hash(settings))), None):
+        note = f"this is not the policy of the daemon on the Lease {other}; with the chart, see {other.config_flag}"
+        return replace(report, notes=(*report.notes, note))
+    return report
 
 
 def read_inventories(

@@ -1,270 +1,132 @@
-"""Replicas elect their leader through a Lease.
+"""Reads, saves and finds the Leases of kueue-gc's daemons. `sweep/brakes/lease_state.py` says what is on one."""
 
-Every replica looks at the Lease every two seconds or sooner. The holder renews it, and leads for two thirds of its
-duration from just before each renewal was sent. A standby takes over once it has seen the same `spec` for a whole
-duration, so the last third is left for a delete that is already on its way. Both count on their own monotonic clock,
-and trust no time that another wrote. Every write names the version that was read: of two that claim at once one
-fails, and a holder whose write was overtaken by an annotation reads again and renews.
-"""
-
-import math
-import queue
-import socket
-import sys
-import threading
-import time
-import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
-import structlog
+import msgspec
 
-from kueue_gc.api.client import Client
+from kueue_gc.api.client import Client, Request
 from kueue_gc.api.errors import ApiError, ClusterError
-from kueue_gc.cluster.lease_object import LeaseObject, annotations_of, claimed_until, daemons_lease, with_annotations
+from kueue_gc.api.resources import LEASES
+from kueue_gc.cluster.gate import save_lease
 from kueue_gc.config.settings import Settings
-from kueue_gc.console.watched_thread import WatchedThread
 
-log = structlog.get_logger()
+Lease = dict[str, Any]
 
-_TRUSTED_SHARE = 2 / 3
-_LONGEST_BETWEEN_LOOKS = 2.0  # Every replica reads the Lease at least once in this many seconds.
-_ATTEMPTS = 5  # A write that others keep overtaking is tried this often.
-_RELEASE_TIMEOUT = 4.0  # Handing the Lease back may take this many of the ten seconds that follow SIGTERM.
-
-
-def _boot_clock() -> float:
-    """Reads a monotonic clock that keeps running while the machine is suspended, as time.monotonic does not."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.monotonic()
+# A daemon that leads puts this label on its Lease. So can anybody who may write a Lease, in any namespace.
+DAEMON_LABEL = "kueue-gc/daemon"
+_USUAL_LEASE = ("kueue-gc", "kueue-gc")
+_MOST_LIST_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
-class Look:
-    """Describes the Lease as it was just read."""
+class LeaseClient:
+    """Reads and saves the Lease of one name."""
 
-    uid: str | None  # This is None if the Lease does not exist.
-    annotations: Mapping[str, str]
-    age: float  # The request was sent this many seconds ago.
-    identity: str  # This is the name under which this process campaigns.
-    was_ours: bool
-    is_ours: bool  # The Lease will be ours if the write that follows succeeds.
+    client: Client
+    namespace: str
+    name: str
 
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
 
-class Annotator:
-    """Reads and writes annotations on the Lease each time the elector looks at it."""
+    def without_retries(self) -> "LeaseClient":
+        return replace(self, client=self.client.without_retries())
 
-    def annotate(self, look: Look) -> Mapping[str, str]:
-        """Returns the annotations that the Lease should have.
+    def blank(self) -> Lease:
+        return {
+            "apiVersion": f"{LEASES.group}/{LEASES.version}",
+            "kind": "Lease",
+            "metadata": {"namespace": self.namespace, "name": self.name},
+            "spec": {},
+        }
 
-        It runs before this process may lead, and must not wait.
-        """
-        return look.annotations
-
-    def cannot_read(self, error: str) -> None:
-        pass
-
-
-class Elector:
-    """Campaigns for the Lease, and renews it while this process leads.
-
-    Any thread may call `is_leader`, which takes no lock. It reads one float, and the GIL makes that atomic.
-    """
-
-    def __init__(
-        self, lease: LeaseObject, duration: float, annotator: Annotator, clock: Callable[[], float] = _boot_clock
-    ) -> None:
-        self.identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
-        self.holder: str | None = None  # This is the holder as it was last seen.
-        self.description = str(lease)
-        self._lease, self._duration, self._annotator, self._clock = lease, duration, annotator, clock
-        self._lock = threading.Lock()
-        self._renewed_at = -math.inf
-        self._term = 0  # This counts how often this process has become the leader.
-        # This pairs the Lease's spec with the time when it was first seen.
-        self._seen: tuple[dict[str, Any], float] = ({}, 0.0)
-        self._holders_duration = duration
-        self._resigned = threading.Event()
-        self._woken = threading.Event()
-        self._changes: queue.SimpleQueue[bool | None] = queue.SimpleQueue()  # None means that no more will come.
-        self.threads: list[WatchedThread] = []
-
-    def is_leader(self) -> bool:
-        return self._clock() < self._renewed_at + self._duration * _TRUSTED_SHARE and not self._resigned.is_set()
-
-    def look_soon(self) -> None:
-        """Asks for the next look at once, because the annotator has something to write."""
-        self._woken.set()
-
-    def campaign(self) -> bool:
-        """Looks at the Lease, and takes or renews it if it may."""
-        with self._lock:
-            for _ in range(_ATTEMPTS):
-                if self._resigned.is_set():
-                    break
-                try:
-                    self._look_and_write()
-                    break
-                except ApiError as error:
-                    if not error.is_conflict:
-                        raise
-            return self.is_leader()
-
-    def _look_and_write(self) -> None:
-        # The lead counts from before the request, because a standby counts from when it sees the write, which is later.
-        started = self._clock()
-        lease = self._read()
-        is_ours = not self._held_by_another(lease)
-        if self.holder != self.identity:
-            self._renewed_at = -math.inf
-        wanted = self._annotated(lease, started, is_ours)
-        annotations_changed = annotations_of(wanted) != annotations_of(lease)
-        if not is_ours:
-            if annotations_changed:
-                self._lease.save(wanted)
-            return
-        is_renewal_due = started + self._look_period > self._renewed_at + self._period
-        if annotations_changed or is_renewal_due or lease["spec"].get("holderIdentity") != self.identity:
-            self._lease.save(self._claimed(wanted))
-            self.holder = self.identity
-            if not self.is_leader():
-                self._term += 1
-            self._renewed_at = started
-
-    def campaign_until_settled(self, stop: threading.Event) -> bool:
-        """Campaigns for `run --once`. It gives way once it sees the holder renew, and outwaits one that has died."""
-        if self.campaign():
-            return True
-        first_seen = self._seen[0]
-        if claimed_until(first_seen) - time.time() > self._duration + self._period:
-            return False
-        log.info("waiting_for_lease", lease=self.description, holder=self.holder, at_most=self._holders_duration)
-        while not stop.wait(self._period):
-            if self.campaign():
-                return True
-            if self._seen[0] != first_seen:
-                break
-        return False
-
-    def start(self, on_change: Callable[[bool], None] = lambda leading: None) -> None:
-        """`on_change` is told whether this process leads. It has a thread of its own, so it can delay no renewal."""
-        campaigner = WatchedThread("lease", lambda: self._keep_campaigning(campaigner))
-        notifier = WatchedThread("role change", lambda: self._pass_on_changes(on_change, notifier))
-        self.threads = [campaigner, notifier]
-        for thread in self.threads:
-            thread.start()
-
-    def resign(self) -> None:
-        """Hands the Lease back, so that a standby need not wait. Call it once no delete is in flight."""
-        self._resigned.set()
-        self._changes.put(None)
-        self._woken.set()
-        # The release runs in a thread, because no request's timeout covers a login or a name lookup.
-        release = threading.Thread(target=self._release, name="lease", daemon=True)
-        release.start()
-        release.join(_RELEASE_TIMEOUT)
-        if release.is_alive() and self.holder == self.identity:
-            log.warning("lease_not_released", lease=self.description, error=f"no answer in {_RELEASE_TIMEOUT:g}s")
-
-    def _release(self) -> None:
-        # The lock comes first, because a claim that is in flight may yet make this process the holder.
-        with self._lock:
-            for attempt in range(1, _ATTEMPTS + 1):
-                if self.holder != self.identity:
-                    return
-                try:
-                    started, lease = self._clock(), self._read()
-                    if lease["spec"].get("holderIdentity") == self.identity:
-                        annotated = self._annotated(lease, started, is_ours=True)
-                        self._lease.save({**annotated, "spec": {**lease["spec"], "holderIdentity": ""}})
-                    return
-                except ClusterError as error:
-                    if not error.is_conflict or attempt == _ATTEMPTS:
-                        log.warning("lease_not_released", lease=self.description, error=str(error))
-                        return
-
-    @property
-    def _period(self) -> float:
-        """Returns the seconds between two renewals."""
-        return min(self._duration / 7.5, 10)
-
-    @property
-    def _look_period(self) -> float:
-        return min(self._period, _LONGEST_BETWEEN_LOOKS)
-
-    def _keep_campaigning(self, thread: WatchedThread) -> None:
-        announced, last_error = None, ""
-        while not self._resigned.is_set():
-            thread.beat()
-            self._woken.clear()
-            try:
-                self.campaign()
-                last_error = ""
-            except ClusterError as error:
-                if str(error) != last_error:
-                    log.warning("lease_failed", lease=self.description, error=str(error))
-                last_error = str(error)
-            except Exception:  # If this thread ended, the process would never lead again.
-                log.exception("lease_failed", lease=self.description)
-            # This compares terms, because a lead that ran out and was won back since the last look has still ended a
-            # sweep.
-            term = self._term if self.is_leader() else 0
-            if term != announced and not self._resigned.is_set():
-                announced = term
-                log.info("leading" if term else "standing_by", lease=self.description, holder=self.holder)
-                self._changes.put(bool(term))
-            self._woken.wait(self._look_period)
-
-    def _pass_on_changes(self, on_change: Callable[[bool], None], thread: WatchedThread) -> None:
-        while (leading := self._changes.get()) is not None and not self._resigned.is_set():
-            thread.beat()
-            try:
-                on_change(leading)
-            except Exception:  # A leader whose recorder did not start would never delete, so it tries again.
-                log.exception("unexpected_error", task=thread.name)
-                self._resigned.wait(self._look_period)
-                self._changes.put(self.is_leader())
-            thread.rest()
-
-    def _read(self) -> dict[str, Any]:
+    def read(self) -> Lease | None:
+        """Returns None if the API server says that there is no such Lease."""
         try:
-            return self._lease.read() or self._lease.blank()
+            lease = self.client.get(LEASES.at(self.namespace, self.name), dict[str, Any])
+        except ApiError as error:
+            if error.says_gone(self.name):
+                return None
+            raise
+        if lease.get("kind") != "Lease":  # Any other answer would pass for a Lease without a pause.
+            raise ApiError(f"cannot get the Lease {self}: the answer is not what an API server sends")
+        return self.blank() | lease
+
+    def read_if_allowed(self) -> Lease | None:
+        try:
+            return self.read()
         except ClusterError as error:
-            self._annotator.cannot_read(str(error))
+            if error.is_forbidden:
+                return None
             raise
 
-    def _annotated(self, lease: dict[str, Any], asked_at: float, is_ours: bool) -> dict[str, Any]:
-        age, was_ours = self._clock() - asked_at, self.holder == self.identity
-        look = Look(lease["metadata"].get("uid"), annotations_of(lease), age, self.identity, was_ours, is_ours)
-        return with_annotations(lease, self._annotator.annotate(look))
-
-    def _held_by_another(self, lease: dict[str, Any]) -> bool:
-        spec, now = lease["spec"], self._clock()
-        if spec != self._seen[0]:
-            self._seen = (spec, now)
-        if spec:  # A Lease that was deleted still belongs to its last holder, who may not have noticed.
-            self.holder = spec.get("holderIdentity") or None
-            self._holders_duration = spec.get("leaseDurationSeconds") or self._duration
-        if self.holder in (None, self.identity):
-            return False
-        return now - self._seen[1] < self._holders_duration
-
-    def _claimed(self, lease: dict[str, Any]) -> dict[str, Any]:
-        spec, now = dict(lease["spec"]), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        if spec.get("holderIdentity") != self.identity:
-            spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
-        spec |= {
-            "holderIdentity": self.identity,
-            "leaseDurationSeconds": math.ceil(self._duration),
-            "renewTime": now,
-        }
-        return {**lease, "spec": spec}
+    def save(self, lease: Lease) -> None:
+        save_lease(self.client, lease)
 
 
-def elector_for(client: Client, settings: Settings, annotator: Annotator) -> Elector:
-    duration = settings.leader_election.lease_duration
-    # The elector's client has a stop event of its own, because the Lease is handed back after everything else has
-    # stopped.
-    own = replace(client, timeout=min(client.timeout, duration / 3), stop=threading.Event(), retries=False)
-    return Elector(LeaseObject(own, *daemons_lease(client, settings)), duration, annotator)
+def configured_lease(client: Client, settings: Settings) -> LeaseClient:
+    """Gives the config's Lease if it has one, and otherwise that of the chart's usual installation."""
+    election = settings.leader_election
+    if election.enabled or election.namespace:
+        return LeaseClient(client, election.namespace or client.credentials.namespace, election.name)
+    return LeaseClient(client, *_USUAL_LEASE)
+
+
+class _LeaseList(msgspec.Struct):
+    kind: Literal["LeaseList"]  # Any other answer would pass for a cluster without a daemon.
+    items: list[Lease] | None
+
+
+def labelled_leases(client: Client) -> list[Lease]:
+    """Lists the Leases in all namespaces that claim to be a daemon's."""
+    request = Request("list", LEASES.at(), {"labelSelector": DAEMON_LABEL})
+    return client.read(request, _LeaseList, _MOST_LIST_BYTES).items or []
+
+
+def find_daemons(client: Client, settings: Settings) -> list[Lease]:
+    """Finds the Lease that somebody with this config means by "the daemon's". Several may fit."""
+    configured, election = configured_lease(client, settings), settings.leader_election
+    if election.namespace:
+        return list(filter(None, [configured.read()]))
+    guessed = list(filter(None, [configured.read_if_allowed()]))
+    # With election on, the guess is the kubeconfig's namespace, where a `run --once` may have left a Lease of its own.
+    if guessed and (is_labelled(guessed[0]) or not election.enabled):
+        return guessed
+    try:
+        return labelled_leases(client) or guessed
+    except ClusterError as error:
+        if guessed and error.is_forbidden:
+            return guessed
+        raise
+
+
+def is_labelled(lease: Lease) -> bool:
+    return DAEMON_LABEL in labels_of(lease)
+
+
+def labels_of(lease: Lease) -> Mapping[str, str]:
+    return lease["metadata"].get("labels") or {}
+
+
+def annotations_of(lease: Lease) -> Mapping[str, str]:
+    return lease["metadata"].get("annotations") or {}
+
+
+def with_metadata(lease: Lease, **fields: Mapping[str, str]) -> Lease:
+    """Returns a copy with these `labels` or `annotations` in place of its own."""
+    return {**lease, "metadata": {**lease["metadata"], **{key: dict(value) for key, value in fields.items()}}}
+
+
+def claimed_until(spec: Mapping[str, Any]) -> float:
+    """Returns when the Lease runs out, by its holder's clock.
+
+    That is good enough to show or to give way by, and never to take over by.
+    """
+    try:
+        renewed = datetime.fromisoformat(spec.get("renewTime") or "")
+    except ValueError:  # It was never renewed, or in the year 0, which the API server accepts.
+        return 0
+    return renewed.timestamp() + float(spec.get("leaseDurationSeconds") or 0)

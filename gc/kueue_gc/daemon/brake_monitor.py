@@ -21,7 +21,7 @@ class BrakeMonitor:
         self._collector: Collector
         self._causes: set[Cause] = set()
         self._approvals_taken = 0
-        # The sweep's thread sets this and the main thread clears it. The GIL makes each assignment atomic.
+        # The sweep's thread sets this and the main thread clears it.
         self._stopped_last_sweep: str | None = None
 
     def follow(self, collector: Collector) -> None:
@@ -43,7 +43,7 @@ class BrakeMonitor:
         let_go = any(cause.kind is CauseKind.WAIT for cause in before - self._causes)
         if lease := self._assembly.own_lease:
             if before != self._causes:
-                lease.look_soon()
+                lease.read_soon()
             if self._approvals_taken != lease.approvals_taken:
                 self._approvals_taken, let_go = lease.approvals_taken, True
                 self.posts.trigger()

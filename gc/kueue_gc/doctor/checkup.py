@@ -16,10 +16,10 @@ from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import JOB, UNRECOGNISED, WORKLOAD, Kind
 from kueue_gc.doctor import dependency_checks, matching
-from kueue_gc.doctor.clock import check_clock
+from kueue_gc.doctor.daemons import DAEMONS, check_daemons
 from kueue_gc.doctor.history import check_history
 from kueue_gc.doctor.history_api import HISTORY_API, check_history_api
-from kueue_gc.doctor.permissions import check_permissions, needs
+from kueue_gc.doctor.permissions import RunMode, check_permissions, needs
 from kueue_gc.doctor.result import CheckResult, Grade, skipped
 
 CONNECTION = "connection"
@@ -31,17 +31,17 @@ _CLUSTER_CHECKS = {
     "provisioning-api": dependency_checks.check_provisioning,
 }
 _NEED_WORKLOADS = ("owner-kinds", "rules")
-_NEED_KUEUE = ("permissions", *_NEED_WORKLOADS, *_CLUSTER_CHECKS)
+_NEED_KUEUE = ("permissions", *_NEED_WORKLOADS, DAEMONS, *_CLUSTER_CHECKS)
 
 
 class _Version(msgspec.Struct, rename="camel"):
     git_version: str
 
 
-def checkup(connect: Callable[[], Cluster], settings: Settings, policy: Policy, daemon: bool) -> list[CheckResult]:
+def checkup(connect: Callable[[], Cluster], settings: Settings, policy: Policy, mode: RunMode) -> list[CheckResult]:
     live_uids: list[str] = []  # The checks of the cluster fill this in, if they can read its Workloads.
     connect = cache(connect)
-    results = list(_check_cluster(connect, settings, policy, daemon, live_uids))
+    results = list(_check_cluster(connect, settings, policy, mode, live_uids))
     return [
         *results,
         check_history(settings, connect().client if results[0].grade is Grade.OK else None, live_uids),
@@ -51,7 +51,7 @@ def checkup(connect: Callable[[], Cluster], settings: Settings, policy: Policy, 
 
 
 def _check_cluster(
-    connect: Callable[[], Cluster], settings: Settings, policy: Policy, daemon: bool, live_uids: list[str]
+    connect: Callable[[], Cluster], settings: Settings, policy: Policy, mode: RunMode, live_uids: list[str]
 ) -> Iterator[CheckResult]:
     try:
         cluster = connect()
@@ -62,7 +62,7 @@ def _check_cluster(
         yield from _all_skipped(("clock", HISTORY_API, "kueue-api", *_NEED_KUEUE), "there is no connection")
         return
     yield CheckResult(CONNECTION, Grade.OK, f"{cluster.client.credentials.server} runs Kubernetes {version}")
-    yield check_clock(cluster.client.clock)
+    yield dependency_checks.check_clock(cluster.client.clock)
     yield check_history_api(cluster.client)
     try:
         workloads = cluster.discovery.read_kueue(WORKLOAD.name, lambda resource: resource)
@@ -72,7 +72,11 @@ def _check_cluster(
         yield from _all_skipped(_NEED_KUEUE, "Kueue's API is missing")
         return
     yield CheckResult("kueue-api", Grade.OK, f"Workloads are served at {workloads.group}/{workloads.version}")
-    yield from _check_collection(cluster, settings, policy, workloads, daemon, live_uids)
+    yield from _check_collection(cluster, settings, policy, workloads, mode, live_uids)
+    try:
+        yield from check_daemons(cluster.client, settings, mode)
+    except ClusterError as error:
+        yield _not_made(DAEMONS, error)
     for name, check in _CLUSTER_CHECKS.items():
         try:
             yield from check(cluster, settings)
@@ -81,7 +85,7 @@ def _check_cluster(
 
 
 def _check_collection(
-    cluster: Cluster, settings: Settings, policy: Policy, workloads: Resource, daemon: bool, live_uids: list[str]
+    cluster: Cluster, settings: Settings, policy: Policy, workloads: Resource, mode: RunMode, live_uids: list[str]
 ) -> Iterator[CheckResult]:
     try:
         inventory = gather(cluster, policy)[0]
@@ -91,7 +95,7 @@ def _check_collection(
         inventory, results = Inventory(()), [_not_made(name, error) for name in _NEED_WORKLOADS]
     try:
         owners = _owner_resources(cluster, inventory, policy)
-        wanted = needs(settings, policy.scope, workloads, owners, cluster.client.credentials.namespace, daemon)
+        wanted = needs(settings, policy.scope, workloads, owners, cluster.client.credentials.namespace, mode)
         yield from check_permissions(cluster.client, wanted)
     except ClusterError as error:
         yield _not_made("permissions", error)

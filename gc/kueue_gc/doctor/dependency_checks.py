@@ -1,4 +1,4 @@
-"""These check what kueue-gc works beside: Kueue itself, its metrics, the ProvisioningRequest API and Slack."""
+"""These check what kueue-gc works beside: the clock, Kueue, its metrics, the ProvisioningRequest API and Slack."""
 
 import math
 import time
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import yaml
 
+from kueue_gc.api.clock import ServerClock
 from kueue_gc.api.http import WebError
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.config.settings import Settings
@@ -23,6 +24,17 @@ from kueue_gc.diagnosis.rules.queues import PROVISIONING_CONTROLLER
 from kueue_gc.diagnosis.scrape import FOLLOWER_ANSWERED, scrape
 from kueue_gc.doctor.result import CheckResult, Grade, some_of
 from kueue_gc.slack.webhook import SlackError, webhook_url
+
+
+def check_clock(clock: ServerClock) -> CheckResult:
+    if clock.ahead_by is None:
+        detail = "the API server's answer has no Date, so deletes go by this machine's clock alone"
+        return CheckResult("clock", Grade.SKIPPED, detail)
+    if clock.warning:
+        fix = "Turn on time synchronisation on whichever is wrong. On a systemd machine, see: timedatectl"
+        return CheckResult("clock", Grade.WARNING, clock.warning, fix)
+    within = "a second" if abs(clock.ahead_by) <= 1 else f"{abs(clock.ahead_by) + 1:.0f}s"
+    return CheckResult("clock", Grade.OK, f"this machine's clock is within {within} of the API server's")
 
 
 def check_kueue_runs(cluster: Cluster, settings: Settings) -> Iterator[CheckResult]:

@@ -20,6 +20,17 @@ _EVERYWHERE = ("",)
 
 
 @dataclass(frozen=True)
+class RunMode:
+    """Holds the flags of the `run` that is being checked."""
+
+    is_daemon: bool
+    standalone: bool
+
+    def obeys_other_daemons(self, settings: Settings) -> bool:
+        return not (self.standalone or (self.is_daemon and settings.leader_election.enabled))
+
+
+@dataclass(frozen=True)
 class Need:
     verbs: tuple[str, ...]
     resource: Resource
@@ -35,10 +46,10 @@ def needs(
     workloads: Resource,
     owners: Mapping[Resource, Set[str]],
     own_namespace: str,
-    daemon: bool,
+    mode: RunMode,
 ) -> Iterator[Need]:
     """`owners` has each kind of owner that is in use, and the namespaces in which it is."""
-    literal = scope.literal_namespaces
+    literal, daemon = scope.literal_namespaces, mode.is_daemon
     in_scope = _EVERYWHERE if literal is None else literal
     listing = ("list", "watch") if daemon else ("list",)
     reading = ("get", *listing)
@@ -66,6 +77,9 @@ def needs(
         where, idle = (election.namespace or own_namespace,), "it never becomes the leader"
         yield Need(("get", "update"), LEASES, where, idle, election.name)
         yield Need(("create",), LEASES, where, idle)
+    if not settings.dry_run and mode.obeys_other_daemons(settings):
+        unseen = "nothing is deleted without --lease or --standalone, as a daemon's holds cannot be ruled out"
+        yield Need(("list",), LEASES, _EVERYWHERE, unseen)
 
     if settings.history.enabled and not (settings.audit.enabled and daemon):
         queues = Resource(workloads.group, workloads.version, "clusterqueues")

@@ -33,7 +33,7 @@ def announce_breaker(
         slack.post(text, stop)
         memory.change(lambda state: replace(state, posted=posted))
         if assembly.elector:
-            assembly.elector.look_soon()
+            assembly.elector.read_soon()
         log.info("notification_sent", about={"breaker": ["tripped" if posted else "cleared"]})
 
     trip, posted = memory.state.trip, memory.state.posted

@@ -5,8 +5,8 @@ from typing import Any
 
 from kueue_gc.api.client import Client
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.lease import Elector, elector_for
-from kueue_gc.cluster.lease_object import LeaseObject, daemons_lease
+from kueue_gc.cluster.elector import Elector, elector_for
+from kueue_gc.cluster.lease import LeaseClient, configured_lease
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.watched_thread import WatchedThread
 from kueue_gc.core.durations import format_time
@@ -15,9 +15,9 @@ from kueue_gc.history.recording.service import EventSource, Recording
 from kueue_gc.sweep.brakes.brake import Brake
 from kueue_gc.sweep.brakes.breaker import BreakerMemory, policy_hash
 from kueue_gc.sweep.brakes.catalog import configured_brakes
-from kueue_gc.sweep.brakes.lease_annotations import HistoryStore
-from kueue_gc.sweep.brakes.other_lease import DaemonsHistoryBrake, OtherLease
-from kueue_gc.sweep.brakes.own_lease import OwnLease, PauseBrake
+from kueue_gc.sweep.brakes.lease_state import HistoryStore, LeaseState
+from kueue_gc.sweep.brakes.other_leases import HistoryBrake, LeaseSearch, OtherLeases, PolicyBrake
+from kueue_gc.sweep.brakes.own_lease import OwnLease
 from kueue_gc.sweep.clock import Clock
 from kueue_gc.sweep.collector import Collector
 from kueue_gc.sweep.journal import Journal
@@ -32,6 +32,7 @@ class RunFlags:
     lease: tuple[str, str] | None = None  # This is the namespace and the name that --lease gave.
     approve: bool = False
     without_history: bool = False
+    standalone: bool = False
 
 
 class Assembly:
@@ -54,11 +55,11 @@ class Assembly:
         self.elector: Elector | None = None
         # A dry run of `run --once` writes nothing to the cluster, so it takes no Lease.
         if self._has_election and (is_daemon or not settings.dry_run):
-            if flags.lease not in (None, daemons_lease(client, settings)):
+            if flags.lease and LeaseClient(client, *flags.lease) != configured_lease(client, settings):
                 raise ConfigError("--lease: with leaderElection.enabled, the config names the Lease; drop one")
             self.own_lease = OwnLease(self.breaker, self._clock, is_daemon, self._own_store)
             self.elector = elector_for(client, settings, self.own_lease)
-            self.own_lease.look_soon = self.elector.look_soon
+            self.own_lease.read_soon = self.elector.read_soon
 
     def is_leader(self) -> bool:
         """With election off, every process leads. With it on, only the one that holds the Lease does."""
@@ -79,7 +80,7 @@ class Assembly:
         """Has the elector write the last sweep's figures on the Lease, for `kueue-gc status`."""
         if self.own_lease:
             self.own_lease.last_sweep = {"at": format_time(self._clock.now()), **summary}
-            self.own_lease.look_soon()
+            self.own_lease.read_soon()
 
     @property
     def threads(self) -> list[WatchedThread]:
@@ -101,21 +102,22 @@ class Assembly:
         ]
 
     def _lease_brakes(self, client: Client, settings: Settings) -> list[Brake]:
-        flags = self._flags
-        lease: OwnLease | OtherLease
-        brakes: list[Brake]
-        if self.own_lease:
-            lease = self.own_lease
-            brakes = [lease, PauseBrake(lease)]
-        elif self._is_daemon and settings.dry_run:
-            return []
-        else:
-            theirs = LeaseObject(client, *(flags.lease or daemons_lease(client, settings)))
-            lease = OtherLease(theirs, self.breaker, self._clock, policy_hash(settings) if flags.approve else None)
-            brakes = [lease]
-        is_the_leases_daemon = self.own_lease and self._is_daemon
-        if not (is_the_leases_daemon or settings.dry_run or flags.without_history):
-            brakes.append(DaemonsHistoryBrake(lambda: lease.orders, self._own_store, self._open_store))
+        flags, own, policy = self._flags, self.own_lease, policy_hash(settings)
+        if self._is_daemon and (own or settings.dry_run):
+            return [own] if own else []  # No Lease that somebody else makes can stop a daemon with leader election.
+        others = None
+        if not (flags.standalone or (own and flags.lease)):
+            named = LeaseClient(client, *flags.lease) if flags.lease else configured_lease(client, settings)
+            search = LeaseSearch(named, only_named=bool(flags.lease), takes_named=bool(own))
+            others = OtherLeases(search, self.breaker, self._clock, policy if flags.approve else None)
+
+        def leases() -> list[LeaseState]:
+            return [*([own.state] if own else ()), *(others.states if others else ())]
+
+        brakes: list[Brake] = [each for each in (own, others) if each]
+        brakes.append(PolicyBrake(leases, policy))
+        if not (settings.dry_run or flags.without_history):
+            brakes.append(HistoryBrake(leases, self._own_store, self._open_store))
         return brakes
 
     def _own_store(self) -> HistoryStore | None:

@@ -10,9 +10,8 @@ from kueue_gc.core.records import Workload
 from kueue_gc.history.recording import journal
 from kueue_gc.history.recording.events import Effect
 from kueue_gc.history.recording.intents import PlannedDelete
-from kueue_gc.sweep.attempts import Attempts
 from kueue_gc.sweep.brakes.brake import Cause, HeldBack, HeldBackError
-from kueue_gc.sweep.outcome import CHANGED, Outcome, RemovalResult
+from kueue_gc.sweep.outcome import CHANGED, Attempts, Outcome, RemovalResult
 
 
 class Journal:

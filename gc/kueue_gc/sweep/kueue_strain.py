@@ -24,10 +24,7 @@ _MOST_UNANSWERED = 1000  # Some Workloads never get an answer, such as those beh
 
 
 class KueueStrain:
-    """One of these outlives sweeps and reloads. The watch calls `changed`, and the pacer asks for `ceiling`.
-
-    Only `changed` takes the lock. The other methods read or assign single floats, which the GIL makes atomic.
-    """
+    """One of these outlives sweeps and reloads. The watch calls `changed`, and the pacer asks for `ceiling`."""
 
     def __init__(self, monotonic: Callable[[], float]) -> None:
         self._monotonic = monotonic

@@ -16,11 +16,10 @@ from kueue_gc.core.explanation import detail
 from kueue_gc.core.plan import decide_again
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import KUEUE_FINALIZER, Workload
-from kueue_gc.sweep.attempts import RELEASED_BUT_HELD, Attempts
 from kueue_gc.sweep.brakes.brake import Brakes
 from kueue_gc.sweep.clock import Clock
 from kueue_gc.sweep.journal import Journal
-from kueue_gc.sweep.outcome import CHANGED, DEFERRED, Outcome, RemovalResult
+from kueue_gc.sweep.outcome import CHANGED, DEFERRED, RELEASED_BUT_HELD, Attempts, Outcome, RemovalResult
 from kueue_gc.sweep.pacer import Pacer
 
 _SLOW_WEBHOOK = 1.0  # A webhook that takes more seconds than this to fail is taken to be timing out.
@@ -45,8 +44,7 @@ class Remover:
     brakes: Brakes = field(default_factory=Brakes)
     journal: Journal = field(default_factory=Journal)
     _webhook_hangs: bool = False
-    # The keys are UIDs. Workers add and pop single entries without a lock, which the GIL makes safe.
-    _had_turn: dict[str, _SharedTurn] = field(default_factory=dict)
+    _had_turn: dict[str, _SharedTurn] = field(default_factory=dict)  # The keys are UIDs.
 
     def take_turns_together(self, workloads: Sequence[Workload]) -> int:
         """Waits for the turns of the first few Workloads, so that their groups can share lists. Returns how many."""

@@ -26,11 +26,10 @@ from kueue_gc.console.log_stream import LOG_STREAM
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Kind
-from kueue_gc.sweep.attempts import Attempts
 from kueue_gc.sweep.brakes.brake import HeldBackError
-from kueue_gc.sweep.outcome import DEFERRED, Outcome, RemovalResult, SweepResult
-from kueue_gc.sweep.record import log_result
+from kueue_gc.sweep.outcome import DEFERRED, Attempts, Outcome, RemovalResult, SweepResult
 from kueue_gc.sweep.removal import Remover
+from kueue_gc.sweep.result_log import log_result
 
 log = structlog.get_logger()
 
@@ -65,8 +64,7 @@ class Sweep:
         """`exiting` is set when the process is ending, after which requests that hang are not waited for."""
         self._plan, self._remover, self._on_result = plan, remover, on_result
         self._stop, self._exiting = remover.stop, exiting
-        # Changes take this lock. `run` and `_next` read single counts without it, which the GIL makes safe.
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # Every change to the results and counts below takes it.
         self._batch_lock = threading.Lock()
         self._taken: dict[str, RemovalResult] = {}
         self._server_failures = 0

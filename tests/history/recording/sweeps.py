@@ -4,9 +4,8 @@ from contextlib import ExitStack
 
 from kueue_gc.core.decision import Reason, Verdict
 from kueue_gc.history.recording import journal as history
-from kueue_gc.sweep.attempts import Attempts
 from kueue_gc.sweep.journal import Journal
-from kueue_gc.sweep.outcome import Outcome, RemovalResult
+from kueue_gc.sweep.outcome import Attempts, Outcome, RemovalResult
 from tests.history.simulated import raw
 
 

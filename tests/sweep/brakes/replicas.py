@@ -3,14 +3,11 @@
 import threading
 from datetime import UTC, datetime
 
-from kueue_gc.cluster.lease import Elector
+from kueue_gc.cluster.elector import Elector
 from kueue_gc.sweep.brakes.brake import Brakes
 from kueue_gc.sweep.brakes.breaker import BreakerBrake, BreakerMemory
-from kueue_gc.sweep.brakes.lease_annotations import (
-    APPROVAL,
-    BREAKER,
-)
-from kueue_gc.sweep.brakes.own_lease import OwnLease, PauseBrake
+from kueue_gc.sweep.brakes.lease_state import APPROVAL, BREAKER
+from kueue_gc.sweep.brakes.own_lease import OwnLease
 from tests.cluster.leases import MemoryLease
 from tests.core.planning import settings_of
 from tests.sweep.brakes.plans import NOW, approval_of, plan
@@ -27,7 +24,7 @@ class Replica:
     def __init__(self, scene, store=None, **config):
         settings, self.memory = settings_of(ARMED | config), BreakerMemory()
         own = OwnLease(self.memory, scene.time.clock, is_daemon=True, own_store=lambda: store)
-        self.brakes = Brakes([own, PauseBrake(own), BreakerBrake(self.memory, settings, is_daemon=True)])
+        self.brakes = Brakes([own, BreakerBrake(self.memory, settings, is_daemon=True)])
         own.configure(settings, self.brakes.holding)
         self.elector = Elector(scene.lease, 15, own, scene.time.clock.monotonic)
         self.look = self.elector.campaign

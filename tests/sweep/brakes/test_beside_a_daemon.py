@@ -4,8 +4,8 @@ import shutil
 import time
 from pathlib import Path
 
-from kueue_gc.history.store.tables import FORMAT_TABLE
-from kueue_gc.sweep.brakes.lease_annotations import HISTORY_STORE
+from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE
+from kueue_gc.sweep.brakes.lease_state import HISTORY_STORE
 from tests.history.stores import sql
 from tests.lab import product
 from tests.lab.waiting import wait_for
@@ -62,6 +62,6 @@ def test_a_sweep_does_not_migrate_a_store_that_a_daemon_is_recording_into(lab, n
     sql(path, f"update recordings set ended_at = {now - 60} where started_at = {now - 600}")
     assert product.run("run", "--once", config=config, kubeconfig=lab.kubeconfig).status == 0
     assert (sql(path, f"select version_num from {FORMAT_TABLE}"), len(lab.api.names("Workload", namespace))) == (
-        [("2",)],
+        [(str(FORMAT),)],
         0,
     )

@@ -1,11 +1,20 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kueue_gc.config.brakes import BrakeSettings
-from kueue_gc.sweep.brakes.breaker import BreakerState, judge, leave_at_most, policy_hash, take_approval
+from kueue_gc.config.policy import to_policy
+from kueue_gc.sweep.brakes.breaker import (
+    POLICY_SECTIONS,
+    BreakerState,
+    judge,
+    leave_at_most,
+    policy_hash,
+    take_approval,
+)
 from tests.core.planning import settings_of
 from tests.sweep.brakes.plans import NOW, approval_of, plan
 
@@ -172,9 +181,37 @@ def test_the_worked_example_in_the_docs_holds(archived, new, policy, unapproved)
     assert (trip and trip.unapproved) == unapproved
 
 
-def test_a_policy_has_the_hash_that_the_last_release_gave_it_until_it_uses_a_new_key():
-    def hash_with(**match):
-        rule = {"name": "ci", "match": {"namespaces": ["ci"], **match}, "afterFinished": "1h"}
-        return policy_hash(settings_of({"retention": {"rules": [rule]}}))
+MATCHES = {
+    "namespaces": ["a"],
+    "selector": "team=a",
+    "namespaceSelector": "team=a",
+    "localQueues": ["main"],
+    "clusterQueues": ["main"],
+    "ownerKinds": ["Job"],
+    "outcomes": ["failed"],
+}
+TIMES = [{key: ttl} for key in ("afterFinished", "afterFailed") for ttl in ("0s", "25h", "25h1s", "never")]
+COUNTS = [{key: count} for key in ("keepLast", "keepAtMost") for count in (0, 1)]
+RETENTIONS = [*TIMES, *COUNTS, {"groupBy": "namespace"}]
+TASK = {"group": "example.com", "kind": "Task"}
+POLICIES = [
+    {},
+    *({"scope": {key: MATCHES[key]}} for key in ("namespaces", "selector", "namespaceSelector")),
+    {"scope": {"excludeNamespaces": ["a"]}},
+    *({"retention": each} for each in RETENTIONS),
+    *({"retention": {"annotations": each}} for each in ({"enabled": False}, {"min": "1h"}, {"max": "1h"})),
+    *({"retention": {"rules": [{"name": "r", **each}]}} for each in ({}, {"hold": True}, *RETENTIONS)),
+    *({"retention": {"rules": [{"name": "r", "hold": True, "match": {key: each}}]}} for key, each in MATCHES.items()),
+    *({"orphans": each} for each in ({"after": "never"}, {"releaseFinalizers": False})),
+    *({"ownerKinds": [TASK | {end: {"condition": name}}]} for end in ("succeeded", "failed") for name in "AB"),
+]
 
-    assert hash_with() == "415738fb72c2b835" != hash_with(outcomes=["failed"])
+
+def test_no_two_policies_that_differ_in_one_setting_share_a_hash():
+    assert len({policy_hash(settings_of(each)) for each in POLICIES}) == len(POLICIES)
+
+
+def test_the_policy_is_made_of_no_setting_that_its_hash_leaves_out():
+    settings = settings_of({"retention": {"rules": [{"name": "r"}]}})
+    only_hashed = SimpleNamespace(**{name: getattr(settings, name) for name in POLICY_SECTIONS})
+    assert to_policy(only_hashed) == to_policy(settings)

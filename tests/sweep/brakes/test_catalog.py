@@ -6,7 +6,6 @@ from unittest.mock import patch
 
 from kueue_gc.sweep.brakes import catalog
 from kueue_gc.sweep.brakes.brake import Brake, Cause, HeldBack
-from kueue_gc.sweep.brakes.lease_annotations import Orders
 from tests.sweep.brakes.plans import SETTINGS, plan
 
 DOC = Path(__file__).parents[3] / "docs" / "brakes.md"
@@ -22,7 +21,7 @@ class AtMostTwo(Brake):
 
 def test_a_report_shows_a_brake_that_was_added_to_the_catalog_and_nowhere_else():
     with patch.object(catalog, "configured_brakes", return_value=[AtMostTwo()]):
-        shown = [[each.detail for each in catalog.would_hold_back(plan(due), SETTINGS, Orders())] for due in (2, 3)]
+        shown = [[each.detail for each in catalog.would_hold_back(plan(due), SETTINGS, [])] for due in (2, 3)]
     assert shown == [[], ["3 are due"]]
 
 

@@ -9,6 +9,7 @@ import pytest
 from kueue_gc import __version__
 from kueue_gc.api.client import Client
 from kueue_gc.api.credentials import Credentials
+from kueue_gc.cluster.lease import LeaseClient
 from kueue_gc.core.errors import OperationError
 from kueue_gc.sweep.brakes.remote import RemoteBrakes
 from tests.lab import product
@@ -42,7 +43,7 @@ def command(lab, namespace):
 @pytest.fixture
 def remote(lab, namespace):
     """What the commands use, without a process for each look."""
-    return RemoteBrakes(Client(Credentials(lab.kubeconfig), 60), namespace, "kueue-gc")
+    return RemoteBrakes(LeaseClient(Client(Credentials(lab.kubeconfig), 60), namespace, "kueue-gc"))
 
 
 def writes(lab, namespace, since):
@@ -78,7 +79,7 @@ def test_a_slip_deletes_nothing_through_reload_restart_and_failover_until_it_is_
         forbidden = proxy.on("GET", "/jobs", times=None).answer(403)
         standby = start(slip, proxy.kubeconfig)
         standby.wait_for_log("standing_by")
-        laptop = command("run", "--once", "-o", "json", config=settings(namespace))
+        laptop = command("run", "--once", "-o", "json", config=settings(namespace, retention=slip["retention"]))
         assert (laptop.status, laptop.json["held_back"]) == (1, "tripped")
         restarted.kill()
         assert standby.wait_for_log("sweep_finished", due=0)["held_back"] == "tripped"
@@ -137,7 +138,7 @@ def test_nothing_is_written_after_pause_returns_through_kill_9_failover_and_a_la
 
     # Deletes are in flight when the pause is written, and reach the server only a while later.
     def hold_until_paused(_):
-        wait_for(lambda: remote.status().orders.pause, "the pause")
+        wait_for(lambda: remote.status().lease.pause, "the pause")
         time.sleep(1.5)
 
     slow = proxy.on("DELETE", "/workloads/", skip=40, times=None).before(hold_until_paused)
@@ -202,12 +203,15 @@ def test_deleting_starts_when_a_window_opens_and_stops_when_it_closes(lab, names
     assert stopped[0]["outcomes"]["deferred"] > 0
 
 
-def test_a_report_and_a_dry_run_say_what_would_hold_and_a_single_sweep_needs_approve(lab, namespace, command):
+def test_a_report_and_a_dry_run_say_what_would_hold_and_a_single_sweep_needs_approve(lab, namespace):
+    def command(*args, config):
+        return product.run(*args, config=config, kubeconfig=lab.kubeconfig)
+
     load_due(lab, namespace, 3)
     config = settings(namespace, brakes={"maxDue": 2})
     shut = {"maxDue": 2, "windows": [{"schedule": "0 0 1 1 *", "duration": "1s"}]}
 
-    report = product.run("report", "-o", "json", config=config | {"brakes": shut}, kubeconfig=lab.kubeconfig).json
+    report = command("report", "-o", "json", config=config | {"brakes": shut}).json
     assert (report["held_back"], report["next_window"][4:]) == ("tripped", "-01-01T00:00:00Z")
     dry = command("run", "--once", "--dry-run", config=config)
     assert (dry.status, "the breaker would trip: 3 of 3" in dry.stdout) == (0, True)
@@ -229,9 +233,9 @@ def test_a_pause_that_cannot_work_says_what_is_missing(lab, namespace, command, 
     assert "resources: [leases], resourceNames: [kueue-gc], verbs: [get, update]" in refused.stderr
 
     clock = JumpingTime()
-    impatient = RemoteBrakes(remote.lease.client, namespace, "kueue-gc", clock.clock)
+    impatient = RemoteBrakes(remote.lease, clock.clock)
     with pytest.raises(OperationError, match=r"no leader confirmed in 20s\. The pause stays written"):
-        impatient.wait_until_confirmed(impatient.pause(7200, None))
+        impatient.wait_until_confirmed(impatient.pause(7200, None)[0])
     status = remote.status().document()
     assert (status["leader"], status["held_back"]) == (None, "paused")
     assert datetime.fromisoformat(status["pause"]["until"]).timestamp() == pytest.approx(time.time() + 7200, abs=120)

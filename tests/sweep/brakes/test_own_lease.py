@@ -9,15 +9,17 @@ import pytest
 from structlog.testing import capture_logs
 
 from kueue_gc.api.errors import ApiError
-from kueue_gc.cluster.lease import Elector
+from kueue_gc.cluster.elector import Elector
+from kueue_gc.cluster.lease import DAEMON_LABEL
 from kueue_gc.sweep import assembly as assemblies
 from kueue_gc.sweep.brakes.brake import Brakes, HeldBackError
-from kueue_gc.sweep.brakes.lease_annotations import (
+from kueue_gc.sweep.brakes.breaker import policy_hash
+from kueue_gc.sweep.brakes.lease_state import (
     APPROVAL,
     BREAKER,
     HISTORY_STORE,
-    KEEPS_HISTORY,
     PAUSE,
+    POLICY,
     RESUME,
     STATUS,
     HistoryStore,
@@ -67,18 +69,29 @@ def test_a_pause_shuts_the_gate_until_its_time_runs_out_and_both_are_logged_once
 
 
 @pytest.mark.parametrize("first", ["leader", "standby", "newcomer"])
-def test_a_pause_is_put_back_on_a_lease_that_was_deleted_whoever_looks_first(scene, first):
+def test_the_leader_puts_its_pause_back_on_a_lease_that_was_deleted_whoever_looks_first(scene, first):
     scene.write(PAUSE, A_PAUSE)
     scene.look()
     scene.lease.stored = None
     if first == "newcomer":
         Replica(scene)
         assert PAUSE.key not in scene.lease.annotations
-    (scene.leader if first == "leader" else scene.standby).look()
+    elif first == "standby":
+        scene.standby.look()
+        assert scene.lease.stored is None
+    scene.leader.look()
     assert PAUSE.read(scene.lease.annotations) == A_PAUSE
 
 
-def test_a_standby_that_missed_a_new_lease_does_not_undo_a_resume(scene):
+def test_a_standby_that_takes_over_a_deleted_lease_keeps_the_pause_that_it_saw(scene):
+    scene.write(PAUSE, A_PAUSE)
+    scene.look()
+    scene.lease.stored = None
+    scene.fail_over()
+    assert scene.standby.causes == ["paused"]
+
+
+def test_no_replica_that_missed_a_new_lease_undoes_a_resume(scene):
     scene.write(PAUSE, A_PAUSE)
     scene.look()
     scene.lease.stored = None
@@ -90,79 +103,15 @@ def test_a_standby_that_missed_a_new_lease_does_not_undo_a_resume(scene):
     assert scene.leader.causes == scene.standby.causes == []
 
 
-def test_a_pause_is_put_back_although_the_new_lease_has_an_earlier_resume(scene):
-    scene.write(RESUME, Resume("someone", datetime.fromtimestamp(NOW - 3600, UTC)))
-    scene.look()
-    scene.write(RESUME, None)
-    scene.write(PAUSE, A_PAUSE)
-    scene.standby.look()
-    scene.lease.stored = None
-    scene.look()
-    scene.leader.look()
-    assert scene.leader.causes == ["paused"]
-
-
-def remade_by_a_stale_standby(scene, meanwhile):
-    """The standby saw A_PAUSE, and only the leader saw what came after it."""
+def test_a_pause_that_is_made_on_the_new_lease_outranks_what_the_leader_remembers(scene):
     scene.write(PAUSE, A_PAUSE)
     scene.look()
-    scene.lease.annotate(meanwhile(PAUSE.written(scene.lease.annotations, None)))
-    scene.leader.look()
     scene.lease.stored = None
-    scene.standby.look()
-    assert PAUSE.read(scene.lease.annotations) == A_PAUSE
-
-
-@pytest.mark.parametrize("until", [None, moment(60)], ids=["endless", "shorter"])
-def test_the_confirmed_pause_stands_when_a_stale_standby_makes_the_lease_again_with_an_older_one(scene, until):
-    confirmed = Pause("p2", "another", moment(1), None, until)
-    remade_by_a_stale_standby(scene, lambda annotations: PAUSE.written(annotations, confirmed))
-    scene.look()
-    scene.look()
-    assert PAUSE.read(scene.lease.annotations) == confirmed
-    assert STATUS.read(scene.lease.annotations).confirmed_pause == "p2"
-
-
-def test_a_resume_stands_when_a_stale_standby_makes_the_lease_again_with_the_pause_that_it_ended(scene):
-    remade_by_a_stale_standby(scene, lambda annotations: RESUME.written(annotations, Resume("another", moment(1))))
-    scene.look()
-    scene.look()
-    assert scene.leader.causes == scene.standby.causes == []
-
-
-@pytest.mark.parametrize("remembered", [(PAUSE, Pause("p2", "b", moment(1))), (RESUME, Resume("b", moment(1)))])
-def test_a_pause_that_is_made_on_the_new_lease_outranks_what_the_leader_remembers(scene, remembered):
-    remade_by_a_stale_standby(scene, lambda annotations: remembered[0].written(annotations, remembered[1]))
-    newest = Pause("p3", "c", moment(2))
+    scene.leader.look()
+    newest = Pause("p2", "another", moment(2))
     scene.write(PAUSE, newest)
     scene.look()
     assert PAUSE.read(scene.lease.annotations) == newest
-
-
-def test_only_the_leader_may_end_a_pause_on_a_new_lease_by_what_it_remembers(scene):
-    scene.write(RESUME, Resume("someone", moment(1)))
-    scene.look()
-    scene.lease.stored = None
-    scene.leader.look()
-    scene.leader.look()
-    scene.lease.annotate(PAUSE.written({}, A_PAUSE))  # Somebody wrote it by hand, with an old date.
-    scene.standby.look()
-    assert PAUSE.read(scene.lease.annotations) == A_PAUSE
-
-
-def test_an_old_approval_on_a_lease_that_a_stale_standby_makes_again_does_not_cancel_the_new_one(scene):
-    scene.trip_and_approve(20)
-    scene.write(PAUSE, A_PAUSE)
-    scene.look()
-    scene.leader.brakes.before_sweep(plan(50, at=NOW + 60), threading.Event())
-    scene.leader.look()
-    scene.write(APPROVAL, approval_of(BREAKER.read(scene.lease.annotations).trip, "second"))
-    scene.leader.look()
-    scene.lease.stored = None
-    scene.standby.look()
-    scene.leader.look()
-    scene.leader.judge(50)
-    assert scene.leader.causes == ["paused"]
 
 
 def test_a_lease_that_is_unread_for_five_seconds_holds_although_the_lead_has_not_run_out(scene):
@@ -245,6 +194,21 @@ def test_a_dry_run_says_that_it_would_trip_and_publishes_no_trip(scene):
     assert "would trip" in STATUS.read(scene.lease.annotations).holding[0].detail
 
 
+def successor(scene, is_daemon, **config):
+    """Takes the Lease that the leader hands back, and returns the cause that holds a plan of fifty."""
+    scene.leader.elector.resign()
+    settings = settings_of(ARMED | config)
+    client = SimpleNamespace(clock=scene.time.clock, credentials=SimpleNamespace(namespace="kueue-gc"))
+    with patch.object(assemblies, "elector_for", lambda _, __, handler: Elector(scene.lease, 15, handler)):
+        assembly = assemblies.Assembly(client, settings, assemblies.RunFlags(standalone=True), None, is_daemon)
+    brakes = Brakes(assembly.brakes(client, settings))
+    assembly.own_lease.configure(settings, brakes.holding)
+    assert assembly.elector.campaign()
+    held_back = brakes.before_sweep(plan(50), threading.Event())
+    assembly.elector.resign()
+    return held_back and held_back.cause
+
+
 @pytest.mark.parametrize(
     ("is_daemon", "brakes", "clears"), [(True, {}, True), (False, {"maxDue": 99}, True), (False, {}, False)]
 )
@@ -252,25 +216,30 @@ def test_a_single_sweep_without_a_breaker_does_not_clear_the_trip_of_a_daemon_th
     scene, is_daemon, brakes, clears
 ):
     scene.leader.judge(50)
-    scene.leader.elector.resign()
-    settings = settings_of(ARMED | {"brakes": brakes})
-    client = SimpleNamespace(clock=scene.time.clock, credentials=SimpleNamespace(namespace="kueue-gc"))
-    with patch.object(assemblies, "elector_for", lambda _, __, annotator: Elector(scene.lease, 15, annotator)):
-        assembly = assemblies.Assembly(client, settings, assemblies.RunFlags(), None, is_daemon)
-    successor = Brakes(assembly.brakes(client, settings))
-    assembly.own_lease.configure(settings, successor.holding)
-    assert assembly.elector.campaign()
-    assert (successor.before_sweep(plan(50), threading.Event()) is None) is clears
+    assert (successor(scene, is_daemon, brakes=brakes) is None) is clears
 
 
-def test_the_lease_says_whether_the_daemon_that_leads_keeps_history(scene):
+def test_a_single_sweep_with_another_policy_is_held_by_the_lease_that_it_takes_and_voids_no_approval(scene):
+    scene.trip_and_approve(50)
+    before = scene.lease.annotations
+    assert successor(scene, is_daemon=False, orphans={"after": "1m"}) == "other-policy"
+    assert scene.lease.annotations == before
+
+
+def test_a_single_sweep_neither_labels_a_lease_nor_publishes_its_policy(scene):
     scene.leader.elector.resign()
-    recording = Replica(scene, history={"url": "history.db"})
+    scene.lease.stored = None
+    assert successor(scene, is_daemon=False, brakes={}) is None
+    assert (scene.lease.stored["metadata"]["labels"], POLICY in scene.lease.annotations) == ({}, False)
+
+
+def test_the_daemon_that_leads_publishes_its_policy_even_in_a_dry_run_and_no_standby_does(scene):
+    stricter = {"orphans": {"after": "1m"}}
+    scene.leader.elector.resign()
+    Replica(scene, dryRun=True, **stricter)
     scene.standby.look()
-    assert KEEPS_HISTORY.read(scene.lease.annotations)
-    recording.elector.resign()
-    assert scene.standby.look()
-    assert not KEEPS_HISTORY.read(scene.lease.annotations)
+    assert scene.lease.annotations[POLICY] == policy_hash(settings_of(stricter))
+    assert DAEMON_LABEL in scene.lease.stored["metadata"]["labels"]
 
 
 def test_the_lease_names_the_store_of_the_daemon_that_leads_and_of_no_standby(scene):

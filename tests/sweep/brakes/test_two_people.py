@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from kueue_gc.app.commands import brakes as commands
 from kueue_gc.app.options import Options
 from kueue_gc.sweep.brakes import remote as remotes
-from kueue_gc.sweep.brakes.lease_annotations import APPROVAL, BREAKER, PAUSE, RESUME, Pause
+from kueue_gc.sweep.brakes.lease_state import APPROVAL, BREAKER, PAUSE, Pause
 from kueue_gc.sweep.brakes.remote import RemoteBrakes
 from kueue_gc.sweep.clock import Clock
 from tests.sweep.brakes.plans import approval_of
@@ -24,7 +24,7 @@ class People(Scene):
 
     def __init__(self):
         super().__init__()
-        self.while_waiting, self.clock_behind = [], 0
+        self.while_waiting = []
 
     def remote(self):
         def wait(stop, seconds):
@@ -35,7 +35,9 @@ class People(Scene):
 
         client = SimpleNamespace(clock=SimpleNamespace(ahead_by=0), stop=threading.Event())
         client.without_retries = lambda: client
-        return RemoteBrakes(client, "kueue-gc", "kueue-gc", Clock(monotonic=lambda: self.time.now, wait=wait))
+        client.credentials = SimpleNamespace(context="lab")
+        self.lease.client = client
+        return RemoteBrakes(self.lease, Clock(monotonic=lambda: self.time.now, wait=wait))
 
     def run(self, command, *args):
         remote = self.remote()
@@ -59,25 +61,16 @@ class People(Scene):
 def people():
     people = People()
     with (
-        patch.object(remotes, "LeaseObject", return_value=people.lease),
         patch.object(remotes, "who_am_i", return_value="someone"),
-        patch.object(remotes, "time", SimpleNamespace(time=lambda: people.time.now - people.clock_behind)),
+        patch.object(remotes, "time", SimpleNamespace(time=lambda: people.time.now)),
     ):
         yield people
 
 
-def test_a_short_pause_does_not_cut_short_one_that_still_waits_for_its_confirmation(people):
-    second = []
-    people.while_waiting.append(lambda: second.extend(people.run("pause", "--for", "8s")))
-    first = people.run("pause")
-    assert [(status, FOR_EVER in text) for status, text in (first, second)] == [(0, True), (0, True)]
-    assert people.pause.until is None
-
-
-def test_a_short_pause_does_not_cut_short_one_that_was_made_and_confirmed_while_it_was_on_its_way(people):
-    people.before_next_write(lambda: (people.remote().pause(None, None), people.leader.look()))
+def test_of_two_pauses_at_once_the_last_write_wins_and_says_what_it_replaced(people):
+    people.before_next_write(lambda: people.remote().pause(None, "the first"))
     status, text = people.run("pause", "--for", "8s")
-    assert (status, FOR_EVER in text, people.pause.until) == (0, True, None)
+    assert (status, "(the first)" in text, people.pause.reason, bool(people.pause.until)) == (0, True, None, True)
 
 
 def test_whoever_is_overtaken_by_a_longer_pause_is_told_its_end(people):
@@ -108,19 +101,9 @@ def test_a_later_pause_replaces_a_longer_one_and_says_so(people, confirmed):
     people.remote().pause(None, "the first")
     if confirmed:
         people.leader.look()
-    else:
-        people.time.now += remotes.CONFIRM_WITHIN
     status, text = people.run("pause", "--for", "8s")
     assert (status, "This replaces: paused by someone" in text, FOR_EVER in text) == (0, True, False)
     assert people.pause.until
-
-
-def test_each_order_is_dated_after_the_one_that_it_replaces_although_clocks_differ(people):
-    dates = []
-    for people.clock_behind, command in enumerate(["pause", "pause", "resume", "pause"]):
-        assert people.run(command)[0] == 0
-        dates.append((people.pause or RESUME.read(people.lease.annotations)).at)
-    assert dates == sorted(set(dates))
 
 
 @pytest.mark.parametrize("leader_looks_between", [False, True])

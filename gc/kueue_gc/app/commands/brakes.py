@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kueue_gc.app.options import Command, Options, common_options, lease_option, output_option
+from kueue_gc.app.options import Command, Options, daemon_options, lease_option, output_option
 from kueue_gc.app.questions import ask, yes_option
-from kueue_gc.core.errors import ConfigError, OperationError
+from kueue_gc.core.errors import OperationError
 
 if TYPE_CHECKING:
     from kueue_gc.sweep.brakes.remote import RemoteBrakes
@@ -19,19 +19,17 @@ _LONGEST_REASON = 500
 def _on_the_lease(command: Command) -> Command:
     """Gives the command a `RemoteBrakes` as its first argument."""
 
-    @common_options
-    @lease_option
+    @daemon_options
+    @lease_option("The daemon's Lease. By default the config's, or kueue-gc/kueue-gc, or the only daemon's.")
     @functools.wraps(command)
     def with_brakes(options: Options, lease: tuple[str, str] | None, **rest: Any) -> None:
-        from kueue_gc.cluster.lease_object import daemons_lease
-        from kueue_gc.sweep.brakes.remote import RemoteBrakes
+        from kueue_gc.cluster.lease import LeaseClient
+        from kueue_gc.sweep.brakes.remote import RemoteBrakes, find_lease
 
-        if options.namespaces:
-            raise ConfigError("--namespace: this acts on a whole daemon; name its Lease with --lease NAMESPACE/NAME")
         # A config that was just broken must not stand between somebody and the brake.
         settings = (replace(options, config=None) if lease else options).settings()
         client = options.connect(settings).client
-        command(RemoteBrakes(client, *(lease or daemons_lease(client, settings))), **rest)
+        command(RemoteBrakes(LeaseClient(client, *lease) if lease else find_lease(client, settings)), **rest)
 
     return with_brakes
 
@@ -65,6 +63,15 @@ def _say(line: str) -> None:
     click.echo(printable(line))
 
 
+def _say_where(brakes: "RemoteBrakes") -> None:
+    """Whoever pauses or approves in the wrong context must not be left to believe that it was the right one."""
+    from kueue_gc.console.text import complain
+
+    credentials = brakes.lease.client.credentials
+    where = f"the context {credentials.context}" if credentials.context else credentials.server
+    complain(f"using the Lease {brakes.lease} in {where}")
+
+
 def _say_what_still_holds(brakes: "RemoteBrakes") -> None:
     for each in brakes.status().holding:
         _say(f"Still held back: {each.detail}.")
@@ -82,12 +89,13 @@ def pause(brakes: "RemoteBrakes", seconds: float | None, reason: str | None) -> 
       kueue-gc pause --reason "checking the new retention"
       kueue-gc pause --for 2h --lease platform/kueue-gc
     """
-    pausing = brakes.pause(seconds, reason)
-    if pausing.replaced:
-        _say(f"This replaces: {pausing.replaced.detail}.")
-    leader, confirmed = brakes.wait_until_confirmed(pausing)
-    if confirmed.id != pausing.asked.id:
-        _say(f"Another pause was made at the same time, and stands in place of this one: {confirmed.summary}.")
+    _say_where(brakes)
+    asked, replaced = brakes.pause(seconds, reason)
+    if replaced:
+        _say(f"This replaces: {replaced.summary}.")
+    leader, confirmed = brakes.wait_until_confirmed(asked)
+    if confirmed.id != asked.id:
+        _say(f"A later pause has replaced this one: {confirmed.summary}.")
     _say(f"Paused until {confirmed.end}. The leader, {leader}, has confirmed that it deletes nothing more.")
 
 
@@ -101,6 +109,7 @@ def resume(brakes: "RemoteBrakes", reason: str | None) -> None:
     Examples:
       kueue-gc resume --reason "the retention is right"
     """
+    _say_where(brakes)
     _say("Resumed." if brakes.resume(reason) else "It was not paused.")
     _say_what_still_holds(brakes)
 
@@ -118,12 +127,13 @@ def approve(brakes: "RemoteBrakes", yes: bool) -> None:
     """
     from kueue_gc.core.durations import format_time
 
+    _say_where(brakes)
     found = brakes.status()
-    if found.orders.unreadable:
-        raise OperationError(found.orders.unreadable.detail)
+    if found.lease.unreadable:
+        raise OperationError(found.lease.unreadable.detail)
     if not (trip := found.trip):
         _say("The breaker has not tripped, so there is nothing to approve.")
-        if found.leaders_status and found.leaders_status.dry_run:
+        if found.lease.status and found.lease.status.dry_run:
             _say("A dry run only says that it would trip. Arm it first, and approve once it has.")
         return
     _say(f"The breaker of {found.lease} has tripped, under the policy {trip.policy}.")

@@ -12,7 +12,8 @@ from kueue_gc.app.options import Options, common_options, output_option
 @output_option("table", "json")
 @click.option("--once", is_flag=True, help="Ask only for the permissions that `run --once` needs.")
 @click.option("--dry-run/--no-dry-run", default=None, help="Check as if dryRun were so. Nothing is deleted either way.")
-def doctor(options: Options, output: str, once: bool, dry_run: bool | None) -> None:
+@click.option("--standalone", is_flag=True, help="Check for `run --standalone`, which obeys no other daemon.")
+def doctor(options: Options, output: str, once: bool, dry_run: bool | None, standalone: bool) -> None:
     """Check the connection, the permissions and the config, and print each fix. Changes nothing.
 
     The exit status is 0 without a problem, 3 with one, and 1 without a connection.
@@ -26,11 +27,12 @@ def doctor(options: Options, output: str, once: bool, dry_run: bool | None) -> N
     from kueue_gc.core.errors import OperationError
     from kueue_gc.doctor.checkup import CONNECTION, checkup
     from kueue_gc.doctor.output import doctor_document, write_doctor_table
+    from kueue_gc.doctor.permissions import RunMode
     from kueue_gc.doctor.result import Grade
 
     settings = options.settings({} if dry_run is None else {"dryRun": dry_run})
     policy = to_policy(settings, options.namespaces)
-    results = checkup(lambda: options.connect(settings), settings, policy, daemon=not once)
+    results = checkup(lambda: options.connect(settings), settings, policy, RunMode(not once, standalone))
     if output == "json":
         click.echo(json.dumps(doctor_document(results), indent=2))
     else:

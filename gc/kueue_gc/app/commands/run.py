@@ -11,7 +11,8 @@ from kueue_gc.app.options import Options, common_options, lease_option, output_o
 @click.option("--all", "every_row", is_flag=True, help="With --once, list every Workload in the table.")
 @click.option("--approve", is_flag=True, help="With --once, let this sweep past the breaker.")
 @click.option("--without-history", is_flag=True, help="Delete although the daemon's history will not record it.")
-@lease_option
+@lease_option("Obey only the daemon with this Lease. By default, every daemon that is found.")
+@click.option("--standalone", is_flag=True, help="Obey no other daemon. This ignores their holds and pauses.")
 def run(
     options: Options,
     once: bool,
@@ -21,6 +22,7 @@ def run(
     approve: bool,
     without_history: bool,
     lease: tuple[str, str] | None,
+    standalone: bool,
 ) -> None:
     """Sweep and audit on schedule, and serve /metrics.
 
@@ -36,9 +38,11 @@ def run(
     exit_on_signals()
     if approve and not once:
         raise click.UsageError("--approve needs --once; for a daemon, run `kueue-gc approve`")
+    if standalone and lease:
+        raise click.UsageError("--standalone obeys no daemon, and --lease names one to obey; drop one")
     from kueue_gc.sweep.assembly import RunFlags
 
-    run_flags = RunFlags(options.namespaces, lease, approve, without_history)
+    run_flags = RunFlags(options.namespaces, lease, approve, without_history, standalone)
     flags = {} if dry_run is None else {"dryRun": dry_run}
     if once:
         from kueue_gc.app.once import run_once

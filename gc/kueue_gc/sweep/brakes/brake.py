@@ -28,6 +28,7 @@ class Cause(StrEnum):
     """Each row declares one value of `held_back`, and its kind. Where several apply, the first row is reported."""
 
     LEASE_UNREADABLE = "lease-unreadable", CauseKind.FAULT
+    OTHER_POLICY = "other-policy", CauseKind.FAULT
     HISTORY_UNAVAILABLE = "history-unavailable", CauseKind.FAULT
     PAUSED = "paused", CauseKind.WAIT
     TRIPPED = "tripped", CauseKind.OBJECTION
@@ -50,6 +51,8 @@ class HeldBack:
     cause: Cause
     detail: str  # This tells a person what holds, and what would release it.
     next_window: float | None = None  # The next window opens at this time.
+    # It comes from a Lease that was found by its label. Whoever started the sweep may not know of that daemon.
+    by_label: bool = False
 
 
 def in_order(found: Iterable[HeldBack | None]) -> list[HeldBack]:
@@ -82,10 +85,14 @@ class Brake:
         """Says why nothing may be deleted at this moment. It must not wait, because the gate and the metrics ask it."""
         return None
 
+    def reasons(self) -> list[HeldBack]:
+        """A brake that can hold for several causes at once overrides this in place of `holding`."""
+        return [held_back] if (held_back := self.holding()) else []
+
     def preview(self, plan: Plan) -> HeldBack | None:
         """Tells `report` why this plan would be held back. Override it if `before_sweep` logs, writes or waits."""
         self.before_sweep(plan, threading.Event())
-        return self.holding()
+        return first_of(self.reasons())
 
     def before_sweep(self, plan: Plan, stop: threading.Event) -> None:
         """Sees every plan, also in a dry run or while another brake holds. It may wait, and `holding` is asked next."""
@@ -112,7 +119,7 @@ class Brakes:
     each: Sequence[Brake] = ()
 
     def holding(self) -> list[HeldBack]:
-        return [held_back for brake in self.each if (held_back := brake.holding())]
+        return [held_back for brake in self.each for held_back in brake.reasons()]
 
     def before_sweep(self, plan: Plan, stop: threading.Event) -> HeldBack | None:
         for brake in self.each:

@@ -34,6 +34,7 @@ Moment = Annotated[datetime, Meta(tz=True)]
 Count = Annotated[int, Meta(ge=0)]
 
 APPROVE_ADVICE = "take the change back, or run `kueue-gc approve`"
+POLICY_SECTIONS = ("scope", "retention", "orphans", "owner_kinds")
 
 _LARGEST_NAMESPACES = 5
 # A trip names at most this many gaps, to keep its annotation small. A gap that is left out looks new later, which errs
@@ -107,10 +108,11 @@ class BreakerState(Struct, frozen=True, omit_defaults=True):
 
 
 def policy_hash(settings: Settings) -> str:
-    sections = settings.model_dump(mode="json", include={"scope", "retention", "orphans", "owner_kinds"})
-    for rule in sections["retention"]["rules"]:
-        if not rule["match"]["outcomes"]:  # 0.2.0 lacks this key, and an upgrade must not void its approvals.
-            del rule["match"]["outcomes"]
+    """Covers every setting that `to_policy` reads, and so all that decides whether and when a Workload goes.
+
+    It leaves out --namespace, since a plan that sees fewer Workloads never has one due that the whole plan keeps.
+    """
+    sections = settings.model_dump(mode="json", include=set(POLICY_SECTIONS))
     # A dump does not tell a count that is inherited from one that an explicit null cleared.
     inherited = [(rule.inherits("keep_last"), rule.inherits("keep_at_most")) for rule in settings.retention.rules]
     return hashlib.sha256(json.dumps([sections, inherited], sort_keys=True).encode()).hexdigest()[:16]
@@ -181,7 +183,7 @@ def _is_too_many(unapproved: int, in_scope: int, limits: BrakeSettings) -> bool:
 def what_it_lacks(plan: Plan, earlier: Trip) -> str | None:
     """Says in words what this plan cannot see that the trip's plan could.
 
-    Fewer Workloads are due in a plan that sees less, and that does not show that the policy was mended.
+    Fewer Workloads are due in a plan that sees less, and that does not show that the policy was fixed.
     """
     if plan.policy.scope.only not in (earlier.only, ()):
         return "--namespace narrows the plan"
@@ -203,7 +205,7 @@ def evidence_gaps(plan: Plan) -> set[str]:
 class BreakerMemory:
     """Keeps the breaker's state across reloads. With leader election, a copy on the Lease outlives the process.
 
-    `state` is changed only under the lock. It is immutable, so the GIL makes it safe to read without one.
+    `state` is immutable, and is replaced only under the lock.
     """
 
     def __init__(self, state: BreakerState | None = None) -> None:

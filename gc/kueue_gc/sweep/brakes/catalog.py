@@ -4,14 +4,18 @@ To add a brake, give it a row in `Cause` and a line in `configured_brakes`. The 
 here, because they depend on who holds it. `sweep/assembly.py` puts them in front.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.plan import Plan
 from kueue_gc.sweep.brakes.brake import Brake, HeldBack
 from kueue_gc.sweep.brakes.breaker import BreakerBrake, BreakerMemory
-from kueue_gc.sweep.brakes.lease_annotations import Orders
 from kueue_gc.sweep.brakes.windows import WindowBrake
+
+if TYPE_CHECKING:  # A report on a dump must not import the Kubernetes client.
+    from kueue_gc.sweep.brakes.lease_state import LeaseState
 
 
 def configured_brakes(
@@ -24,7 +28,13 @@ def configured_brakes(
     ]
 
 
-def would_hold_back(plan: Plan, settings: Settings, orders: Orders) -> list[HeldBack]:
-    """Says what would hold a plan back at its own moment. `orders` are empty if the daemon's Lease was not read."""
-    brakes = configured_brakes(settings, lambda: plan.at, BreakerMemory(orders.approved_breaker))
-    return [*orders.holding(plan.at), *filter(None, (brake.preview(plan) for brake in brakes))]
+def would_hold_back(plan: Plan, settings: Settings, daemons: Sequence["LeaseState"]) -> list[HeldBack]:
+    """Says what would hold a plan back at its own moment, on the daemon's Lease or in the config."""
+    on_leases = [
+        replace(each, detail=f"on the Lease {state}, {each.detail}")
+        for state in daemons
+        for each in state.holding(plan.at)
+    ]
+    memory = BreakerMemory(daemons[0].approved_breaker if len(daemons) == 1 else None)
+    brakes = configured_brakes(settings, lambda: plan.at, memory)
+    return [*on_leases, *filter(None, (brake.preview(plan) for brake in brakes))]

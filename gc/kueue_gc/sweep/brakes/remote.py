@@ -7,95 +7,98 @@ import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from datetime import UTC, datetime
+from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from kueue_gc.api.access import who_am_i
 from kueue_gc.api.client import Client
 from kueue_gc.api.errors import ClusterError
-from kueue_gc.cluster.lease_object import LeaseObject, annotations_of, claimed_until, with_annotations
+from kueue_gc.cluster.lease import Lease, LeaseClient, annotations_of, configured_lease, find_daemons, with_metadata
+from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import OperationError
 from kueue_gc.sweep.brakes.brake import Cause, HeldBack, first_of, in_order, next_window
-from kueue_gc.sweep.brakes.breaker import Approval, BreakerState, Trip, take_approval
-from kueue_gc.sweep.brakes.lease_annotations import (
-    APPROVAL,
-    BREAKER,
-    PAUSE,
-    STATUS,
-    LeaderStatus,
-    Orders,
-    Pause,
-    Resume,
-    pause_or_resume,
-    read_orders,
-    with_pause_or_resume,
-)
+from kueue_gc.sweep.brakes.breaker import Approval, Trip
+from kueue_gc.sweep.brakes.lease_state import APPROVAL, PAUSE, RESUME, LeaseState, Pause, Resume
 from kueue_gc.sweep.clock import Clock
 
 SCHEMA = 1
 CONFIRM_WITHIN = 20.0  # `pause` waits this many seconds for the leader to confirm.
 _POLL = 0.2
-_LONGEST_SKEW = timedelta(minutes=1)
 _ATTEMPTS = 20  # A write is tried this often, because the leader's renewals may overtake it.
 _CLOCKS_AGREE = 2.0  # Clocks that differ by no more seconds than this count as agreeing.
+_NAME_IT = "Name the daemon's Lease with --lease NAMESPACE/NAME"
+
+
+def find_lease(client: Client, settings: Settings) -> LeaseClient:
+    """Finds the Lease of the one daemon that a command without --lease can mean."""
+    if settings.leader_election.namespace:
+        return configured_lease(client, settings)
+    try:
+        found = [LeaseState.of(each) for each in find_daemons(client, settings)]
+    except ClusterError as error:
+        if error.is_forbidden:
+            raise OperationError(
+                f"this account may not list Leases in all namespaces, so it cannot look for the daemon. {_NAME_IT}"
+            ) from None
+        raise
+    if not found:
+        raise OperationError(
+            f"there is no Lease {configured_lease(client, settings)}, and none in another namespace is a daemon's, so "
+            "nothing was done. Check the context. A daemon has a Lease only with leaderElection.enabled"
+        )
+    if len(found) > 1:
+        raise OperationError(f"several daemons have a Lease: {', '.join(map(str, found))}. {_NAME_IT}")
+    return LeaseClient(client, found[0].namespace, found[0].name)
 
 
 @dataclass(frozen=True)
 class DaemonStatus:
-    lease: str
+    """Shows a Lease as `status` does. What the leader published stays on it when there is none."""
+
+    lease: LeaseState
     now: float
-    leader: str | None  # This is None if the Lease is free or has run out.
-    published: LeaderStatus | None
-    orders: Orders
+
+    @property
+    def leader(self) -> str | None:
+        return self.lease.holder if self.now < self.lease.claimed_until + _CLOCKS_AGREE else None
 
     @property
     def trip(self) -> Trip | None:
-        return self.orders.approved_breaker.trip
-
-    @property
-    def leaders_status(self) -> LeaderStatus | None:
-        """Returns what the leader published about itself or, with no leader, what the last one did."""
-        return self.published if self.published and self.leader in (None, self.published.holder) else None
+        return self.lease.approved_breaker.trip
 
     @property
     def holding(self) -> list[HeldBack]:
-        published = self.leaders_status.holding if self.leaders_status and self.leader else ()
+        status = self.lease.status
+        published = status.holding if status and status.holder == self.leader else ()
         # A leader that wrote its status can read the Lease, and we see for ourselves if an annotation is unreadable.
         published = tuple(each for each in published if each.cause is not Cause.LEASE_UNREADABLE)
-        return in_order([*self.orders.holding(self.now), *published])
+        return in_order([*self.lease.holding(self.now), *published])
 
     def document(self) -> dict[str, Any]:
-        reported, first, pause = self.leaders_status, first_of(self.holding), self.orders.pause
-        allowance = self.orders.approved_breaker.allowance
+        status, first, allowance = self.lease.status, first_of(self.holding), self.lease.approved_breaker.allowance
         return {
             "schema": SCHEMA,
-            "lease": self.lease,
+            "lease": str(self.lease),
             "leader": self.leader,
-            "version": reported.version if reported else None,
-            "dry_run": reported.dry_run if reported else None,
-            "keeps_history": self.orders.keeps_history,
+            "version": status.version if status else None,
+            "dry_run": status.dry_run if status else None,
+            "keeps_history": self.lease.history_store is not None,
             "held_back": first.cause.value if first else None,
             "brakes": [{"cause": each.cause.value, "detail": each.detail} for each in self.holding],
             "next_window": next_window(self.holding),
-            "pause": msgspec.to_builtins(pause) if pause and pause.held_back(self.now) else None,
+            "pause": msgspec.to_builtins(self.lease.pause_at(self.now)),
             "trip": msgspec.to_builtins(self.trip),
             "approved_left": allowance.left if allowance else 0,
-            "last_sweep": self.published.last_sweep if self.published else None,
+            "last_sweep": status.last_sweep if status else None,
         }
 
     def rows(self) -> list[tuple[str, str]]:
-        document, reported = self.document(), self.leaders_status
-        rows = [("Lease", self.lease), ("Leader", self.leader or "none, so nothing is being deleted")]
-        if reported:
-            rows += [
-                ("Version", reported.version),
-                ("Dry run", "yes, nothing is deleted" if reported.dry_run else "no"),
-            ]
-        elif self.leader:
-            rows.append(("Version", "unknown: this leader publishes no status, and may know of no brakes"))
+        document = self.document()
+        rows = [("Lease", str(self.lease)), ("Leader", self.leader or "none, so nothing is being deleted")]
+        if status := self.lease.status:
+            rows += [("Version", status.version), ("Dry run", "yes, nothing is deleted" if status.dry_run else "no")]
         rows += [("Held back", f"{each.cause}: {each.detail}") for each in self.holding] or [("Held back", "no")]
         if document["approved_left"]:
             rows.append(("Approved", f"{document['approved_left']:,} more may go"))
@@ -113,55 +116,31 @@ def _in_words(sweep: dict[str, Any] | None) -> str:
     return f"{sweep.get('at')}, {sweep.get('result')}{figures}{held_back}{error}"
 
 
-class Pausing(NamedTuple):
-    asked: Pause
-    standing: Pause  # This is the one that was asked for, or a longer one that was made at the same time.
-    replaced: HeldBack | None = None
-
-
 class RemoteBrakes:
-    def __init__(self, client: Client, namespace: str, name: str, clock: Clock | None = None) -> None:
-        self.lease = LeaseObject(client, namespace, name)
-        self._client, self._clock = client, clock or Clock()
+    def __init__(self, lease: LeaseClient, clock: Clock | None = None) -> None:
+        self.lease = lease
+        self._client, self._clock = lease.client, clock or Clock()
 
     def status(self) -> DaemonStatus:
-        lease = self._read()
-        annotations, now = annotations_of(lease), self._now().timestamp()
-        holder = lease["spec"].get("holderIdentity") or None
-        leader = holder if now < claimed_until(lease["spec"]) + _CLOCKS_AGREE else None
-        return DaemonStatus(str(self.lease), now, leader, STATUS.read_or_none(annotations), read_orders(annotations))
+        return DaemonStatus(LeaseState.of(self._read()), self._now().timestamp())
 
-    def pause(self, seconds: float | None, reason: str | None) -> Pausing:
-        """Writes a pause in place of any other, unless somebody is making a longer one at the same time."""
-        seen_first = PAUSE.read_or_none(annotations_of(self._read()))
-        now = self._now()
+    def pause(self, seconds: float | None, reason: str | None) -> tuple[Pause, Pause | None]:
+        """Writes a pause in place of any other. Returns it, and the one that it replaced."""
+        who, now = self._who(), self._now()
         until = None if seconds is None else datetime.fromtimestamp(math.ceil(now.timestamp() + seconds), UTC)
-        ours = Pause(uuid.uuid4().hex, self._who(), now, reason, until)
-        done = Pausing(ours, ours)
+        pause = Pause(uuid.uuid4().hex, who, now, reason, until)
+        before = self._change(lambda lease: PAUSE.written(RESUME.written(annotations_of(lease), None), pause))
+        return pause, before.pause_at(now.timestamp())
 
-        def write(annotations: Mapping[str, str]) -> Mapping[str, str]:
-            nonlocal done
-            theirs = PAUSE.read_or_none(annotations)
-            if theirs and theirs.outlasts(ours) and (theirs != seen_first or _is_awaited(theirs, annotations, now)):
-                done = Pausing(ours, theirs)
-                return annotations
-            written = replace(ours, at=_after_last_order(now, annotations))
-            done = Pausing(written, written, theirs.held_back(now.timestamp()) if theirs else None)
-            return with_pause_or_resume(annotations, written)
-
-        self._change(write)
-        return done
-
-    def wait_until_confirmed(self, pausing: Pausing) -> tuple[str, Pause]:
+    def wait_until_confirmed(self, asked: Pause) -> tuple[str, Pause]:
         """Returns the leader and the pause that it confirmed, which lasts at least as long as the one asked for."""
         deadline, problem = self._clock.monotonic() + CONFIRM_WITHIN, ""
-        brief = LeaseObject(self._client.without_retries(), self.lease.namespace, self.lease.name)
         while self._clock.monotonic() < deadline:
             try:
-                lease = brief.read()
+                lease = self.lease.without_retries().read()
             except ClusterError as error:
                 lease, problem = None, f" ({error})"
-            if lease and (confirmed := _confirmation(pausing, annotations_of(lease))):
+            if lease and (confirmed := _confirmation(asked, LeaseState.of(lease))):
                 return confirmed
             self._clock.wait(self._client.stop, _POLL)
         raise OperationError(
@@ -170,53 +149,56 @@ class RemoteBrakes:
         )
 
     def resume(self, reason: str | None) -> bool:
-        """Returns False if it was not paused."""
+        """Returns False if it was not paused. It also removes a pause that cannot be read."""
         if PAUSE.key not in annotations_of(self._read()):
             return False
-        who, now = self._who(), self._now()
-        self._change(lambda found: with_pause_or_resume(found, Resume(who, _after_last_order(now, found), reason)))
+        resume = Resume(self._who(), self._now(), reason)
+        self._change(lambda lease: RESUME.written(PAUSE.written(annotations_of(lease), None), resume))
         return True
 
     def approve(self, trip: Trip) -> bool:
         """Returns False if somebody else has approved that trip meanwhile."""
         approval = Approval(uuid.uuid4().hex, self._who(), self._now(), trip)
 
-        def sign(annotations: Mapping[str, str]) -> Mapping[str, str]:
-            state = take_approval(BREAKER.read(annotations) or BreakerState(), APPROVAL.read(annotations))
-            if state.trip and state.trip.is_same_as(trip):
-                return APPROVAL.written(annotations, approval)
-            if state.allowance and state.allowance.left and state.allowance.trip.is_same_as(trip):
-                return annotations
+        def sign(lease: Lease) -> Mapping[str, str]:
+            state = LeaseState.of(lease)
+            if state.unreadable:
+                raise OperationError(state.unreadable.detail)
+            breaker = state.approved_breaker
+            if breaker.trip and breaker.trip.is_same_as(trip):
+                return APPROVAL.written(annotations_of(lease), approval)
+            if breaker.allowance and breaker.allowance.left and breaker.allowance.trip.is_same_as(trip):
+                return annotations_of(lease)
             raise OperationError("that trip has cleared or its policy has changed, so nothing was approved")
 
-        return self._change(sign)
+        standing = self._change(sign).approved_breaker.trip
+        return standing is not None and standing.is_same_as(trip)
 
-    def _read(self) -> dict[str, Any]:
+    def _read(self) -> Lease:
         try:
             lease = self.lease.read()
         except ClusterError as error:
             raise self._explained(error) from None
         if lease is None:
             raise OperationError(
-                f"there is no Lease {self.lease}, so nothing was done. Name the daemon's with --lease NAMESPACE/NAME; "
+                f"there is no Lease {self.lease}, so nothing was done. {_NAME_IT}; "
                 "it has one only with leaderElection.enabled"
             )
         return lease
 
-    def _change(self, edit: Callable[[Mapping[str, str]], Mapping[str, str]]) -> bool:
-        """Applies the edit to the latest Lease. Returns False if it left the annotations as they were."""
+    def _change(self, annotate: Callable[[Lease], Mapping[str, str]]) -> LeaseState:
+        """Gives the latest Lease new annotations, and returns its state from just before."""
         for attempt in range(1, _ATTEMPTS + 1):
             lease = self._read()
-            edited = edit(annotations_of(lease))
-            if edited == annotations_of(lease):
-                return False
+            annotations = annotate(lease)
             try:
-                self.lease.save(with_annotations(lease, edited))
+                if annotations != annotations_of(lease):
+                    self.lease.save(with_metadata(lease, annotations=annotations))
                 break
             except ClusterError as error:
                 if not error.is_conflict or attempt == _ATTEMPTS:
                     raise self._explained(error) from None
-        return True
+        return LeaseState.of(lease)
 
     def _explained(self, error: ClusterError) -> OperationError:
         if not error.is_forbidden or error.from_webhook:
@@ -243,28 +225,15 @@ class RemoteBrakes:
         return "unknown"
 
 
-def _is_awaited(pause: Pause, annotations: Mapping[str, str], now: datetime) -> bool:
-    """Says whether the command that wrote this pause may still be waiting for the leader to confirm it."""
-    status = STATUS.read_or_none(annotations)
-    is_confirmed = status and status.confirmed_pause == pause.id
-    return not is_confirmed and abs((now - pause.at).total_seconds()) < CONFIRM_WITHIN
-
-
-def _after_last_order(now: datetime, annotations: Mapping[str, str]) -> datetime:
-    """Dates an order after the one that it replaces, because replicas go by the dates when a Lease is made anew."""
-    last = pause_or_resume(annotations)
-    return last.at + timedelta(milliseconds=1) if last and now <= last.at < now + _LONGEST_SKEW else now
-
-
-def _confirmation(pausing: Pausing, annotations: Mapping[str, str]) -> tuple[str, Pause] | None:
-    """Returns None if the answer is yet to come, and raises if the pause that was asked for no longer holds."""
-    status, order = STATUS.read_or_none(annotations), pause_or_resume(annotations)
-    if order is None:
-        if status and status.confirmed_pause == pausing.standing.id:
+def _confirmation(asked: Pause, lease: LeaseState) -> tuple[str, Pause] | None:
+    """Returns None if the answer is yet to come, and raises if the pause that was asked for no longer applies."""
+    status, pause = lease.status, lease.pause
+    if pause is None:
+        if lease.resume:
+            raise OperationError(f"{lease.resume.by} has resumed meanwhile, so it is not paused")
+        if status and status.confirmed_pause == asked.id:
             raise OperationError("the pause was removed meanwhile, so it is not paused")
         return None
-    if isinstance(order, Resume):
-        raise OperationError(f"{order.by} has resumed meanwhile, so it is not paused")
-    if pausing.asked.outlasts(order):
-        raise OperationError(f"a shorter pause has replaced this one: {order.summary}. Pause again to replace that")
-    return (status.holder, order) if status and status.confirmed_pause == order.id else None
+    if asked.outlasts(pause):
+        raise OperationError(f"a shorter pause has replaced this one: {pause.summary}. Pause again to replace that")
+    return (status.holder, pause) if status and status.confirmed_pause == pause.id else None

@@ -17,14 +17,6 @@ GUARDS = (
         _GATE,
         "whose_job_still_runs",
     ),
-    Guard(
-        "owner-check-on-kueue",
-        "core/decision.py",
-        "if facts.owner_in(State.RUNNING):",
-        "if False:",
-        "tests/kueue/test_matrix.py",
-        "does_nothing_about_it and job-running-but-finished",
-    ),
     Guard("spark-resubmits", "core/owner_rules.py", '("FAILED",)', '("FAILED", "SUBMISSION_FAILED")', _OWNERS, "Spark"),
     Guard("mpi-launcher-runs", "core/owner_rules.py", 'FieldIsSet("status.completionTime"), ', "", _OWNERS, "MPI"),
     Guard("trainjob-waits", "core/owner_rules.py", '"TrainingRuntimeNotSupported"', '"-"', _OWNERS, "TrainJob"),
@@ -53,7 +45,6 @@ GUARDS = (
         _RETENTION,
         "asking_for_longer",
     ),
-    Guard("churn-is-quiet", "core/evidence.py", " if each.type not in _CHURNING_CONDITIONS", "", _DECISION, "cycling"),
     Guard(
         "one-eviction-is-no-churn",
         "core/evidence.py",

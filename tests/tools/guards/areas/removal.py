@@ -19,9 +19,6 @@ GUARDS = (
     ),
     Guard("lost-log", "sweep/sweep.py", "if why := self._log_failure():", "if why := None:", _SWEEP, "written"),
     Guard(
-        "cap-spares-refusals", "sweep/sweep.py", "if not result.failed_without_effect:", "if True:", _SWEEP, "locked"
-    ),
-    Guard(
         "shared-list-goes-stale",
         "cluster/group_pods.py",
         " or self._monotonic() - answered_at > SHARED_FOR",
