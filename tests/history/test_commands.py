@@ -215,9 +215,11 @@ def test_usage_in_json_has_the_published_fields(store):
         "rows": [
             {"key": {"namespace": "vision", "flavor": "a100"}, "hours": {GPU: 24, "memory": 512}, "estimated_hours": {},
              "workloads": 2, "evictions": 1, "wait_p50_seconds": 360, "wait_p95_seconds": 3600,
+             "not_started": 0, "longest_wait_seconds": 3600,
              "evicted_hours": {GPU: 16, "memory": 512}, **nulls},
             {"key": {"namespace": "vision", "flavor": "h100"}, "hours": {GPU: 3}, "estimated_hours": {},
              "workloads": 1, "evictions": 0, "wait_p50_seconds": 3600, "wait_p95_seconds": 3600,
+             "not_started": 0, "longest_wait_seconds": 3600,
              "evicted_hours": {}, **nulls},
         ],
     }  # fmt: skip
@@ -227,10 +229,10 @@ def test_usage_as_a_table_has_a_total_and_says_what_is_estimated_or_missing(stor
     assert lines(ask(store, "usage", *MARCH, KUEUE_GC_TIME_ZONE="Europe/Berlin")) == [
         "Hours of admitted quota, 2026-03-02 00:00 to 2026-03-04 00:00 (Europe/Berlin)",
         "",
-        "NAMESPACE nvidia.com/gpu memory (GiB) WORKLOADS EVICTIONS WAIT P50 WAIT P95",
-        "speech ~1.00 - 1 0 0s 0s",
-        "vision 27.0 512 2 1 1h 1h",
-        "total ~28.0 512 3 1 6m 1h",
+        "NAMESPACE nvidia.com/gpu memory (GiB) WORKLOADS EVICTIONS WAIT P50 WAIT P95 LONGEST NOT STARTED",
+        "speech ~1.00 - 1 0 0s 0s 7h 1",
+        "vision 27.0 512 2 1 1h 1h 1h 0",
+        "total ~28.0 512 3 1 6m 1h 7h 1",
         "",
         "~ is partly estimated: 3.6% of the nvidia.com/gpu hours.",
         "Warning: Nobody was recording cluster prod from 2026-03-01T23:00:00Z to 2026-03-02T00:00:00Z.",
@@ -251,7 +253,7 @@ def test_the_breakdown_is_by_cluster_queue_unless_told_and_says_what_it_does_not
         "total 18.0 16.0 4.00 4.00 144 8.00 134",
         "",
         "Evicted and unready hours are parts of those held. An evicted job may have kept its work in checkpoints.",
-        "While quota is known, held - borrowed + unused = quota. Unused quota may have been lent.",
+        "Over recorded time, held - borrowed + unused = quota. Unused quota may have been lent.",
     ]
     assert lines(ask(url, "usage", *MARCH, "--breakdown", "-n", "a"))[2:4] == [
         "NAMESPACE HELD EVICTED UNREADY RESERVED",
@@ -271,12 +273,23 @@ def test_csv_keeps_the_released_columns_first_and_gives_the_period_and_what_was_
         ("until", "2026-03-04T00:00:00Z"), ("unrecorded_seconds", "3600"), ("check_retries", ""),
         (f"evicted_hours:{GPU}", "0"),
     ]  # fmt: skip
-    assert (row[f"unready_hours:{GPU}"], row[f"borrowed_hours:{GPU}"], row["unused_hours:cpu"]) == ("", "4.0", "96.0")
+    assert (row[f"unready_hours:{GPU}"], row[f"borrowed_hours:{GPU}"], row["unused_hours:cpu"]) == ("", "4.0", "94.0")
+
+
+def test_a_month_names_the_period_in_the_time_zone_and_a_resource_narrows_the_csv(store):
+    args = ("usage", "--month", "2026-03", "--resource", "memory", "-o", "csv")
+    rows = list(csv.DictReader(io.StringIO(ask(store, *args, KUEUE_GC_TIME_ZONE="Europe/Berlin"))))
+    assert {(row["since"], row["until"]) for row in rows} == {("2026-02-28T23:00:00Z", "2026-03-31T22:00:00Z")}
+    assert {title.partition(":")[2] for title in rows[0]} == {"", "memory"}
+    assert {row["namespace"]: float(row["hours:memory"]) for row in rows} == {"speech": 0, "vision": 512}
+    assert list(rows[0])[-2:] == ["not_started", "longest_wait_seconds"]
+    assert json.loads(ask(store, "usage", "--month", "2025-12", "-o", "json"))["until"] == "2026-01-01T00:00:00Z"
+    assert GPU not in ask(store, "usage", "--month", "2026-03", "--resource", "memory")
 
 
 def test_a_long_table_is_laid_out_as_a_short_one_is(store):
     args = ("usage", *MARCH, "--by", "label:team,flavor")
-    with patch("kueue_gc.history.usage.tables._MOST_FOLDED_ROWS", 1):
+    with patch("kueue_gc.history.usage.output._MOST_FOLDED_ROWS", 1):
         long = ask(store, *args)
     assert long == ask(store, *args)
 
@@ -307,14 +320,14 @@ def test_a_record_with_a_time_in_the_year_9999_can_be_shown(tmp_path):
 
 
 def test_the_total_counts_a_workload_once_that_is_in_several_rows(store):
-    assert "total ~28.0 512 3 1 6m 1h" in lines(ask(store, "usage", *MARCH, "--by", "flavor"))
+    assert "total ~28.0 512 3 1 6m 1h 8h 1" in lines(ask(store, "usage", *MARCH, "--by", "flavor"))
 
 
 def test_the_period_is_the_thirty_days_before_its_end_unless_given(store):
     usage = json.loads(ask(store, "usage", "--until", "2026-04-02", "--by", "clusterQueue", "-o", "json"))
     assert (usage["since"], [row["key"] for row in usage["rows"]]) == (
         "2026-03-03T00:00:00Z",
-        [{"clusterQueue": "spot"}],
+        [{"clusterQueue": "spot"}, {"clusterQueue": None}],
     )
 
 
@@ -350,6 +363,10 @@ def test_the_installed_command_reads_while_a_write_is_under_way(store):
         (["usage", "--since", "yesterday"], "write it like 2026-01-05T10:00:00Z, 2026-01-05 or 7d"),
         (["usage", "--since", "2026-02-30"], "write it like"),
         (["usage", "--since", "1d", "--until", "2d"], "--since: must be earlier than --until"),
+        (["usage", "--month", "2026-13"], "write it like 2026-12"),
+        (["usage", "--month", ""], "write it like 2026-12"),
+        (["usage", "--month", "2026-03", "--since", "7d"], "leave out --since and --until"),
+        (["usage", "--resource", ""], "--resource: is empty"),
         (["usage", "--by", "team"], "or label:<key>, such as label:team"),
     ],
 )

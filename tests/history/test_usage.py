@@ -84,6 +84,30 @@ def test_a_wait_leaves_out_the_time_in_which_the_workload_was_stopped(usage):
     assert (figures["wait_p95_seconds"], figures["evictions"], figures["evicted_hours"]) == (HOUR / 2, 0, {})
 
 
+def test_a_job_that_never_started_counts_once_on_the_last_day_that_it_waited_and_has_the_longest_wait(usage):
+    lives = [
+        life("a/starves", created=1),
+        life("a/quick", ran(2, 3), created=2),
+        life("a/late", ran(45, 46), created=20),
+    ]
+    found = usage(lives, "day", "flavor", until=40)
+    assert column(found, "not_started") == {("2026-03-02", "a100"): 0, ("2026-03-03", None): 2}
+    assert column(found, "longest_wait_seconds") == {("2026-03-02", "a100"): 0, ("2026-03-03", None): 39 * HOUR}
+    assert (found.total.figures["wait_p95_seconds"], found.total.figures["workloads"]) == (0, 1)
+
+
+def test_a_multikueue_job_that_waits_counts_once_and_its_copies_are_not_unstarted_jobs(url):
+    fill(url, [life("waits/job"), life("ran/job", ran(1, 2, delegated_to="east"))], recorded=ALL_THE_TIME)
+    copies = [life("waits/job", uid="1", worker_copy=True), life("ran/job", uid="2", worker_copy=True, ended_at=at(1))]
+    fill(url, copies, "west", ALL_THE_TIME)
+    assert column(usage_of(url, "cluster", "namespace"), "not_started") == {("prod", "ran"): 0, ("prod", "waits"): 1}
+
+
+def test_a_run_whose_pods_are_all_done_is_no_workload_of_a_null_flavor(usage):
+    done = life("a/b", ran(0, 2, shrinks=(Shrink(at(1), ()),)))
+    assert column(usage([done], "flavor"), "workloads") == {"a100": 1, None: 0}
+
+
 def test_each_run_counts_for_its_own_local_queue_also_under_a_filter(usage):
     runs = ran(0, 1, ended_by="Preempted", local_queue="day"), ran(2, 5, local_queue="night")
     moved = [life("a/b", *runs, local_queue="night")]
@@ -140,6 +164,7 @@ def test_a_requested_gpu_that_was_not_granted_is_named(usage):
         ({GPU: 1, "google.com/tpu": 4, "rdma/hca_shared_devices_a": 63, "nvidia.com/mlnxnics": 9}, "google.com/tpu"),
         ({"aws.amazon.com/neuroncore": 2, "example.com/licence": 9}, "aws.amazon.com/neuroncore"),
         ({"nvidia.com/mig-1g.5gb": 1, "example.com/credits": 9}, "nvidia.com/mig-1g.5gb"),
+        ({GPU: 8, "nvidia.com/mig-1g.5gb": 14}, GPU),
         ({"gpu.intel.com/i915": 1, "gpu.intel.com/tiles": 2, "gpu.intel.com/millicores": 500}, "gpu.intel.com/i915"),
         ({"example.com/default-gpu": 1, "example.com/roce": 4, "cpu": 9}, "example.com/default-gpu"),
         ({"example.com/fpga": 1, "cpu": 9}, "example.com/fpga"),
@@ -153,8 +178,14 @@ def test_the_lead_resource_is_the_accelerator_that_people_count(usage, amounts, 
 
 
 def test_records_that_were_created_too_early_can_be_left_out(usage):
-    lives = [life("a/old", ran(0, 9)), life("a/older", ran(2, 9), created=2), life("a/new", ran(5, 6), created=5)]
-    assert usage(lives, since=1, only={"created_since": at(3)}).total.hours == {GPU: 8}
+    lives = [
+        life("a/waits"),
+        life("a/old", ran(0, 9)),
+        life("a/older", ran(2, 9), created=2),
+        life("a/new", ran(5, 6), created=5),
+    ]
+    total = usage(lives, since=1, only={"created_since": at(3)}).total
+    assert (total.hours, total.figures["not_started"]) == ({GPU: 8}, 0)
 
 
 def test_a_request_can_bound_the_number_of_rows(usage):
@@ -230,12 +261,12 @@ def test_usage_says_when_records_were_pruned_or_a_label_was_never_recorded(url):
         (0, 48, "2026-03-02 00:00 to 2026-03-04 00:00", None),
         (40, 60, "2026-03-03 16:00 to 2026-03-04 12:00", "Only 10h of this period of 20h was recorded."),
         (-24, 720, "March 2026", "Only 2.1 of these 31 days were recorded, and the period is not over."),
-        (-48, -24, "2026-02-28", "None of this period was recorded."),
+        (-48, -24, "2026-02-28", "No daemon was recording in this period"),
     ],
 )
 def test_a_result_names_its_period_and_says_if_much_of_it_was_not_recorded(usage, since, until, period, shortfall):
-    extent = usage([VICTIM], since=since, until=until).extent
-    assert (extent.period, extent.shortfall) == (period, shortfall)
+    found = usage([VICTIM], since=since, until=until)
+    assert (found.period, found.shortfall and found.shortfall.partition(", so ")[0]) == (period, shortfall)
 
 
 @pytest.mark.parametrize(
@@ -250,7 +281,7 @@ def test_a_result_names_its_period_and_says_if_much_of_it_was_not_recorded(usage
 )
 def test_an_empty_result_says_why(usage, asked, why):
     found = usage([VICTIM], "namespace", **asked)
-    assert (found.rows, found.extent.why_empty) == ([], why)
+    assert (found.rows, found.why_empty) == ([], why)
 
 
 def test_a_whole_result_passes_through_json(tmp_path):

@@ -26,6 +26,13 @@ COHORT = [
     life("speech/other", ran(0, 48, gpus(2, "h100"), cluster_queue="quiet", reserved_at=at(0))),
 ]
 QUOTAS = [quota(name, 8) for name in ("busy", "quiet", "idle")]
+BROKEN_WORDS = """headings => headings.flatMap(heading => [...heading.childNodes].flatMap(node =>
+    [...(node.data || "").matchAll(/[a-z]+/gi)].filter(word => {
+        const range = new Range();
+        range.setStart(node, word.index);
+        range.setEnd(node, word.index + word[0].length);
+        return range.getClientRects().length > 1;
+    }).map(word => word[0])))"""
 FOUR_DAYS = ("--since", "2026-03-02", "--until", "2026-03-06")
 
 
@@ -55,14 +62,14 @@ def visit(browser, tmp_path):  # noqa: F811
 
 
 def test_the_page_shows_hours_over_time_by_team_and_flavor_with_waits_and_what_is_estimated(visit):
-    page = visit(LIVES, *MARCH)
+    page = visit(LIVES, *MARCH, recorded=42)
     expect(page.locator("h1")).to_have_text("28.0 GPU-hours, held by 3 Workloads")
-    assert lines(page, "#totals b") == ["6m", "1h", "1", "3.6%"]
+    assert lines(page, "#totals b") == ["6m", "1h", "1", "1", "3.6%"]
     assert lines(page, "#by-group tbody tr") == ["vision 27.0 96.4%", "speech 1.00 3.6%"]
     assert lines(page, "#by-flavor tbody tr") == ["a100 25.0 89.3%", "h100 3.00 10.7%"]
-    assert lines(page, "#waits tbody tr") == ["vision 1h 1h 1", "speech 0s 0s 0"]
-    assert lines(page, "#rows tbody tr") == ["speech ~1.00 - 1 0 0s 0s", "vision 27.0 512 2 1 1h 1h"]
-    expect(page.locator("#estimated")).to_contain_text("Nobody was recording cluster prod from 2026-03-03T16:00:00Z")
+    assert lines(page, "#waits tbody tr") == ["vision 1h 1h 0 1", "speech 0s 0s 1 0"]
+    assert lines(page, "#rows tbody tr") == ["speech ~1.00 - 1 0 0s 0s 2h 1", "vision 27.0 512 2 1 1h 1h 1h 0"]
+    expect(page.locator("#estimated")).to_contain_text("Nobody was recording cluster prod from 2026-03-03T18:00:00Z")
     first, second = (each.bounding_box()["height"] for each in page.locator("#over-time rect").all())
     assert first / second == pytest.approx(27, rel=0.02)
     page.press("#over-time summary", "Enter")
@@ -100,9 +107,9 @@ def test_each_queue_is_set_against_its_quota_by_flavor_with_the_borrower_first(v
         ["8", "0", "0", "8"],
         ["0", "2", "2", "0"],
     ]
-    assert lines(page, ".finding") == [
-        "busy borrowed 4 GPUs on average. idle left 8 unused on average, and 8 in its fullest hour."
-    ]
+    assert lines(page, ".advice") == ["idle could give busy about 4 GPUs."]
+    assert lines(page, ".finding b") == ["busy", "4", "idle", "8", "8"]
+    expect(page.locator(".finding")).to_contain_text("average hides peaks")
     own, borrowed, level = (page.locator(f".against {each}").first for each in (".own", ".borrowed", "line"))
     own, borrowed = own.bounding_box(), borrowed.bounding_box()
     assert own["height"] == pytest.approx(2 * borrowed["height"], rel=0.01)
@@ -121,26 +128,65 @@ def test_a_queue_that_is_idle_on_average_but_full_on_one_day_is_not_the_one_name
     expect(page.locator(".queue").last).to_contain_text("Its fullest day, 3 Mar, left 0 unused.")
 
 
-def test_one_day_of_quota_has_no_fullest_day_and_says_how_to_see_its_hours(visit):
+@pytest.mark.parametrize(
+    ("more", "advice"),
+    [
+        ([], "quiet could give busy about 3 GPUs."),
+        ([quota("deleted", 32, 0, 60)], "quiet could give busy about 3 GPUs."),
+        ([quota("new", 32, 80)], "quiet could give busy about 3 GPUs."),
+        ([quota("shrunk", 32, 0, 60), quota("shrunk", 1, 60)], "quiet could give busy about 3 GPUs."),
+        ([quota("quiet", 5, 90)], "busy needs more, but no queue had a whole GPU to spare every day."),
+        ([quota("busy", 16, 90)], "No quota needs to move, as no queue lacks a whole GPU on average."),
+    ],
+)
+def test_the_advice_goes_by_the_queues_and_the_quota_that_the_period_ended_with(visit, more, advice):
+    lives = [
+        life("a/busy", ran(0, 96, gpus(16), cluster_queue="busy")),
+        life("a/quiet", ran(0, 96, gpus(5), cluster_queue="quiet")),
+    ]
+    changed = {each.cluster_queue for each in more}
+    quotas = [quota(name, 8, 0, 90 if name in changed else None) for name in ("busy", "quiet")]
+    assert lines(visit(lives, *FOUR_DAYS, quotas=[*quotas, *more], recorded=96), ".advice") == [advice]
+
+
+def test_the_headline_is_of_whole_gpus_and_counts_only_the_workloads_that_held_some(visit):
+    others = (Amount("nvidia.com/mig-1g.5gb", "a100", 14),), (Amount("cpu", "a100", 4),)
+    lives = [life("a/gpus", ran(0, 1)), *(life(f"a/n{n}", ran(0, 1, each)) for n, each in enumerate(others))]
+    expect(visit(lives, *MARCH).locator("h1")).to_have_text("8.00 GPU-hours, held by 1 Workload")
+
+
+def test_on_a_phone_a_table_keeps_its_first_column_in_view_and_no_heading_breaks_inside_a_word(visit):
+    amounts = (*gpus(8), Amount("ephemeral-storage", "a100", 1), Amount("accelerators.example.com/devices", "a100", 1))
+    page = visit([life("a/b", ran(0, 30, amounts), labels={"team": "bioinformatics"})], *MARCH, "--by", "label:team")
+    page.press("#over-time summary", "Enter")
+    table = page.locator("#rows .scrolls").first
+    before = table.locator("tbody th").bounding_box()["x"]
+    assert table.evaluate("table => { table.scrollLeft = 10000; return table.scrollLeft }") > 0
+    assert table.locator("tbody th").bounding_box()["x"] == pytest.approx(before, abs=1)
+    assert page.locator("thead th").evaluate_all(BROKEN_WORDS) == []
+
+
+def test_one_day_of_quota_is_too_little_for_advice_and_the_page_says_how_to_see_its_hours(visit):
     day = life("a/b", ran(72, 96, gpus(12), cluster_queue="busy"))
     page = visit([day], *FOUR_DAYS, quotas=[quota("busy", 8, 72), quota("idle", 8, 72)], recorded=96)
-    assert lines(page, ".finding") == ["busy borrowed 4 GPUs on average. idle left 8 unused on average."]
+    assert lines(page, ".advice") == ["Too little was recorded to say: 1d in all."]
+    assert "fullest" not in page.inner_text("#quota")
     assert lines(page, "#finer") == ["A shorter period, such as --since 3d, shows each hour."]
 
 
 def test_a_change_of_quota_its_late_start_and_a_gap_in_recording_show_on_the_chart(visit):
-    page = visit(COHORT[:1], *FOUR_DAYS, quotas=[quota("busy", 8, 24, 48), quota("busy", 10, 48)], recorded=72)
+    page = visit(COHORT[:1], *FOUR_DAYS, quotas=[quota("busy", 8, 24, 48), quota("busy", 10, 48)], recorded=78)
     page.press(".queue summary", "Enter")
     assert lines(page, ".queue tbody tr") == [
         "3 Mar 8 12 4 0",
         "4 Mar 10 0 0 10",
-        "5 Mar (mostly not recorded) 10 0 0 10",
+        "5 Mar (in part) 10 0 0 10",
     ]
     expect(page.locator(".facts")).to_contain_text("It borrowed on 1 of 3 days.")
     expect(page.locator(".facts")).to_contain_text("Its quota went from 8 to 10.")
-    assert [page.locator(f".against .{kind}").count() for kind in ("idle", "unrecorded")] == [1, 1]
-    late, gap = lines(page, "#quota .warnings li")
-    assert ("first recorded at 2026-03-03" in late, "part of the time was not recorded" in gap) == (True, True)
+    assert page.locator(".against .partial").count() == 1
+    gap, late = lines(page, "#quota .warnings li")
+    assert ("first recorded at 2026-03-03" in late, "that was recorded" in gap) == (True, True)
 
 
 def test_evicted_and_unready_hours_are_by_team_even_in_a_breakdown_by_queue(visit):
@@ -184,9 +230,10 @@ def test_the_top_of_the_page_says_what_it_covers(visit, args, said):
     assert said in lines(visit(COHORT, *args, quotas=QUOTAS, recorded=48), "header")[0]
 
 
-def test_a_period_that_nobody_recorded_does_not_show_its_queues_as_idle(visit):
+def test_a_period_that_nobody_recorded_says_so_once_and_does_not_show_its_queues_as_idle(visit):
     page = visit(COHORT, "--since", "2026-05", "--until", "2026-06", quotas=QUOTAS)
-    assert (lines(page, "h1"), page.locator(".queue").count()) == (["Nothing was recorded in this period"], 0)
+    assert lines(page, "h1") == ["Nothing was recorded in this period"]
+    assert (page.inner_text("main").strip(), page.locator(".notice").count()) == ("", 0)
 
 
 def test_of_very_many_queues_the_furthest_from_their_quota_are_charted_and_names_stay_text(visit):
@@ -204,7 +251,7 @@ def test_on_a4_no_column_is_lost_the_legends_keep_their_colors_and_the_days_are_
     lay_out_for_a4(page)
     edges = page.locator("th, td, .averages").evaluate_all("all => all.map(each => each.getBoundingClientRect().right)")
     assert max(edges) <= A4_WIDTH
-    assert len(lines(page, "#rows thead .n")) == len(amounts) + 4
+    assert len(lines(page, "#rows thead .n")) == len(amounts) + 6
     expect(page.locator(".legend .borrowed")).to_have_css("print-color-adjust", "exact")
     expect(page.locator("#over-time table")).to_be_visible()
     assert sheets(page.pdf(format="A4")) <= 3
@@ -212,5 +259,8 @@ def test_on_a4_no_column_is_lost_the_legends_keep_their_colors_and_the_days_are_
 
 def test_the_demos_month_has_a_borrower_and_a_lender(visit, tmp_path):
     month.make_store(str(tmp_path / "history.db"))
-    borrower, borrowed, lender, _, spare = lines(visit([], *month.PERIOD), ".finding b")
-    assert (borrower, lender, float(borrowed) > 4, float(spare) > 4) == ("vision", "speech", True, True)
+    assert lines(visit([], *month.PERIOD), ".advice") == ["speech could give vision about 6 GPUs."]
+    # The same month on a year's page, whose columns are months, is still judged by its fullest day.
+    year = visit([], "--since", "2025-04", "--until", "2026-04")
+    assert lines(year, ".advice") == ["speech could give vision about 6 GPUs."]
+    assert lines(year.locator(".queue").first, "dd") == ["16", "25.7", "10.3", "0.6"]

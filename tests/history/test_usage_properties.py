@@ -8,15 +8,15 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
+from msgspec.structs import replace
 
 from kueue_gc.history.lives.life import Amount, Period, Reservation, Shrink, Stop, is_eviction
-from kueue_gc.history.store import run_groups
-from kueue_gc.history.usage import balance
 from tests.history.stores import GPU, HOUR, at, fill, life, ran
 from tests.history.usage_of import give_quota, quota, usage_of
 
 # The period has the end of a month, and a day of 23 hours.
 ZONE, FIRST, SINCE, UNTIL, RECORDED, NOW = ZoneInfo("Europe/Berlin"), 600, 630, 760, 750, 755
+RECORDINGS = [(FIRST, 625), (648, 655), (660, RECORDED)]
 QUEUES, FLAVORS = ("east", "west"), ("a100", "h100")
 PARTS = ("hours", "estimated_hours", "evicted_hours", "unready_hours", "reserved_hours")
 OF_QUEUES = ("quota_hours", "borrowed_hours", "unused_hours")
@@ -56,6 +56,8 @@ def random_run(chance, waiting_since, is_last):
         stops=(Stop(at(waiting_since), at(chance.randint(waiting_since, start)), None),),
         estimated=chance.random() < 0.1,
     )
+    if is_open and start + 2 > RECORDED:  # Nobody can have seen it shrink or become ready after recording stopped.
+        run = replace(run, shrinks=(), unready=(Period(at(start), None),))
     return run, end
 
 
@@ -80,6 +82,19 @@ def random_life(chance, number):
     )
 
 
+def random_late_life(chance, number):
+    """It is still waiting, was deleted as it waited, or was admitted only after the period."""
+    created, fate = chance.randint(FIRST, RECORDED - 30), chance.choice(("waits", "deleted", "admitted"))
+    stops = chance.choice(((), (Stop(at(created + 2), at(created + 20), None),), (Stop(at(created + 3), None, None),)))
+    fields = {"created": created, "labels": {"team": "vision"}, "check_retries": 0}
+    if fate == "admitted":
+        stops = tuple(Stop(each.since, each.until or at(UNTIL), None) for each in stops)
+        run = ran(UNTIL + 1, UNTIL + 2, cluster_queue="east", local_queue="day", reserved_at=at(UNTIL + 1), stops=stops)
+        return life(f"a/late-{number}", run, **fields)
+    ended_at = at(created + chance.choice((1, 24, 30))) if fate == "deleted" else None
+    return life(f"b/late-{number}", stops=stops, ended_at=ended_at, **fields)
+
+
 def random_quota(chance):
     """Every queue has quota from before the period. Each amount changes twice, and may be taken away."""
     for queue in (*QUEUES, "idle"):
@@ -94,9 +109,10 @@ def random_quota(chance):
 class SlowCount:
     def __init__(self, by, lives, quotas):
         self.by, self.sums, self.held = by, defaultdict(Counter), Counter()
-        self.workloads, self.waits = defaultdict(set), defaultdict(list)
+        self.workloads, self.waits, self.not_started = defaultdict(set), defaultdict(list), defaultdict(list)
         for each in lives:
             self.add_events(each)
+            self.add_if_not_started(each)
             for hour in range(SINCE, UNTIL):
                 self.add_hour(each, at(hour))
         if "clusterQueue" in by:
@@ -154,6 +170,20 @@ class SlowCount:
             for key in keys(run, run.evicted_at) if run.evicted_at else ():
                 self.sums[key]["evictions"] += 1
 
+    def add_if_not_started(self, life):
+        first = life.runs[0] if life.runs else life
+        if life.runs and first.admitted_at < at(UNTIL):
+            return
+        waited = [
+            moment
+            for moment in map(at, range(FIRST, UNTIL))
+            if life.created_at <= moment < life.known_until(at(RECORDED))
+            and not any(stop.since <= moment < (stop.until or math.inf) for stop in first.stops)
+        ]
+        if waited[-1] >= at(SINCE):
+            key = self.key(waited[-1], None, first.cluster_queue, first.local_queue, life)
+            self.not_started[key].append(len(waited) * HOUR)
+
     def add_quota(self, quotas):
         nominal = Counter()
         for each in quotas:
@@ -162,7 +192,7 @@ class SlowCount:
                     nominal[each.cluster_queue, each.flavor, each.resource, moment] = each.nominal
         for pool in {*nominal, *self.held}:
             queue, flavor, resource, moment = pool
-            if moment < at(NOW):
+            if any(at(since) <= moment < at(until) for since, until in RECORDINGS):
                 sums = self.sums[self.key(moment, flavor, queue)]
                 sums["quota_hours", resource] += nominal[pool]
                 sums["borrowed_hours", resource] += max(0, self.held[pool] - nominal[pool])
@@ -172,6 +202,8 @@ class SlowCount:
         waits = sorted(self.waits[key])
         ranks = {f"wait_p{each}_seconds": math.ceil(len(waits) * each / 100) - 1 for each in (50, 95)}
         found = {name: waits[rank] if waits else None for name, rank in ranks.items()}
+        found["not_started"] = len(self.not_started[key])
+        found["longest_wait_seconds"] = max(waits + self.not_started[key], default=None)
         return found | {"workloads": len(self.workloads[key])} | nonzero(self.sums[key])
 
 
@@ -182,18 +214,20 @@ def nonzero(figures):
 def flat(row, names):
     parts = {(name, resource): hours for name in names for resource, hours in (row.figures[name] or {}).items()}
     counts = {name: row.figures[name] for name in ("evictions", "check_retries")}
-    plain = {name: row.figures[name] for name in ("workloads", "wait_p50_seconds", "wait_p95_seconds")}
+    waits = ("wait_p50_seconds", "wait_p95_seconds", "not_started", "longest_wait_seconds")
+    plain = {name: row.figures[name] for name in ("workloads", *waits)}
     return plain | nonzero(parts | counts)
 
 
 @pytest.fixture(params=range(3))
 def scene(request, url, monkeypatch):
-    """The seed also sets the size of a slice, so that there are few or many."""
-    monkeypatch.setattr(run_groups, "SLICE", (5, 25, 1000)[request.param])
-    monkeypatch.setattr(balance, "_MOST_AT_ONCE", (2, 7, 1000)[request.param])
+    """The seed also sets the size of a batch, so that there are few or many."""
+    monkeypatch.setattr("kueue_gc.history.usage.sums.BATCH", (5, 25, 1000)[request.param])
+    monkeypatch.setattr("kueue_gc.history.usage.quota._MOST_AT_ONCE", (2, 7, 1000)[request.param])
     chance = random.Random(request.param)
     lives, quotas = [random_life(chance, number) for number in range(80)], list(random_quota(chance))
-    fill(url, lives, recorded=[(at(FIRST), at(RECORDED))])
+    lives += [random_late_life(chance, number) for number in range(20)]
+    fill(url, lives, recorded=[(at(since), at(until)) for since, until in RECORDINGS])
     give_quota(url, quotas)
     return lives, quotas
 
@@ -201,17 +235,17 @@ def scene(request, url, monkeypatch):
 def test_the_figures_equal_those_of_a_slow_and_obvious_count(url, scene):
     for by in GROUPINGS:
         usage, slow = usage_of(url, *by, since=SINCE, until=UNTIL, now=NOW, zone=ZONE), SlowCount(by, *scene)
-        assert {row.key for row in usage.rows} == {*slow.sums, *slow.workloads}, by
+        assert {row.key for row in usage.rows} == {*slow.sums, *slow.workloads, *slow.not_started}, by
         for row in usage.rows:
             assert flat(row, PARTS + OF_QUEUES) == pytest.approx(slow.figures(row.key)), (by, row.key)
 
 
 def test_the_parts_add_up_and_days_sum_to_their_month(url, scene):
-    asked = {"since": SINCE, "until": NOW, "now": NOW, "zone": ZONE}
+    asked = {"since": RECORDINGS[-1][0], "until": RECORDED, "now": NOW, "zone": ZONE}
     by_flavor = ("clusterQueue", "flavor", "day")
     days = usage_of(url, "clusterQueue", "day", also=(by_flavor,), series_unit="day", **asked)
     months = usage_of(url, "clusterQueue", "month", **asked)
-    for row in (*days.rows, *months.rows, months.total):
+    for row in (*(each for each in (*days.rows, *months.rows) if each.key[0]), months.total):
         held, _, evicted, unready, _, nominal, borrowed, unused = (row.of(name, GPU) for name in PARTS + OF_QUEUES)
         assert held - borrowed + unused == pytest.approx(nominal)
         assert max(evicted, unready, borrowed) <= held
@@ -219,8 +253,9 @@ def test_the_parts_add_up_and_days_sum_to_their_month(url, scene):
     for month in months.rows:
         its_days = [row for row in days.rows if (row.key[0], row.key[1][:7]) == month.key]
         for name in PARTS + OF_QUEUES:
-            assert sum(row.of(name, "cpu") for row in its_days) == pytest.approx(month.of(name, "cpu"))
-        assert sum(row.figures["evictions"] for row in its_days) == month.figures["evictions"]
+            assert sum(row.of(name, "cpu") or 0 for row in its_days) == pytest.approx(month.of(name, "cpu") or 0)
+        for name in ("evictions", "not_started"):
+            assert sum(row.figures[name] for row in its_days) == month.figures[name]
     steps = [step for series in days.series for step in series.steps]
     rows = [row for row in days.grouped(*by_flavor) if row.of("hours", GPU) or row.of("quota_hours", GPU)]
     held = [step.held for step in steps if step.held or step.quota]

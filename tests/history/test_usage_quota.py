@@ -81,10 +81,8 @@ def prune(url):
     ("spoil", "reason"),
     [
         (lambda url: give_quota(url, [quota("part", 1, all_namespaces=False)]), "the scope leaves namespaces out"),
-        (prune, "records were pruned"),
         (lambda url: sql(url, f"INSERT INTO forgettings VALUES ('prod', {at(1)})"), "records were forgotten"),
         (lambda url: fill(url, [life("c/d", ran(0, 1, gpus(1, None)))]), "some estimated runs have no flavor"),
-        (lambda url: sql(url, f"UPDATE recordings SET ended_at = {at(50)}"), "part of the time was not recorded"),
     ],
 )
 def test_a_warning_says_when_unused_hours_may_be_too_high(store, spoil, reason):
@@ -92,6 +90,28 @@ def test_a_warning_says_when_unused_hours_may_be_too_high(store, spoil, reason):
     usage = usage_of(store, "clusterQueue")
     assert usage.warnings[0] == f"unused_hours may be too high, and borrowed_hours too low, because {reason}."
     assert column(usage, "quota_hours", GPU)["gpu"] == 1000
+
+
+@pytest.mark.parametrize(
+    ("spoil", "expected"),
+    [
+        (lambda url: sql(url, f"UPDATE recordings SET ended_at = {at(5)}"), (96, 50, 6, 8)),
+        (lambda url: sql(url, f"UPDATE recordings SET started_at = {at(5)}"), (96, 950, 6, 908)),
+        (prune, (80, 930, 0, 906)),
+    ],
+)
+def test_time_that_was_not_recorded_or_was_pruned_is_neither_used_nor_unused(store, spoil, expected):
+    spoil(store)
+    usage = usage_of(store, "clusterQueue")
+    assert figures(usage)["gpu"] == expected
+    assert ["cover only the part of the period that was recorded" in each for each in usage.queue_warnings] == [True]
+
+
+def test_with_nothing_recorded_a_queues_three_figures_are_null(store):
+    sql(store, "UPDATE recordings SET ended_at = started_at")
+    usage = usage_of(store, "clusterQueue")
+    assert figures(usage) == {"gpu": (96, None, None, None)}
+    assert ["are not known for ClusterQueue gpu, idle" in each for each in usage.queue_warnings] == [True]
 
 
 def test_a_multikueue_managers_queue_counts_its_own_runs(url):

@@ -7,8 +7,8 @@ from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.quota import QuotaPeriod
 from kueue_gc.history.store.reader import read_store
 from kueue_gc.history.store.tables import quota_periods
+from kueue_gc.history.usage.read import read_usage
 from kueue_gc.history.usage.request import UsageRequest
-from kueue_gc.history.usage.usage import read_usage
 from tests.history.stores import GPU, at
 
 UTC = ZoneInfo("UTC")

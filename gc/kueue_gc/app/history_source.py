@@ -39,7 +39,7 @@ class HistorySource:
             return self._api.usage(request, for_page)
         from kueue_gc.history.store.reader import read_store
         from kueue_gc.history.usage.page.render import page_request
-        from kueue_gc.history.usage.usage import read_usage
+        from kueue_gc.history.usage.read import read_usage
 
         with read_store(self._read_url, now) as reader:
             return read_usage(reader, page_request(request) if for_page else request)

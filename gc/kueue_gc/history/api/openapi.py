@@ -9,7 +9,7 @@ from msgspec import inspect as types
 from kueue_gc.history.api.objects import API_VERSION, KINDS
 from kueue_gc.history.api.protocol import GROUP, RECORDS, USAGES, VERSION
 from kueue_gc.history.entries import RecordEntry
-from kueue_gc.history.usage.columns import COLUMNS, HoursColumn, QuotaColumn
+from kueue_gc.history.usage.result import FIGURES, HOURS
 
 _Schema = dict[str, Any]
 _SCALARS = {types.StrType: "string", types.IntType: "integer", types.FloatType: "number", types.BoolType: "boolean"}
@@ -87,11 +87,9 @@ def _schemas(version: int) -> dict[str, _Schema]:
 def _usage_schema(version: int) -> _Schema:
     schema = _schema(_WorkloadUsage, version)
     row = schema["properties"]["usage"]["properties"]["rows"]["items"]
-    for column in COLUMNS:
-        by_resource = isinstance(column, HoursColumn | QuotaColumn)
-        description = f"{column.title}: resource-hours by resource, with bytes in GiB." if by_resource else column.title
-        figure = _schema(dict[str, float] | None if by_resource else int | None, version)
-        row["properties"][column.name] = figure | {"description": description}
+    for name, description in FIGURES.items():
+        figure = _schema(dict[str, float] | None if name in HOURS else int | None, version)
+        row["properties"][name] = figure | {"description": description}
     return schema
 
 

@@ -15,8 +15,7 @@ from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.selectors import parse_selector
 from kueue_gc.history.lives.life import Life, LifeOutcome
 from kueue_gc.history.query import LAST_MOMENT, RecordQuery
-from kueue_gc.history.usage.keys import parse_keys
-from kueue_gc.history.usage.request import UsageRequest
+from kueue_gc.history.usage.request import UsageRequest, parse_keys
 from kueue_gc.history.usage.result import Usage
 
 GROUP, VERSION = "history.kueue-gc", "v1"

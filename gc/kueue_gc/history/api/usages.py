@@ -21,8 +21,8 @@ from kueue_gc.history.query import LAST_MOMENT, RecordQuery
 from kueue_gc.history.store.reader import StoreReader
 from kueue_gc.history.usage.calendar import Calendar, Unit
 from kueue_gc.history.usage.page.render import page_request
+from kueue_gc.history.usage.read import read_usage
 from kueue_gc.history.usage.result import Usage, UsageRow
-from kueue_gc.history.usage.usage import read_usage
 from kueue_gc.history.wording import hours_text, length_text, resource_order
 
 MOST_ROWS = 5_000
@@ -120,7 +120,7 @@ def _item(name: str, namespace: str, usage: Usage, row: UsageRow, resources: Seq
         hours = ("~" * bool(row.of("estimated_hours", each)) + hours_text(row.hours.get(each, 0)) for each in resources)
         counts = (str(row.figures[each]) for each in ("workloads", "evictions"))
         waits = (row.figures[each] for each in ("wait_p50_seconds", "wait_p95_seconds"))
-        lengths = ("-" if each is None else length_text(each) for each in (*waits, usage.extent.unrecorded_seconds))
+        lengths = ("-" if each is None else length_text(each) for each in (*waits, usage.unrecorded_seconds))
         return [name, *hours, *counts, *lengths]
 
     return shape.item({"name": name} | ({"namespace": namespace} if namespace else {}), body, cells)

@@ -1,9 +1,7 @@
 """The commands read a store through this. It never writes, and holds only a few records at a time."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,14 +9,14 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, FromClause, RowMapping, func, select
 
 from kueue_gc.core.selectors import is_glob
-from kueue_gc.history.coverage import Coverage
 from kueue_gc.history.lives.fold import unwatched
 from kueue_gc.history.lives.life import Life, LifeOutcome
 from kueue_gc.history.query import RecordQuery, StoredLife
+from kueue_gc.history.store.coverage import Coverage
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.rows import read_lives
 from kueue_gc.history.store.sqlite import Unindexed
-from kueue_gc.history.store.tables import byte_resources, prunings, recordings, runs, workloads
+from kueue_gc.history.store.tables import byte_resources, runs, workloads
 
 _FAR_FUTURE = 1e18
 _FEW, _LONGEST_PAGE = 128, 2048
@@ -62,13 +60,8 @@ def read_newest(read_url: Callable[[], str], query: RecordQuery, now: float) -> 
 class StoreReader:
     def __init__(self, connection: Connection, now: float) -> None:
         self.connection = connection
-        periods = defaultdict(list)
-        for cluster, since, until in connection.execute(select(recordings).order_by(*recordings.primary_key)):
-            periods[cluster].append((since, until))
-        pruned = {row.cluster: row.pruned_until for row in connection.execute(select(prunings))}
-        self.coverage = Coverage(now, dict(periods), pruned)
+        self.coverage = Coverage(connection, now)
         self.byte_resources = frozenset(connection.scalars(select(byte_resources)))
-        self._known_until = cache(self.coverage.known_until)
 
     def scan(
         self, query: RecordQuery, after: Position | None = None
@@ -119,7 +112,7 @@ class StoreReader:
             yield from zip(rows, read_lives(self.connection, rows), strict=True)
 
     def _stored(self, cluster: str, life: Life) -> StoredLife:
-        return StoredLife(cluster, life, max(self._known_until(cluster), life.seen_at))
+        return StoredLife(cluster, life, max(self.coverage.known_until(cluster), life.seen_at))
 
     def _unknown_if_abandoned(self, cluster: str, life: Life) -> Life:
         """A recorder that is gone for good could not mark its open records, so they are marked as they are read.
@@ -128,7 +121,7 @@ class StoreReader:
         """
         if life.ended_at is not None or life.fold.format == 1:
             return life
-        recorded_until = self._known_until(cluster)
+        recorded_until = self.coverage.known_until(cluster)
         is_abandoned = max(recorded_until, life.seen_at) < self.coverage.now - _ABANDONED_AFTER
         return unwatched(life, recorded_until) if is_abandoned else life
 

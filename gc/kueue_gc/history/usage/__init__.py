@@ -1,6 +1,6 @@
 """Adds up the resource-hours of admitted quota, and shows them as a table, JSON, CSV or a page.
 
-The database groups the runs (`store/run_groups.py`), `portions.py` cuts each group into days or months, and `tally.py`
-adds the portions to rows by the columns of `columns.py`. `balance.py` sets what each queue held against its quota.
-`usage.py` runs all that, and returns the plain value of `result.py`, which is all that the outputs read.
+`read.py` answers a `request.py`. The database sums the stretches that the recorder wrote (`sums.py`),
+`tally.py` adds those sums to rows, and `quota.py` sets what each queue held against its quota. The outputs read only
+the plain value of `result.py`.
 """

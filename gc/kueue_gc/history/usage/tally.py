@@ -1,155 +1,205 @@
-"""Adds up portions and balances into the rows of one grouping."""
+"""Adds the store's sums, the Workloads that never started and the queues' balances to the rows of each grouping.
+
+Rows for days add up to their month, except in `workloads`. A run on two flavors is in the row of each.
+"""
 
 import math
 import sys
 from array import array
+from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from functools import cache
-from itertools import chain
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from itertools import accumulate, chain
 from typing import Any
 
-from kueue_gc.history.usage.balance import Balance
-from kueue_gc.history.usage.columns import COLUMNS, CountColumn, HoursColumn, QuotaColumn, SummaryColumn
-from kueue_gc.history.usage.keys import Key, Place, key_value
-from kueue_gc.history.usage.portions import Portion
-from kueue_gc.history.usage.result import UNSEEN, UsageRow
+from kueue_gc.core.errors import ConfigError
+from kueue_gc.history.lives.stretches import State
+from kueue_gc.history.usage.quota import Balance, ToHours
+from kueue_gc.history.usage.request import LABEL, keeps_queues_whole
+from kueue_gc.history.usage.result import FIGURES, HOURS, QUOTA_HOURS, UNSEEN, Key, UsageRow
+from kueue_gc.history.usage.sums import Kind, NotStarted, Sums
 
-ToHours = Callable[[str, float], float]  # It takes a resource, and its amount times seconds.
+_Values = Mapping[str, str | None]  # It has the value of each key that rows can be grouped by.
 
-_HOURS = [column for column in COLUMNS if isinstance(column, HoursColumn)]
-_QUOTAS = [column for column in COLUMNS if isinstance(column, QuotaColumn)]
-_COUNTS = [column for column in COLUMNS if isinstance(column, CountColumn)]
-_SUMMARIES = [column for column in COLUMNS if isinstance(column, SummaryColumn)]
-_NAMES = [column.name for column in COLUMNS]
-_NO_PARTS: dict[str, Any] = {}
+_EMPTY: dict[str, Any] = {}  # There can be very many rows, so they share this and whatever else is equal.
 
 
-class Sums:
-    """These are the sums of one row. There can be very many rows, so equal keys and sets are shared between them."""
-
-    __slots__ = ("evictions", "has_quota", "totals", "unrecorded", "waits", "workloads")
+class _Row:
+    __slots__ = ("check_retries", "evictions", "hours", "longest", "not_started", "unknown", "waits", "workloads")
 
     def __init__(self) -> None:
-        self.totals: dict[tuple[str, str], float] = defaultdict(float)  # The key is a column and a resource, or "".
+        self.hours: dict[tuple[str, str], float] = defaultdict(float)  # The key is a figure and a resource.
         self.evictions: dict[str, int] = {}  # The key is the reason.
-        self.waits: list[array[int]] = []  # These are whole seconds. Rows of other groupings share the arrays.
-        self.workloads: int = 0
-        self.unrecorded: frozenset[str] | None = None  # No portion had these columns. It is None before the first.
-        self.has_quota = False
-
-    @property
-    def wait_count(self) -> int:
-        return sum(map(len, self.waits))
-
-    def wait_percentile(self, percent: int) -> int | None:
-        """The percentile goes by nearest rank, so it is a wait that somebody had.
-
-        It counts the waits of each length, because sorting a million would take five times their own memory.
-        """
-        still_to_pass = math.ceil(self.wait_count * percent / 100)
-        for seconds, count in sorted(Counter(chain(*self.waits)).items()):
-            still_to_pass -= count
-            if still_to_pass <= 0:
-                return max(0, seconds)
-        return None
-
-
-class SharedWaits:
-    """Keeps each wait once, although it counts in a row of every grouping. A page has about six groupings."""
-
-    def __init__(self) -> None:
-        self._by_rows: dict[tuple[Sums, ...], array[int]] = {}
-
-    def add(self, waits: list[float], rows: tuple[Sums, ...]) -> None:
-        kept = self._by_rows.get(rows)
-        if kept is None:
-            kept = self._by_rows[rows] = array("q")
-            for sums in rows:
-                sums.waits.append(kept)
-        kept.extend(map(round, waits))
+        self.waits: list[array[int]] = []  # Rows of other groupings share the arrays.
+        self.workloads = self.check_retries = self.not_started = 0
+        self.longest: int | None = None  # This is the longest wait of those that never started.
+        self.unknown: frozenset[str] | None = None  # No stretch had these figures. It is None before the first.
 
 
 class Tally:
-    def __init__(self, by: Sequence[str]) -> None:
-        self.by = tuple(by)
-        self._values, self._by_flavor = [key_value(key) for key in by], "flavor" in by
-        self._sums: dict[Key, Sums] = {}
-        self._workloads_in_slice: dict[Sums, set[int]] = defaultdict(set)
-        self.sometimes_unrecorded: set[str] = set()  # Some run that held quota lacks these columns.
+    def __init__(self, groupings: Sequence[tuple[str, ...]], with_holders: bool, most_rows: int | None) -> None:
+        self._groupings: dict[tuple[str, ...], dict[Key, _Row]] = {by: {} for by in groupings}
+        self._with_holders, self._most_rows = with_holders, most_rows
+        self._waits: dict[tuple[_Row, ...], array[int]] = {}  # A wait is kept once, for all the rows that it is in.
+        self._ids_in_rows: dict[_Row, set[int]] = defaultdict(set)
+        self._ids_of_holders: dict[str, set[int]] = defaultdict(set)
+        self.holders: Counter[str] = Counter()
+        self.sometimes_unknown: set[str] = set()  # Some run that held quota lacks these figures.
 
-    def __len__(self) -> int:
-        return len(self._sums)
-
-    def add(self, portion: Portion) -> list[Sums]:
-        """Adds all of the portion but its waits, and returns the rows that those belong to."""
-        seconds = {column.name: column.seconds(portion) for column in _HOURS}
-        counts = {column.name: column.count(portion) for column in _COUNTS}
-        unrecorded = _shared(frozenset(name for name, value in (seconds | counts).items() if value is None))
-        if portion.held_seconds:
-            self.sometimes_unrecorded |= unrecorded
-        flavors = {each.flavor for each in portion.amounts} if self._by_flavor and portion.amounts else {None}
+    def add(self, sums: Sums) -> None:
+        kind, values = sums.kind, _values(sums.kind, sums.date)
+        figures, unknown = _hours_of(kind) if sums.seconds else (), _unknown(kind)
         rows = []
-        for flavor in flavors:
-            sums = self._sums_at(portion.place, flavor)
-            rows.append(sums)
-            amounts = [each for each in portion.amounts if each.flavor == flavor or not self._by_flavor]
-            for name, value in seconds.items():
-                for each in amounts if value else ():
-                    sums.totals[_shared((name, each.resource))] += each.amount * (value or 0)
-            for name, count in counts.items():
-                if count:
-                    sums.totals[_shared((name, ""))] += count
-            for reason, count in ((portion.kind.ended_by, portion.evicted_runs), (UNSEEN, portion.unplaced_evictions)):
-                if count and reason:
-                    sums.evictions[reason] = sums.evictions.get(reason, 0) + count
-            if sums.unrecorded is not unrecorded:
-                sums.unrecorded = unrecorded if sums.unrecorded is None else _shared(sums.unrecorded & unrecorded)
-            self._workloads_in_slice[sums].update(portion.workload_ids)
-        return rows
+        for by in self._groupings:
+            for flavor in {each.flavor for each in kind.usage} if "flavor" in by and kind.usage else {None}:
+                rows.append(row := self._row(by, values, flavor))
+                for each in kind.usage:
+                    for figure in figures if each.flavor == flavor or "flavor" not in by else ():
+                        row.hours[_pair(figure, each.resource)] += each.amount * sums.seconds
+        reason = kind.eviction_reason or UNSEEN
+        ran = kind.state is State.EVENT or (kind.state is State.HELD and (kind.usage or sums.waits))
+        for row in rows:
+            if ran:
+                self._ids_in_rows[row].update(sums.workload_ids)
+            row.check_retries += sums.check_retries
+            if sums.evictions:
+                row.evictions[reason] = row.evictions.get(reason, 0) + sums.evictions
+            row.unknown = unknown if row.unknown is None else _common(row.unknown, unknown)
+        if sums.waits:
+            self._waits_of(tuple(rows)).extend(sums.waits)
+        if "hours" in figures:
+            self.sometimes_unknown |= unknown
+            for each in kind.usage if self._with_holders else ():
+                self._ids_of_holders[each.resource].update(sums.workload_ids if each.amount else ())
 
-    def end_slice(self) -> None:
-        """Counts each row's distinct Workloads. None of them comes again, so their ids can be forgotten."""
-        for sums, ids in self._workloads_in_slice.items():
-            sums.workloads += len(ids)
-        self._workloads_in_slice.clear()
+    def end_batch(self) -> None:
+        """Counts the distinct Workloads. None of them comes again, so their ids can be forgotten."""
+        for row, ids in self._ids_in_rows.items():
+            row.workloads += len(ids)
+        self.holders.update({resource: len(ids) for resource, ids in self._ids_of_holders.items()})
+        self._ids_in_rows.clear()
+        self._ids_of_holders.clear()
+
+    def add_not_started(self, waited: NotStarted) -> None:
+        values = _values(waited.kind, waited.date)
+        for by in self._groupings:
+            row = self._row(by, values, None)
+            row.not_started += 1
+            row.longest = max(row.longest or 0, round(waited.seconds))
 
     def add_balance(self, balance: Balance) -> None:
-        pool = balance.pool
-        place = Place(cluster=pool.cluster, cluster_queue=pool.cluster_queue, date=balance.date)
-        sums = self._sums_at(place, pool.flavor)
-        sums.has_quota = True
-        for column in _QUOTAS:
-            sums.totals[_shared((column.name, pool.resource))] += column.amount_seconds(balance)
+        """Adds it to the total, and to the rows that keep queues whole."""
+        pool, amounts = balance.pool, (balance.quota, balance.borrowed, balance.unused)
+        values = {"cluster": pool.cluster or None, "clusterQueue": pool.cluster_queue, **_dates(balance.date)}
+        for by in self._groupings:
+            if not by or keeps_queues_whole(by):
+                row = self._row(by, values, pool.flavor)
+                for figure, amount in zip(QUOTA_HOURS, amounts, strict=True):
+                    row.hours[_pair(figure, pool.resource)] += amount
 
-    def finish(self, to_hours: ToHours) -> list[UsageRow]:
-        """Returns the rows in order of their keys. It empties the tally as it goes, to keep the peak of memory low."""
-        if not self.by:
-            self._sums.setdefault((), Sums())
-        keys = sorted(self._sums, key=lambda key: tuple("\U0010ffff" if each is None else each for each in key))
-        return [_row(key, self._sums.pop(key), to_hours) for key in keys]
+    def finish(self, to_hours: ToHours) -> dict[str, list[UsageRow]]:
+        """Gives each grouping's rows in order of their keys. It empties the tally as it goes, to save memory."""
+        self._waits.clear()
+        self._groupings[()].setdefault((), _Row())
+        return {
+            ",".join(by): [_finished(key, rows.pop(key), to_hours) for key in sorted(rows, key=_nulls_last)]
+            for by, rows in self._groupings.items()
+        }
 
-    def _sums_at(self, place: Place, flavor: str | None) -> Sums:
-        key = tuple([value(place, flavor) for value in self._values])
-        sums = self._sums.get(key)
-        if sums is None:
-            sums = self._sums[tuple(each and sys.intern(each) for each in key)] = Sums()
-        return sums
+    def _row(self, by: tuple[str, ...], values: _Values, flavor: str | None) -> _Row:
+        rows, key = self._groupings[by], tuple([flavor if name == "flavor" else values.get(name) for name in by])
+        if (row := rows.get(key)) is None:
+            row = rows[tuple(each and sys.intern(each) for each in key)] = _Row()
+            if self._most_rows is not None and sum(map(len, self._groupings.values())) > self._most_rows:
+                advice = "group by fewer keys, or ask for a shorter period"
+                raise ConfigError(f"that is over {self._most_rows:,} rows; {advice}")
+        return row
+
+    def _waits_of(self, rows: tuple[_Row, ...]) -> "array[int]":
+        if (waits := self._waits.get(rows)) is None:
+            waits = self._waits[rows] = array("q")
+            for row in rows:
+                row.waits.append(waits)
+        return waits
 
 
-_shared: Callable[[Any], Any] = cache(lambda value: value)
+def _values(kind: Kind, date: str) -> _Values:
+    return {
+        "cluster": kind.cluster or None,
+        "namespace": kind.namespace,
+        "localQueue": kind.local_queue,
+        "clusterQueue": kind.cluster_queue,
+        **_dates(date),
+        **{LABEL + key: value for key, value in kind.labels.items()},
+    }
 
 
-def _row(key: Key, sums: Sums, to_hours: ToHours) -> UsageRow:
-    figures: dict[str, Any] = dict.fromkeys(_NAMES)
-    unrecorded = sums.unrecorded or ()
-    for column in (*_HOURS, *(_QUOTAS if sums.has_quota else ())):
-        figures[column.name] = None if column.name in unrecorded else _NO_PARTS
-    for column in _COUNTS:
-        figures[column.name] = None if column.name in unrecorded else int(sums.totals.pop((column.name, ""), 0))
-    for (name, resource), total in sorted(sums.totals.items()):
+def _dates(date: str) -> dict[str, str]:
+    return {"day": date, "month": date[:7]}
+
+
+def _hours_of(kind: Kind) -> Sequence[str]:
+    """Names the figures that the hours of such a stretch count toward."""
+    if kind.state is not State.HELD:
+        return ["reserved_hours" if kind.state is State.RESERVED else "unready_hours"]
+    parts = {"estimated_hours": kind.estimated, "evicted_hours": kind.evicted}
+    return ["hours", *(figure for figure, applies in parts.items() if applies)]
+
+
+def _unknown(kind: Kind) -> frozenset[str]:
+    """Names the figures that were not recorded. One that no stretch of a row has is null there, and never zero."""
+    known = {
+        "unready_hours": kind.knows_readiness,
+        "reserved_hours": kind.state is State.RESERVED or kind.knows_reservation,
+        "check_retries": kind.knows_retries,
+    }
+    return frozenset(figure for figure, is_known in known.items() if not is_known)
+
+
+@cache
+def _common(one: frozenset[str], other: frozenset[str]) -> frozenset[str]:
+    return one & other
+
+
+@lru_cache(maxsize=1024)
+def _pair(figure: str, resource: str) -> tuple[str, str]:
+    return figure, resource
+
+
+def _nulls_last(key: Key) -> tuple[str, ...]:
+    return tuple("\U0010ffff" if each is None else each for each in key)
+
+
+def _finished(key: Key, row: _Row, to_hours: ToHours) -> UsageRow:
+    has_quota = any(figure in QUOTA_HOURS for figure, _ in row.hours)
+    figures: dict[str, Any] = dict.fromkeys(FIGURES)
+    figures |= {figure: _EMPTY for figure in HOURS if has_quota or figure not in QUOTA_HOURS}
+    for (figure, resource), total in sorted(row.hours.items()):
         if total:
-            figures[name] = figures[name] | {resource: to_hours(resource, total)}
-    for column in _SUMMARIES:
-        figures[column.name] = column.value(sums)
-    return UsageRow(key, figures, sums.evictions or _NO_PARTS, sums.wait_count)
+            figures[figure] = figures[figure] | {resource: to_hours(resource, total)}
+    median, long, longest = _percentiles(row.waits, (50, 95, 100))
+    figures |= {
+        "workloads": row.workloads,
+        "evictions": sum(row.evictions.values()),
+        "check_retries": row.check_retries,
+        "wait_p50_seconds": median,
+        "wait_p95_seconds": long,
+        "not_started": row.not_started,
+        "longest_wait_seconds": max((each for each in (longest, row.longest) if each is not None), default=None),
+    }
+    figures |= dict.fromkeys(row.unknown or ())
+    return UsageRow(key, figures, row.evictions or _EMPTY, sum(map(len, row.waits)))
+
+
+def _percentiles(waits: Sequence["array[int]"], percents: Sequence[int]) -> Sequence[int | None]:
+    """They go by nearest rank, so each is a wait that somebody had.
+
+    This counts the waits of each length, because sorting a million would take five times their own memory.
+    """
+    counts = Counter(chain(*waits))
+    lengths = sorted(counts)
+    ranks = list(accumulate(map(counts.__getitem__, lengths)))
+    if not ranks:
+        return [None] * len(percents)
+    return [max(0, lengths[bisect_left(ranks, math.ceil(ranks[-1] * percent / 100))]) for percent in percents]

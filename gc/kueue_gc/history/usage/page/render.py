@@ -7,12 +7,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kueue_gc.history.usage.calendar import Unit
-from kueue_gc.history.usage.keys import LABEL, TIME_KEYS
+from kueue_gc.history.usage.output import Cells, breakdown_cells, breakdown_notes, figure_cells, share_text
 from kueue_gc.history.usage.page import figures
 from kueue_gc.history.usage.page.quota import POOL_KEYS, amount_text, quota_charts
-from kueue_gc.history.usage.request import UsageRequest
+from kueue_gc.history.usage.request import LABEL, TIME_KEYS, UsageRequest
 from kueue_gc.history.usage.result import UNSEEN, Usage
-from kueue_gc.history.usage.tables import Cells, breakdown_cells, breakdown_notes, figure_cells, share_text
 from kueue_gc.history.wording import hours_text, length_text
 
 _LONGEST_BY_HOUR = 3 * 86400
@@ -34,8 +33,9 @@ def page_request(request: UsageRequest) -> UsageRequest:
     length = (request.query.until or 0) - (request.query.since or 0)
     group, unit = _group(request.by), _unit(length)
     also = ((group,), (_team(request.by),), ("flavor",), (unit, group))
+    request = replace(request, also=also, with_holders=True)
     if not request.query.selects_whole_queues:
-        return replace(request, also=also)
+        return request
     return replace(request, also=(*also, POOL_KEYS), series_unit="hour" if length <= _LONGEST_BY_HOUR else unit)
 
 
@@ -61,13 +61,22 @@ def write_usage_page(usage: Usage, wanted: str | None, breakdown: bool) -> None:
     from kueue_gc.console.page.shell import write_html
 
     resource = usage.pick_resource(wanted)
+    # The headline of a blank page says that nothing was recorded, and the rest need not repeat it.
+    is_blank = not usage.rows and usage.unrecorded_seconds >= usage.until - usage.since
+    said_elsewhere = [*usage.queue_warnings, *usage.gap_warnings] if is_blank else []
+    said_elsewhere += usage.queue_warnings if usage.series_unit else []
+    has_rows = usage.resources or usage.total.figures["not_started"]
     values: dict[str, Any] = {
         "usage": usage,
         "total": usage.total,
         "resource": resource,
         "was_held": resource in usage.resources,
         "quota": quota_charts(usage),
-        "other_warnings": [each for each in usage.warnings if each not in usage.queue_warnings],
+        "is_blank": is_blank,
+        "warnings": [each for each in usage.warnings if each not in said_elsewhere],
+        "key_titles": [_title(key) for key in usage.by],
+        "every_resource": _tables(usage, figure_cells(usage, usage.resources)) if has_rows else [],
+        "rows_left_out": max(0, len(usage.rows) - _MOST_ROWS),
         "amount_text": amount_text,
         "hours_text": hours_text,
         "share_text": share_text,
@@ -75,11 +84,8 @@ def write_usage_page(usage: Usage, wanted: str | None, breakdown: bool) -> None:
     }
     if resource:
         values |= _unit_names(usage, resource) | {
-            "key_titles": [_title(key) for key in usage.by],
-            "every_resource": _tables(usage, figure_cells(usage)) if usage.resources else [],
             "breakdown": _tables(usage, breakdown_cells(usage, resource)) if breakdown else [],
             "breakdown_notes": breakdown_notes(usage),
-            "rows_left_out": max(0, len(usage.rows) - _MOST_ROWS),
         }
         if values["was_held"]:
             values |= _charts(usage, resource)
@@ -121,7 +127,8 @@ def _tables(usage: Usage, cells: Cells) -> list[Table]:
 def _unit_names(usage: Usage, resource: str) -> dict[str, str]:
     if resource == "cpu" or resource.endswith(("/gpu", "/tpu")):
         name = resource[-3:].upper()
-        return {"hours_name": f"{name}-hours", "amount_name": f"{name}s"}
+        return {"hours_name": f"{name}-hours", "amount_name": f"{name}s", "one_name": name}
     if usage.is_in_bytes(resource):
-        return {"hours_name": f"GiB-hours of {resource}", "amount_name": f"GiB of {resource}"}
-    return {"hours_name": f"hours of {resource}", "amount_name": resource}
+        name = f"GiB of {resource}"
+        return {"hours_name": f"GiB-hours of {resource}", "amount_name": name, "one_name": name}
+    return {"hours_name": f"hours of {resource}", "amount_name": resource, "one_name": resource}
