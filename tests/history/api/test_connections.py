@@ -1,8 +1,10 @@
 """However many connections are opened and left, few stay open, and the API server and the probes get through."""
 
 import asyncio
+import gc
 import socket
 import ssl
+import tracemalloc
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -22,6 +24,7 @@ class Listener:
         self.api_server = Certificate(folder, "front-proxy", self.ca)
         self._own = tls.make_certificate()
         self._socket = socket.create_server(("127.0.0.1", 0))
+        self.address = self._socket.getsockname()
         self._cleanup = ExitStack()
 
     def run(self, scene):
@@ -47,7 +50,7 @@ class Listener:
 
     async def connect(self, certificate=None, with_tls=True, source="127.0.0.1"):
         context = client_context(certificate) if with_tls else None
-        reader, writer = await asyncio.open_connection(*self._socket.getsockname(), ssl=context, local_addr=(source, 0))
+        reader, writer = await asyncio.open_connection(*self.address, ssl=context, local_addr=(source, 0))
         self._cleanup.callback(writer.transport.abort)
         return reader, writer
 
@@ -150,3 +153,32 @@ def test_a_change_of_authority_closes_the_connections_that_the_old_one_verified(
         return await status(await listener.connect(listener.api_server), ROOT)
 
     assert listener.run(scene) == 200
+
+
+@pytest.mark.parametrize("kind", ["garbage", "hung up", "idle", "answered"])
+def test_a_connection_that_has_ended_leaves_no_buffer_for_the_garbage_collector(listener, kind):
+    def come_and_go():
+        with socket.create_connection(listener.address, 30) as sock:
+            if kind in ("garbage", "hung up"):
+                sock.send(b"this is no TLS" if kind == "garbage" else b"\x16\x03\x01")
+                return
+            with context.wrap_socket(sock) as secured:
+                if kind == "answered":
+                    secured.send(b"GET /healthz HTTP/1.1\r\nHost: here\r\n\r\n")
+                    secured.recv(1000)
+
+    async def scene():
+        before = tracemalloc.get_traced_memory()[0]
+        for _ in range(30):
+            await asyncio.to_thread(come_and_go)
+        assert await status(await listener.connect(), "/healthz") == 200
+        return tracemalloc.get_traced_memory()[0] - before
+
+    context = client_context()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        assert listener.run(scene) < 4_000_000  # The 30 buffers take 8 MB.
+    finally:
+        tracemalloc.stop()
+        gc.enable()

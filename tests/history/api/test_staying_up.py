@@ -24,6 +24,7 @@ from kueue_gc.history.store.reader import read_newest, read_store
 from tests.history.api.conftest import shared_store
 from tests.history.api.scene import ROOT
 from tests.history.stores import fill, life, ran
+from tests.history.test_formats import put_saved_store
 from tests.lab.api import ApiError
 from tests.lab.process import free_port
 from tests.lab.product import run
@@ -53,6 +54,21 @@ def test_a_fault_gives_503_only_to_queries_and_a_namespace_can_still_be_deleted(
             serve.wait_for(lambda: cluster.api.answers(f"{ROOT}/workloadrecords"), "the mended config")
             assert doctors_word(cluster) == "ok"
         assert (serve.terminate(), "s3cr3t" in serve.stderr) == (0, False)
+
+
+def test_a_store_of_an_older_format_gives_503_until_a_writer_has_migrated_it(cluster, url):
+    put_saved_store(url, 2)
+    with cluster.serving({"clusterName": "prod", "history": {"url": url}}) as serve:
+        ask = partial(
+            serve.get,
+            f"{ROOT}/workloadrecords",
+            cluster.proxy,
+            {"X-Remote-User": "lab-admin", "X-Remote-Group": "system:masters"},
+        )
+        status, text = ask()
+        assert (status, "older format" in text, serve.get(ROOT, cluster.proxy)[0]) == (503, True, 200)
+        fill(url, [life("a/b")])
+        assert ask()[0] == 200
 
 
 def test_where_it_is_not_served_the_commands_say_what_an_admin_would_turn_on(cluster, users):

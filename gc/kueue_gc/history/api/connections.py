@@ -155,7 +155,8 @@ class Connections:
     async def _run(self, sock: socket.socket, waiting: _Waiting) -> None:
         try:
             connection = await self._handshake(sock, waiting)
-        except OSError:  # A timeout and a failure of TLS are of this kind too.
+        except OSError as error:  # A timeout and a failure of TLS are of this kind too.
+            error.__traceback__ = None  # It is in a cycle with the connection's buffer, which would then linger.
             return
         connection.is_api_servers = self._routes.is_api_server(connection.peer)
         if connection.is_api_servers:
