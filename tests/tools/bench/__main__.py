@@ -39,7 +39,7 @@ BENCHMARKS = {
     "usage": usage.a_year,
     "history-api": api.history_api,
     "history-api-memory": api.memory,
-    "migration": migration.from_format_1,
+    "migration": migration.from_the_last_release,
     "many-runs": migration.many_runs,
 }
 

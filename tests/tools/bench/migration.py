@@ -1,89 +1,68 @@
-"""A large store that 0.2.0 wrote is migrated, and one record with very many runs is changed."""
+"""A large store that the last release wrote is migrated, and one record with very many runs is changed."""
 
-import csv
-import hashlib
-import json
 import math
-import subprocess
-import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from kueue_gc.config.history import is_postgresql
+from kueue_gc.core.durations import format_time
 from kueue_gc.history.lives import fold
 from tests.history.simulated import Simulated, decode
-from tests.history.stores import ledger, sql
+from tests.history.stores import DAY, START, connect, ledger, sql
+from tests.history.test_formats import as_much_as
 from tests.history.test_lives import folded
-from tests.lab.product import COMMAND, environment, run
-from tests.lab.releases import as_release
-from tests.tools.bench.large_stores import DATABASES, RECORDS, empty_store, large_store
+from tests.lab.product import run
+from tests.lab.releases import LAST_RELEASE, as_release
+from tests.tools.bench.large_stores import DATABASES, RECORDS, empty_store, large_store, migrated
 
-_USAGE = (
-    "usage",
-    "--since",
-    "2026-01-01",
-    "--until",
-    "2027-06-01",
-    "--by",
-    "month,localQueue,label:team",
-    "-o",
-    "json",
-)
-_RELEASED_COLUMNS = 21
+_USAGE = ("usage", "--since", "2026-01", "--until", "2027-06", "--by", "month,localQueue,label:team,flavor")
+_HOURS = ("hours", "estimated_hours", "evicted_hours", "unready_hours", "reserved_hours")
+_COUNTS = ("workloads", "evictions", "wait_p50_seconds", "wait_p95_seconds")
+_SAMPLE = ("history", "--until", format_time(START + 200 * DAY), "--limit", "5000")
 
 
-def from_format_1(figures):
-    """migrating a million records ($BENCH_RECORDS) that 0.2.0 wrote, on SQLite and on PostgreSQL; one run"""
+def from_the_last_release(figures):
+    """migrating a million records ($BENCH_RECORDS) that the last release wrote, on both databases; one run"""
     for name in DATABASES:
-        with large_store(name, "0.2.0") as url:
-            _migrate(figures, name, url)
+        with large_store(name, LAST_RELEASE) as old:
+            _compare(figures, name, old, migrated(name))
 
 
-def _migrate(figures, name, url):
-    old = as_release()
-    assert sql(url, "SELECT version_num FROM kueue_gc_format") == [("1",)]
-    records, hours, size = _records(url, old), _hours(url, old), _bytes(url)
-    sizes, started = [size], time.monotonic()
-    with ThreadPoolExecutor() as pool, ledger(url) as store:
-        migration = pool.submit(store.identity)
-        while not migration.done():
-            sizes.append(_bytes(url))
-            time.sleep(0.2)
-        migration.result()
-        seconds = time.monotonic() - started
-    figures.show(f"{name}: the migration of {size / 1e6:,.0f} MB", [seconds], "s")
-    figures.show("  the most extra disk", [(max(*sizes, _bytes(url)) - size) / 1e6], "MB")
-    figures.show("  the extra disk afterwards", [(_bytes(url) - size) / 1e6], "MB")
-    after = _hours(url, {})
-    wrong = sum(not math.isclose(hours.get(key, 0), after.get(key, 0), rel_tol=1e-8) for key in hours | after)
-    figures.target(f"{name}: the hours, of {len(hours)}, that changed", wrong, at_most=0)
-    figures.target(f"{name}: whether any record changed", int(_records(url, {}) != records), at_most=0)
+def _compare(figures, name, old, new):
+    figures.show(f"{name}: the migration", [new.seconds], "s")
+    figures.show("  the most extra disk, with the write-ahead log", [new.most_extra_bytes / 1e6], "MB")
+    before, after = _figures(old, as_release()), _figures(new.url, {})
+    assert before
+    wrong = sum(not math.isclose(before.get(key, 0), after.get(key, 0), rel_tol=1e-8) for key in before | after)
+    figures.target(f"{name}: the figures of usage, of {len(before):,}, that changed", wrong, at_most=0)
+
+    # Printing every record would take minutes, so all their rows are compared, and a sample is printed.
+    assert sql(new.url, "SELECT count(*) FROM workloads") == [(RECORDS,)]
+    changed = sum(_digest(old, table) != _digest(new.url, table) for table in ("workloads", "runs"))
+    figures.target(f"{name}: the tables of records in which a row changed", changed, at_most=0)
+    then, now = _ask(old, as_release(), *_SAMPLE)["workloads"], _ask(new.url, {}, *_SAMPLE)["workloads"]
+    assert then
+    wrong = sum(as_much_as(one, other) != one for one, other in zip(then, now, strict=True))
+    figures.target(f"{name}: the printed records, of {len(then):,}, that changed", wrong, at_most=0)
 
 
-def _bytes(url):
-    """This includes the write-ahead log, which is where most of the extra room goes."""
+def _ask(url, env, *args):
+    return run(*args, "-o", "json", env=env | {"KUEUE_GC_HISTORY__URL": url}, timeout=600).json
+
+
+def _figures(url, env):
+    found = {}
+    for row in _ask(url, env, *_USAGE)["rows"]:
+        key = tuple(row["key"].values())
+        found |= {(key, name, resource): hours for name in _HOURS for resource, hours in (row[name] or {}).items()}
+        found |= {(key, name): row[name] for name in _COUNTS if row[name]}
+    return found
+
+
+def _digest(url, table):
     if is_postgresql(url):
-        return int(sql(url, "SELECT pg_database_size(current_database()) + sum(size) FROM pg_ls_waldir()")[0][0])
-    return sum(each.stat().st_size for each in Path(url).parent.iterdir())
-
-
-def _hours(url, env):
-    rows = run(*_USAGE, env=env | {"KUEUE_GC_HISTORY__URL": url}, timeout=1800).json["rows"]
-    return {(json.dumps(row["key"]), resource): hours for row in rows for resource, hours in row["hours"].items()}
-
-
-def _records(url, env):
-    """Gives the records' released CSV columns as a digest that does not depend on their order."""
-    count = digest = 0
-    with tempfile.TemporaryDirectory() as home:
-        env = environment(home, env | {"KUEUE_GC_HISTORY__URL": url})
-        with subprocess.Popen([COMMAND, "history", "-o", "csv"], env=env, stdout=subprocess.PIPE, text=True) as child:
-            for row in csv.reader(child.stdout):
-                count += 1
-                digest += int.from_bytes(hashlib.sha256(repr(row[:_RELEASED_COLUMNS]).encode()).digest())
-    assert (child.returncode, count) == (0, RECORDS + 1)
-    return digest
+        return sql(url, f"SELECT sum(hashtextextended({table}::text, 0)) FROM {table}")
+    with connect(url) as connection:
+        return sum(map(hash, connection.execute(f"SELECT * FROM {table}")))
 
 
 def many_runs(figures):

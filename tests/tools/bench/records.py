@@ -1,19 +1,15 @@
-"""A store of any size: a few hundred made-up records, saved as the recorder would, and multiplied by SQL."""
+"""Made-up records, like those with which the last release fills the large stores."""
 
 import random
 import uuid
 
 from msgspec.structs import replace
 
-from kueue_gc.config.history import is_postgresql
 from kueue_gc.history.lives.life import Amount, FoldState, LifeOutcome, Shrink
-from kueue_gc.history.store.tables import runs, workloads
-from tests.history.stores import DAY, GIB, GPU, START, connect, fill, life, ran
+from tests.history.stores import GIB, GPU, START, life, ran
 
 TEAMS = {"vision": 9, "speech": 6, "forecasting": 4, "genomics": 3, "render": 2, "search": 2, "risk": 1, "labs": 1}
 DAYS = 400  # history.keep
-SEEDS = 500
-_TIMES = ("created_at", "seen_at", "reserved_at", "admitted_at", "ended_at", "removed_at")
 
 
 def made_up(count, hours, seed=0, evicted=0.0):
@@ -66,39 +62,3 @@ def made_up(count, hours, seed=0, evicted=0.0):
                 label_sources={"team": 2, "example.com/project": 1},
             ),
         )
-
-
-def fill_with(url, size, evicted=0.0):
-    """Spread evenly over DAYS, each with a UID and a name of its own."""
-    copies = size // SEEDS
-    step = DAYS * DAY / copies
-    fill(url, list(made_up(SEEDS, step / 3600, evicted=evicted)), recorded=[(START, START + DAYS * DAY)])
-    postgresql = is_postgresql(url)
-    token = "md5(random()::text)" if postgresql else "lower(hex(randomblob(16)))"
-    changed = {name: f"{name} + n * {step}" for name in _TIMES} | {
-        "id": f"id + n * {SEEDS}",
-        "workload_id": f"workload_id + n * {SEEDS}",
-        "uid": f"{token} || substr(uid, 1, 4)",
-        "name": f"'job-train-model-' || substr({token}, 1, 14)",
-        "owner_name": f"'train-model-' || substr({token}, 1, 8)",
-    }
-    with connect(url) as connection:
-        connection.execute("SET synchronous_commit = off" if postgresql else "PRAGMA cache_size = -1000000")
-        if not postgresql:
-            connection.execute("PRAGMA journal_mode = OFF")
-        # The indexes stay, so that they grow as they would in use. The foreign key's check is only slow.
-        connection.execute("SET session_replication_role = replica" if postgresql else "PRAGMA synchronous = OFF")
-        for table, key in ((workloads, "id"), (runs, "workload_id")):
-            names = [column.name for column in table.columns]
-            values = ", ".join(changed.get(name, name) for name in names)
-            connection.execute(
-                f"WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < {copies - 1}) "
-                f"INSERT INTO {table.name} ({', '.join(names)}) SELECT {values} "
-                f"FROM copies CROSS JOIN (SELECT * FROM {table.name} WHERE {key} <= {SEEDS} LIMIT {2 * SEEDS}) AS seed"
-                + (f" ORDER BY n, {key}" if postgresql else "")
-            )
-        if postgresql:
-            connection.execute(f"SELECT setval('workloads_id_seq', {size})")
-            connection.execute("ANALYZE")  # as autovacuum would have by then
-        else:
-            connection.execute("PRAGMA journal_mode = WAL")
