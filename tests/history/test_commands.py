@@ -185,6 +185,7 @@ def test_a_record_in_json_has_the_published_fields(store):
         ("--since 2026-03-02T04:30:00Z --until 2026-03-03", "train"),
         ("--since 1s", "waits"),
         ("--cluster prod --limit 1", "waits"),
+        ("--cluster lab,prod --limit 1", "waits"),
         ("--cluster '--", ""),
     ],
 )

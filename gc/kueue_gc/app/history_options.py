@@ -33,7 +33,7 @@ def filter_options(command: Command) -> Command:
         click.option("--queue", multiple=True, metavar="NAME", help="Only this LocalQueue or ClusterQueue."),
         click.option("--outcome", multiple=True, metavar="WORD", help=f"Only {_OUTCOMES}."),
         click.option("-l", "--selector", multiple=True, metavar="SELECTOR", help="On the labels that history records."),
-        click.option("--cluster", multiple=True, metavar="NAME", help="Only this clusterName, in a shared store."),
+        click.option("--cluster", multiple=True, metavar="NAME", help="Only these clusterNames, in a shared store."),
     )
     for option in reversed(options):
         command = option(command)
@@ -74,7 +74,7 @@ def parse_query(options: Options, flags: Mapping[str, Any], now: float, zone: "Z
         raise ConfigError(f"--selector: {error}") from None
     since, until = parse_period(flags["since"], flags["until"], now, zone)
     return RecordQuery(
-        clusters=tuple(flags["cluster"]),
+        clusters=tuple(words["cluster"]),
         namespaces=options.namespaces,
         queues=tuple(words["queue"]),
         outcomes=outcomes,

@@ -37,4 +37,7 @@ def write_csv_rows(titles: Sequence[str], rows: Iterable[Iterable[object]], out:
 
 
 def _cell(value: object) -> object:
-    return _FORMULA.sub(r"\1'", printable(value)) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return text if text[:1].isalnum() and ";" not in text else _FORMULA.sub(r"\1'", text)

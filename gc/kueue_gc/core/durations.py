@@ -2,7 +2,8 @@
 
 import math
 import re
-from datetime import UTC, datetime
+from datetime import datetime
+from time import gmtime, strftime
 
 NEVER = math.inf
 
@@ -95,5 +96,4 @@ def format_time(seconds: float | None) -> str | None:
     """Writes a time as RFC 3339 in UTC, to the second."""
     if seconds is None:
         return None
-    moment = datetime.fromtimestamp(min(max(seconds, 0), _LAST_TIME), UTC)
-    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+    return strftime("%Y-%m-%dT%H:%M:%SZ", gmtime(min(max(seconds, 0), _LAST_TIME)))

@@ -1,6 +1,7 @@
 """Shapes a record as `history -o json` and `-o csv` give it."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Annotated, Any, TypedDict
 
 from msgspec import Meta
@@ -16,6 +17,7 @@ CSV_COLUMNS = (
     *("removed_at", "removed_by", "reason", "message"),
     *("stopped_seconds", "check_retries", "removed_by_certain"),
 )
+_amounts_text = lru_cache(maxsize=256)(amounts_text)  # Most jobs have one of a few shapes.
 
 
 # The history API publishes these types, with their descriptions, for `kubectl explain`.
@@ -77,7 +79,7 @@ class RecordEntry(TypedDict):
     reason: Annotated[str | None, Meta(description="Why kueue-gc deleted it.")]
 
 
-def entry(cluster: str, life: Life, now: float) -> RecordEntry:
+def entry(cluster: str, life: Life, now: float, with_runs: bool = True) -> RecordEntry:
     return {
         "cluster": cluster or None,
         "namespace": life.namespace,
@@ -100,7 +102,7 @@ def entry(cluster: str, life: Life, now: float) -> RecordEntry:
         "estimated": any(run.estimated for run in life.runs),
         "evictions": life.evictions,
         "check_retries": life.check_retries,
-        "runs": [_run(run, life.known_until(now)) for run in life.runs],
+        "runs": [_run(run, life.known_until(now)) for run in life.runs] if with_runs else [],
         "removed_at": format_time(life.removed_at),
         "removed_by": life.removed_by.value if life.removed_by else None,
         "removed_by_certain": life.removed_by_certain,
@@ -110,11 +112,11 @@ def entry(cluster: str, life: Life, now: float) -> RecordEntry:
 
 def csv_entry(cluster: str, life: Life, now: float) -> dict[str, Any]:
     return {
-        **entry(cluster, life, now),
+        **entry(cluster, life, now, with_runs=False),
         "labels": ",".join(f"{key}={value}" for key, value in sorted(life.labels.items())),
         "runs": len(life.runs),
         "evictions": sum(life.evictions.values()),
-        "granted": amounts_text(life.runs[-1].usage, life.byte_resources) if life.runs else None,
+        "granted": _amounts_text(life.runs[-1].usage, life.byte_resources) if life.runs else None,
     }
 
 

@@ -17,7 +17,7 @@ class StoredLife(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class RecordQuery:
-    """An empty field lets everything through. A store narrows by what it can, and `selects` has the last word."""
+    """An empty field lets everything through. The database filters first, and `selects` has the last word."""
 
     uid: str | None = None
     name: str | None = None  # This is the Workload's name or its owner's.

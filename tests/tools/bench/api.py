@@ -18,8 +18,8 @@ from tests.history.stores import DAY, START, fill, life, ran, sql
 from tests.history.usage_of import give_quota, quota
 from tests.lab.objects import finished_job
 from tests.lab.product import Daemon, run
-from tests.tools.bench.large_stores import DATABASES, RECORDS, empty_store, large_store
-from tests.tools.bench.records import DAYS, TEAMS, fill_with
+from tests.tools.bench.large_stores import DATABASES, RECORDS, empty_store, fill_with, large_store
+from tests.tools.bench.records import DAYS, TEAMS
 
 _MOST_MB = 200
 _TIME_LIMIT = 25

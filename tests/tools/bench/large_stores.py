@@ -25,7 +25,7 @@ from tests.lab.releases import as_release, release_source
 RECORDS = int(os.environ.get("BENCH_RECORDS", 1_000_000))
 DATABASES = ("SQLite", "PostgreSQL")
 # The release saves 500 records as its recorder would, of which a tenth ran twice, and multiplies them by SQL.
-_FILL = f"import sys; from tests.tools.bench.records import fill_with; fill_with(sys.argv[1], {RECORDS}, 0.1)"
+_FILL = "import sys; from tests.tools.bench.records import fill_with; fill_with(sys.argv[1], int(sys.argv[2]), 0.1)"
 
 _until_exit = ExitStack()
 atexit.register(_until_exit.close)
@@ -54,6 +54,13 @@ def empty_store(database, template="template1"):
         _postgres().sql(f"DROP DATABASE {_name(url)} WITH (FORCE)")
 
 
+def fill_with(url, size):
+    """Makes a store of the last release's format, which the next writer migrates."""
+    with tempfile.TemporaryDirectory() as home:
+        env = environment(home, as_release())
+        subprocess.run([sys.executable, "-c", _FILL, url, str(size)], cwd=release_source(), env=env, check=True)
+
+
 @cache
 def migrated(database):
     source = _released(database)
@@ -76,9 +83,7 @@ def migrated(database):
 @cache
 def _released(database):
     url = _lasting_store(database)
-    with tempfile.TemporaryDirectory() as home:
-        env = environment(home, as_release())
-        subprocess.run([sys.executable, "-c", _FILL, url], cwd=release_source(), env=env, check=True)
+    fill_with(url, RECORDS)
     _settle(url)
     return url
 

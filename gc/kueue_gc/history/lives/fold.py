@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from kueue_gc.history.lives.ending import outcome_of_reason, settle
-from kueue_gc.history.lives.evictions import follow_evictions
 from kueue_gc.history.lives.labels import LabelSource, with_labels
 from kueue_gc.history.lives.life import Intent, Life, LifeOutcome
 from kueue_gc.history.lives.periods import follow_reservations, follow_stops
-from kueue_gc.history.lives.runs import follow_runs
+from kueue_gc.history.lives.runs import follow_evictions, follow_runs
 from kueue_gc.history.lives.version import OwnerReport, WorkloadVersion
 
 _FORMAT = 2

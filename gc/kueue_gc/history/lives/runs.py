@@ -1,12 +1,24 @@
-"""This works out a Workload's runs from its conditions, and from Kueue's sums where versions were missed.
+"""This works out a Workload's runs and evictions from its conditions, and from Kueue's sums where versions were missed.
 
 A Workload shows only its latest admission. Of the earlier ones, Kueue keeps how many there were and their total time.
 So when a version does not follow from the one before, the rise in those two says what happened in between.
 """
 
+from collections import Counter
+
 from msgspec.structs import replace
 
-from kueue_gc.history.lives.life import ON_HOLD, PREEMPTED, Amount, FoldState, Life, Run, Shrink
+from kueue_gc.history.lives.life import (
+    ADMISSION_CHECK,
+    NOT_EVICTIONS,
+    ON_HOLD,
+    PREEMPTED,
+    Amount,
+    FoldState,
+    Life,
+    Run,
+    Shrink,
+)
 from kueue_gc.history.lives.periods import follow_readiness
 from kueue_gc.history.lives.version import WorkloadVersion
 
@@ -160,3 +172,32 @@ def _without_flavors(usage: tuple[Amount, ...]) -> tuple[Amount, ...]:
     for each in usage:
         total[each.resource] = total.get(each.resource, 0) + each.amount
     return tuple(Amount(resource, None, amount) for resource, amount in total.items())
+
+
+def follow_evictions(
+    life: Life, runs: tuple[Run, ...], state: FoldState, version: WorkloadVersion
+) -> tuple[dict[str, int], int | None]:
+    """Gives the evictions by reason, and how many of them are retries of admission checks, which ended no run.
+
+    `runs` and `state` have the version applied. It works from what the version adds, so it needs only the latest runs.
+    """
+    interrupted = _interruptions(runs, state)
+    interrupted.subtract(_interruptions(life.runs, life.fold))
+    if not version.evictions:
+        # This Kueue does not count evictions, so those that were seen to end a run are all that is known.
+        seen = Counter(life.evictions) + Counter({reason: count for reason, count in interrupted.items() if reason})
+        return dict(seen), life.check_retries
+    by_checks = version.evictions.get(ADMISSION_CHECK, 0)
+    new_by_checks = by_checks - life.evictions.get(ADMISSION_CHECK, 0) - interrupted[ADMISSION_CHECK]
+    # A run that ended for an unknown reason took one of the new evictions too.
+    new_of_any_kind = sum(version.evictions.values()) - sum(life.evictions.values()) - interrupted.total()
+    retries = min(by_checks, (life.check_retries or 0) + max(0, min(new_by_checks, new_of_any_kind)))
+    return dict(version.evictions), retries if retries or life.check_retries is not None else None
+
+
+def _interruptions(runs: tuple[Run, ...], state: FoldState) -> Counter[str | None]:
+    """Counts the runs that an eviction has ended or is ending, by its reason. None is for a reason that nobody saw."""
+    ended = runs[:-1] if state.admitted else runs
+    reasons = Counter(run.ended_by for run in ended if run.ended_by not in NOT_EVICTIONS)
+    reasons.update([state.eviction] if state.admitted and state.eviction else [])
+    return reasons

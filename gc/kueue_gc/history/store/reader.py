@@ -6,21 +6,22 @@ from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, FromClause, RowMapping, func, select
+from sqlalchemy import ColumnElement, Connection, Table, Text, bindparam, cast, func, literal, select
 
-from kueue_gc.core.selectors import is_glob
 from kueue_gc.history.lives.fold import unwatched
-from kueue_gc.history.lives.life import Life, LifeOutcome
+from kueue_gc.history.lives.life import Life
 from kueue_gc.history.query import RecordQuery, StoredLife
 from kueue_gc.history.store.coverage import Coverage
 from kueue_gc.history.store.database import Database
+from kueue_gc.history.store.filters import matching, narrowed
 from kueue_gc.history.store.rows import read_lives
 from kueue_gc.history.store.sqlite import Unindexed
-from kueue_gc.history.store.tables import byte_resources, runs, workloads
+from kueue_gc.history.store.tables import JSON_TEXT, byte_resources, runs, workloads
 
-_FAR_FUTURE = 1e18
-_FEW, _LONGEST_PAGE = 128, 2048
-_MOST_RUNS_AT_ONCE = 2000
+_FEW = 256
+_BATCH_BYTES = 1_000_000
+_BATCHES_AT_ONCE = 12
+_PLAIN_BYTES = 500  # The columns of a row that are not JSON take about this much.
 _ABANDONED_AFTER = 7 * 86400  # After so many seconds without recording, an open record's outcome is unknown.
 
 
@@ -30,6 +31,20 @@ class Position(NamedTuple):
     created_at: float
     row: int  # The rows of all namespaces and clusters are numbered together, so no tenant may be told this.
     uid: str
+
+
+# The record is None if the database could not rule it out, and Python did.
+Found = tuple[Position, StoredLife | None]
+
+
+def _bytes_of_row(table: Table) -> ColumnElement[int]:
+    lengths = (func.coalesce(func.length(cast(each, Text)), 0) for each in table.columns if each.type is JSON_TEXT)
+    return sum(lengths, literal(_PLAIN_BYTES))
+
+
+_ROWS = select(workloads).where(workloads.c.id.in_(bindparam("ids")))
+_BYTES_OF_RUNS = select(func.sum(_bytes_of_row(runs))).where(runs.c.workload_id == workloads.c.id).scalar_subquery()
+_SIZES = _ROWS.with_only_columns(workloads.c.id, _bytes_of_row(workloads) + func.coalesce(_BYTES_OF_RUNS, 0))
 
 
 @contextmanager
@@ -44,17 +59,17 @@ def read_newest(read_url: Callable[[], str], query: RecordQuery, now: float) -> 
 
     No transaction is open while the caller has control, because a pager that waits would make SQLite's log grow.
     """
-    after, size = None, _FEW
+    after, most = None, 4
     with closing(Database(read_url, writer=False, limit=None)) as database:
         while True:
             with database.transaction() as connection:
                 reader = StoreReader(connection, now)
-                with closing(reader.scan(query, after)) as scan:
-                    page = list(islice(scan, size))
-            yield from (record for _, record in page if record)
-            if len(page) < size:
+                with closing(reader.batches(query, after)) as batches:
+                    page = list(islice(batches, most))
+            yield from (record for batch in page for _, record in batch if record)
+            if len(page) < most:
                 return
-            after, size = page[-1][0], min(2 * size, _LONGEST_PAGE)
+            after, most = page[-1][-1][0], _BATCHES_AT_ONCE
 
 
 class StoreReader:
@@ -63,32 +78,31 @@ class StoreReader:
         self.coverage = Coverage(connection, now)
         self.byte_resources = frozenset(connection.scalars(select(byte_resources)))
 
-    def scan(
-        self, query: RecordQuery, after: Position | None = None
-    ) -> Generator[tuple[Position, StoredLife | None], None, None]:
-        """Goes from the latest created to the earliest. It gives None for a record that only Python could rule out."""
+    def scan(self, query: RecordQuery, after: Position | None = None) -> Generator[Found, None, None]:
+        """Goes from the latest created to the earliest."""
+        with closing(self.batches(query, after)) as batches:
+            for batch in batches:
+                yield from batch
+
+    def batches(self, query: RecordQuery, after: Position | None) -> Generator[list[Found], None, None]:
+        """Each batch takes about a megabyte in the store at most, unless it is one record."""
         created = Unindexed(workloads.c.created_at) if query.name or query.uid else workloads.c.created_at
         row_id = workloads.c.id
-        statement = select(workloads).where(*narrowed(workloads, query)).order_by(created.desc(), row_id.desc())
-        if query.since is not None:
-            statement = statement.where(func.coalesce(workloads.c.ended_at, _FAR_FUTURE) >= query.since)
-        if query.until is not None:
-            statement = statement.where(created < query.until)
+        statement = select(row_id).where(*matching(query)).order_by(created.desc(), row_id.desc())
         if after:
             statement = statement.where(
                 created <= after.created_at, (created < after.created_at) | (row_id < after.row)
             )
         with self.connection.execute(statement, execution_options={"yield_per": _FEW}) as result:
-            for rows in result.mappings().partitions(_FEW):
-                for row, life in self._lives(rows):
-                    life = self._unknown_if_abandoned(row["cluster"], life)
-                    is_selected = query.selects(life) and (not query.outcomes or life.outcome in query.outcomes)
-                    record = self._stored(row["cluster"], self._with_preemptors(life)) if is_selected else None
-                    yield Position(row["created_at"], row["id"], row["uid"]), record
+            count = 4  # Measuring a wide record is work too, and the caller may want only the first.
+            while ids := result.scalars().fetchmany(count):
+                for some in self._split_by_size(ids):
+                    yield self._load(some, query)
+                count = min(2 * count, _FEW)
 
     def count(self, query: RecordQuery, most: int) -> int:
         """Counts the records that the database cannot rule out, without reading them, and stops at `most`."""
-        found = select(workloads.c.id).where(*narrowed(workloads, query)).limit(most).subquery()
+        found = select(workloads.c.id).where(*matching(query)).limit(most).subquery()
         return self.connection.scalar(select(func.count()).select_from(found)) or 0
 
     def newest_named(self, query: RecordQuery, names: Collection[str]) -> dict[tuple[str, str], str]:
@@ -97,19 +111,32 @@ class StoreReader:
         conditions = narrowed(workloads, query, by_name=True)
         statement = select(*workloads.c["namespace", "name", "owner_name", "uid"]).where(is_named, *conditions)
         oldest_first = statement.order_by(Unindexed(workloads.c.created_at), workloads.c.id)
-        with self.connection.execute(oldest_first, execution_options={"yield_per": _LONGEST_PAGE}) as rows:
+        with self.connection.execute(oldest_first, execution_options={"yield_per": _FEW}) as rows:
             return {
                 (row.namespace, name): row.uid for row in rows for name in (row.name, row.owner_name) if name in names
             }
 
-    def _lives(self, rows: Sequence[RowMapping]) -> Iterator[tuple[RowMapping, Life]]:
-        """Reads records that have very many runs a few at a time, so that memory stays bounded."""
-        count = select(func.count()).where(runs.c.workload_id.in_([row["id"] for row in rows]))
-        if len(rows) > 1 and (self.connection.scalar(count) or 0) > _MOST_RUNS_AT_ONCE:
-            yield from self._lives(rows[: len(rows) // 2])
-            yield from self._lives(rows[len(rows) // 2 :])
-        else:
-            yield from zip(rows, read_lives(self.connection, rows), strict=True)
+    def _split_by_size(self, ids: Sequence[int]) -> Iterator[list[int]]:
+        """A tenant decides how large a record is, by its images, its resources and its runs."""
+        sizes = dict(self.connection.execute(_SIZES, {"ids": ids}).all())
+        some, total = list[int](), 0
+        for row_id in ids:
+            if some and total + sizes[row_id] > _BATCH_BYTES:
+                yield some
+                some, total = [], 0
+            some.append(row_id)
+            total += sizes[row_id]
+        yield some
+
+    def _load(self, ids: list[int], query: RecordQuery) -> list[Found]:
+        rows = self.connection.execute(_ROWS, {"ids": ids}).mappings().all()
+        found = {}
+        for row, stored in zip(rows, read_lives(self.connection, rows), strict=True):
+            life = self._unknown_if_abandoned(row["cluster"], stored)
+            is_selected = query.selects(life) and (not query.outcomes or life.outcome in query.outcomes)
+            record = self._stored(row["cluster"], self._with_preemptors(life)) if is_selected else None
+            found[row["id"]] = Position(row["created_at"], row["id"], row["uid"]), record
+        return [found[row_id] for row_id in ids]
 
     def _stored(self, cluster: str, life: Life) -> StoredLife:
         return StoredLife(cluster, life, max(self.coverage.known_until(cluster), life.seen_at))
@@ -136,22 +163,3 @@ class StoreReader:
         names = {row.uid: f"{row.namespace}/{row.name}" for row in found}
         named = (replace(run, preempted_by=run.preempted_by or names.get(run.preemptor_uid)) for run in life.runs)
         return replace(life, runs=tuple(named))
-
-
-def narrowed(workloads: FromClause, query: RecordQuery, by_name: bool = False) -> Iterator[ColumnElement[bool]]:
-    if query.uid:
-        yield workloads.c.uid == query.uid
-    if query.name:
-        yield (workloads.c.name == query.name) | (workloads.c.owner_name == query.name)
-    if query.clusters:
-        yield Unindexed(workloads.c.cluster).in_(query.clusters)
-    if query.namespaces and not any(map(is_glob, query.namespaces)):
-        # The index of namespaces gives records in order of creation only within one, and a name finds far fewer.
-        by_namespace = len(query.namespaces) == 1 and not (by_name or query.name or query.uid)
-        yield (workloads.c.namespace if by_namespace else Unindexed(workloads.c.namespace)).in_(query.namespaces)
-    if query.created_since is not None:
-        yield Unindexed(workloads.c.created_at) >= query.created_since
-    if query.outcomes:
-        is_wanted = workloads.c.outcome.in_([each.value for each in query.outcomes])
-        # An open record may turn out to be abandoned as it is read.
-        yield is_wanted | workloads.c.ended_at.is_(None) if LifeOutcome.UNKNOWN in query.outcomes else is_wanted

@@ -63,7 +63,7 @@ def workload_row(life: Life, cluster: str) -> dict[str, Any]:
 
 
 def run_row(run: Run, workload_id: int, number: int) -> dict[str, Any]:
-    """The two sums are there so that SQL can add them up. They are never read back."""
+    """The two sums are only for those who use SQL, and are never read back."""
     last_change = max((period.until or period.since for period in run.unready or ()), default=run.admitted_at)
     sums = {"stopped_seconds": run.stopped_seconds, "unready_seconds": run.unready_seconds(last_change)}
     return _RUN.row(run) | sums | {"workload_id": workload_id, "number": number}

@@ -109,8 +109,9 @@ def _insert(connection: Connection, cluster: str, found: Mapping[int, Sequence[S
     rows: dict[type, list[dict[str, Any]]] = {Stretch: [], Wait: []}
     for workload_id, of_record in found.items():
         for number, each in enumerate(of_record):
-            row = each._asdict() | {"workload_id": workload_id, "number": number}
-            row["key_id"] = key_ids[row.pop("key")]
+            row: dict[str, Any] = each._asdict() | {"workload_id": workload_id, "number": number}
+            row["key_id"] = key_ids[each.key]
+            del row["key"]
             rows[type(each)].append(row)
     for table, kind in ((stretches, Stretch), (waits, Wait)):
         if rows[kind]:

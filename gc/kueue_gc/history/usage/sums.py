@@ -40,7 +40,8 @@ from kueue_gc.core.selectors import Selector
 from kueue_gc.history.lives.life import Amount
 from kueue_gc.history.lives.stretches import State
 from kueue_gc.history.store import multikueue
-from kueue_gc.history.store.reader import StoreReader, narrowed
+from kueue_gc.history.store.filters import narrowed
+from kueue_gc.history.store.reader import StoreReader
 from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import stretch_keys, stretches, waits, workloads
 from kueue_gc.history.usage.calendar import Calendar
