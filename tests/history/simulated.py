@@ -96,6 +96,15 @@ class Simulated:
         self.true_runs.append({"start": self.now, "end": None, "gpu_seconds": 0})
         return self.touch()
 
+    def start_on_a_worker(self, after=0, state="Ready"):
+        """The manager has reserved quota, and its second admission check stays Pending."""
+        self.wait(after)
+        since = format_time(self.now)
+        sent = {"name": "multikueue", "state": state, "message": 'The workload was admitted on "east"'}
+        checks = (sent, {"name": "budget", "state": "Pending"})
+        self.status["admissionChecks"] = [each | {"lastTransitionTime": since} for each in checks]
+        return self.touch()
+
     def tell_to_stop(self, after=0, by="uid-urgent", reason="Preempted", why="InClusterQueue", message=None):
         self.wait(after)
         message = message or f"Preempted to accommodate a workload (UID: {by}, JobUID: other)"
@@ -115,6 +124,7 @@ class Simulated:
             self.status["accumulatedPastExecutionTimeSeconds"] = int(past)
         self._set("QuotaReserved", False, reason, message)
         self.status.pop("admission", None)
+        self.status.pop("admissionChecks", None)
         return self.touch()
 
     def evict(self, after=0, by="uid-urgent", stopping=0, **why):

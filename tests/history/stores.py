@@ -1,7 +1,9 @@
 """Stores of both kinds, and lives to put in them."""
 
+import json
 import sqlite3
 from contextlib import closing
+from operator import itemgetter
 
 import psycopg
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.durations import parse_time
 from kueue_gc.history.lives.life import Amount, Life, LifeOutcome, RemovedBy, Run
+from kueue_gc.history.lives.stretches import Stretch, StretchKey, Wait
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.tables import clusters
 from kueue_gc.history.store.writer import StoreWriter
@@ -55,6 +58,23 @@ def sql(url, statement):
     with connect(url) as connection:
         cursor = connection.execute(statement)
         return cursor.fetchall() if cursor.description else None
+
+
+def stored_hours(url):
+    """Gives every stretch and wait with its key, in a form that does not depend on the database or on any id."""
+
+    def plain(value):
+        return json.loads(value) if isinstance(value, str) and value[:1] in ("[", "{") else value
+
+    key = ", ".join(f"k.{name}" for name in ("digest", "cluster", *StretchKey.__struct_fields__))
+    found = []
+    for table, row in (("stretches", Stretch), ("waits", Wait)):
+        columns = ", ".join(f"s.{name}" for name in row._fields if name != "key")
+        source = f"{table} s JOIN stretch_keys k ON k.id = s.key_id JOIN workloads w ON w.id = s.workload_id"
+        order = f"w.uid, s.started_at, k.digest, {'s.run' if row is Stretch else 's.ended_at'}"
+        rows = sql(url, f"SELECT w.uid, {key}, {columns} FROM {source} ORDER BY {order}")
+        found += sorted(([*map(plain, each)] for each in rows), key=itemgetter(0))
+    return found
 
 
 def at(hours):

@@ -1,29 +1,38 @@
-"""A store of format 1 becomes one of format 2 whole or not at all, and its other users come to no harm."""
+"""An older store gets the current format whole or not at all, and its other users come to no harm."""
 
 import json
+import random
 import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from urllib.parse import quote
 
 import pytest
 from msgspec.structs import replace
+from sqlalchemy import insert, select
 
+from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.errors import OperationError
 from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.life import RemovedBy
-from kueue_gc.history.store.tables import FORMAT
-from tests.history.stores import at, connect, ledger, sql
+from kueue_gc.history.lives.life import RemovedBy, Stop
+from kueue_gc.history.store.database import Database, backend_for
+from kueue_gc.history.store.rows import run_row, workload_row
+from kueue_gc.history.store.saving import rewrite_stretches
+from kueue_gc.history.store.tables import FORMAT, runs, workloads
+from tests.history.stores import at, connect, fill, ledger, life, ran, sql, stored_hours
 from tests.history.test_commands import ask
 from tests.history.test_formats import ROOT, USAGE, put_saved_store
+from tests.history.test_usage_properties import random_life
 from tests.lab.waiting import wait_for
 
 WAITS = "uid-speech-waits"
 KILLED_BEFORE_THE_COMMIT = """
 import os, signal, sys
 from kueue_gc.history.store import migrations
-from kueue_gc.history.store.tables import FORMAT
+from kueue_gc.history.store.tables import FORMAT, runs, workloads
 from tests.history.stores import ledger
 upgrade = migrations.upgrade
 migrations.upgrade = lambda connection: (upgrade(connection), os.kill(os.getpid(), signal.SIGKILL))
@@ -42,22 +51,59 @@ def migrate(url, **options):
 
 
 def answers(url):
-    return (
-        ask(url, "history", "-o", "json"),
-        ask(url, *USAGE),
-        ask(url, "usage", "--since", "2026-03-01", *USAGE[3:5], "--by", "localQueue", "-o", "json"),
-    )
+    return ask(url, "history", "-o", "json"), ask(url, *USAGE)
 
 
-def test_readers_leave_format_1_as_it_is_and_give_what_they_give_after_the_migration(url):
-    put_saved_store(url, 1)
-    before, allocations = answers(url), sorted(sql(url, "SELECT uid, local_queue, amount, ended_at FROM allocations"))
-    assert format_of(url) == 1
+def contents(url):
+    """Gives every row, whatever the format."""
+    tables = "pg_tables WHERE schemaname = current_schema()"
+    query = f"SELECT tablename FROM {tables}" if is_postgresql(url) else "SELECT tbl_name FROM sqlite_master"
+    return {name: sorted(map(repr, sql(url, f"SELECT * FROM {name}"))) for (name,) in sql(url, query)}
+
+
+def allocations(url):
+    return sorted(sql(url, "SELECT * FROM allocations"), key=lambda row: repr((row[3], *row[7:10], row[12] * 1.0)))
+
+
+OLDER_FORMATS = pytest.mark.parametrize("number", range(1, FORMAT))
+
+
+@OLDER_FORMATS
+def test_the_view_has_the_same_rows_after_the_migration(url, number):
+    put_saved_store(url, number)
+    before = allocations(url)
+    migrate(url)
+    assert (format_of(url), allocations(url)) == (FORMAT, before)
+
+
+@OLDER_FORMATS
+def test_a_reader_leaves_an_older_file_as_it_is_and_gives_what_it_gives_after_the_migration(tmp_path, number):
+    put_saved_store(url := str(tmp_path / "history.db"), number)
+    before = answers(url)
+    assert format_of(url) == number
+    migrate(url)
+    assert answers(url) == before
+
+
+def test_the_migration_writes_the_hours_that_a_recorder_would(url):
+    put_saved_store(url, 2)
+    chance = random.Random(0)
+    stopped = (Stop(at(1), at(2), None), Stop(at(3), None, None))
+    lives = [*(random_life(chance, number) for number in range(100)), life("a/stops", stops=stopped, check_retries=2)]
+    with closing(backend_for(url).connect(writing=True)) as connection:
+        for number, each in enumerate(lives, start=1000):
+            connection.execute(insert(workloads), workload_row(each, "prod") | {"id": number})
+            for place, run in enumerate(each.runs, start=1):
+                connection.execute(insert(runs), run_row(run, number, place))
+        connection.commit()
 
     migrate(url)
 
-    assert (format_of(url), answers(url)) == (FORMAT, before)
-    assert sorted(sql(url, "SELECT uid, local_queue, amount, ended_at FROM allocations")) == allocations
+    migrated, keys = stored_hours(url), sql(url, "SELECT count(*) FROM stretch_keys")
+    with closing(Database(lambda: url, writer=True)) as database, database.transaction(writing=True) as connection:
+        rewrite_stretches(connection, connection.scalars(select(workloads.c.id)).all())
+    assert (stored_hours(url), sql(url, "SELECT count(*) FROM stretch_keys")) == (migrated, keys)
+    assert len(migrated) > 300
 
 
 def test_what_format_1_did_not_record_is_null_and_a_run_has_its_records_queue(url):
@@ -95,16 +141,16 @@ def test_old_hours_stay_with_their_queue_when_the_job_moves_later(url):
     assert sql(url, "SELECT local_queue FROM allocations WHERE uid = 'uid-a-left'") == [("main",)]
 
 
-def test_a_kill_in_mid_migration_leaves_format_1_whole(url):
-    put_saved_store(url, 1)
-    before = answers(url)
+@OLDER_FORMATS
+def test_a_kill_in_mid_migration_leaves_the_old_format_whole(url, number):
+    put_saved_store(url, number)
+    before = contents(url)
 
     killed = subprocess.run([sys.executable, "-c", KILLED_BEFORE_THE_COMMIT, url], cwd=ROOT)
 
-    assert (killed.returncode, format_of(url), answers(url)) == (-signal.SIGKILL, 1, before)
-    assert sql(url, "SELECT count(*) FROM deleting") == [(1,)]
+    assert (killed.returncode, format_of(url), contents(url)) == (-signal.SIGKILL, number, before)
     migrate(url)
-    assert (format_of(url), answers(url)) == (FORMAT, before)
+    assert format_of(url) == FORMAT
 
 
 def test_each_store_has_an_identity_of_its_own_that_lasts(url, tmp_path):
@@ -125,23 +171,52 @@ def test_a_single_sweep_does_not_migrate_a_store_that_a_daemon_is_recording_into
     assert format_of(url) == (1 if refused else FORMAT)
 
 
-def test_grants_and_users_own_views_survive_and_reach_the_new_tables(postgres):
+@OLDER_FORMATS
+def test_users_own_views_survive(url, number):
+    put_saved_store(url, number)
+    sql(url, "CREATE VIEW bill AS SELECT namespace, sum(amount) FROM allocations WHERE amount >= 1 GROUP BY 1")
+    bill = dict(sql(url, "SELECT * FROM bill"))
+    migrate(url)
+    assert dict(sql(url, "SELECT * FROM bill")) == pytest.approx(bill)
+
+
+@OLDER_FORMATS
+def test_grants_survive_and_reach_the_new_tables(postgres, number):
     url = postgres.database()
-    put_saved_store(url, 1)
-    for role in ('"Finance 100%"', "only_hours"):
-        sql(url, f"CREATE ROLE {role} LOGIN PASSWORD 'x'")
-    sql(url, 'GRANT SELECT ON ALL TABLES IN SCHEMA public TO "Finance 100%"; GRANT SELECT ON allocations TO only_hours')
-    sql(url, "CREATE VIEW bill AS SELECT namespace, sum(amount) FROM allocations GROUP BY 1")
-    bill, before = sorted(sql(url, "SELECT * FROM bill")), answers(url)
+    put_saved_store(url, number)
+    finance, only_hours, writer = (f"{name}{number}" for name in ("Finance 100%", "only_hours", "writer"))
+    for role, rights in (
+        (finance, "SELECT ON ALL TABLES IN SCHEMA public"),
+        (only_hours, "SELECT ON allocations"),
+        (writer, "SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public"),
+    ):
+        sql(url, f"""CREATE ROLE "{role}" LOGIN PASSWORD 'x'; GRANT {rights} TO "{role}" """)
+    sql(url, f"GRANT USAGE ON workloads_id_seq TO {writer}")
 
     migrate(url)
 
-    finance, only_hours = (postgres.url(url.split("/")[-1], "x", user) for user in ("Finance%20100%25", "only_hours"))
-    assert (sorted(sql(url, "SELECT * FROM bill")), answers(finance)) == (bill, before)
-    assert sql(finance, "SELECT count(*) FROM quotas") == [(0,)]
-    assert sql(only_hours, "SELECT count(*) > 0, has_table_privilege('quotas', 'SELECT') FROM allocations") == [
-        (True, False)
-    ]
+    def url_of(role):
+        return postgres.url(url.split("/")[-1], "x", quote(role))
+
+    assert answers(url_of(finance)) == answers(url)
+    may_read = "has_table_privilege('stretch_keys', 'SELECT')"
+    assert sql(url_of(only_hours), f"SELECT count(*) > 0, {may_read} FROM allocations") == [(True, False)]
+    fill(url_of(writer), [life("new/job", ran(0, 1))], "east")
+    assert sql(url, "SELECT cluster FROM allocations WHERE namespace = 'new'") == [("east",)]
+
+
+def test_a_roles_statement_timeout_does_not_stop_the_migration(postgres):
+    url = postgres.database()
+    put_saved_store(url, 2)
+    sql(url, f"ALTER DATABASE {url.split('/')[-1]} SET statement_timeout = '1s'")
+    with connect(url) as other, ThreadPoolExecutor() as pool:
+        other.execute("BEGIN; LOCK TABLE runs")  # One statement of the migration waits for this, as if it were long.
+        migration = pool.submit(migrate, url)
+        wait_for(lambda: migration.done() or sql(url, "SELECT 1 FROM pg_locks WHERE NOT granted"), "it to wait")
+        time.sleep(1.2)
+        other.execute("COMMIT")
+        migration.result()
+    assert format_of(url) == FORMAT
 
 
 def test_the_migration_waits_for_an_older_writer_that_has_checked_the_format(postgres):

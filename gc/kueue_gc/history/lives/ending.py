@@ -23,11 +23,12 @@ def settle(life: Life) -> Life:
     state, runs = life.fold, life.runs
     ended_at, ended_by, guessed = _end(state)
     if state.admitted:
+        is_unwatched = ended_at is None and life.unwatched_since is not None
         last = replace(
             runs[-1],
             ended_at=None if ended_at is None else max(ended_at, runs[-1].admitted_at),
             ended_by=state.eviction if _was_evicted_first(runs[-1], ended_at) else ended_by,
-            estimated=state.unsure_amounts or guessed or (ended_at is None and life.unwatched_since is not None),
+            estimated=state.unsure_amounts or state.began_on_worker or guessed or is_unwatched,
         )
         runs = (*runs[:-1], last)
     elif ended_at is not None and runs and runs[-1].admitted_at <= ended_at < (runs[-1].ended_at or 0):

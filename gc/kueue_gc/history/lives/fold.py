@@ -10,7 +10,7 @@ from kueue_gc.history.lives.ending import outcome_of_reason, settle
 from kueue_gc.history.lives.labels import LabelSource, with_labels
 from kueue_gc.history.lives.life import Intent, Life, LifeOutcome
 from kueue_gc.history.lives.periods import follow_reservations, follow_stops
-from kueue_gc.history.lives.runs import follow_evictions, follow_runs
+from kueue_gc.history.lives.runs import follow_evictions, follow_runs, with_run_on_worker
 from kueue_gc.history.lives.version import OwnerReport, WorkloadVersion
 
 _FORMAT = 2
@@ -18,8 +18,13 @@ _MOST_ATTEMPTS = 8
 _FORGOTTEN_ATTEMPTS = ""  # This stands for attempts that no longer fit, and no attempt can withdraw it.
 
 
-def with_version(life: Life | None, version: WorkloadVersion, now: float, seen_live: bool) -> Life:
-    """Applies a version to its record. `seen_live` says that it and the one before it were seen as they happened."""
+def with_version(
+    life: Life | None, version: WorkloadVersion, now: float, seen_live: bool, unchanged_until: float = 0
+) -> Life:
+    """Applies a version to its record. `seen_live` says that it and the one before it were seen as they happened.
+
+    After a gap, `unchanged_until` is what `last_known` gave. The hours until then stay as they were recorded.
+    """
     if life is None:
         life = Life(
             uid=version.uid,
@@ -32,6 +37,7 @@ def with_version(life: Life | None, version: WorkloadVersion, now: float, seen_l
             stops=(),
         )
     if life.resource_version != version.resource_version:
+        life = replace(life, seen_at=max(life.seen_at, min(unchanged_until, now)))
         life = settle(_apply(life, version, now, seen_live))
     elif life.fold.format < _FORMAT and life.ended_at is None:
         # The earlier format took less from this same version, and could not tell that it is stopped.
@@ -39,8 +45,14 @@ def with_version(life: Life | None, version: WorkloadVersion, now: float, seen_l
     return with_labels(life, version.labels, LabelSource.WORKLOAD, now)
 
 
+def last_known(life: Life, recorded_until: float | None) -> float:
+    """Gives the last moment at which the Workload is known to have been as its record says."""
+    return max(life.seen_at, life.unwatched_since or life.fold.gone_at or recorded_until or 0)
+
+
 def _apply(life: Life, version: WorkloadVersion, now: float, seen_live: bool) -> Life:
     second = float(math.floor(now))  # Every time that Kueue gives is in whole seconds too.
+    version = with_run_on_worker(life, version, second)
     runs, state = follow_runs(life, version, second, seen_live)
     runs, stops = follow_stops(life, runs, version, second)
     evictions, check_retries = follow_evictions(life, runs, state, version)
@@ -152,8 +164,8 @@ def vanished(life: Life, now: float, recorded_until: float | None) -> Life:
     """Closes the record of a Workload that a complete list lacks."""
     if life.removed_at is not None:
         return life
-    last_known = float(math.floor(max(life.seen_at, life.unwatched_since or recorded_until or 0)))
-    state = replace(life.fold, gone_at=last_known, gone_unseen=True, vanished=True)
+    gone_at = float(math.floor(last_known(life, recorded_until)))
+    state = replace(life.fold, gone_at=gone_at, gone_unseen=True, vanished=True)
     return settle(replace(life, removed_at=now, unwatched_since=None, fold=state))
 
 

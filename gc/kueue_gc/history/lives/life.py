@@ -144,6 +144,7 @@ class FoldState(Struct, frozen=True, gc=False, omit_defaults=True):
     format: int = 1  # The fold of this format applied the latest version.
     admitted: bool = False  # The last run is the admission that the Workload still shows.
     unsure_amounts: bool = False  # The amounts of the current run changed at a moment that nobody saw.
+    began_on_worker: bool = False  # A MultiKueue worker began the last run before its manager had admitted it.
     follows_readiness: bool = False  # The current run began in a format that records PodsReady.
     earlier_evictions: int = 0  # This was Kueue's count of evictions when the current run began.
     eviction: str | None = None  # The current run is being stopped for this reason.

@@ -25,6 +25,25 @@ from kueue_gc.history.lives.version import WorkloadVersion
 _ROUNDING = 1.0  # Kueue's times and its sum are whole seconds, and each is cut off by itself.
 
 
+def with_run_on_worker(life: Life, version: WorkloadVersion, now: float) -> WorkloadVersion:
+    """Shows a Workload as admitted while a MultiKueue worker runs its job.
+
+    The worker does not wait for the manager's other admission checks, so the condition Admitted may come late or never.
+    """
+    state, reserved_at = life.fold, version.reserved_changed_at or 0
+    if state.began_on_worker and life.runs:
+        run = life.runs[-1]
+        if state.admitted and version.reserved and reserved_at <= run.admitted_at:
+            return replace(version, admitted=True, admitted_changed_at=run.admitted_at)
+        if not version.admitted:
+            ended_at = max(reserved_at, run.admitted_at) if state.admitted else run.ended_at
+            version = replace(version, admitted_changed_at=max(version.admitted_changed_at or 0, ended_at or 0))
+    if version.runs_on_worker:
+        since = max(reserved_at, version.runs_on_worker_since or min(now, version.finished_at or now))
+        return replace(version, admitted=True, admitted_changed_at=since)
+    return version
+
+
 def follow_runs(life: Life, version: WorkloadVersion, now: float, seen_live: bool) -> tuple[tuple[Run, ...], FoldState]:
     """Gives the runs with this version applied. It leaves the end of the current admission for `settle` to fill in."""
     runs, state = list(life.runs), life.fold
@@ -93,12 +112,13 @@ def _close(life: Life, version: WorkloadVersion, by: float, unexplained: float, 
         unexplained = max(0.0, unexplained - seconds)
     is_latest = end_is_known or evictions <= 1
     reason = state.eviction or ((_why_it_stopped(version) or _new_reason(life, version)) if is_latest else None)
+    unsure_amounts = state.unsure_amounts or (not seen_live and version.pods != state.pods)
     closed = replace(
         _with_eviction(run, version) if is_latest and not state.eviction and reason == version.eviction else run,
         ended_at=run.admitted_at + seconds,
         ended_by=reason,
         preemptor_uid=run.preemptor_uid or (version.preemptor_uid if is_latest and reason == PREEMPTED else None),
-        estimated=not end_is_known or state.unsure_amounts or (not seen_live and version.pods != state.pods),
+        estimated=not end_is_known or unsure_amounts or state.began_on_worker,
     )
     return closed, unexplained
 
@@ -150,7 +170,8 @@ def _open(runs: list[Run], state: FoldState, version: WorkloadVersion, at: float
         local_queue=version.local_queue,
         usage=version.granted,
     )
-    return [*earlier, opened], replace(state, admitted=True, follows_readiness=True, earlier_evictions=evictions)
+    state = replace(state, admitted=True, follows_readiness=True, began_on_worker=version.runs_on_worker)
+    return [*earlier, opened], replace(state, earlier_evictions=evictions)
 
 
 def _follow_admission(

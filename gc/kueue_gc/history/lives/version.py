@@ -56,6 +56,9 @@ class WorkloadVersion(Struct, frozen=True, gc=False, kw_only=True):
     variant: bool = False
     worker_copy: bool = False
     delegated_to: str | None = None
+    # A MultiKueue worker runs the job, although an admission check keeps the manager from admitting it.
+    runs_on_worker: bool = False
+    runs_on_worker_since: float | None = None
     replaces: str | None = None  # This is the name of the previous slice.
 
 

@@ -125,6 +125,8 @@ class BatchWriter:
             from_fresh_list = event.listed and event.at >= life.seen_at
             if not from_fresh_list:
                 return
+        is_after_a_gap = event.listed and life is not None and life.resource_version != version.resource_version
+        unchanged_until = fold.last_known(life, self._store.recorded_until()) if life and is_after_a_gap else 0
         if life and _shows_that_it_exists(event, life):
             life = fold.seen_again(life, was_restored=event.at > (life.removed_at or 0) + _CLOCKS_DIFFER)
         if life and event.seen_live:
@@ -132,7 +134,7 @@ class BatchWriter:
             # before the fold, because this version may carry the deletionTimestamp of somebody else's delete.
             life = fold.without_intent_before(life, event.at - self._intents_last)
         try:
-            life = fold.with_version(life, version, event.at, event.seen_live)
+            life = fold.with_version(life, version, event.at, event.seen_live, unchanged_until)
         except Exception:  # One odd Workload must not stop the recording, and with it the deletes, of all the others.
             log.exception("workload_not_recorded", workload=f"{version.namespace}/{version.name}")
             self._lose_sight_of(version.uid, event.at, event.deleted, lives)

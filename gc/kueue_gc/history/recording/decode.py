@@ -17,6 +17,7 @@ from kueue_gc.cluster.decode_workload import WorkloadDecoder
 from kueue_gc.cluster.metadata import KUEUE, seconds
 from kueue_gc.cluster.workload_wire import (
     Assignment,
+    Check,
     Condition,
     Detail,
     ReclaimablePods,
@@ -74,6 +75,8 @@ class VersionDecoder:
         inactive = spec.active is False
         deactivation = eviction if inactive and eviction and (eviction.reason or "").startswith(_DEACTIVATED) else None
         main = workload.main_owner
+        is_unadmitted = reserved and reserved.status == "True" and workload.admitted_at is None and not eviction
+        early = _check_of_early_worker(status) if is_unadmitted else None
         return WorkloadVersion(
             uid=workload.uid,
             namespace=workload.namespace,
@@ -114,6 +117,8 @@ class VersionDecoder:
             variant=any(ref.kind == WORKLOAD for ref in workload.owners),
             worker_copy=workload.worker_copy,
             delegated_to=_worker(status),
+            runs_on_worker=early is not None,
+            runs_on_worker_since=seconds(early.last_transition_time) if early and early.state == "Ready" else None,
             replaces=_text((wire.metadata.annotation(KUEUE + "workload-slice-replacement-for") or "").split("/")[-1]),
         )
 
@@ -196,6 +201,14 @@ def _why_inactive(deactivation: Condition | None) -> str:
 def _worker(status: Status) -> str | None:
     named = (_WORKER.match(parse_detail(check.message, str) or "") for check in status.admission_checks or ())
     return _text(parse_detail(status.cluster_name, str) or next((match[1] for match in named if match), None))
+
+
+def _check_of_early_worker(status: Status) -> Check | None:
+    """Gives MultiKueue's check if a worker has the job while some check is Pending. Older Kueues keep that one so."""
+    checks = status.admission_checks or ()
+    if all(each.state != "Pending" for each in checks):
+        return None
+    return next((each for each in checks if _WORKER.match(parse_detail(each.message, str) or "")), None)
 
 
 _OUTCOMES = {State.SUCCEEDED: LifeOutcome.SUCCEEDED, State.FAILED: LifeOutcome.FAILED}
