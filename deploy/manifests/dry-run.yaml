@@ -328,7 +328,7 @@ spec:
         app.kubernetes.io/name: kueue-gc
         app.kubernetes.io/version: 0.3.0
       annotations:
-        checksum/config: 5542d7fa31325cc6fc11652abeedea7a7462640d01599a103e4c63545c2163bc
+        checksum/config: bedd27e4731e85c5d5a65c0e12fc030dfba1a3c93457a9ccaf1253e6a3a58a67
         cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: temporary-files
     spec:
       serviceAccountName: kueue-gc

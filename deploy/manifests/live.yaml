@@ -335,7 +335,7 @@ spec:
         app.kubernetes.io/name: kueue-gc
         app.kubernetes.io/version: 0.3.0
       annotations:
-        checksum/config: 4f8e7546cd4d87e8b77df0c438e4cf7346d3a30308c28aa1253a9cc1d58202da
+        checksum/config: ba67ba26f0fc8020f43f368c1fd7615db697be43cf7b062fdf1332ee11220443
         cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: temporary-files
     spec:
       serviceAccountName: kueue-gc

@@ -176,6 +176,11 @@ def test_beside_another_container_kubectl_exec_still_reaches_the_collector():
     assert pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"] == collector["name"]
 
 
+def test_a_copy_of_the_config_names_the_releases_lease_wherever_it_is_run():
+    election = as_the_daemon_reads(render(namespace="ops"))["leaderElection"]
+    assert (election["namespace"], election["name"]) == ("ops", "kueue-gc")
+
+
 def test_the_roles_that_people_bind_have_the_documented_names_in_any_namespace():
     names = {each["metadata"]["name"] for each in render(WITH_HISTORY_API, namespace="ops")}
     assert {"kueue-gc-on-call", "kueue-gc-history-reader"} <= names
@@ -283,5 +288,6 @@ def test_a_manifest_is_a_kustomize_base(tmp_path, name):
 
     (container,) = only(objects, "Deployment")["spec"]["template"]["spec"]["containers"]
     assert container["image"] == "registry.example/kueue-gc:7"
+    assert "namespace" not in yaml.safe_load(only(objects, "ConfigMap")["data"]["config.yaml"])["leaderElection"]
     subjects = [subject for each in objects for subject in each.get("subjects", ())]
     assert {(each["namespace"], each["name"]) for each in subjects} == {("ops", "kueue-gc")}

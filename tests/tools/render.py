@@ -47,6 +47,9 @@ def manifest(dry_run):
     for each in (*objects, only(objects, "Deployment")["spec"]["template"]):
         for label in _HELMS_LABELS:
             del each["metadata"]["labels"][label]
+    # Kustomize can move these objects to another namespace, and the Lease must then follow the pod.
+    data = only(objects, "ConfigMap")["data"]
+    data["config.yaml"] = data["config.yaml"].replace(f"  namespace: {NAME}\n", "")
     return _from_chart(namespace, *objects)
 
 

@@ -13,6 +13,8 @@ text, and each key that they depend on is written out, so they cannot disagree w
 {{- $_ := set $section "enabled" (include "kueue-gc.switch" (list (print . ".enabled") $section.enabled) | eq "true") }}
 {{- end }}
 {{- $_ := set $config.leaderElection "name" ($config.leaderElection.name | default (include "kueue-gc.fullname" .)) }}
+{{- /* This is written out so that a copy of the config, run anywhere else, contends for the same Lease. */}}
+{{- $_ := set $config.leaderElection "namespace" ($config.leaderElection.namespace | default .Release.Namespace) }}
 
 {{- $_ := set $config.metrics "address" ($config.metrics.address | default ":8080") }}
 

@@ -15,16 +15,12 @@
 
 {{/* People bind these two by name, so the names are the same in any namespace wherever they cannot collide. */}}
 {{- define "kueue-gc.onCallRole" -}}
-{{- $isAtHome := eq (include "kueue-gc.leaseNamespace" .) .Release.Namespace }}
+{{- $isAtHome := eq (include "kueue-gc.config" . | fromYaml).leaderElection.namespace .Release.Namespace }}
 {{- include ($isAtHome | ternary "kueue-gc.fullname" "kueue-gc.globalName") . }}-on-call
 {{- end }}
 
 {{- define "kueue-gc.historyReaderRole" -}}
 {{ include "kueue-gc.fullname" . }}-history-reader
-{{- end }}
-
-{{- define "kueue-gc.leaseNamespace" -}}
-{{ (include "kueue-gc.config" . | fromYaml).leaderElection.namespace | default .Release.Namespace }}
 {{- end }}
 
 {{/* The account that may only read Kueue's metrics, and the Secret with its token. */}}

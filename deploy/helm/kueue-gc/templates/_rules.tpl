@@ -9,6 +9,11 @@
 {{- if or (include "kueue-gc.config" . | fromYaml).audit.enabled (not (include "kueue-gc.hasPlainNamespaces" .)) }}true{{ end }}
 {{- end }}
 
+{{/* Not empty for a daemon that would have to look for other daemons' Leases before it deletes, and may not. */}}
+{{- define "kueue-gc.isStandalone" -}}
+{{- if not (or (include "kueue-gc.config" . | fromYaml).leaderElection.enabled (include "kueue-gc.hasClusterRole" .)) }}true{{ end }}
+{{- end }}
+
 {{/* What any sweep reads: Workloads, and whatever can own one. */}}
 {{- define "kueue-gc.readRules" -}}
 {{- $resources := dict

@@ -62,9 +62,7 @@ spec:
       {{- end }}
       containers:
         - name: kueue-gc
-          {{- /* With only Roles it cannot look for other daemons' Leases, and would delete nothing. */}}
-          {{- $standalone := and (not $config.leaderElection.enabled) (not (include "kueue-gc.hasClusterRole" .)) }}
-          args: [run{{ if $standalone }}, --standalone{{ end }}]
+          args: [run{{ if include "kueue-gc.isStandalone" . }}, --standalone{{ end }}]
           {{- include "kueue-gc.container" (dict "root" .) | nindent 10 }}
           ports:
             - name: metrics
