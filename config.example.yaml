@@ -91,6 +91,7 @@ audit:
   clearAfter: 0s          # how long a problem that was posted must stay away before it counts as gone
   stuckAfter: 15m         # how long a Workload must stand still to be a finding
   maxCheckRetries: 10
+  maxPreemptions: 20      # more preemptions of one Workload than this is a loop
   kueueNamespace: kueue-system
   metricsUrl: null        # Kueue's metrics endpoint, as an extra source
   metricsTokenFile: null

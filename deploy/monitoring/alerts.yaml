@@ -188,7 +188,7 @@ groups:
       namespace: kueue-gc
       severity: warning
     annotations:
-      summary: Workloads hold quota although their owners are done or gone.
+      summary: Workloads hold quota although their jobs have ended or are gone.
       runbook_url: docs/runbook.md#kueuegcquotaleak
   - alert: KueueGcQuotaMismatch
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="quota-mismatch"}) > 0
@@ -217,6 +217,24 @@ groups:
     annotations:
       summary: Admitted Workloads hold quota, but their pods do not run.
       runbook_url: docs/runbook.md#kueuegcadmittednotrunning
+  - alert: KueueGcPreemptionLoop
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="preemption-loop"}) > 0
+    for: 5m
+    labels:
+      namespace: kueue-gc
+      severity: warning
+    annotations:
+      summary: Workloads keep being preempted, and lose their work each time.
+      runbook_url: docs/runbook.md#kueuegcpreemptionloop
+  - alert: KueueGcNoWorkload
+    expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="no-workload"}) > 0
+    for: 5m
+    labels:
+      namespace: kueue-gc
+      severity: warning
+    annotations:
+      summary: Jobs name a queue but have no Workload, so they will never start.
+      runbook_url: docs/runbook.md#kueuegcnoworkload
   - alert: KueueGcNeverAdmissible
     expr: max by (cluster, job) (kueue_gc_audit_findings{job="kueue-gc",kind="never-admissible"}) > 0
     for: 5m
@@ -299,7 +317,7 @@ groups:
       summary: kueue-gc cannot scrape Kueue's metrics.
       runbook_url: docs/runbook.md#kueuegcmetricsunreachable
   - alert: KueueGcOtherFinding
-    expr: max by (cluster, job, kind) (kueue_gc_audit_findings{job="kueue-gc",kind!~"kueue-down|stuck-eviction|eviction-holds-quota|quota-leak|quota-mismatch|admitted-not-started|admitted-not-running|never-admissible|check-stalled|queue-terminating|check-flapping|provisioning-api-missing|local-queue-missing|check-inactive|queue-inactive|metrics-unreachable"})
+    expr: max by (cluster, job, kind) (kueue_gc_audit_findings{job="kueue-gc",kind!~"kueue-down|stuck-eviction|eviction-holds-quota|quota-leak|quota-mismatch|admitted-not-started|admitted-not-running|preemption-loop|no-workload|never-admissible|check-stalled|queue-terminating|check-flapping|provisioning-api-missing|local-queue-missing|check-inactive|queue-inactive|metrics-unreachable"})
       > 0
     for: 5m
     labels:

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from kueue_gc.core.durations import parse_duration
+from kueue_gc.diagnosis.audit.figures import Check
 from kueue_gc.diagnosis.rules.findings import FindingKind
-from kueue_gc.diagnosis.rules.queue_checks import Check
 from kueue_gc.sweep.brakes.brake import Cause, CauseKind
 from tests.deploy.chart import DEPLOY, ROOT, WITH_HISTORY_API, only, quietly, render
 

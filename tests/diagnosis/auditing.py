@@ -13,15 +13,14 @@ from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.inventory import Inventory, Listing
 from kueue_gc.core.records import JOB, POD
-from kueue_gc.diagnosis.policy import to_audit_policy
-from kueue_gc.diagnosis.queue_decoder import (
+from kueue_gc.diagnosis.audit.summary import make_audit
+from kueue_gc.diagnosis.reading.decode_queues import (
     decode_admission_check,
     decode_cluster_queue,
     decode_cohort,
     decode_local_queue,
 )
-from kueue_gc.diagnosis.rules.audit import make_audit
-from kueue_gc.diagnosis.rules.queues import QueueSnapshot
+from kueue_gc.diagnosis.rules.snapshot import Snapshot
 
 NAMESPACE = "team"
 _POLICY = to_policy(Settings())
@@ -54,5 +53,5 @@ def audit_of(*objects, settings=None, at=None, **snapshot):
         "checks": decoded("AdmissionCheck", decode_admission_check),
         "kueue_leads_until": math.inf,
     }
-    policy = to_audit_policy(AuditSettings.model_validate(settings or {}))
-    return make_audit(QueueSnapshot(**parts | snapshot), policy, time.time() if at is None else at)
+    policy = AuditSettings.model_validate(settings or {})
+    return make_audit(Snapshot(**parts | snapshot), policy, time.time() if at is None else at)

@@ -7,7 +7,7 @@ import pytest
 
 from kueue_gc.cluster.connection import connect
 from kueue_gc.config.settings import Settings
-from kueue_gc.diagnosis.auditor import Auditor
+from kueue_gc.diagnosis.audit.auditor import Auditor
 from tests.lab import queues
 from tests.lab.captured import load_captured_cluster
 from tests.lab.control_plane import Lab, allow
@@ -59,14 +59,14 @@ def test_the_captured_cluster_and_scrape_give_the_known_figures_and_nothing_is_w
     assert not [each for each in lab.audit.requests(since=mark) if each.is_write]
 
 
-def test_a_nominal_audit_lists_no_owner_that_it_does_not_need(lab, namespace):
+def test_a_nominal_audit_lists_each_kind_that_is_served_once(lab, namespace):
     deployment = custom("apps/v1", "StatefulSet", namespace, "old")
     lab.load(workload(deployment, finished=60))
     mark = lab.audit.mark()
     result = audit(lab.kubeconfig, CALM)
     assert (result.status, result.json["status"], result.stderr) == (0, "NOMINAL", "")
     listed = sorted(each.resource for each in lab.audit.requests(since=mark, verb="list"))
-    assert listed == ["admissionchecks", "clusterqueues", "jobs", "localqueues", "workloads"]
+    assert listed == ["admissionchecks", "clusterqueues", "jobs", "localqueues", "pods", "statefulsets", "workloads"]
 
 
 def test_with_the_metrics_endpoint_down_it_says_so_and_the_other_figures_stand(lab):
@@ -105,7 +105,8 @@ def test_without_the_right_to_read_owners_it_skips_the_leak_and_says_so(lab, nam
     user = lab.user([allow("list", "workloads clusterqueues localqueues admissionchecks")])
     result = audit(user.kubeconfig, CALM)
     assert (result.status, kinds(result)) == (0, [])
-    assert [each.partition(" was skipped")[0] for each in result.json["warnings"]] == ["quota-leak", "kueue-down"]
+    skipped = [each.partition(" was skipped")[0] for each in result.json["warnings"]]
+    assert skipped == ["quota-leak", "no-workload", "kueue-down"]
 
 
 def test_the_table_shows_a_count_and_the_worst_few_of_many_stuck_evictions(lab, namespace):

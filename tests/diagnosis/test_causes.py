@@ -8,10 +8,9 @@ from prometheus_client import CollectorRegistry
 
 from kueue_gc.cluster.decode_scheduling import decode_scheduling
 from kueue_gc.cluster.workload_wire import parse_workload
-from kueue_gc.diagnosis.gauges import AuditGauges
-from kueue_gc.diagnosis.rules.causes import WaitCause
-from kueue_gc.diagnosis.rules.wait_advice import next_step
-from kueue_gc.diagnosis.slack_messages import LONGEST_MESSAGE, audit_messages
+from kueue_gc.diagnosis.audit.gauges import AuditGauges
+from kueue_gc.diagnosis.audit.slack import LONGEST_MESSAGE, audit_messages
+from kueue_gc.diagnosis.rules.waits.causes import CauseKind
 from tests.diagnosis.auditing import NAMESPACE
 from tests.diagnosis.waiting import (
     BLOCKED,
@@ -224,16 +223,16 @@ def test_a_wait_has_the_cause_that_its_evidence_shows(case):
     objects, cause = CASES[case]
     result = audit(*objects, settings={"stuckAfter": "0s"})
     wait = wait_of(result)
-    assert (wait and wait.cause) == cause
+    assert (wait and wait.cause.kind) == cause
     hopeless = [each.object for each in result.findings if each.kind == "never-admissible"]
-    assert ("team/w" in hopeless) == bool(wait and wait.cause.permanent)
+    assert ("team/w" in hopeless) == bool(wait and wait.cause.kind.permanent)
     if wait:
-        assert wait.obstacle.evidence
-        assert "None" not in wait.obstacle.evidence + next_step(wait).replace("back to None", "")
+        assert wait.cause.evidence
+        assert "None" not in wait.cause.evidence + str(wait.step).replace("back to None", "")
 
 
 def test_the_cases_cover_every_cause():
-    assert {cause for _, cause in CASES.values()} == {*WaitCause, None}
+    assert {cause for _, cause in CASES.values()} == {*CauseKind, None}
 
 
 @pytest.mark.parametrize(
@@ -248,23 +247,23 @@ def test_the_cases_cover_every_cause():
     ids=["every flavor", "one flavor", "a clause that is not understood", "a message that was cut", "the queue"],
 )
 def test_without_the_cluster_queue_only_a_message_that_is_wholly_understood_makes_it_hopeless(message, cause):
-    assert wait_of(audit(waits(message), cluster_queues=None)).cause == cause
+    assert wait_of(audit(waits(message), cluster_queues=None)).cause.kind == cause
 
 
 def test_a_head_that_cannot_be_seen_is_not_guessed():
     wait = wait_of(audit(queue(**FIFO), waits(), waits(name="older", since=2 * LONG), every_workload=False))
-    assert (wait.cause, wait.obstacle.head) == ("behind-head", None)
+    assert (wait.cause.kind, wait.cause.head) == ("behind-head", None)
 
 
 def test_a_tenant_who_cannot_see_the_unready_workload_is_still_told_of_the_block():
     wait = wait_of(audit(waits(BLOCKED), every_workload=False))
-    assert (wait.cause, wait.obstacle.head) == ("blocked-by-unready", None)
+    assert (wait.cause.kind, wait.cause.head) == ("blocked-by-unready", None)
 
 
 @pytest.mark.parametrize(("clause", "helps"), [(unused(), True), (beyond(), False)])
 def test_waiting_behind_a_head_helps_only_if_the_head_can_start(clause, helps):
     wait = wait_of(audit(queue(**FIFO), refused(clause, name="head", since=2 * LONG), waits()))
-    assert (wait.cause, wait.obstacle.situation.waiting_helps) == ("behind-head", helps)
+    assert (wait.cause.kind, wait.cause.advice.waiting_helps) == ("behind-head", helps)
 
 
 @pytest.mark.parametrize(
@@ -283,23 +282,23 @@ def test_an_elastic_job_needs_room_for_its_increase_in_the_flavor_that_it_has(cl
     two_flavors = queue(flavors=TWO, reserved={"cpu": 8})
     two_flavors["spec"]["resourceGroups"][0]["flavors"][1]["resources"] = [{"name": "cpu", "nominalQuota": 99}]
     wait = wait_of(audit(two_flavors, running, grown))
-    assert wait.cause == cause
-    assert words in wait.obstacle.evidence
+    assert wait.cause.kind == cause
+    assert words in wait.cause.evidence
 
 
 def test_a_backoff_says_when_it_ends():
     evicted = waits("timeout", also=kept_out("PodsReadyTimeout"))
     evicted["status"]["requeueState"] = {"count": 1, "requeueAt": "2030-01-02T03:04:05Z"}
-    assert wait_of(audit(evicted)).obstacle.evidence.endswith("queue it again at 2030-01-02T03:04:05Z")
+    assert wait_of(audit(evicted)).cause.evidence.endswith("queue it again at 2030-01-02T03:04:05Z")
 
 
 def test_an_unknown_cause_shows_kueues_message_as_it_is():
-    assert wait_of(audit(waits("no luck <today>"))).obstacle.evidence == "no luck <today>"
+    assert wait_of(audit(waits("no luck <today>"))).cause.evidence == "no luck <today>"
 
 
 def test_a_wait_for_quota_names_the_three_largest_holders_and_counts_the_rest():
     holders = [workload(namespace=NAMESPACE, name=f"h{n}", count=n, requests={"cpu": "1"}) for n in (1, 2, 3, 4)]
-    assert wait_of(audit(queue(reserved={"cpu": 10}), *holders, waits(cpus=2))).obstacle.evidence == (
+    assert wait_of(audit(queue(reserved={"cpu": 10}), *holders, waits(cpus=2))).cause.evidence == (
         "it asks for 2 cpu, and flavor default is short of cpu: general has reserved 10 of its 10, "
         "held by team/h4 (4), team/h3 (3), team/h2 (2) and 1 more"
     )
@@ -352,7 +351,7 @@ def test_slack_counts_the_causes_in_one_short_message():
 
 def test_a_name_stays_one_word_of_the_next_step():
     head = refused(unused(), name="a b;$(c)", since=2 * LONG)
-    advice = next_step(wait_of(audit(queue(**FIFO), head, waits())))
+    advice = str(wait_of(audit(queue(**FIFO), head, waits())).step)
     assert shlex.split(advice[advice.index("kueue-gc") :]) == ["kueue-gc", "explain", "team/a b;$(c)"]
 
 
@@ -367,4 +366,4 @@ def test_workloads_that_are_alike_share_one_message_and_a_huge_one_is_cut():
 
 def test_an_odd_field_costs_only_the_diagnosis():
     result = audit(waits("no luck", cpus=11, priority="high"))
-    assert (wait_of(result).workload.unreadable, wait_of(result).cause.permanent) == (None, False)
+    assert (wait_of(result).workload.unreadable, wait_of(result).cause.kind.permanent) == (None, False)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kueue_gc.diagnosis.rules import situations
+from kueue_gc.diagnosis.rules.waits import causes
 from tests.diagnosis.waiting import audit, queue, refused, unused, wait_of, waits
 from tests.lab.objects import KUEUE_API, workload
 
@@ -60,8 +60,8 @@ TREES = {
 @pytest.mark.parametrize("case", TREES)
 def test_the_figures_give_quota_above_what_is_free_and_too_large_above_what_could_be(case):
     objects, free, most = TREES[case]
-    causes = [wait_of(audit(*objects, waits(cpus=cpus))).cause for cpus in (free, free + 1, most, most + 1)]
-    assert causes == ["unknown", "quota", "quota", "too-large"]
+    kinds = [wait_of(audit(*objects, waits(cpus=cpus))).cause.kind for cpus in (free, free + 1, most, most + 1)]
+    assert kinds == ["unknown", "quota", "quota", "too-large"]
 
 
 @pytest.mark.parametrize(
@@ -71,9 +71,10 @@ def test_the_figures_give_quota_above_what_is_free_and_too_large_above_what_coul
 )
 def test_without_the_whole_pool_only_a_borrowing_limit_shows_a_wait_for_quota(objects, snapshot):
     unlimited = wait_of(audit(*objects, member("general", "left", 10), waits(cpus=11), **snapshot))
-    assert (unlimited.cause, "cohort left can lend is not known" in unlimited.obstacle.evidence) == ("unknown", True)
+    assert (unlimited.cause.kind, "cohort left can lend is not known" in unlimited.cause.evidence) == ("unknown", True)
     assert (
-        wait_of(audit(*objects, member("general", "left", 12, borrowingLimit=2), waits(), **snapshot)).cause == "quota"
+        wait_of(audit(*objects, member("general", "left", 12, borrowingLimit=2), waits(), **snapshot)).cause.kind
+        == "quota"
     )
 
 
@@ -83,20 +84,20 @@ def holder(name, cluster_queue, cpus):
 
 def test_a_borrower_anywhere_in_the_tree_is_named_and_the_advice_is_to_reclaim():
     objects = [*tree(), member("general", "left"), member("b", "right", 20), holder("hog", "b", 20), refused(unused())]
-    obstacle = wait_of(audit(*objects)).obstacle
-    assert obstacle.evidence.endswith("cohort org has lent some to b, where it is held by b/hog (20)")
-    assert obstacle.situation is situations.QUOTA_LENT
-    assert "Cohorts or queues that were not seen" in wait_of(audit(*objects, cohorts=None)).obstacle.evidence
+    cause = wait_of(audit(*objects)).cause
+    assert cause.evidence.endswith("cohort org has lent some to b, where it is held by b/hog (20)")
+    assert cause.advice is causes.QUOTA_LENT
+    assert "Cohorts or queues that were not seen" in wait_of(audit(*objects, cohorts=None)).cause.evidence
 
 
 def test_a_queue_that_borrows_too_is_told_of_the_other_borrowers_and_not_of_itself():
     queues = [cohort("org", nominalQuota=10), member("general", "org", 16), member("b", "org", 14)]
     holders = [*(holder(f"own-{n}", "general", 4) for n in range(4)), *(holder(f"h{n}", "b", 2) for n in range(7))]
-    obstacle = wait_of(audit(*queues, *holders, refused(unused()))).obstacle
-    assert obstacle.evidence.endswith("lent some to b, where it is held by b/h0 (2), b/h1 (2), b/h2 (2) and 4 more")
-    assert obstacle.situation is situations.QUOTA
+    cause = wait_of(audit(*queues, *holders, refused(unused()))).cause
+    assert cause.evidence.endswith("lent some to b, where it is held by b/h0 (2), b/h1 (2), b/h2 (2) and 4 more")
+    assert cause.advice is causes.QUOTA_NEVER_PREEMPTS
 
 
 def test_cohorts_that_are_their_own_ancestors_admit_nothing():
     wait = wait_of(audit(cohort("left", "right"), cohort("right", "left"), member("general", "left"), waits()))
-    assert (wait.cause, "form a cycle" in wait.obstacle.evidence) == ("queue-inactive", True)
+    assert (wait.cause.kind, "form a cycle" in wait.cause.evidence) == ("queue-inactive", True)

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kueue_gc.diagnosis.document import audit_document
+from kueue_gc.diagnosis.audit.document import audit_document
 from kueue_gc.diagnosis.rules.findings import FindingKind
-from kueue_gc.diagnosis.rules.queues import Admissions
+from kueue_gc.diagnosis.rules.snapshot import Admissions
 from tests.diagnosis.auditing import NAMESPACE, audit_of
 from tests.lab.objects import KUEUE, status_condition, workload
 from tests.lab.queues import cluster_queue, local_queue

@@ -8,7 +8,7 @@ import pytest
 from kueue_gc.core.inventory import Inventory, Listing
 from kueue_gc.core.records import JOB, POD
 from kueue_gc.diagnosis.rules.findings import FindingKind
-from kueue_gc.diagnosis.rules.queues import MULTIKUEUE_CONTROLLER, ProvisioningApi
+from kueue_gc.diagnosis.rules.snapshot import MULTIKUEUE_CONTROLLER, ProvisioningApi
 from tests.diagnosis.auditing import NAMESPACE, audit_of
 from tests.lab.objects import KUEUE, custom, job, pod, pod_group, pod_of, status_condition, timestamp, workload
 from tests.lab.queues import PROVISIONING, admission_check, cluster_queue, evicted_by_check, local_queue, with_check

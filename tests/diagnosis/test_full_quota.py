@@ -2,8 +2,8 @@
 
 import pytest
 
-from kueue_gc.diagnosis.rules.causes import WaitCause
-from kueue_gc.diagnosis.rules.queue_checks import Check, Figures, Thresholds, breaches
+from kueue_gc.diagnosis.audit.figures import Check, Figures, Thresholds, breaches
+from kueue_gc.diagnosis.rules.waits.causes import CauseKind
 from tests.diagnosis.auditing import audit_of
 from tests.lab.queues import cluster_queue
 
@@ -23,7 +23,7 @@ from tests.lab.queues import cluster_queue
     ],
 )
 def test_it_takes_a_pending_workload_that_is_not_known_to_wait_for_something_else(pending, waiting, breached):
-    causes = waiting and {WaitCause(cause): count for cause, count in waiting.items()}
+    causes = waiting and {CauseKind(cause): count for cause, count in waiting.items()}
     limits = Thresholds(50, 600, 98, quota_needs_pending=True)
     assert (Check.QUOTA in breaches(Figures(pending, quota_percent=100), limits, causes)) is breached
     assert breaches(Figures(pending, quota_percent=97), limits, causes) == ()

@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from kueue_gc.cluster.connection import connect
-from kueue_gc.diagnosis.auditor import Auditor
-from kueue_gc.diagnosis.outage import OutageCheck
+from kueue_gc.diagnosis.audit.auditor import Auditor, OutageCheck
 from tests.core.planning import settings_of
 from tests.lab.api import ref
 from tests.lab.control_plane import Lab

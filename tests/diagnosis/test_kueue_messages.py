@@ -5,9 +5,8 @@ The messages follow the format strings in Kueue's source. The right results are 
 
 import pytest
 
-from kueue_gc.diagnosis.rules import kueue_messages, situations
-from kueue_gc.diagnosis.rules.causes import Obstacle, Situation, Waiting
-from kueue_gc.diagnosis.rules.wait_advice import next_step
+from kueue_gc.diagnosis.rules.waits import causes, kueue_messages
+from kueue_gc.diagnosis.rules.waits.causes import Advice, Cause, Waiting
 from tests.diagnosis.waiting import BLOCKED, POD_SET, TAINT, audit, beyond, kept_out, unready, unused, wait_of, waits
 from tests.lab.objects import KUEUE, status_condition
 
@@ -190,14 +189,14 @@ def diagnosis(built):
 
 
 def verdict(wait):
-    return wait.cause, wait.obstacle.situation.waiting_helps, wait.obstacle.situation.mended_by
+    return wait.cause.kind, wait.cause.advice.waiting_helps, wait.cause.advice.by
 
 
 @pytest.mark.parametrize(("message", "expected"), rows(IN_THE_QUEUE))
 def test_a_message_gives_its_cause_whether_waiting_helps_and_who_can_mend_it(message, expected):
     wait = diagnosis(waits(message))
     assert verdict(wait) == expected
-    assert wait.obstacle.situation is not situations.UNEXPLAINED
+    assert wait.cause.advice is not causes.UNEXPLAINED
 
 
 @pytest.mark.parametrize(("message", "expected"), rows(ABOUT_DEVICES))
@@ -208,8 +207,8 @@ def test_a_refused_request_for_devices_is_permanent_only_if_kueue_does_not_try_a
 
 @pytest.mark.parametrize("message", NOT_YET_TRIED)
 def test_a_message_from_before_the_scheduler_looked_gives_way_to_a_twins(message):
-    assert diagnosis(waits(message)).obstacle.situation is situations.NOT_TRIED
-    assert wait_of(audit(waits(message), waits(POD_SET + TAINT, name="twin"))).cause == "no-matching-flavor"
+    assert diagnosis(waits(message)).cause.advice is causes.NOT_TRIED
+    assert wait_of(audit(waits(message), waits(POD_SET + TAINT, name="twin"))).cause.kind == "no-matching-flavor"
 
 
 @pytest.mark.parametrize(
@@ -245,17 +244,17 @@ def test_a_workload_that_is_on_hold_gated_or_a_variant_does_not_wait(message, op
     assert diagnosis(waits(message, **options)) is None
 
 
-@pytest.mark.parametrize(("reason", "situation"), kueue_messages.REASONS.items())
-def test_a_known_reason_speaks_for_a_message_that_is_not(reason, situation):
-    assert diagnosis(waits("no luck", reason)).cause == situation.cause
+@pytest.mark.parametrize(("reason", "given"), kueue_messages.REASONS.items())
+def test_a_known_reason_speaks_for_a_message_that_is_not(reason, given):
+    assert diagnosis(waits("no luck", reason)).cause.kind == given.kind
 
 
-@pytest.mark.parametrize("name", [name for name, each in vars(situations).items() if isinstance(each, Situation)])
+@pytest.mark.parametrize("name", [name for name, each in vars(causes).items() if isinstance(each, Advice)])
 def test_no_advice_says_to_wait_where_that_cannot_help_or_doubts_that_kueue_runs(name):
-    situation = getattr(situations, name)
-    wait = Waiting(diagnosis(waits()).workload, "general", Obstacle(situation, "", head="team/head"), None, True)
-    advice = next_step(wait)
+    given = getattr(causes, name)
+    wait = Waiting(diagnosis(waits()).workload, "general", Cause(given, "", head="team/head"), None, True)
+    advice = str(wait.step)
     assert "{" not in advice.replace("{}", "")
     assert "Kueue is running" not in advice
-    assert not (situation.waiting_helps is False and "Wait" in advice)
-    assert not (situation.cause.permanent and situation.waiting_helps is not False)
+    assert not (given.waiting_helps is False and "Wait" in advice)
+    assert not (given.kind.permanent and given.waiting_helps is not False)

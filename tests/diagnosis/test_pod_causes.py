@@ -3,17 +3,12 @@
 import json
 import shlex
 import time
-from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from kueue_gc.app.commands.audit import audit as audit_command
-from kueue_gc.app.explanation import NoSuchWorkloadError, read_explanation
-from kueue_gc.app.options import Options
-from kueue_gc.config.settings import Settings
-from kueue_gc.core.durations import format_time, parse_time
-from kueue_gc.diagnosis.rules.queues import MULTIKUEUE_CONTROLLER
+from kueue_gc.core.durations import format_time
+from kueue_gc.core.errors import OperationError
+from kueue_gc.diagnosis.rules.snapshot import MULTIKUEUE_CONTROLLER
 from tests.diagnosis.admitted import (
     LONG,
     SHORT,
@@ -30,28 +25,18 @@ from tests.diagnosis.admitted import (
     waiting,
 )
 from tests.diagnosis.auditing import NAMESPACE
+from tests.diagnosis.dumps import DATA, audit, explain
 from tests.lab.objects import KUEUE, custom, job, pod, pod_group, pod_of, status_condition
 from tests.lab.product import run
 from tests.lab.queues import admission_check, cluster_queue, local_queue, with_check
 
-DATA = Path(__file__).parents[1] / "data"
 CAPTURED, CAPTURED_AT = DATA / "admitted.json", "2026-12-27T12:00:00Z"
 FOUND = ["admitted-not-running"]
 DAYS = 72 * LONG
 
 
-@pytest.fixture(autouse=True)
-def default_settings(monkeypatch):
-    monkeypatch.setattr(Options, "settings", lambda self: Settings())
-
-
-def audit(path, at):
-    arguments = ["-o", "json", "--from-file", str(path), "--at", at]
-    return json.loads(CliRunner().invoke(audit_command, arguments, catch_exceptions=False).stdout)
-
-
 def pods_evidence(path, key, at):
-    return read_explanation(Options(), Settings(), *key.split("/"), parse_time(at), [str(path)]).pods
+    return explain(path, key, at)["evidence"]["pods"]
 
 
 @pytest.fixture
@@ -181,13 +166,13 @@ CASES = {
     ),
     "the network fails, and Kueue says unready": (
         lambda: at("ContainerCreating", events=[("FailedCreatePodSandBox", 9)], says=unready()),
-        "unknown",
+        "node",
         FOUND,
     ),
     "the network fails, and Kueue says nothing": (
         lambda: at("ContainerCreating", events=[("FailedCreatePodSandBox", 9)]),
-        "unknown",
-        [],
+        "node",
+        FOUND,
     ),
     "an init container is slow": (lambda: slow_init(says=unready()), "starting", []),
     "a probe has long failed": (lambda: one_pod("Running", container(running())), "not-ready", FOUND),
@@ -288,7 +273,7 @@ def test_the_captured_jobs_get_their_causes_and_five_are_findings():
     assert pods_evidence(CAPTURED, "vision/slowinit", CAPTURED_AT)["cause"] == "starting"
     for name in ("healthy", "fails"):
         assert pods_evidence(CAPTURED, f"vision/{name}", CAPTURED_AT) is None
-    with pytest.raises(NoSuchWorkloadError, match=r"Job vision/ok succeeded at .* its Workload has since been deleted"):
+    with pytest.raises(OperationError, match=r"Job vision/ok succeeded at .* its Workload has since been deleted"):
         pods_evidence(CAPTURED, "vision/ok", CAPTURED_AT)
 
 
@@ -314,7 +299,7 @@ def test_explain_names_the_cause_of_a_job_that_has_been_unschedulable_for_days()
 @pytest.mark.parametrize(("timeouts", "kind"), [(2, None), (3, FOUND[0])])
 def test_between_admissions_explain_finds_what_the_audit_does(look, tmp_path, timeouts, kind):
     _, findings = look(between_admissions(unready(), TIMED_OUT, timeouts=timeouts))
-    wait = read_explanation(Options(), Settings(), NAMESPACE, "train", None, [str(tmp_path / "dump.json")]).waiting
+    wait = explain(tmp_path / "dump.json", f"{NAMESPACE}/train", None)["evidence"]["waiting"]
     assert [each["kind"] for each in findings] == [kind] * bool(kind)
     assert (wait["finding"] and wait["finding"]["kind"], wait["waiting_helps"] is False) == (kind, bool(kind))
 

@@ -4,15 +4,14 @@ import pytest
 
 from kueue_gc.cluster.connection import connect
 from kueue_gc.config.settings import Settings
-from kueue_gc.diagnosis import pod_reader
-from kueue_gc.diagnosis.auditor import Auditor
+from kueue_gc.diagnosis.audit.auditor import Auditor
+from kueue_gc.diagnosis.reading import cluster
 from kueue_gc.diagnosis.rules.findings import FindingKind
 from tests.diagnosis.admitted import SHORT, admitted, container, event, job_pod, running, unready, unready_job, waiting
 from tests.lab.control_plane import Lab, allow
 from tests.lab.product import Daemon, run
 from tests.lab.queues import cluster_queue, local_queue
 
-PODS_AND_EVENTS = "/(pods|events)$"
 NOT_RUNNING = FindingKind.ADMITTED_NOT_RUNNING
 CAUSES = {"volume": "volume", "refused": "not-created", "manual": "image-pull"}
 
@@ -56,31 +55,37 @@ def causes(result):
     return {each.object.partition("/")[0]: each.cause for each in result.findings if each.kind is NOT_RUNNING}
 
 
-def test_only_the_namespaces_of_suspects_are_read_and_events_only_where_they_would_explain(lab, proxy):
+def looked_at(proxy, kinds="pods|events"):
+    """Gives the namespace of each request for the pods or Events of one."""
+    return [each.path.split("/")[-2] for each in proxy.seen(None, f"/namespaces/[^/]+/({kinds})$")]
+
+
+def test_only_the_namespaces_of_suspects_are_read(lab, proxy):
     result = audit(proxy.kubeconfig)
     assert (causes(result), NOT_RUNNING in result.unchecked) == (CAUSES, False)
-    assert {each.path.split("/")[-2] for each in proxy.seen(None, "/pods$")} == CAUSES.keys()
-    assert {each.path.split("/")[-2] for each in proxy.seen(None, "/events$")} == {"volume", "refused"}
+    assert set(looked_at(proxy, "pods")) == set(looked_at(proxy, "events")) == CAUSES.keys()
 
 
-def test_the_daemon_counts_the_findings_and_watches_no_pod_or_event(lab, proxy):
+def test_the_daemon_counts_the_findings_and_watches_no_event_and_only_queued_pods_that_are_pending(lab, proxy):
     with Daemon({}, proxy.kubeconfig) as daemon:
         daemon.wait_for_log("audit_finding", kind=NOT_RUNNING.value, of_this_kind=3)
-    assert proxy.seen("WATCH", PODS_AND_EVENTS) == []
+        watches = daemon.wait_for(lambda: proxy.seen("WATCH", "/(pods|events)$"), "the watch of pods")
+    asked = {(each.path, each.query["labelSelector"], each.query["fieldSelector"]) for each in watches}
+    assert asked == {("/api/v1/pods", "kueue.x-k8s.io/queue-name", "status.phase=Pending")}
 
 
 def test_past_the_cap_nothing_more_is_asked_and_no_recovery_is_assumed(lab, proxy, monkeypatch):
-    monkeypatch.setattr(pod_reader, "MOST_REQUESTS", 2)
+    monkeypatch.setattr(cluster, "MOST_REQUESTS", 2)
     result = audit(proxy.kubeconfig)
-    assert len(proxy.seen(None, PODS_AND_EVENTS)) == 2
+    assert len(looked_at(proxy)) == 2
     assert NOT_RUNNING in result.unchecked
     assert any("over the cap of 2 requests" in each for each in result.warnings)
 
 
 def test_a_failing_server_is_not_asked_again_for_each_namespace(lab, proxy):
-    proxy.on("GET", "/pods$", times=None).answer(500)
+    proxy.on("GET", "/namespaces/.*/pods$", times=None).answer(500)
     result = audit(proxy.kubeconfig)
-    assert len(proxy.seen(None, PODS_AND_EVENTS)) == 1
+    assert len(looked_at(proxy)) == 1
     assert causes(result) == {"volume": "unknown", "refused": "not-created"}
 
 
@@ -88,7 +93,7 @@ def test_without_the_right_to_events_the_audit_says_what_it_could_not_see(lab):
     user = lab.user([allow("get list", "workloads clusterqueues localqueues admissionchecks jobs pods leases")])
     result = audit(user.kubeconfig)
     assert causes(result) == CAUSES | {"volume": "unknown"}
-    assert "for 2 admitted Workload(s), admitted-not-running could not see their Events (forbidden)" in result.warnings
+    assert "for 3 admitted Workload(s), admitted-not-running could not see their Events (forbidden)" in result.warnings
 
 
 @pytest.mark.parametrize(

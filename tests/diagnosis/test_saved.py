@@ -4,26 +4,21 @@ The right results are model-labelled.
 """
 
 import json
-from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from kueue_gc.app.commands.audit import audit as audit_command
-from kueue_gc.app.explanation import read_explanation
-from kueue_gc.app.options import Options
-from kueue_gc.config.settings import Settings
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.errors import ConfigError
+from tests.diagnosis import dumps
 from tests.diagnosis.auditing import audit_of
+from tests.diagnosis.dumps import CASES_AT, DATA, audit, case, kinds
 from tests.lab.objects import status_condition, workload
 from tests.lab.product import run
 from tests.lab.queues import cluster_queue, local_queue
 
-DATA = Path(__file__).parents[1] / "data"
 WAITING, SAVED_AT = DATA / "waiting.json", "2026-12-25T18:58:00Z"
-CASES_AT = "2026-12-01T12:00:00Z"
 NEVER_SCHEDULED = ["admitted-not-running"] * 3  # That cluster had no scheduler, so its admitted jobs never ran.
+ELSEWHERE = {"audit": {"kueueNamespace": "kueue"}}
 CAUSES = {
     **dict.fromkeys(("full/waits", "full/twin-0", "full/twin-1", "full/twin-2"), "quota"),
     "lender/wants-it-back": "quota",
@@ -39,39 +34,8 @@ CAUSES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def default_settings(monkeypatch):
-    """In this process, so without the environment and without setting up logs. A test may change `chosen`."""
-    chosen = {}
-    monkeypatch.setattr(Options, "settings", lambda self: Settings.model_validate(chosen))
-    return chosen
-
-
-def audit(path, at=CASES_AT):
-    arguments = ["-o", "json", "--from-file", str(path), *(["--at", at] if at else [])]
-    return json.loads(CliRunner().invoke(audit_command, arguments, catch_exceptions=False).stdout)
-
-
 def explain(path, key, at=SAVED_AT):
-    return read_explanation(Options(), Settings(), *key.split("/"), parse_time(at), [str(path)]).entry
-
-
-def case(name):
-    return DATA / "cases" / f"{name}.json"
-
-
-def kinds(document):
-    return [each["kind"] for each in document["findings"]]
-
-
-@pytest.fixture
-def edited(tmp_path):
-    def write(path, without=(), more=()):
-        items = [each for each in json.loads(path.read_text())["items"] if each["kind"] not in without]
-        (tmp_path / "dump.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": [*items, *more]}))
-        return tmp_path / "dump.json"
-
-    return write
+    return dumps.explain(path, key, at)
 
 
 def test_the_audit_names_the_cause_of_each_wait_on_real_kueue():
@@ -174,17 +138,15 @@ def test_a_workload_that_is_not_asking_for_quota_is_not_said_to_wait_for_it(edit
     assert (entry["evidence"]["waiting"], words in entry["detail"]) == (None, True)
 
 
-def test_a_lease_in_another_namespace_gives_the_key_to_set_and_then_the_outage(default_settings):
+def test_a_lease_in_another_namespace_gives_the_key_to_set_and_then_the_outage():
     found = audit(case("kueue-in-other-namespace"))
     assert (kinds(found), len(found["warnings"])) == ([], 1)
     assert "set audit.kueueNamespace to kueue" in found["warnings"][0]
-    default_settings["audit"] = {"kueueNamespace": "kueue"}
-    assert kinds(audit(case("kueue-in-other-namespace"))) == ["kueue-down"]
+    assert kinds(audit(case("kueue-in-other-namespace"), config=ELSEWHERE)) == ["kueue-down"]
 
 
-def test_an_old_dump_is_no_outage_unless_its_time_is_given(default_settings):
-    default_settings["audit"] = {"kueueNamespace": "kueue"}
-    found = audit(case("kueue-in-other-namespace"), at=None)
+def test_an_old_dump_is_no_outage_unless_its_time_is_given():
+    found = audit(case("kueue-in-other-namespace"), at=None, config=ELSEWHERE)
     assert kinds(found) == []
     assert "--at" in found["warnings"][0]
 
@@ -199,7 +161,7 @@ def test_what_a_dump_lacks_is_unknown_and_gives_no_finding(edited, kind):
     found = audit(edited(WAITING, (kind,)), "2026-12-26T00:00:00Z")
     assert kinds(found) == (NEVER_SCHEDULED if kind == "LocalQueue" else [])
     assert (found["waiting"], found["queues"][0]["waiting_by_cause"]) == (None, None)
-    assert found["errors"][0].startswith(f"the dump has no {kind}s; save them with: kubectl get")
+    assert f"the dump has no {kind}s; save them with: kubectl get" in found["errors"][0]
 
 
 def test_a_queue_whose_namespaces_were_not_saved_has_no_mismatch(edited):
@@ -222,5 +184,5 @@ def test_the_table_of_a_piped_dump_gives_the_causes_without_the_kubernetes_clien
     assert result.status == 3
     assert "  quota (4) in full\n    full/job-twin-0-21601, for 24s: it asks for 2 nvidia.com/gpu" in result.stdout
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "kueue_gc.diagnosis.saved_snapshot" in imported
+    assert "kueue_gc.diagnosis.reading.dump" in imported
     assert "kubernetes" not in imported

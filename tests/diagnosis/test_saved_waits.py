@@ -7,7 +7,7 @@ import json
 
 import pytest
 
-from tests.diagnosis.test_saved import audit, case, default_settings, edited, explain, kinds  # noqa: F401
+from tests.diagnosis.dumps import audit, case, explain, kinds
 from tests.lab.product import run
 from tests.lab.queues import kueue_lease
 
@@ -73,7 +73,7 @@ def test_a_stateful_set_that_is_scaled_up_again_has_waited_only_since_it_gave_up
     assert waiting("scaled-up-again", "a/llm", TEN)["seconds"] == 12 * 3600
 
 
-def test_explain_does_not_say_to_wait_for_a_kueue_that_is_down(edited):  # noqa: F811
+def test_explain_does_not_say_to_wait_for_a_kueue_that_is_down(edited):
     lease = kueue_lease(renewed="2026-11-30T00:00:00Z")
     lease["metadata"]["uid"] = "lease"
     wait = explain(edited(case("cohort-tree"), more=[lease]), "a/train", TEN)["evidence"]["waiting"]
@@ -83,7 +83,7 @@ def test_explain_does_not_say_to_wait_for_a_kueue_that_is_down(edited):  # noqa:
 @pytest.mark.parametrize(
     ("without", "advice"), [((), "Kueue is running, so"), (("Lease",), "check that Kueue is running")]
 )
-def test_the_audit_doubts_that_kueue_runs_only_if_its_lease_does_not_show_that(edited, without, advice):  # noqa: F811
+def test_the_audit_doubts_that_kueue_runs_only_if_its_lease_does_not_show_that(edited, without, advice):
     queue = next(
         each for each in json.loads(case("zero-request").read_text())["items"] if each["kind"] == "ClusterQueue"
     )

@@ -6,8 +6,8 @@ import pytest
 
 from kueue_gc.api.http import WebError
 from kueue_gc.config.audit import AuditSettings
-from kueue_gc.diagnosis.rules.queues import Admissions
-from kueue_gc.diagnosis.scrape import admissions, parse_scrape, scrape
+from kueue_gc.diagnosis.audit.scrape import admissions, parse_scrape, scrape
+from kueue_gc.diagnosis.rules.snapshot import Admissions
 from tests.lab.certificates import write_certificates
 from tests.lab.web import WebServer
 

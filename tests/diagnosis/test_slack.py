@@ -9,9 +9,8 @@ from itertools import pairwise
 import pytest
 
 from kueue_gc.config.audit import SlackSettings
-from kueue_gc.diagnosis.notification import post_audit
-from kueue_gc.diagnosis.rules.alerts import Alerts, Patience
-from kueue_gc.diagnosis.slack_messages import LONGEST_MESSAGE, audit_messages, notice_messages
+from kueue_gc.diagnosis.audit.alerts import Alerts, Patience
+from kueue_gc.diagnosis.audit.slack import LONGEST_MESSAGE, audit_messages, notice_messages, post_audit
 from kueue_gc.slack.webhook import Slack, SlackError
 from tests.diagnosis.auditing import NAMESPACE, audit_of
 from tests.lab.objects import workload

@@ -13,7 +13,7 @@ from kueue_gc.console.gauges import ReplaceableGauge
 from kueue_gc.core.decision import Reason
 from kueue_gc.core.owner_rules import BUILT_IN
 from kueue_gc.daemon.metrics import Metrics
-from kueue_gc.diagnosis.gauges import AuditGauges
+from kueue_gc.diagnosis.audit.gauges import AuditGauges
 from kueue_gc.sweep.outcome import Outcome
 from tests.core.planning import settings_of
 

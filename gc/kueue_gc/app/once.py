@@ -19,7 +19,7 @@ from kueue_gc.console.progress import ProgressLine
 from kueue_gc.console.text import complain
 from kueue_gc.core.decision import Action
 from kueue_gc.core.errors import OperationError
-from kueue_gc.diagnosis.queue_reader import read_nominal_quota
+from kueue_gc.diagnosis.reading.queues import read_nominal_quota
 from kueue_gc.history.recording.service import EventSource, Recording, check_history
 from kueue_gc.report.output import write
 from kueue_gc.sweep.announcement import announce_breaker

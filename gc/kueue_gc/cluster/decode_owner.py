@@ -10,13 +10,12 @@ from typing import Any, Self
 import msgspec
 
 from kueue_gc.api.wire import Required, Wire, decode_json
-from kueue_gc.cluster.decode_readiness import decode_readiness
+from kueue_gc.cluster.decode_progress import NO_PROGRESS, decode_job_progress
 from kueue_gc.cluster.metadata import KUEUE, Metadata, Object
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.owner_rules import OwnerRule, lookup
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import POD, Kind, Namespace, Owner, PodFacts, State
-from kueue_gc.core.scheduling import NotStarted
 
 GROUP_NAME = KUEUE + "pod-group-name"
 CONTROLLER_UID = ("batch.kubernetes.io/controller-uid", "controller-uid")
@@ -65,8 +64,7 @@ class OwnerDecoder:
             annotations=meta.overrides(),
             cron_job=cron_job and intern(cron_job),
             pod=pod,
-            not_started=None if state.done else _not_started(parts.get("spec"), document.get("status")),
-            readiness=None if state.done else decode_readiness(self.kind, parts.get("spec"), document.get("status")),
+            progress=NO_PROGRESS if state.done else decode_job_progress(self.kind, meta, parts, document.get("status")),
         ), state
 
     def unreadable(self, raw: msgspec.Raw, why: str) -> Owner:
@@ -103,36 +101,6 @@ def _pod_facts(meta: Metadata, live: bool) -> PodFacts:
         fast_admission=meta.annotation(KUEUE + "pod-group-fast-admission") == "true",
         retriable=meta.annotation(KUEUE + "retriable-in-group") != "false",
     )
-
-
-class _Named(Wire):
-    name: str = ""
-
-
-class _RunPolicy(Wire):
-    suspend: bool | None = None
-
-
-class _OwnerSpec(Wire):
-    suspend: bool | None = None
-    run_policy: _RunPolicy | None = None  # Kubeflow's kinds are suspended here.
-    scheduling_gates: list[_Named] | None = None  # Only a Pod has these.
-
-
-_decode_owner_spec = msgspec.json.Decoder(_OwnerSpec).decode
-
-
-def _not_started(spec: msgspec.Raw | None, status: Any) -> NotStarted | None:
-    """Says why an unfinished owner runs nothing. No decision reads this, so an odd spec gives None."""
-    if lookup(status, "jobDeploymentStatus") == "ValidationFailed":
-        return NotStarted.INVALID
-    try:
-        wire = _decode_owner_spec(spec or b"{}")
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        return None
-    if wire.suspend or (wire.run_policy and wire.run_policy.suspend):
-        return NotStarted.SUSPENDED
-    return NotStarted.GATED if any(gate.name == KUEUE + "admission" for gate in wire.scheduling_gates or ()) else None
 
 
 def _ended_at(status: Any) -> float | None:

@@ -3,6 +3,7 @@
 If one of them is odd, the result is blank and nothing fails.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -13,7 +14,7 @@ import msgspec
 
 from kueue_gc.api.wire import Time
 from kueue_gc.cluster.metadata import Metadata, seconds
-from kueue_gc.cluster.workload_wire import PodSet, ResourceRequest, Spec, Status, WireWorkload, parse_detail
+from kueue_gc.cluster.workload_wire import Condition, PodSet, ResourceRequest, Spec, Status, WireWorkload, parse_detail
 from kueue_gc.core.quantities import parse_quantity
 from kueue_gc.core.scheduling import CUT, Scheduling
 
@@ -23,6 +24,8 @@ _LONGEST_MESSAGE = 2000  # This is enough for a dozen flavors. Kueue allows 32,7
 _LONGEST_NOTE = 300
 _LONGEST_KEY = 317  # This fits a namespace, a slash and a name.
 _REPLACES = "kueue.x-k8s.io/workload-slice-replacement-for"
+_ORDINARY_ENDS = ("Succeeded", "Failed", "SUCCEEDED", "FAILED", "JobFinished", "JobSetFinished", "OwnerNotFound")
+_PREEMPTOR = re.compile(r"accommodate a workload \(UID: ([\w-]{1,64})")
 _ODD = (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError)
 
 
@@ -40,13 +43,26 @@ def decode_scheduling(wire: WireWorkload) -> Scheduling:
     return scheduling
 
 
+def decode_finish_message(finished: Condition) -> str:
+    """Returns why Kueue gave a Workload up. For an ordinary end it returns nothing, to save memory."""
+    if finished.reason in _ORDINARY_ENDS:
+        return ""
+    try:
+        return _cut(parse_detail(finished.message, str), _LONGEST_NOTE)
+    except _ODD:
+        return ""
+
+
 def _scheduling(meta: Metadata, spec: Spec, status: Status) -> Scheduling:
-    pod_sets, message, deactivation = spec.pod_sets or [], "", ""
+    pod_sets, message, deactivation, preemptor = spec.pod_sets or [], "", "", ""
     for each in status.conditions or ():
         if (each.type, each.status) == ("QuotaReserved", "False"):
             message = _cut(parse_detail(each.message, str), _LONGEST_MESSAGE)
         elif (each.type, each.status) == ("Evicted", "True") and "DueTo" in (each.reason or ""):
             deactivation = _cut(parse_detail(each.message, str), _LONGEST_NOTE)
+        elif "Preempted" in (each.type, each.reason) and each.type != "Requeued":  # Requeued keeps the first one.
+            found = _PREEMPTOR.search(parse_detail(each.message, str) or "")
+            preemptor = found[1] if found else preemptor
     granted = _totals(
         ((flavors.get(resource, ""), resource), amount)
         for each in status.assignments
@@ -72,6 +88,7 @@ def _scheduling(meta: Metadata, spec: Spec, status: Status) -> Scheduling:
         has_claims=any(parse_detail(each.pod.resource_claims, list[msgspec.Raw]) for each in pod_sets),
         topology_is_delayed="Pending" in delays,
         replaces="" if status.admission else _cut(meta.annotation(_REPLACES), _LONGEST_KEY),
+        preemptor=preemptor,
         requeue_at=_end_of_backoff(status),
     )
 

@@ -9,9 +9,9 @@ from typing import Any, Self
 import msgspec
 
 from kueue_gc.api.wire import decode_json
-from kueue_gc.cluster.decode_readiness import decode_expected_pods
+from kueue_gc.cluster.decode_progress import decode_expected_pods
 from kueue_gc.cluster.decode_resources import total_granted, total_requests
-from kueue_gc.cluster.decode_scheduling import decode_scheduling
+from kueue_gc.cluster.decode_scheduling import decode_finish_message, decode_scheduling
 from kueue_gc.cluster.metadata import KUEUE, Metadata, kind_of, seconds
 from kueue_gc.cluster.workload_wire import Spec, Status, WireWorkload, parse_workload
 from kueue_gc.core.owner_rules import lookup
@@ -80,6 +80,7 @@ class WorkloadDecoder:
             changed_at=changed_at,
             terminating_since=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
             finish_reason=intern(finished.reason or "") if finished else "",
+            finish_message=decode_finish_message(finished) if finished else "",
             active=spec.active is not False,
             holds_quota="QuotaReserved" in true or admitted is not None or status.admission is not None,
             held_by_kueue=KUEUE_FINALIZER in (meta.finalizers or ()),
@@ -154,6 +155,7 @@ def _progress(wire: WireWorkload) -> AdmissionProgress | None:
             for each in status.admission_checks or ()
         ),
         evictions=max(requeues, sum(each.count for each in status.evictions)),
+        preemptions=sum(each.count for each in status.evictions if each.reason == "Preempted"),
         check_evictions=sum(each.count for each in status.evictions if each.reason == "AdmissionCheck"),
         gated=bool(wire.metadata.annotation(KUEUE + "admission-gated-by")),
         scheduling=decode_scheduling(wire),

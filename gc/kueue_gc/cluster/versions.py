@@ -50,6 +50,17 @@ class KueueDiscovery(Discovery):
         self.forget()
         raise errors[0]
 
+    def serves(self, kind: Kind) -> bool:
+        """Unlike `resource`, this remembers a no too, so that each audit can ask about every kind of job."""
+
+        def ask() -> bool:
+            try:
+                return bool(self.resource(kind))
+            except NotServedError:
+                return False
+
+        return self._remembered(("serves", kind), ask)
+
     def _kueue_candidates(self, kind: str) -> list[Resource]:
         server = self._client.credentials.server
         try:

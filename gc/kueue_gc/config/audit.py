@@ -54,6 +54,8 @@ class AuditSettings(Section):
     """How long a Workload must stand still to be a finding."""
     max_check_retries: values.Count = 10
     """More retries of an admission check than this is flapping."""
+    max_preemptions: values.Count = 20
+    """More preemptions of one Workload than this is a loop."""
     kueue_namespace: values.ObjectName = "kueue-system"
     """Where Kueue's leader Lease is."""
     metrics_url: values.Url | None = None

@@ -89,6 +89,7 @@ class AdmissionProgress(Struct, frozen=True, gc=False):
     gated: bool = False
     scheduling: Scheduling = Scheduling()
     evictions: int = 0  # This counts evictions for any reason.
+    preemptions: int = 0
     pods: ExpectedPods = ExpectedPods()
 
 
@@ -105,6 +106,7 @@ class Workload(Struct, frozen=True, gc=False):
     changed_at: float = 0.0  # This is the latest of its creation and its conditions' transitions.
     terminating_since: float | None = None
     finish_reason: str = ""
+    finish_message: str = ""  # This is kept only if Kueue gave the Workload up, and not if its job ended.
     active: bool = True
     holds_quota: bool = False
     held_by_kueue: bool = False  # It carries Kueue's finalizer.
@@ -148,6 +150,34 @@ class PodFacts(Struct, frozen=True, gc=False):
     retriable: bool = True
 
 
+class Submission(Struct, frozen=True, gc=False):
+    """This is how a job or pod asks to be queued, and whether anything has come of it."""
+
+    local_queue: str
+    changed_at: float  # This is the latest of its creation and its conditions' transitions.
+    has_started: bool  # Its status shows that its controller has worked on it.
+    parent: OwnerRef | None = None
+    prebuilt_workload: str | None = None
+    priority_class: str | None = None
+
+
+class EndedWork(Struct, frozen=True, gc=False):
+    """This is the end of a job's work, which its operator has reported without ending the job itself."""
+
+    outcome: str
+    at: float | None
+    message: str
+
+
+class JobProgress(Struct, frozen=True, gc=False):
+    """This says how far an owner that is not done has come. Only the diagnosis reads it, and no decision."""
+
+    not_started: NotStarted | None = None
+    readiness: Readiness | None = None
+    submission: Submission | None = None  # This is None if it names no queue, or is scaled to zero.
+    ended_work: EndedWork | None = None
+
+
 class Owner(Struct, frozen=True, gc=False):
     """An owner is an object that exists and could own a Workload: a Job, a Pod, or any other kind."""
 
@@ -160,8 +190,7 @@ class Owner(Struct, frozen=True, gc=False):
     annotations: Annotations | None = None
     cron_job: str | None = None
     pod: PodFacts | None = None
-    not_started: NotStarted | None = None
-    readiness: Readiness | None = None
+    progress: JobProgress = JobProgress()
     # This says why it could not be read. Its state, labels and annotations are then unknown.
     unreadable: str | None = None
 

@@ -23,6 +23,7 @@ class Scheduling(Struct, frozen=True, gc=False):
     has_claims: bool = False  # Its pods ask for devices through resource claims.
     topology_is_delayed: bool = False  # Kueue is to place its pods once an admission check has brought the nodes.
     replaces: str = ""  # For an elastic job that is to grow, this is the namespace and name of its running slice.
+    preemptor: str = ""  # This is the UID of the Workload that it was last preempted for.
     requeue_at: float | None = None  # During a back-off, this is when the back-off ends.
 
 

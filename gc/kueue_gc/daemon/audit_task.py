@@ -11,13 +11,12 @@ from kueue_gc.config.audit import Webhook
 from kueue_gc.config.settings import Settings
 from kueue_gc.daemon.metrics import Metrics
 from kueue_gc.daemon.schedule import Task
-from kueue_gc.diagnosis.auditor import Auditor
-from kueue_gc.diagnosis.document import log_audit
-from kueue_gc.diagnosis.gauges import AuditGauges
-from kueue_gc.diagnosis.outage import OutageCheck
-from kueue_gc.diagnosis.rules.alerts import Alerts, Notice, Patience
-from kueue_gc.diagnosis.rules.audit import Audit
-from kueue_gc.diagnosis.slack_messages import notice_messages
+from kueue_gc.diagnosis.audit.alerts import Alerts, Notice, Patience
+from kueue_gc.diagnosis.audit.auditor import Auditor, OutageCheck
+from kueue_gc.diagnosis.audit.document import log_audit
+from kueue_gc.diagnosis.audit.gauges import AuditGauges
+from kueue_gc.diagnosis.audit.slack import notice_messages
+from kueue_gc.diagnosis.audit.summary import Audit
 from kueue_gc.slack.webhook import Slack, SlackError
 
 log = structlog.get_logger()

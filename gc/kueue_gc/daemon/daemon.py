@@ -23,8 +23,8 @@ from kueue_gc.daemon.reloader import Reloader
 from kueue_gc.daemon.schedule import Task, Timetable
 from kueue_gc.daemon.server import serve
 from kueue_gc.daemon.sweep_task import run_sweep
-from kueue_gc.diagnosis import outage
-from kueue_gc.diagnosis.queue_reader import read_nominal_quota
+from kueue_gc.diagnosis.audit.auditor import OUTAGE_CHECK_EVERY
+from kueue_gc.diagnosis.reading.queues import read_nominal_quota
 from kueue_gc.history.recording.service import EventSource, check_history
 from kueue_gc.sweep.assembly import Assembly, RunFlags
 from kueue_gc.sweep.collector import Collector
@@ -129,7 +129,7 @@ class Daemon:
         schedules = {self._sweeps: settings.schedule}
         if settings.audit.enabled:
             schedules[self._audits] = settings.audit.schedule
-            schedules[self._outage_checks] = outage.CHECK_EVERY
+            schedules[self._outage_checks] = OUTAGE_CHECK_EVERY
         self._timetable.replace(schedules, settings.time_zone)
 
     def _is_leader(self) -> bool:

@@ -11,17 +11,17 @@ from kueue_gc.api.http import WebError
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.owner_rules import lookup
-from kueue_gc.diagnosis.queue_reader import (
+from kueue_gc.diagnosis.audit.scrape import FOLLOWER_ANSWERED, scrape
+from kueue_gc.diagnosis.reading.queues import (
     KUEUE_CONFIG_MAP,
     kueue_leads_until,
     read_admission_checks,
     read_kueue_config,
     read_provisioning_api,
 )
-from kueue_gc.diagnosis.rules.findings import kubectl
+from kueue_gc.diagnosis.rules.next_steps import kubectl
 from kueue_gc.diagnosis.rules.queue_findings import install_api, kueue_down, provisioning_api_missing
-from kueue_gc.diagnosis.rules.queues import PROVISIONING_CONTROLLER
-from kueue_gc.diagnosis.scrape import FOLLOWER_ANSWERED, scrape
+from kueue_gc.diagnosis.rules.snapshot import PROVISIONING_CONTROLLER
 from kueue_gc.doctor.result import CheckResult, Grade, some_of
 from kueue_gc.slack.webhook import SlackError, webhook_url
 
@@ -88,7 +88,7 @@ def check_provisioning(cluster: Cluster, settings: Settings) -> Iterator[CheckRe
     api = read_provisioning_api(cluster)
     missing = [evidence for check in checks if (evidence := provisioning_api_missing(check, api))]
     for evidence in missing:
-        yield CheckResult("provisioning-api", Grade.PROBLEM, evidence, install_api(settings.audit.kueue_namespace))
+        yield CheckResult("provisioning-api", Grade.PROBLEM, evidence, str(install_api(settings.audit.kueue_namespace)))
     if not missing:
         yield CheckResult("provisioning-api", Grade.OK, f"it is served at {some_of(api.served)}")
 

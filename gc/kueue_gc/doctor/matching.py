@@ -13,7 +13,7 @@ from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import UNRECOGNISED, WORKLOAD
 from kueue_gc.core.selectors import is_glob, matches_any
-from kueue_gc.diagnosis.queue_reader import read_cluster_queues, read_local_queues
+from kueue_gc.diagnosis.reading.queues import read_cluster_queues, read_local_queues
 from kueue_gc.doctor.result import CheckResult, Grade, skipped, some_of
 
 Names = Sequence[tuple[str, Sequence[str]]]  # Each is a setting's key, with the names or globs in it.

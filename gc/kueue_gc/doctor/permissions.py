@@ -12,7 +12,7 @@ from kueue_gc.api.resources import CRDS, LEASES, NAMESPACES, PODS, Resource
 from kueue_gc.config.policy import reads_namespaces
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.policy import Scope
-from kueue_gc.diagnosis.pod_reader import EVENTS
+from kueue_gc.diagnosis.reading.cluster import EVENTS
 from kueue_gc.diagnosis.rules.queue_findings import KUEUE_LEASE
 from kueue_gc.doctor.result import CheckResult, Grade, skipped, some_of
 

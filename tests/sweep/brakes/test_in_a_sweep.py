@@ -15,7 +15,7 @@ from kueue_gc.api.errors import ApiError
 from kueue_gc.api.listener import Relay
 from kueue_gc.api.resources import Resource
 from kueue_gc.cluster.lease import DAEMON_LABEL
-from kueue_gc.diagnosis.queue_reader import read_nominal_quota
+from kueue_gc.diagnosis.reading.queues import read_nominal_quota
 from kueue_gc.history.recording.service import EventSource
 from kueue_gc.sweep import collector as collectors
 from kueue_gc.sweep.assembly import Assembly, RunFlags

@@ -2,8 +2,9 @@
 
 import os
 
-from kueue_gc.diagnosis.pod_reader import MOST_REQUESTS
-from kueue_gc.diagnosis.slack_messages import LONGEST_MESSAGE
+from kueue_gc.cluster.decode_progress import QUEUE_NAME
+from kueue_gc.diagnosis.audit.slack import LONGEST_MESSAGE
+from kueue_gc.diagnosis.reading.cluster import MOST_REQUESTS
 from tests.diagnosis.admitted import LONG, admitted, container, event, job_pod, running, unready, unready_job, waiting
 from tests.lab.control_plane import Lab
 from tests.lab.objects import status_condition
@@ -40,7 +41,9 @@ def _measure(figures, stuck):
             slack.answer(200, "ok")
             env = {"KUEUE_GC_SLACK__WEBHOOK_URL": slack.url}
             result = run("audit", "-o", "json", "--notify", kubeconfig=proxy.kubeconfig, env=env, timeout=900)
-            requests = len(proxy.seen(None, "/(pods|events)"))
+            # One list asks for the pods that have a queue name and have not started, and brings none of these.
+            asked = proxy.seen(None, "/(pods|events)")
+            requests = sum(each.query.get("labelSelector") != QUEUE_NAME for each in asked)
             sent = sum(map(len, slack.messages))
         assert sent, result.stderr
 
@@ -58,10 +61,10 @@ def many_admitted(figures):
     """An audit of 5,000 healthy running Workloads, and one of 5,000 stuck ones. BENCH_ADMITTED sets the size."""
     requests, found, _, healthy_peak = _measure(figures, stuck=False)
     assert not found
-    figures.target("healthy: the requests for pods and Events", requests, at_most=0)
+    figures.target("healthy: the requests for Events, and for pods with no queue name", requests, at_most=0)
     requests, found, sent, peak = _measure(figures, stuck=True)
     assert len(found) == COUNT
     figures.show("stuck: the findings with a known cause", [sum(each["cause"] != "unknown" for each in found)], "")
-    figures.target("stuck: the requests for pods and Events", requests, at_most=MOST_REQUESTS)
+    figures.target("stuck: the requests for Events, and for pods with no queue name", requests, at_most=MOST_REQUESTS)
     figures.target("stuck: the MB beyond the healthy peak", peak - healthy_peak, at_most=50)
     figures.target("stuck: the characters sent to Slack", sent, at_most=LONGEST_MESSAGE)

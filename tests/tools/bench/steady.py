@@ -48,6 +48,7 @@ def _run(lab):
         first, seen, sweeps = moved(), len(proxy.requests), len(daemon.logs("sweep_finished"))
         daemon.wait_for_log("sweep_finished", count=sweeps + _QUIET_SWEEPS)
         later = (moved() - first) / _QUIET_SWEEPS
+        # The audit's pods and jobs by queue name come from watches too, so they add no list here.
         lists = sum("limit" in each.query for each in proxy.requests[seen:])
 
         due, mark = {}, lab.audit.mark()

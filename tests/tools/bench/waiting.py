@@ -15,11 +15,11 @@ from kueue_gc.cluster.dump.files import Dump
 from kueue_gc.cluster.dump.inventory import read_dump
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
-from kueue_gc.diagnosis.document import audit_document
-from kueue_gc.diagnosis.policy import to_audit_policy
-from kueue_gc.diagnosis.rules.audit import make_audit
-from kueue_gc.diagnosis.saved_snapshot import SavedQueues
-from kueue_gc.diagnosis.slack_messages import LONGEST_MESSAGE, audit_messages
+from kueue_gc.diagnosis.audit.document import audit_document
+from kueue_gc.diagnosis.audit.slack import LONGEST_MESSAGE, audit_messages
+from kueue_gc.diagnosis.audit.summary import make_audit
+from kueue_gc.diagnosis.reading.dump import DumpSource
+from kueue_gc.diagnosis.reading.snapshot import read_snapshot
 from tests.lab.objects import job, status_condition, workload
 from tests.lab.product import run
 from tests.lab.queues import cluster_queue, local_queue
@@ -72,7 +72,7 @@ def command_cpu(path, waiting):
 
 def audit_cpu(snapshot, messages):
     started = time.process_time()
-    audit = make_audit(snapshot, to_audit_policy(Settings().audit), time.time())
+    audit = make_audit(snapshot, Settings().audit, time.time())
     json.dumps(audit_document(audit, None))
     messages[:] = audit_messages(audit, None)
     return time.process_time() - started
@@ -96,9 +96,9 @@ def many_waiting(figures):
             workloads = write_dump(path, queues)
             runs = [command_cpu(path, queues * WAITING) for _ in figures.runs]
             commands.append(figures.show(f"{what}: CPU of audit --from-file", runs, "s", 2))
-            saved = SavedQueues()
-            (inventory,) = read_dump(Dump([str(path)]), [to_policy(Settings()).for_audit()], saved.add)
-            snapshot = saved.for_audit(inventory, "kueue-system", time_is_given=True)
+            source = DumpSource(to_policy(Settings()), time.time())
+            source.finish(None, *read_dump(Dump([str(path)]), [source.policy], source.add))
+            snapshot = read_snapshot(source, Settings().audit)
             runs = [audit_cpu(snapshot, messages) for _ in figures.runs]
             audits.append(figures.show(f"{what}: of that, rules and output", runs, "s", 3))
     figures.show("memory for each unfinished Workload, with its message", [bytes_for_each(workloads)], "B")

@@ -12,7 +12,7 @@ from kueue_gc.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from kueue_gc.config.settings import Settings
-    from kueue_gc.diagnosis.rules.audit import Audit
+    from kueue_gc.diagnosis.audit.summary import Audit
 
 
 @click.command()
@@ -38,8 +38,8 @@ def audit(
       kueue-gc audit --config config.yaml --notify
       kueue-gc audit --from-file dump.json --at 2026-01-05T10:00:00Z
     """
-    from kueue_gc.diagnosis.document import audit_document
-    from kueue_gc.diagnosis.rules.audit import AuditStatus
+    from kueue_gc.diagnosis.audit.document import audit_document
+    from kueue_gc.diagnosis.audit.summary import AuditStatus
 
     settings = options.settings()
     if notify and not settings.slack.configured:
@@ -52,7 +52,7 @@ def audit(
     if output == "json":
         click.echo(json.dumps(audit_document(result, name), indent=2))
     else:
-        from kueue_gc.diagnosis.table import write_audit_table
+        from kueue_gc.diagnosis.audit.table import write_audit_table
 
         write_audit_table(result, name, every_finding)
     status = {
@@ -62,7 +62,7 @@ def audit(
     }[result.status]
     errors = list(result.errors)
     if notify:
-        from kueue_gc.diagnosis.notification import post_audit
+        from kueue_gc.diagnosis.audit.slack import post_audit
 
         if unsent := post_audit(result, name, settings.slack):
             errors += unsent
@@ -73,7 +73,7 @@ def audit(
 
 
 def _audit_cluster(options: Options, settings: "Settings", at: float | None) -> tuple["Audit", str | None]:
-    from kueue_gc.diagnosis.auditor import Auditor
+    from kueue_gc.diagnosis.audit.auditor import Auditor
 
     cluster = options.connect(settings)
     name = cluster.name(settings.cluster_name)
@@ -83,16 +83,10 @@ def _audit_cluster(options: Options, settings: "Settings", at: float | None) -> 
 def _audit_dump(
     options: Options, settings: "Settings", at: float | None, dumps: tuple[str, ...]
 ) -> tuple["Audit", str | None]:
-    from kueue_gc.app.plans import read_inventories
-    from kueue_gc.config.policy import to_policy
-    from kueue_gc.diagnosis.policy import to_audit_policy
-    from kueue_gc.diagnosis.rules.audit import make_audit
-    from kueue_gc.diagnosis.rules.pod_diagnosis import pod_suspects
-    from kueue_gc.diagnosis.saved_snapshot import SavedQueues
+    from kueue_gc.app.dump_source import read_dumps
+    from kueue_gc.diagnosis.audit.summary import make_audit
+    from kueue_gc.diagnosis.reading.snapshot import read_snapshot
 
-    saved, policy = SavedQueues(), to_policy(settings).for_audit()
-    (inventory,), name, now = read_inventories(options, settings, dumps, [policy], on_object=saved.add)
-    snapshot = saved.for_audit(inventory, settings.audit.kueue_namespace, time_is_given=at is not None)
-    at = now if at is None else at
-    snapshot = saved.pods.into(snapshot, pod_suspects(snapshot, settings.audit.stuck_after, at))
-    return make_audit(snapshot, to_audit_policy(settings.audit), at), name
+    source = read_dumps(options, settings, dumps, at)
+    source.refuse_unless_auditable()
+    return make_audit(read_snapshot(source, settings.audit), settings.audit, source.now()), source.name

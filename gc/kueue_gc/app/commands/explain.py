@@ -1,4 +1,5 @@
 import json
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -9,50 +10,99 @@ from kueue_gc.core.errors import ConfigError, OperationError
 
 if TYPE_CHECKING:
     from kueue_gc.config.settings import Settings
+    from kueue_gc.diagnosis.explain.explain import Explanation, JobName
+    from kueue_gc.diagnosis.reading.source import Source
+    from kueue_gc.history.query import StoredLife
 
 
 @click.command()
-@click.argument("workload", metavar="NAMESPACE/NAME")
+@click.argument("name", metavar="[NAMESPACE/|KIND/]NAME")
 @common_options
 @output_option("table", "json")
 @at_option
 @dump_option
-def explain(options: Options, workload: str, output: str, at: float | None, dumps: tuple[str, ...]) -> None:
+def explain(options: Options, name: str, output: str, at: float | None, dumps: tuple[str, ...]) -> None:
     """Show why a job waits or does not run, and why its Workload goes or stays. Never writes.
 
-    NAME is the Workload's, or its owner's. A Workload that is gone is looked up in history.
+    NAME is the job's, or its Workload's. A Workload that is gone is looked up in history.
 
     \b
     Examples:
       kueue-gc explain team-a/train
-      kueue-gc explain job-train-1f3c2 -n team-a --at +7d
+      kueue-gc explain job/train -n team-a --at +7d
       kueue-gc explain team-a/job-train-1f3c2 --from-file dump.json
     """
-    from kueue_gc.app.explanation import NoSuchWorkloadError, read_explanation
-    from kueue_gc.report.explain_text import write_explanation
+    from kueue_gc.diagnosis.explain.document import explanation_document
+    from kueue_gc.diagnosis.explain.gone import why_not_in_the_dump
+    from kueue_gc.diagnosis.explain.text import write_explanation
 
     settings = options.settings()
-    namespace, slash, name = workload.rpartition("/")
-    if not namespace and len(options.namespaces) == 1:
-        namespace = options.namespaces[0]
-    elif not (slash or options.namespaces or dumps):
-        namespace = _namespace_of_the_context(options, settings)
-    if not (namespace and name) or "/" in namespace:
-        raise ConfigError(f"{workload!r} does not name a Workload; write NAMESPACE/NAME")
-
-    try:
-        explanation = read_explanation(options, settings, namespace, name, at, dumps)
-    except NoSuchWorkloadError:
-        if dumps:
-            raise
-        from kueue_gc.app.past_workload import explain_without_workload
-
-        explain_without_workload(options, settings, namespace, name, output)
+    source, explanation = (_from_dumps if dumps else _from_cluster)(options, settings, name, at, dumps)
+    if explanation.retention or explanation.has_diagnosis:
+        if output == "json":
+            click.echo(json.dumps(explanation_document(explanation), indent=2))
+        else:
+            write_explanation(explanation)
+    if explanation.retention:
         return
-    if output == "json":
-        click.echo(json.dumps(explanation.entry, indent=2))
-    else:
-        write_explanation(explanation)
+    if explanation.out_of_scope or explanation.has_diagnosis:
+        raise OperationError(explanation.out_of_scope or f"{explanation.key} has no Workload")
+    if dumps:
+        raise OperationError(why_not_in_the_dump(source, explanation))
+    _show_record(options, settings, source, explanation, output)
+
+
+def _from_dumps(
+    options: Options, settings: "Settings", text: str, at: float | None, dumps: tuple[str, ...]
+) -> tuple["Source", "Explanation"]:
+    from kueue_gc.app.dump_source import read_dumps
+    from kueue_gc.diagnosis.explain.explain import explain, policy_for
+
+    job = _job_name(text, options, settings)
+    policy = policy_for(job, settings, options.namespaces)
+    source = read_dumps(options, settings, dumps, at, policy, job.name)
+    return source, explain(source, job, settings, policy, _has_config(options, settings))
+
+
+def _from_cluster(
+    options: Options, settings: "Settings", text: str, at: float | None, dumps: tuple[str, ...]
+) -> tuple["Source", "Explanation"]:
+    from kueue_gc.app.plans import connect_with_progress
+    from kueue_gc.app.signals import telling_how_far
+    from kueue_gc.config.policy import to_policy
+    from kueue_gc.console.progress import ProgressLine
+    from kueue_gc.console.text import complain
+    from kueue_gc.diagnosis.explain.explain import JobName, explain, kind_called, policy_for, uses_kueue
+    from kueue_gc.diagnosis.reading.cluster import ClusterSource
+
+    if "/" not in text and not options.namespaces:
+        text = f"{_namespace_of_the_context(options, settings)}/{text}".lstrip("/")
+    job, progress = _job_name(text, options, settings), ProgressLine()
+    with telling_how_far(lambda: progress.so_far), progress:
+        cluster = connect_with_progress(options, settings, progress)
+        source = ClusterSource(cluster, to_policy(settings), cluster.name(settings.cluster_name), at)
+        kind = None if options.namespaces else kind_called(job.namespace, source.policy)
+        if kind and not uses_kueue(source, job.namespace):
+            job = JobName(cluster.client.credentials.namespace or "default", job.name, kind)
+        policy = policy_for(job, settings, options.namespaces)
+        explanation = explain(source, job, settings, policy, _has_config(options, settings))
+    if warning := cluster.client.clock.warning:
+        complain(warning)
+    return source, explanation
+
+
+def _job_name(text: str, options: Options, settings: "Settings") -> "JobName":
+    """With `-n`, a kind can come before the slash, as for kubectl."""
+    from kueue_gc.config.policy import to_policy
+    from kueue_gc.diagnosis.explain.explain import JobName, kind_called
+
+    prefix, _, name = text.rpartition("/")
+    chosen = options.namespaces[0] if len(options.namespaces) == 1 else ""
+    kind = kind_called(prefix, to_policy(settings)) if chosen and prefix != chosen else None
+    namespace = chosen if kind or not prefix else prefix
+    if not (namespace and name) or "/" in namespace:
+        raise ConfigError(f"{text!r} does not name a Workload; write NAMESPACE/NAME")
+    return JobName(namespace, name, kind)
 
 
 def _namespace_of_the_context(options: Options, settings: "Settings") -> str:
@@ -61,3 +111,34 @@ def _namespace_of_the_context(options: Options, settings: "Settings") -> str:
         namespace = options.connect(settings).client.credentials.namespace
         return namespace if namespace and namespace != "default" else ""
     return ""
+
+
+def _has_config(options: Options, settings: "Settings") -> bool:
+    return options.config is not None or not settings.model_fields_set.isdisjoint(("retention", "orphans"))
+
+
+def _show_record(
+    options: Options, settings: "Settings", source: "Source", explanation: "Explanation", output: str
+) -> None:
+    from functools import cache
+
+    from kueue_gc.app.history_source import HistorySource
+    from kueue_gc.console.terminal import open_console, say
+    from kueue_gc.diagnosis.explain.gone import record_in_history
+    from kueue_gc.history.entries import SCHEMA, entry
+    from kueue_gc.history.output import show_timelines
+    from kueue_gc.history.query import RecordQuery
+
+    history, job = cache(lambda: HistorySource(options, settings)), explanation.job
+
+    def newest() -> "StoredLife | None":
+        own_cluster = (settings.cluster_name or "",) if settings.history.enabled else ()
+        query = RecordQuery(name=job.name, namespaces=(job.namespace,), clusters=own_cluster)
+        return next(history().newest(query, time.time(), 1), None)
+
+    record = record_in_history(source, explanation, newest)
+    if output == "json":
+        click.echo(json.dumps({"schema": SCHEMA, "gone": True, **entry(*record)}, indent=2))
+    else:
+        say(open_console(), "This Workload is gone. This is its record in history.", "dim")
+        show_timelines([record], history().zone)

@@ -1,1 +1,1 @@
-"""These rules compute figures, breaches, findings and which alerts to post. They use no I/O and no clock."""
+"""The rules are pure functions of a snapshot, and never ask where it came from. Start at `diagnosis.py`."""

@@ -1,14 +1,12 @@
 """A finding names something that is wrong, with the evidence for it and what to do next."""
 
-import shlex
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
+from typing import Protocol
 
 from msgspec import Struct
 
-from kueue_gc.core.records import KUEUE_GROUP, Workload
-from kueue_gc.diagnosis.rules.causes import WaitCause
-from kueue_gc.diagnosis.rules.pods import PodCause
+from kueue_gc.diagnosis.rules.next_steps import NextStep
 
 
 class FindingKind(StrEnum):
@@ -27,8 +25,10 @@ class FindingKind(StrEnum):
     STUCK_EVICTION = "stuck-eviction"
     CHECK_STALLED = "check-stalled"
     CHECK_FLAPPING = "check-flapping"
+    PREEMPTION_LOOP = "preemption-loop"
     NEVER_ADMISSIBLE = "never-admissible"
     LOCAL_QUEUE_MISSING = "local-queue-missing"
+    NO_WORKLOAD = "no-workload"
     METRICS_UNREACHABLE = "metrics-unreachable"
 
 
@@ -37,9 +37,26 @@ class Finding(Struct, frozen=True):
     object: str
     cluster_queue: str | None
     detail: str
-    advice: str
+    step: NextStep
     weight: float = 0  # Among findings of one kind, the heaviest is the worst.
-    cause: WaitCause | PodCause | None = None  # Only `never-admissible` and `admitted-not-running` have one.
+    cause: str | None = None  # Only `never-admissible` and `admitted-not-running` have one.
+
+    @property
+    def advice(self) -> str:
+        return str(self.step)
+
+
+class Limits(Protocol):
+    """These are the settings under `audit` that decide when something is a finding."""
+
+    @property
+    def stuck_after(self) -> float: ...
+    @property
+    def max_check_retries(self) -> int: ...
+    @property
+    def max_preemptions(self) -> int: ...
+    @property
+    def kueue_namespace(self) -> str: ...
 
 
 def by_kind(findings: Iterable[Finding]) -> Mapping[FindingKind, list[Finding]]:
@@ -48,25 +65,3 @@ def by_kind(findings: Iterable[Finding]) -> Mapping[FindingKind, list[Finding]]:
     for finding in sorted(findings, key=lambda each: (-each.weight, each.object, each.cluster_queue or "")):
         groups[finding.kind].append(finding)
     return {kind: group for kind, group in groups.items() if group}
-
-
-def kubectl(*words: str) -> str:
-    """Writes a command to paste. Names come from the cluster, so each word is quoted for a shell."""
-    return shlex.join(("kubectl", *words))
-
-
-def kueue_object(kind: str, name: str) -> str:
-    """Names an object for kubectl. With the kind in front, no name can pass for a flag."""
-    return f"{kind}.{KUEUE_GROUP}/{name}"
-
-
-def on_workload(workload: Workload, verb: str, *rest: str) -> str:
-    return kubectl(verb, "-n", workload.namespace, kueue_object("workload", workload.name), *rest)
-
-
-def restart_kueue(namespace: str) -> str:
-    return kubectl("rollout", "restart", "-n", namespace, "deployment/kueue-controller-manager")
-
-
-def kueue_gc(*words: str) -> str:
-    return shlex.join(("kueue-gc", *words))

@@ -3,31 +3,45 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from decimal import Decimal
 
 from kueue_gc.core.durations import format_age
-from kueue_gc.core.records import KUEUE_FINALIZER
-from kueue_gc.diagnosis.rules.findings import Finding, FindingKind, kubectl, kueue_object, restart_kueue
-from kueue_gc.diagnosis.rules.queue_checks import AuditPolicy
-from kueue_gc.diagnosis.rules.queues import (
+from kueue_gc.core.quantities import format_quantity
+from kueue_gc.core.records import KUEUE_FINALIZER, Workload
+from kueue_gc.diagnosis.rules.findings import Finding, FindingKind, Limits
+from kueue_gc.diagnosis.rules.next_steps import (
+    ADMISSION_CHECK,
+    Command,
+    NextStep,
+    Who,
+    describe_queue,
+    list_pods,
+    on_object,
+    restart_kueue,
+)
+from kueue_gc.diagnosis.rules.snapshot import (
     PROVISIONING_CONTROLLER,
     AdmissionCheck,
     ClusterQueue,
     ProvisioningApi,
-    QueueSnapshot,
+    Snapshot,
+    condition,
+    scheduling,
 )
-from kueue_gc.diagnosis.rules.quota_mismatch import quota_mismatches
 
 KUEUE_LEASE = "c1f6bfd2.kueue.x-k8s.io"
 LEASE_GRACE = 60.0  # A restart, or a change of leader, is not an outage.
+_JUST_NOW = 60.0  # A Workload this new may have been admitted between the reads of it and of its queue.
+_RESTART = "Kueue looks for that API only when it starts"
 _PROVISIONING_API = "provisioningrequests.autoscaling.x-k8s.io"
 
 
-def queue_findings(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> Iterator[Finding]:
-    namespace, queues = policy.kueue_namespace, (snapshot.cluster_queues or {}).values()
-    if snapshot.kueue_leads_until is not None and (down := kueue_down(snapshot.kueue_leads_until, namespace, now)):
+def queue_findings(snapshot: Snapshot, limits: Limits, now: float) -> Iterator[Finding]:
+    namespace, queues = limits.kueue_namespace, (snapshot.cluster_queues or {}).values()
+    if down := kueue_down(snapshot.kueue_leads_until, namespace, now):
         yield down
     else:  # While Kueue is down, every status is out of date.
-        yield from quota_mismatches(snapshot, policy, now)
+        yield from _quota_mismatches(snapshot, limits, now)
     for check in snapshot.checks or ():
         users: list[str | None] = [queue.name for queue in queues if check.name in queue.checks]
         if missing := provisioning_api_missing(check, snapshot.provisioning):
@@ -40,7 +54,7 @@ def queue_findings(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> 
         holders[workload.cluster_queue].append(workload.key)
     for queue in queues:
         if queue.terminating_since:
-            if (age := now - queue.terminating_since) >= policy.stuck_after:
+            if (age := now - queue.terminating_since) >= limits.stuck_after:
                 yield _queue_terminating(queue, holders[queue.name], age, look_at_kueue(snapshot, now))
         elif queue.active is False and not queue.stopped:
             yield Finding(
@@ -48,7 +62,7 @@ def queue_findings(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> 
                 queue.name,
                 queue.name,
                 f"it is not Active, so it admits nothing. Kueue says: {queue.why_inactive}",
-                f"Create or mend what Kueue names: {kubectl('describe', kueue_object('clusterqueue', queue.name))}",
+                NextStep("Create or fix what Kueue names", describe_queue(queue.name), Who.ADMIN),
             )
     if snapshot.scrape_failure:
         yield Finding(
@@ -56,12 +70,15 @@ def queue_findings(snapshot: QueueSnapshot, policy: AuditPolicy, now: float) -> 
             "audit.metricsUrl",
             None,
             snapshot.scrape_failure,
-            "Check audit.metricsUrl, metricsTokenFile and metricsCaFile, and try them with: kueue-gc doctor",
+            NextStep(
+                "Check audit.metricsUrl, metricsTokenFile and metricsCaFile",
+                Command("Try them, with the same --config", "kueue-gc doctor"),
+                Who.ADMIN,
+            ),
         )
 
 
 def _queue_terminating(queue: ClusterQueue, holders: list[str], age: float, about_kueue: str) -> Finding:
-    describe = kubectl("describe", kueue_object("clusterqueue", queue.name))
     others = [each for each in queue.finalizers if each != KUEUE_FINALIZER]
     if holders or queue.admitted:
         such_as = f", such as {min(holders)}" if holders else ""
@@ -72,26 +89,19 @@ def _queue_terminating(queue: ClusterQueue, holders: list[str], age: float, abou
     else:
         why, advice = "Kueue has not removed its finalizer", about_kueue[0].upper() + about_kueue[1:]
     detail = f"it was deleted {format_age(age)} ago and admits nothing, but {why}"
-    return Finding(FindingKind.QUEUE_TERMINATING, queue.name, queue.name, detail, f"{advice}: {describe}", age)
+    step = NextStep(advice, describe_queue(queue.name), Who.ADMIN)
+    return Finding(FindingKind.QUEUE_TERMINATING, queue.name, queue.name, detail, step, age)
 
 
-def look_at_kueue(snapshot: QueueSnapshot, now: float) -> str:
+def look_at_kueue(snapshot: Snapshot, now: float) -> str:
     """Gives the advice for something that Kueue should have done. A Kueue that renews its Lease is plainly running."""
     until = snapshot.kueue_leads_until
     is_running = until is not None and now <= until < math.inf
     return "Kueue is running, so read its log" if is_running else "check that Kueue is running"
 
 
-def lease_not_found(namespace: str, seen_in: str | None = None) -> str:
-    where = f"{seen_in}, which has it" if seen_in else "Kueue's namespace, unless Kueue runs without leader election"
-    return (
-        f"Kueue's leader Lease {KUEUE_LEASE} was not found in {namespace}, so kueue-down cannot be seen; "
-        f"set audit.kueueNamespace to {where}"
-    )
-
-
-def kueue_down(leads_until: float, namespace: str, now: float) -> Finding | None:
-    if now - leads_until <= LEASE_GRACE:
+def kueue_down(leads_until: float | None, namespace: str, now: float) -> Finding | None:
+    if leads_until is None or now - leads_until <= LEASE_GRACE:
         return None
     return Finding(
         FindingKind.KUEUE_DOWN,
@@ -99,7 +109,7 @@ def kueue_down(leads_until: float, namespace: str, now: float) -> Finding | None
         None,
         f"Kueue's leader Lease expired {format_age(now - leads_until)} ago. Nothing is admitted, "
         "and the queues' pending, admitted and quota figures are as Kueue last wrote them",
-        f"See why Kueue is not running: {kubectl('get', 'pods', '-n', namespace)}",
+        NextStep("An admin must get Kueue running again", list_pods(namespace, "List Kueue's pods"), Who.ADMIN),
     )
 
 
@@ -119,12 +129,9 @@ def provisioning_api_missing(check: AdmissionCheck, api: ProvisioningApi | None)
     return None
 
 
-def install_api(kueue_namespace: str) -> str:
-    return f"Install the cluster autoscaler's ProvisioningRequest CRD. {_restart(kueue_namespace)}"
-
-
-def _restart(namespace: str) -> str:
-    return f"Kueue looks for that API only when it starts, so restart it: {restart_kueue(namespace)}"
+def install_api(kueue_namespace: str) -> NextStep:
+    advice = f"Install the cluster autoscaler's ProvisioningRequest CRD first. {_RESTART}"
+    return NextStep(advice, restart_kueue(kueue_namespace), Who.ADMIN)
 
 
 def _check_inactive(check: AdmissionCheck, queue: str | None, namespace: str) -> Finding:
@@ -133,9 +140,71 @@ def _check_inactive(check: AdmissionCheck, queue: str | None, namespace: str) ->
     else:
         evidence = f"its controller, {check.controller}, says: {check.why_inactive}"
     if check.active is None and check.controller == PROVISIONING_CONTROLLER:
-        advice = f"The ProvisioningRequest API is served now. {_restart(namespace)}"
+        step = NextStep(f"The ProvisioningRequest API is served now. {_RESTART}", restart_kueue(namespace), Who.ADMIN)
     else:
-        describe = kubectl("describe", kueue_object("admissioncheck", check.name))
-        advice = f"See that the controller runs, and that the check's parameters exist: {describe}"
+        describe = on_object("See the check", "describe", ADMISSION_CHECK, "", check.name)
+        step = NextStep(
+            "Make sure that the controller runs, and that the check's parameters exist", describe, Who.ADMIN
+        )
     detail = f"AdmissionCheck {check.name} is not Active: {evidence}"
-    return Finding(FindingKind.CHECK_INACTIVE, check.name, queue, detail, advice)
+    return Finding(FindingKind.CHECK_INACTIVE, check.name, queue, detail, step)
+
+
+def _quota_mismatches(snapshot: Snapshot, limits: Limits, now: float) -> Iterator[Finding]:
+    """Finds the ClusterQueues whose status counts more than their Workloads hold.
+
+    A status does not say since when it has been as it is. So whatever could have released quota within `stuckAfter`
+    is taken to explain it. Only an excess counts: a status may be lower, as pods that end give their share back.
+    """
+    recent: defaultdict[str | None, int] = defaultdict(int)
+    for workload in (*(snapshot.unfinished or ()), *snapshot.finished):
+        if workload.finished_at is not None or not workload.holds_quota:
+            released = workload.finished_at is not None or condition(workload, "Evicted")
+            window = limits.stuck_after if released else min(limits.stuck_after, _JUST_NOW)
+            if now - workload.changed_at < window:
+                recent[snapshot.queue_name(workload)] += 1
+    for queue, admissions, amounts in excesses(snapshot):
+        changes = recent[queue.name]
+        if queue.name in snapshot.unsettled or now - queue.changed_at < limits.stuck_after:
+            continue
+        if admissions > changes or not changes:
+            counted = [f"{admissions:,} admitted Workload(s)"] if admissions else []
+            yield Finding(
+                FindingKind.QUOTA_MISMATCH,
+                queue.name,
+                queue.name,
+                f"its status counts {' and '.join([*counted, *amounts])} that no unfinished Workload accounts for",
+                NextStep("Kueue counts afresh when it starts", restart_kueue(limits.kueue_namespace), Who.ADMIN),
+                admissions,
+            )
+
+
+def can_count_quota(snapshot: Snapshot) -> bool:
+    return snapshot.unfinished is not None and not any(each.unreadable for each in snapshot.unfinished)
+
+
+def excesses(snapshot: Snapshot) -> Iterator[tuple[ClusterQueue, int, list[str]]]:
+    """Yields each queue that counts too much at this moment, with its surplus of admissions and of each quota."""
+    if not can_count_quota(snapshot):
+        return
+    holders: defaultdict[str | None, list[Workload]] = defaultdict(list)
+    for workload in snapshot.unfinished or ():
+        if workload.holds_quota:
+            holders[snapshot.queue_name(workload)].append(workload)
+    for queue in (snapshot.cluster_queues or {}).values():
+        admissions = max((queue.admitted or 0) - len(holders[queue.name]), 0)
+        amounts = list(_surplus(queue, holders[queue.name]))
+        if admissions or amounts:
+            yield queue, admissions, amounts
+
+
+def _surplus(queue: ClusterQueue, holders: list[Workload]) -> Iterator[str]:
+    held: defaultdict[tuple[str, str], Decimal] = defaultdict(Decimal)
+    for workload in holders:
+        if not (granted := scheduling(workload).granted) and workload.requests:
+            return  # This Workload does not say what it was given, so nothing can be compared.
+        for flavor, resource, amount in granted:
+            held[flavor, resource] += amount
+    for quota in queue.quotas or ():
+        if (surplus := (quota.reserved or 0) - held[quota.flavor, quota.resource]) > 0:
+            yield f"{format_quantity(surplus)} {quota.resource} of flavor {quota.flavor}"

@@ -1,227 +1,304 @@
-"""Makes the findings about single Workloads. Each function in DIAGNOSES looks at one unfinished Workload."""
+"""Makes the findings about single Workloads. Each function in RULES looks at one that is unfinished."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from decimal import Decimal
+from typing import NamedTuple
 
 from kueue_gc.core.durations import format_age
-from kueue_gc.core.evidence import POD_GROUP, OwnerStatus, is_orphan, pods_may_run, quiet_since, resolve_owners
-from kueue_gc.core.inventory import Inventory, Listing
+from kueue_gc.core.evidence import POD_GROUP, OwnerStatus, is_orphan, pods_may_run, quiet_since
 from kueue_gc.core.quantities import format_amounts
-from kueue_gc.core.records import POD, State, Workload
+from kueue_gc.core.records import POD, WORKLOAD, State, Workload
 from kueue_gc.core.scheduling import NotStarted
-from kueue_gc.diagnosis.rules.causes import WaitCause, Waiting
-from kueue_gc.diagnosis.rules.findings import Finding, FindingKind, kubectl, kueue_gc, on_workload, restart_kueue
-from kueue_gc.diagnosis.rules.pod_diagnosis import AdmittedJob, is_delegated
-from kueue_gc.diagnosis.rules.pod_findings import admitted_not_running
-from kueue_gc.diagnosis.rules.queue_checks import AuditPolicy
-from kueue_gc.diagnosis.rules.queues import (
+from kueue_gc.diagnosis.rules.findings import Finding, FindingKind, Limits
+from kueue_gc.diagnosis.rules.next_steps import (
+    Command,
+    NextStep,
+    Who,
+    describe_queue,
+    describe_with_events,
+    describe_workload,
+    kueue_gc,
+    list_pods,
+    on_object,
+    on_workload,
+    restart_kueue,
+)
+from kueue_gc.diagnosis.rules.pods import causes as pod_causes
+from kueue_gc.diagnosis.rules.pods.admitted import TOO_MANY_TIMEOUTS, AdmittedJob
+from kueue_gc.diagnosis.rules.pods.causes import PodCause, PodCauseKind
+from kueue_gc.diagnosis.rules.snapshot import (
     MULTIKUEUE_CONTROLLER,
     PROVISIONING_CONTROLLER,
     ClusterQueue,
-    QueueSnapshot,
+    Snapshot,
     condition,
+    expected_pods,
     not_started,
     scheduling,
 )
-from kueue_gc.diagnosis.rules.wait_advice import next_step
-
-Diagnosis = tuple[str, str, float]  # A diagnosis is the evidence, the advice, and how bad it is.
+from kueue_gc.diagnosis.rules.waits.causes import CauseKind, Waiting
 
 # These controllers' checks wait for nodes, or in another cluster's queue, which may rightly take hours.
 _SLOW_CHECKS = (PROVISIONING_CONTROLLER, MULTIKUEUE_CONTROLLER)
+_TIME_TO_STOP = 60.0  # An evicted job's pods become unready up to about this long before it gives up its admission.
+_RECENT_PREEMPTION = 3600.0
 
 
-@dataclass(frozen=True)
-class AuditContext:
-    """Holds what a function in DIAGNOSES may look at besides its Workload."""
+class Job(NamedTuple):
+    """Holds what a rule may look at besides the Workload."""
 
-    snapshot: QueueSnapshot
-    policy: AuditPolicy
-    now: float
-    waiting: Mapping[str, Waiting]  # The key is a Workload's UID.
-    behind: Mapping[str | None, int]  # This counts the Workloads behind each head of a StrictFIFO queue.
-    controllers: Mapping[str, str]  # This maps each AdmissionCheck to its controller.
+    admitted: AdmittedJob
+    limits: Limits
+    wait: Waiting | None
+    behind: int  # This many Workloads wait behind it.
 
-    def owners(self, workload: Workload) -> tuple[OwnerStatus, ...]:
-        return resolve_owners(workload, self.snapshot.owners) if self.snapshot.owners else ()
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.admitted.snapshot
 
     def stuck_for(self, since: float | None) -> float | None:
         """Returns the time that has passed since then, or None if that is less than `stuckAfter`."""
-        return self.now - since if since and self.now - since >= self.policy.stuck_after else None
+        return self.admitted.now - since if since and self.admitted.now - since >= self.limits.stuck_after else None
 
 
-def never_admissible(workload: Workload, context: AuditContext) -> Diagnosis | None:
-    wait = context.waiting.get(workload.uid)
-    if not (wait and wait.cause.permanent) or (age := context.stuck_for(wait.since)) is None:
+class Fault(NamedTuple):
+    detail: str
+    step: NextStep
+    weight: float
+    cause: str | None = None
+
+
+def workload_findings(job: Job) -> Iterator[Finding]:
+    workload, is_explained = job.admitted.workload, False
+    for kind, rule in RULES.items():
+        # Pods that do not run are an effect of each finding before that one, so a job with one of those is explained.
+        if not (is_explained and kind is FindingKind.ADMITTED_NOT_RUNNING) and (fault := rule(workload, job)):
+            is_explained = True
+            yield Finding(kind, workload.key, job.snapshot.queue_name(workload), *fault)
+
+
+def never_admissible(workload: Workload, job: Job) -> Fault | None:
+    wait, count = job.wait, job.behind
+    if not (wait and wait.cause.kind.permanent) or (age := job.stuck_for(wait.since)) is None:
         return None
-    count = context.behind.get(workload.key, 0)
     behind = f"{count:,} {'waits' if count == 1 else 'wait'} behind it" if count else "it blocks no other"
-    evidence = f"{wait.cause}: {wait.obstacle.evidence}. It has waited {format_age(age)}, and {behind}"
+    detail = f"{wait.cause.kind}: {wait.cause.evidence}. It has waited {format_age(age)}, and {behind}"
     # The worst is the one that blocks the most others, and then the oldest.
-    return evidence, next_step(wait), count + age / (age + 1)
+    return Fault(detail, wait.step, count + age / (age + 1), wait.cause.kind.value)
 
 
-def local_queue_missing(workload: Workload, context: AuditContext) -> Diagnosis | None:
-    wait = context.waiting.get(workload.uid)
-    if not (wait and wait.cause is WaitCause.QUEUE_MISSING) or context.snapshot.local_queue(workload):
+def local_queue_missing(workload: Workload, job: Job) -> Fault | None:
+    wait = job.wait
+    if not (wait and wait.cause.kind is CauseKind.QUEUE_MISSING) or job.snapshot.local_queue(workload):
         return None
-    if (age := context.stuck_for(wait.since)) is None:
+    if (age := job.stuck_for(wait.since)) is None:
         return None
-    return f"it has waited {format_age(age)}, and {wait.obstacle.evidence}", next_step(wait), age
+    return Fault(f"it has waited {format_age(age)}, and {wait.cause.evidence}", wait.step, age)
 
 
-def stuck_eviction(workload: Workload, context: AuditContext) -> Diagnosis | None:
-    wait = context.waiting.get(workload.uid)
+def stuck_eviction(workload: Workload, job: Job) -> Fault | None:
+    wait = job.wait
     if workload.holds_quota or not (wait and condition(workload, "Evicted") and condition(workload, "Requeued")):
         return None
-    queue = (context.snapshot.cluster_queues or {}).get(wait.cluster_queue or "")
+    queue = (job.snapshot.cluster_queues or {}).get(wait.cluster_queue or "")
     # Any other cause is reason enough to wait.
-    if not (queue and workload.progress and wait.cause in (WaitCause.UNKNOWN, WaitCause.ADMISSION_CHECK)):
+    if not (queue and workload.progress and wait.cause.kind in (CauseKind.UNKNOWN, CauseKind.ADMISSION_CHECK)):
         return None
     checks = workload.progress.checks
     check = next((each for each in checks if each.state in ("Pending", "Retry")), None)
-    still = context.stuck_for(max([workload.changed_at, *(each.since or 0 for each in checks)]))
+    still = job.stuck_for(max([workload.changed_at, *(each.since or 0 for each in checks)]))
     if not check or still is None or not _fits(workload, queue):
         return None
-    return (
+    off, on = (
+        on_workload("Switch it off and on", "patch", workload, "--type=merge", "-p", f'{{"spec":{{"active":{value}}}}}')
+        for value in ("false", "true")
+    )
+    return Fault(
         f"suspected: it was evicted and requeued, and has not changed for {format_age(still)}, with check "
         f"{check.name} at {check.state}, although {_asked(workload)} fits the queue's free quota. "
         "An ordinary wait can look the same",
-        f"If no other Workload is ahead of it, queue it afresh: {_set_active(workload, 'false')} && "
-        f"{_set_active(workload, 'true')}",
+        NextStep(
+            "If no other Workload is ahead of it, queue it afresh",
+            off._replace(text=f"{off.text} && {on.text}"),
+            Who.ADMIN,
+        ),
         still,
     )
 
 
-def eviction_holds_quota(workload: Workload, context: AuditContext) -> Diagnosis | None:
+def eviction_holds_quota(workload: Workload, job: Job) -> Fault | None:
     evicted = condition(workload, "Evicted")
-    if (
-        not (evicted and workload.holds_quota)
-        or (age := context.stuck_for(evicted.since or workload.changed_at)) is None
-    ):
+    if not (evicted and workload.holds_quota) or (age := job.stuck_for(evicted.since or workload.changed_at)) is None:
         return None
-    if is_orphan(context.owners(workload)) and _orphan_holds_quota(workload, context):
+    if is_orphan(job.admitted.owners) and _orphan_holds_quota(workload, job):
         return None  # This is reported as a quota-leak, since there are no pods to look for.
-    evidence = f"it was evicted {format_age(age)} ago ({evicted.reason}) and still reserves {_asked(workload)}"
-    if AdmittedJob(workload, context.snapshot, context.now).has_no_pods:
-        where = " in the dump" if context.snapshot.from_dump else ""
-        return f"{evidence}, although it has no pods{where}", _end_eviction_without_pods(workload, context), age
-    return (
-        evidence,
-        "Kueue frees the quota once the job reports that its pods have stopped. Check that its operator runs, and "
-        f"look for pods that cannot terminate: {kubectl('get', 'pods', '-n', workload.namespace, '-o', 'wide')}",
-        age,
-    )
-
-
-def _end_eviction_without_pods(workload: Workload, context: AuditContext) -> str:
-    if workload.pod_group:
-        return (
-            "Kueue ends a group's eviction through its pods, so this one stays. If its owner is scaled to zero, "
-            f"there is no job to harm, and deleting the Workload frees the quota: {on_workload(workload, 'delete')}"
+    detail = f"it was evicted {format_age(age)} ago ({evicted.reason}) and still reserves {_asked(workload)}"
+    if not job.admitted.has_no_pods:
+        advice = (
+            "Kueue frees the quota once the job reports that its pods have stopped. Check that its operator runs, and "
+            "look for pods that cannot terminate"
         )
-    restart = restart_kueue(context.policy.kueue_namespace)
-    return f"No pod holds it up. Check that the job's operator runs, and make Kueue look again: {restart}"
+        return Fault(detail, NextStep(advice, list_pods(workload.namespace), Who.ADMIN), age)
+    if workload.pod_group:
+        advice = (
+            "Kueue ends a group's eviction through its pods, so this one stays. If its owner is scaled to zero, "
+            "there is no job to harm"
+        )
+        command = on_workload("Delete the Workload, which frees the quota", "delete", workload)
+    else:
+        advice = "No pod holds it up. Check that the job's operator runs, and make Kueue look again"
+        command = restart_kueue(job.limits.kueue_namespace)
+    return Fault(f"{detail}, although it has no pods", NextStep(advice, command, Who.ADMIN), age)
 
 
-def quota_leak(workload: Workload, context: AuditContext) -> Diagnosis | None:
-    owners = context.owners(workload) if workload.holds_quota else ()
-    if is_orphan(owners):
-        return _orphan_holds_quota(workload, context)
-    if not owners or not all(each.state.done or (each.kind, each.state) == (POD_GROUP, State.GONE) for each in owners):
+def quota_leak(workload: Workload, job: Job) -> Fault | None:
+    if not workload.holds_quota:
         return None
+    owners = job.admitted.owners
+    if is_orphan(owners):
+        return _orphan_holds_quota(workload, job)
+    if not owners:
+        return _empty_group_holds_quota(workload, job)
+    if not all(map(_has_ended, owners)):
+        return _work_has_ended(workload, job)
     # Where an owner does not say when it ended, the Workload's own last change has to stand in.
-    ends = [each.ended_at for owner in owners for each in owner.objects]
-    age = context.stuck_for(max((each or workload.changed_at for each in ends), default=workload.changed_at))
+    objects = [each for owner in owners for each in owner.objects]
+    age = job.stuck_for(max((each.ended_at or workload.changed_at for each in objects), default=workload.changed_at))
     if age is None:
         return None
-    when = f"{format_age(age)} ago" if ends and all(ends) else f"and it has not changed for {format_age(age)}"
+    is_dated = objects and all(each.ended_at for each in objects)
+    when = f"{format_age(age)} ago" if is_dated else f"and it has not changed for {format_age(age)}"
+    reserves, is_deleted = f"reserves {_asked(workload)}", owners[0].state is State.TERMINATING
     if len(owners) == 1 and owners[0].kind == POD_GROUP:
-        return (
-            f"the last pod of its group ended {when}, yet it reserves {_asked(workload)}",
-            "Kueue is waiting for replacement pods. If none will come, end the group, which also deletes its pods: "
-            + on_workload(workload, "delete"),
-            age,
-        )
-    return (
-        f"{workload.owner_name} {owners[0].state} {when}, yet the Workload is not Finished "
-        f"and reserves {_asked(workload)}",
-        f"See why Kueue has not finished it; restarting Kueue makes it look again: {on_workload(workload, 'describe')}",
+        detail = f"its pods have all ended, the last {when}, yet it {reserves}"
+        detail += ". They were deleted, and Kueue's finalizer keeps them" if is_deleted else ""
+        end = on_workload("End the group, which frees the quota and deletes its pods", "delete", workload)
+        advice = "Kueue is waiting for replacement pods, and keeps the quota for them. Make sure that none will come"
+        return Fault(detail, NextStep(advice, end, Who.ADMIN), age)
+    return Fault(
+        f"{workload.owner_name} {'ended' if is_deleted else owners[0].state} {when}, "
+        f"yet the Workload is not Finished and {reserves}",
+        NextStep(
+            "Kueue should have finished it, and looks again when it starts",
+            restart_kueue(job.limits.kueue_namespace),
+            Who.ADMIN,
+        ),
         age,
     )
 
 
-def _orphan_holds_quota(workload: Workload, context: AuditContext) -> Diagnosis | None:
-    inventory, namespace = context.snapshot.owners, workload.namespace
-    if not inventory or (age := context.stuck_for(quiet_since(workload))) is None:
+def _has_ended(owner: OwnerStatus) -> bool:
+    """A pod that has ended is still kept by a finalizer if it is terminating, and uses nothing."""
+    if owner.state is State.TERMINATING:
+        return all(each.pod and not each.pod.live for each in owner.objects)
+    return owner.state.done or (owner.kind, owner.state) == (POD_GROUP, State.GONE)
+
+
+def _orphan_holds_quota(workload: Workload, job: Job) -> Fault | None:
+    inventory = job.snapshot.owners
+    if not inventory or (age := job.stuck_for(quiet_since(workload))) is None or pods_may_run(workload, inventory):
         return None
-    pods, no_pod = inventory.listing(POD, namespace), "no pod of it is live"
-    if context.snapshot.from_dump and not pods.whole:
-        # A namespace with no pods looks the same in a dump as one whose pods were not saved.
-        inventory = Inventory((), {(POD, namespace): Listing(pods.found, whole=True)})
-        no_pod = "the dump has no pod of it"
-    if pods_may_run(workload, inventory):
-        return None
-    return (
-        f"{workload.owner_name or 'its owner'} is gone and {no_pod}, yet it reserves {_asked(workload)}. "
+    explain = Command("With its --config, see when this one goes, or what keeps it", kueue_gc("explain", workload.key))
+    return Fault(
+        f"{workload.owner_name or 'its owner'} is gone and no pod of it is live, yet it reserves {_asked(workload)}. "
         f"Its last sign of life was {format_age(age)} ago",
-        f"An armed kueue-gc collects orphans. See when, or what keeps this one: {kueue_gc('explain', workload.key)}",
+        NextStep("An armed kueue-gc collects orphans", explain, Who.ADMIN),
         age,
     )
 
 
-def admitted_not_started(workload: Workload, context: AuditContext) -> Diagnosis | None:
-    if not (workload.progress and workload.active) or (age := context.stuck_for(workload.admitted_at)) is None:
+def _empty_group_holds_quota(workload: Workload, job: Job) -> Fault | None:
+    """A restore from a backup drops a Workload's owners, and Kueue admits it although its pods never come."""
+    inventory = job.snapshot.owners
+    if not (workload.pod_group and inventory and inventory.listing(POD, workload.namespace).whole):
+        return None
+    if (age := job.stuck_for(quiet_since(workload))) is None:
+        return None
+    return Fault(
+        f"it is a pod group with no owner and no pod, yet it reserves {_asked(workload)}. "
+        f"Its last sign of life was {format_age(age)} ago",
+        NextStep(
+            "kueue-gc never collects it, as it could have been made for pods that are yet to come. "
+            "Make sure that none will",
+            on_workload("Delete the Workload, which frees the quota", "delete", workload),
+            Who.ADMIN,
+        ),
+        age,
+    )
+
+
+def _work_has_ended(workload: Workload, job: Job) -> Fault | None:
+    owner = workload.main_owner
+    ends = (each.progress.ended_work for status in job.admitted.owners for each in status.objects)
+    if (
+        not (owner and (end := next(filter(None, ends), None)))
+        or (age := job.stuck_for(end.at or workload.changed_at)) is None
+    ):
+        return None
+    when = f" {format_age(age)} ago" if end.at else ""
+    detail = f"the job of {workload.owner_name} {end.outcome}{when}, "
+    detail += f"yet its deployment runs on and reserves {_asked(workload)}"
+    delete = on_object(
+        "Delete it with its cluster, which frees the quota", "delete", owner.kind, workload.namespace, owner.name
+    )
+    return Fault(
+        f"{detail}. It says: {end.message}" if end.message else detail,
+        NextStep(
+            "Its operator has not ended it, as when its submitter hangs. Save any logs that you need",
+            delete,
+            Who.SUBMITTER,
+        ),
+        age,
+    )
+
+
+def admitted_not_started(workload: Workload, job: Job) -> Fault | None:
+    if not (workload.progress and workload.active) or (age := job.stuck_for(workload.admitted_at)) is None:
         return None
     # An evicted job is suspended on purpose, and a MultiKueue manager's runs in another cluster.
-    is_manager = is_delegated(workload, context.snapshot)
-    if is_manager or condition(workload, "Evicted") or (workload.progress.checks and context.snapshot.checks is None):
+    may_be_manager = job.admitted.is_delegated or (workload.progress.checks and job.snapshot.checks is None)
+    if may_be_manager or condition(workload, "Evicted"):
         return None
-    for owner in context.owners(workload):
+    for owner in job.admitted.owners:
         if reason := not_started(owner):
             what = "every pod of its group" if owner.kind == POD_GROUP else f"{owner.kind} {owner.name}"
-            target = "pods" if owner.kind == POD_GROUP else f"{owner.kind.lower()}/{owner.name}"
-            advice = (
-                "Correct the job or delete it"
-                if reason is NotStarted.INVALID
-                else "Look for a webhook that refuses Kueue's update of the job, or a tool that undoes it"
-            )
-            return (
-                f"it was admitted {format_age(age)} ago and reserves {_asked(workload)}, but {what} {reason}",
-                f"{advice}: {kubectl('describe', '-n', workload.namespace, target)}",
-                age,
-            )
+            sentences = [f"it was admitted {format_age(age)} ago and reserves {_asked(workload)}, but {what} {reason}"]
+            seen = job.snapshot.pods.get(workload.uid)
+            sentences += (each.in_words for each in (seen.owner_events if seen else ()))
+            kind = next((ref.kind for ref in workload.owners if ref.kind.name == owner.kind), POD)
+            describe = describe_with_events(kind, workload.namespace, owner.objects[0].name)
+            if reason is NotStarted.INVALID:
+                step = NextStep("Correct the job or delete it", describe, Who.SUBMITTER)
+            else:
+                advice = "Look for a webhook that refuses Kueue's update of the job, or a tool that undoes it"
+                step = NextStep(advice, describe, Who.ADMIN)
+            return Fault(". ".join(sentences), step, age)
     return None
 
 
-def check_stalled(workload: Workload, context: AuditContext) -> Diagnosis | None:
-    wait, reserved = context.waiting.get(workload.uid), condition(workload, "QuotaReserved")
-    if not (wait and wait.cause is WaitCause.ADMISSION_CHECK and reserved and workload.progress):
+def check_stalled(workload: Workload, job: Job) -> Fault | None:
+    wait, reserved = job.wait, condition(workload, "QuotaReserved")
+    if not (wait and wait.cause.kind is CauseKind.ADMISSION_CHECK and reserved and workload.progress):
         return None
     for check in workload.progress.checks:
-        controller = context.controllers.get(check.name)
+        controller = job.snapshot.controller_of(check.name)
         if check.state != "Pending" or controller in (None, *_SLOW_CHECKS):
             continue
-        if (age := context.stuck_for(max(check.since or 0, reserved.since or 0))) is not None:
+        if (age := job.stuck_for(max(check.since or 0, reserved.since or 0))) is not None:
             message = dict(scheduling(workload).check_messages).get(check.name)
-            return (
-                f"it reserves {_asked(workload)}, and admission check {check.name} has been Pending for "
-                + format_age(age)
-                + (f". The check says: {message}" if message else ""),
-                f"See that the controller {controller} runs, and whether it waits for someone's approval: "
-                + on_workload(workload, "describe"),
-                age,
-            )
+            detail = f"it reserves {_asked(workload)}, and admission check {check.name} has been Pending "
+            detail += f"for {format_age(age)}"
+            advice = f"Make sure that the controller {controller} runs, and ask whether it needs someone's approval"
+            step = NextStep(advice, describe_workload(workload), Who.ADMIN)
+            return Fault(f"{detail}. The check says: {message}" if message else detail, step, age)
     return None
 
 
-def check_flapping(workload: Workload, context: AuditContext) -> Diagnosis | None:
+def check_flapping(workload: Workload, job: Job) -> Fault | None:
     if not (workload.progress and workload.active) or condition(workload, "Admitted"):
         return None
     worst = max(workload.progress.checks, key=lambda each: each.retries, default=None)
-    evictions, limit = workload.progress.check_evictions, context.policy.max_check_retries
+    evictions, limit = workload.progress.check_evictions, job.limits.max_check_retries
     count = max(worst.retries if worst else 0, evictions)
     if count <= limit:
         return None
@@ -229,14 +306,97 @@ def check_flapping(workload: Workload, context: AuditContext) -> Diagnosis | Non
         evidence = f"check {worst.name} has said Retry {count} times"
     else:
         evidence = f"admission checks have evicted it {count} times"
-    return (
-        f"{evidence} (the limit is {limit}), and it is not admitted now",
-        f"Read the check's message, and mend what its controller objects to: {on_workload(workload, 'describe')}",
-        count,
+    step = NextStep("Fix what the check's controller objects to in its message", describe_workload(workload), Who.ADMIN)
+    return Fault(f"{evidence} (the limit is {limit}), and it is not admitted now", step, count)
+
+
+def admitted_not_running(workload: Workload, job: Job) -> Fault | None:
+    admitted, timeouts = job.admitted, expected_pods(workload).timeouts
+    # `explain` reads any job's pods, but they count only where an audit would have read them too.
+    pods = admitted.diagnosis if admitted.diagnosis and admitted.is_suspect(job.limits.stuck_after) else None
+    if pods and admitted.is_delegated is None and job.snapshot.pods[workload.uid].pods is None:
+        return None  # It may be a MultiKueue manager's, whose pods run elsewhere.
+    if not pods and timeouts < TOO_MANY_TIMEOUTS:
+        return None
+    age = admitted.now - (pods.cause.since or admitted.now) if pods else 0
+    held = format_amounts(workload.granted or workload.requests) or "its share"
+
+    if pods and (_has_lasted(workload, pods.cause, job) or _keeps_timing_out(workload, pods.cause)):
+        kind, step = pods.cause.kind, pods.step
+        lasted = f"It has not run for {format_age(age)}" if pods.cause.since else "It does not run"
+        detail = f"{kind}: {pods.cause.message}. {lasted}, and holds {held} meanwhile"
+        if pods.cause.advice is pod_causes.STARTING:
+            advice = (
+                "It starts more slowly than Kueue allows. Make it start sooner, or have waitForPodsReady.timeout raised"
+            )
+            step = NextStep(advice, step.command, Who.SUBMITTER)
+    elif timeouts >= TOO_MANY_TIMEOUTS and _is_between_failed_admissions(admitted):
+        kind = PodCauseKind.UNKNOWN
+        detail = f"{kind}: it is between admissions, and holds {held} during each"
+        describe = describe_with_events(WORKLOAD, workload.namespace, workload.name)
+        step = NextStep("Its pods will show why, so explain it again while it is admitted", describe, Who.SUBMITTER)
+    else:
+        return None
+    if timeouts:
+        detail += f". Kueue has evicted it {timeouts:,} time{'' if timeouts == 1 else 's'} for PodsReadyTimeout"
+    return Fault(detail, step, max(age, workload.past_run_seconds if timeouts else 0), kind.value)
+
+
+def _has_lasted(workload: Workload, cause: PodCause, job: Job) -> bool:
+    is_unexplained = cause.kind is PodCauseKind.UNKNOWN and condition(workload, "PodsReady", "False")
+    return bool(cause.advice.is_failure or is_unexplained) and job.stuck_for(cause.since) is not None
+
+
+def _keeps_timing_out(workload: Workload, cause: PodCause) -> bool:
+    """Kueue never resets its count of timeouts, so a job that has since been ready may start a pod without blame."""
+    unready = condition(workload, "PodsReady", "False")
+    has_been_ready = not unready or unready.reason == "WaitForRecovery"
+    is_replacing_a_pod = has_been_ready and cause.kind is PodCauseKind.STARTING
+    return expected_pods(workload).timeouts >= TOO_MANY_TIMEOUTS and not is_replacing_a_pod
+
+
+def _is_between_failed_admissions(job: AdmittedJob) -> bool:
+    """Says whether Kueue is going to admit the Workload again, after an admission that ended with unready pods."""
+    workload = job.workload
+    if not workload.active or job.has_ended or job.is_delegated:
+        return False
+    evicted = condition(workload, "Evicted")
+    if evicted and evicted.reason == "PodsReadyTimeout":
+        return True
+    # Reserving quota again clears the reason of the eviction, so the times have to show it.
+    unready, ended = condition(workload, "PodsReady", "False"), evicted or condition(workload, "Admitted", "False")
+    return bool(unready and unready.since and ended and ended.since and unready.since < ended.since - _TIME_TO_STOP)
+
+
+def preemption_loop(workload: Workload, job: Job) -> Fault | None:
+    progress, limit = workload.progress, job.limits.max_preemptions
+    if not progress or progress.preemptions <= limit:
+        return None
+    # Reserving quota again turns both conditions off, and overwrites their times. That moment then has to stand in.
+    marks = [
+        each
+        for each in progress.conditions
+        if each.type == "Preempted" or (each.type, each.reason) == ("Evicted", "Preempted")
+    ]
+    last = max(marks, key=lambda each: each.since or 0, default=None)
+    if not (last and last.since) or (age := max(job.admitted.now - last.since, 0)) > _RECENT_PREEMPTION:
+        return None
+    when = f"{format_age(age)} ago" if last.status == "True" else f"before it got quota again {format_age(age)} ago"
+    queue = job.snapshot.queue_name(workload)
+    return Fault(
+        f"it was preempted {progress.preemptions:,} times (the limit is {limit}), last {when}"
+        f"{job.snapshot.for_its_preemptor(workload)}",
+        NextStep(
+            "It loses its work each time. An admin must check the preemption and fair sharing of its queue and "
+            "cohort, or it must ask for no more than its queue's own quota",
+            describe_queue(queue) if queue else describe_workload(workload),
+            Who.ADMIN,
+        ),
+        progress.preemptions,
     )
 
 
-DIAGNOSES: dict[FindingKind, Callable[[Workload, AuditContext], Diagnosis | None]] = {
+RULES: dict[FindingKind, Callable[[Workload, Job], Fault | None]] = {
     FindingKind.NEVER_ADMISSIBLE: never_admissible,
     FindingKind.LOCAL_QUEUE_MISSING: local_queue_missing,
     FindingKind.STUCK_EVICTION: stuck_eviction,
@@ -245,30 +405,9 @@ DIAGNOSES: dict[FindingKind, Callable[[Workload, AuditContext], Diagnosis | None
     FindingKind.ADMITTED_NOT_STARTED: admitted_not_started,
     FindingKind.CHECK_STALLED: check_stalled,
     FindingKind.CHECK_FLAPPING: check_flapping,
+    FindingKind.ADMITTED_NOT_RUNNING: admitted_not_running,
+    FindingKind.PREEMPTION_LOOP: preemption_loop,
 }
-
-
-def workload_findings(
-    snapshot: QueueSnapshot, waiting: Sequence[Waiting], policy: AuditPolicy, now: float
-) -> Iterator[Finding]:
-    context = AuditContext(
-        snapshot,
-        policy,
-        now,
-        waiting={each.workload.uid: each for each in waiting},
-        behind=Counter(each.obstacle.head for each in waiting),
-        controllers={check.name: check.controller for check in snapshot.checks or ()},
-    )
-    for workload in snapshot.unfinished or ():
-        is_explained = False
-        for kind, diagnose in DIAGNOSES.items():
-            if diagnosis := diagnose(workload, context):
-                is_explained = True
-                cause = context.waiting[workload.uid].cause if kind is FindingKind.NEVER_ADMISSIBLE else None
-                yield Finding(kind, workload.key, snapshot.queue_name(workload), *diagnosis, cause)
-        # Pods that do not run are an effect of each of the other findings, so a job that has one of those gets no more.
-        if not is_explained and (finding := admitted_not_running(workload, snapshot, policy.stuck_after, now)):
-            yield finding
 
 
 def _fits(workload: Workload, queue: ClusterQueue) -> bool:
@@ -286,7 +425,3 @@ def _fits(workload: Workload, queue: ClusterQueue) -> bool:
 
 def _asked(workload: Workload) -> str:
     return format_amounts(workload.requests) or "its share"
-
-
-def _set_active(workload: Workload, value: str) -> str:
-    return on_workload(workload, "patch", "--type=merge", "-p", f'{{"spec":{{"active":{value}}}}}')

@@ -1,0 +1,1 @@
+"""The audit sums up the diagnosis for each ClusterQueue, and reports it. Start at `auditor.py`."""

@@ -1,0 +1,1 @@
+"""Reads a snapshot from a cluster or a dump. Start at `snapshot.py`."""

@@ -1,0 +1,1 @@
+"""Says why the pods of an admitted Workload do not run. Start at `admitted.py`."""

@@ -1,0 +1,1 @@
+"""Says why a Workload waits for admission. Start at `waits.py`."""
