@@ -94,7 +94,15 @@ def test_the_indentation_of_what_is_cut_out_does_not_count_towards_the_size_of_a
     assert plan(tmp_path / "dump")[0] == UNTOUCHED | {"odd": "owner-unknown"}
 
 
-@pytest.mark.skipif(yaml._yaml.get_version() < (0, 2, 6), reason="this libyaml reads any depth at once")
+def libyaml_limits_depth():
+    try:
+        list(yaml.parse("- " * 1200 + "x", yaml.CSafeLoader))
+    except yaml.YAMLError:
+        return True
+    return False
+
+
+@pytest.mark.skipif(not libyaml_limits_depth(), reason="this libyaml reads any depth at once")
 def test_yaml_that_must_be_read_again_gives_each_object_once_and_is_refused_from_a_pipe(tmp_path):
     thing = "- {apiVersion: v1, kind: A, metadata: {name: %s}}\n"
     deep = "- apiVersion: v1\n  kind: A\n  metadata: {name: b}\n  spec:\n  " + "- " * 1200 + "x\n"
