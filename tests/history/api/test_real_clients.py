@@ -118,12 +118,12 @@ def test_the_schema_has_exactly_the_fields_of_an_answer(served, cluster, kind, f
 
 
 def test_a_commands_dates_are_in_the_servers_zone_unless_its_own_config_sets_one(kubectl, users):
-    def usage(config=None):
-        day = ("--since", "2026-03-03", "--until", "2026-03-04")
-        return run("usage", *day, "-o", "json", config=config, kubeconfig=users.speech).json
+    def usage(*period, config=None):
+        return run("usage", *period, "-o", "json", config=config, kubeconfig=users.speech).json
 
     of_kubectl = json.loads(kubectl(users.speech, "get", "wlu", "2026-03-03", "-o", "json"))["usage"]
     assert (of_kubectl["since"], of_kubectl["rows"][0]["hours"]) == ("2026-03-02T15:00:00Z", {GPU: 4})
-    assert usage() == of_kubectl
-    assert usage({"timeZone": "UTC"})["since"] == "2026-03-03T00:00:00Z"
+    assert usage("--since", "2026-03-03", "--until", "2026-03-04") == of_kubectl
+    assert usage("--month", "2026-03")["since"] == "2026-02-28T15:00:00Z"
+    assert usage("--month", "2026-03", config={"timeZone": "UTC"})["since"] == "2026-03-01T00:00:00Z"
     assert "Asia/Tokyo" in run("history", kubeconfig=users.speech).stdout

@@ -78,6 +78,14 @@ def test_usage_does_not_name_the_resources_of_others(url, alone):
     assert usage(url, whole="true") == usage(alone, whole="true")
 
 
+def test_usage_counts_only_the_tenants_own_workloads_that_never_started(url):
+    waiting = [life("vision/own", created=4), life("speech/x", created=1), life("vision/earlier-holder", created=-1)]
+    fill(url, waiting, recorded=[(at(0), at(10))])
+    fill(url, [life("vision/elsewhere", created=1)], "other", recorded=[(at(0), at(20))])
+    (row,) = usage(url)["usage"]["rows"]
+    assert (row["not_started"], row["longest_wait_seconds"]) == (1, 6 * 3600)
+
+
 def test_a_multikueue_worker_does_not_tell_the_wait_in_its_managers_cluster(url):
     fill(url, [life("vision/job", ran(10, 20), created=10, worker_copy=True)])
     before = usage(url)

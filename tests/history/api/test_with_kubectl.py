@@ -50,8 +50,8 @@ def test_the_tables_read_well(get, users):
         "job-train-1f3c2 Job/train main succeeded 1h 3h 2",
     ]
     assert lines(get(users.vision, "wlu", "2026-03-02")) == [
-        "NAME NVIDIA.COM/GPU (H) WORKLOADS EVICTIONS WAIT P50 WAIT P95 UNRECORDED",
-        "2026-03-02 27.0 4 2 0s 1h 0s",
+        "NAME NVIDIA.COM/GPU (H) WORKLOADS EVICTIONS WAIT P50 WAIT P95 UNRECORDED NOT STARTED LONGEST WAIT",
+        "2026-03-02 27.0 4 2 0s 1h 0s 0 1h",
     ]
     assert len(lines(get(users.vision, "wlu"))) == 3
 

@@ -1,5 +1,7 @@
 """The history API through a real API server: what could exhaust its memory, and its speed over a large store."""
 
+import os
+import shutil
 import socket
 import tempfile
 import time
@@ -79,6 +81,7 @@ def memory(figures):
                         for kind in ("silent", "stalled", "without a certificate"):
                             loads[f"{_IDLE:,} idle connections, {kind}"] = partial(_leave_idle, serve, kind)
                         loads["a burst of discovery"] = partial(_burst, cluster, ask)
+                    loads["a single sweep each minute"] = partial(_read_after_single_sweeps, cluster, ask, url)
                     for what, load in loads.items():
                         _beside(figures, f"{name}: {what}", load, partial(ask, bystander, _USUAL))
                         _peak(figures, f"{name}: {what}", serve)
@@ -120,6 +123,16 @@ def _read_longest(cluster, ask):
     return f"{_NARROW:,} records in {seconds:.1f} s"
 
 
+def _read_after_single_sweeps(cluster, ask, url):
+    """Each `run --once` stores the moment at which it looked."""
+    count = DAYS * 24 * 60
+    minutes = f"WITH RECURSIVE minutes(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM minutes WHERE n < {count})"
+    sql(url, f"{minutes} INSERT INTO recordings SELECT 'prod', {START} - 60 * n, {START} - 60 * n FROM minutes")
+    seconds, response = ask(cluster.lab.token, "/workloadusages/period", since=START - DAYS * DAY, until=START + DAY)
+    assert f"{count:,} single sweeps" in response.data.decode()
+    return f"usage over {count:,} of them in {seconds:.1f} s"
+
+
 def _leave_idle(serve, kind):
     host, port = serve.address.split(":")
     # Handshakes that stall at the API server's own address could not be told from its own.
@@ -146,14 +159,25 @@ def history_api(figures):
     """`serve` over a million records ($BENCH_RECORDS), alone and in a flood, on SQLite and on PostgreSQL"""
     with _cluster() as cluster:
         for name in DATABASES:
-            with large_store(name) as url:
-                give_quota(url, [quota("gpu", 64, flavor=each) for each in ("a100", "h100", "l4")])
-                with _served(cluster, url) as (serve, ask):
-                    _alone(figures, name, url, partial(ask, cluster.lab.token))
-                    _page_of_usage(figures, name, cluster)
-                    _peak(figures, f"{name}: alone", serve)
-                    _flooded(figures, name, cluster, _config(url), ask)
-                    _peak(figures, f"{name}: the flood", serve)
+            with _own_copy(name) as url, _served(cluster, url) as (serve, ask):
+                _alone(figures, name, url, partial(ask, cluster.lab.token))
+                _page_of_usage(figures, name, cluster)
+                _peak(figures, f"{name}: alone", serve)
+                _flooded(figures, name, cluster, _config(url), ask)
+                _peak(figures, f"{name}: the flood", serve)
+                print(f"  {name}: its failures: {dict(Counter(each['error'] for each in serve.logs('serve_failed')))}")
+
+
+@contextmanager
+def _own_copy(database):
+    """The other benchmarks share the large store, and the flood's collector writes."""
+    with large_store(database) as shared, empty_store(database, shared.rpartition("/")[2]) as url:
+        if database == "SQLite":
+            shutil.copyfile(shared, url)
+        sql(url, "DELETE FROM quota_periods")
+        give_quota(url, [quota("gpu", 64, flavor=each) for each in ("a100", "h100", "l4")])
+        os.sync()
+        yield url
 
 
 def _alone(figures, name, url, ask):

@@ -1,4 +1,4 @@
-"""This answers `get` and `list` of workloadusages. Each object is named for its period."""
+"""Answers `get` and `list` of workloadusages. Each object is named for its period."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -108,6 +108,8 @@ def _columns(resources: Sequence[str], usages: Sequence[Usage]) -> list[Column]:
         Column("Wait p50", "The median wait before an admission"),
         Column("Wait p95", "The wait that 95% of admissions stayed within"),
         Column("Unrecorded", "How much of the period nobody recorded"),
+        Column("Not started", "How many waited, and were never admitted"),
+        Column("Longest wait", "The longest wait, also of those"),
     ]
 
 
@@ -118,9 +120,19 @@ def _item(name: str, namespace: str, usage: Usage, row: UsageRow, resources: Seq
 
     def cells() -> list[str]:
         hours = ("~" * bool(row.of("estimated_hours", each)) + hours_text(row.hours.get(each, 0)) for each in resources)
-        counts = (str(row.figures[each]) for each in ("workloads", "evictions"))
-        waits = (row.figures[each] for each in ("wait_p50_seconds", "wait_p95_seconds"))
-        lengths = ("-" if each is None else length_text(each) for each in (*waits, usage.unrecorded_seconds))
-        return [name, *hours, *counts, *lengths]
+        figures = row.figures
+        return [
+            name,
+            *hours,
+            *(str(figures[each]) for each in ("workloads", "evictions")),
+            *(_length(figures[each]) for each in ("wait_p50_seconds", "wait_p95_seconds")),
+            _length(usage.unrecorded_seconds),
+            str(figures["not_started"]),
+            _length(figures["longest_wait_seconds"]),
+        ]
 
     return shape.item({"name": name} | ({"namespace": namespace} if namespace else {}), body, cells)
+
+
+def _length(seconds: float | None) -> str:
+    return "-" if seconds is None else length_text(seconds)
