@@ -21,6 +21,7 @@ from tests.history.stores import DAY, START, at, fill, ledger, life, ran, sql
 from tests.history.test_commands import ask
 from tests.history.test_formats import put_saved_store
 from tests.lab.mounts import make_read_only, mount_small_disk, with_own_mounts
+from tests.lab.product import run
 from tests.lab.waiting import wait_for
 
 
@@ -94,6 +95,20 @@ def read_backups(folder):
 
 def test_a_backup_is_read_from_a_read_only_mount_and_doctor_does_not_call_it_writable(tmp_path):
     with_own_mounts(read_backups, tmp_path)
+
+
+def read_an_older_file_without_room(folder):
+    put_saved_store(old := str(folder / "old.db"), 2)
+    sql(old, f"UPDATE workloads SET message = '{'x' * 400_000}'")  # Less would stay in SQLite's cache.
+    (small := folder / "small").mkdir()
+    mount_small_disk(small, 1)
+    result = run("history", env={"KUEUE_GC_HISTORY__URL": old, "TMPDIR": str(small)})
+    assert (result.status, result.stderr.count("\n"), "TMPDIR" in result.stderr) == (1, 1, True), result
+    assert list(small.iterdir()) == []
+
+
+def test_a_reader_without_room_for_its_migrated_copy_says_where_to_make_some(tmp_path):
+    with_own_mounts(read_an_older_file_without_room, tmp_path)
 
 
 def test_a_read_without_locks_fails_if_a_writer_came_meanwhile(tmp_path, monkeypatch):

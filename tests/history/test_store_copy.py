@@ -21,6 +21,7 @@ from tests.history.test_recording_commands import config, record, uid_of
 from tests.history.usage_of import column, give_quota, quota, usage_of
 from tests.lab import objects
 from tests.lab.product import Daemon, run
+from tests.lab.releases import as_release
 
 KILLED_AFTER_SOME_ROWS = """
 import os, sys
@@ -293,3 +294,23 @@ def test_a_daemon_that_is_switched_to_the_copy_carries_on_and_counts_nothing_twi
     assert sorted(each for each in sql(database, runs) if each[0] != uid_of(later)) == before
     assert sql(database, "SELECT cluster, count(*) FROM workloads GROUP BY 1") == [("prod", 4)]
     assert (record(database, kept).outcome, record(database, collected).removed_by) == ("running", "kueue-gc")
+
+
+@pytest.mark.e2e
+def test_beside_the_last_releases_daemon_nothing_migrates_and_a_backup_is_a_way_back(lab, namespace, tmp_path):
+    file, backup = str(tmp_path / "history.db"), str(tmp_path / "backup.db")
+    settings = config(namespace, file, dryRun=True)
+    lab.load(objects.finished_job(namespace, "one", ago=60))
+
+    with Daemon(settings, lab.kubeconfig, env=as_release()) as daemon:
+        daemon.wait_for_log("sweep_finished")
+        daemon.wait_for(lambda: sql(file, "SELECT 1 FROM recordings WHERE ended_at > started_at"), "it to record")
+        swept = run("run", "--once", config=settings, kubeconfig=lab.kubeconfig)
+        relabelled = run("store", "relabel", "-n", namespace, "team=a", "--yes", config=settings)
+        ask(file, "store", "copy", backup, "--yes")
+        assert not daemon.logs(level="error")
+
+    assert all("upgrade that daemon first" in each.stdout + each.stderr for each in (swept, relabelled))
+    assert sql(file, "SELECT * FROM kueue_gc_format") == [("2",)]
+    read_back = run("history", "-o", "json", config=config(namespace, backup), env=as_release())
+    assert [each["namespace"] for each in read_back.json["workloads"]] == [namespace]

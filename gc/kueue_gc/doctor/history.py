@@ -51,22 +51,28 @@ def _check_store(settings: Settings, client: Client | None, live_uids: Sequence[
 
     check_can_record(settings)
     cluster = settings.cluster_name or ""
+    entry, other_names = clusters.ClusterEntry(), list[str]()
     with closing(Database(settings.history.read_url, writer=False)) as database:
-        concerns = [_Concern(*risk) for risk in database.check_writable()]
-        writable = f"{database.backend.name} can be written"
         try:
             with database.transaction() as connection:
                 until, entry = clusters.recorded_until(connection, cluster), clusters.read_entry(connection, cluster)
                 other_names = sorted(clusters.other_names(connection, cluster, live_uids))
         except NoStoreYet:
-            return f"{writable}; `kueue-gc run` will create the store", concerns
+            state = "`kueue-gc run` will create the store"
         except OlderFormat as older:
-            return f"{writable}; it has format {older.found}, so back it up before `kueue-gc run` migrates it", concerns
-    if client and entry.uid:
-        concerns[:0] = _another_cluster(entry, cluster, client)
-    concerns += [*_waiting_keep(entry, settings.history.keep), *_open_records_elsewhere(other_names, cluster)]
-    recorded = "has not been recorded yet" if until is None else f"was recorded {format_age(time.time() - until)} ago"
-    return f"{writable}; this cluster {recorded}", concerns
+            state = f"it has format {older.found}, so back it up before `kueue-gc run` migrates it"
+        else:
+            when = (
+                "has not been recorded yet" if until is None else f"was recorded {format_age(time.time() - until)} ago"
+            )
+            state = f"this cluster {when}"
+        risks = database.check_writable()
+    return f"{database.backend.name} can be written; {state}", [
+        *(_another_cluster(entry, cluster, client) if client and entry.uid else ()),
+        *(_Concern(*risk) for risk in risks),
+        *_waiting_keep(entry, settings.history.keep),
+        *_open_records_elsewhere(other_names, cluster),
+    ]
 
 
 def _another_cluster(entry: "ClusterEntry", cluster: str, client: Client) -> Iterator[_Concern]:

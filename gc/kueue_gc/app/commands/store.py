@@ -67,7 +67,13 @@ def copy(options: Options, targets: tuple[str, ...], cluster_name: str | None, y
     if change.keeps_older_format:
         _say(f"The copy keeps format {change.source_format}, so the release that wrote the store can open it too.")
     _confirm("Copy them?", change.target, change.target_format, yes)
-    with ProgressLine() as progress, ending_at_once(lambda: (change.remove_drafts(), progress.close())):
+    progress = ProgressLine()
+
+    def clean_up() -> None:
+        change.remove_drafts()
+        progress.close()
+
+    with progress, ending_at_once(clean_up):
         copied = change.apply(lambda count: progress.show("Copying records", count, max(count, total)))
     _say(f"Copied {_records(copied)}.")
 
