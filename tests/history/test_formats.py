@@ -17,6 +17,12 @@ ROOT = Path(__file__).parents[2]
 STORES = ROOT / "tests" / "data" / "stores"
 USAGE = ("usage", "--since", "2026-03-01", "--until", "2026-12-26", "--by", "cluster,namespace,flavor", "-o", "json")
 BREAKDOWN = (*USAGE[:5], "--by", "cluster,clusterQueue,flavor", "-o", "json")
+BY_TEAM = (*USAGE[:5], "--by", "cluster,label:team", "-o", "json")
+
+
+def entries(url):
+    rows = sql(url, "SELECT cluster, uid, keep, daemon_seen_at, label_keys FROM clusters")
+    return {cluster: list(map(str, rest)) for cluster, *rest in rows}
 
 
 def put_saved_store(url, number):
@@ -28,7 +34,7 @@ def put_saved_store(url, number):
     return folder
 
 
-@pytest.fixture(params=range(1, FORMAT), ids="format-{}".format)
+@pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
 def expected(request, url):
     """Puts the saved store at `url`, lets a writer migrate it, and gives what was in it when it was saved."""
     folder = put_saved_store(url, request.param)
@@ -60,6 +66,9 @@ def test_a_saved_store_gives_the_same_records_and_figures_and_takes_new_ones(url
     assert as_much_as(expected["usage"], json.loads(ask(url, *USAGE))) == expected["usage"]
     if breakdown := expected.get("breakdown"):
         assert as_much_as(breakdown, json.loads(ask(url, *BREAKDOWN))) == breakdown
+    if by_team := expected.get("by_team"):
+        assert as_much_as(by_team, json.loads(ask(url, *BY_TEAM))) == by_team
+    assert entries(url) == expected.get("clusters", {})
 
     new = life("a/new", ran(0, 1))
     with ledger(url) as store:

@@ -11,6 +11,7 @@ from kueue_gc.history.lives import fold
 from kueue_gc.history.lives.labels import LabelSource, relabelled, with_labels, without_own_labels
 from kueue_gc.history.lives.stretches import State, stretches_of, waits_of
 from kueue_gc.history.lives.version import OwnerReport
+from kueue_gc.history.timeline import steps
 from tests.history.simulated import Simulated, decode
 from tests.history.stores import GPU, HOUR, START, at, fill, gpus, ledger, life, ran, sql, stored_hours
 from tests.history.test_lives import folded
@@ -53,6 +54,11 @@ def test_a_changed_label_applies_from_when_it_was_seen_and_a_first_one_reaches_b
     record = labelled(RUNS, *seen)
     assert (held_by_team(record), record.labels) == (hours, {"team": latest})
     assert labelled(record, seen[-1]) == record
+
+
+def test_a_timeline_shows_when_a_label_changed():
+    told = steps(labelled(RUNS, (0, NAMESPACE, "a"), (4, NAMESPACE, "b")), at(10))
+    assert [(step.at, step.detail) for step in told if step.what == "relabelled"] == [(at(4), "team from a to b")]
 
 
 def test_a_job_that_may_no_longer_choose_its_label_keeps_it_for_its_past():

@@ -4,6 +4,7 @@ Run it once for each new format. What it saved earlier stands for stores in use,
 """
 
 import json
+import math
 import shutil
 import subprocess
 import sys
@@ -13,12 +14,12 @@ import msgspec
 
 from kueue_gc.core.durations import parse_time
 from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.life import Amount, FoldState, Intent, LifeOutcome, Period, Reservation, Stop
+from kueue_gc.history.lives.life import Amount, FoldState, Intent, LabelPeriod, LifeOutcome, Period, Reservation, Stop
 from kueue_gc.history.store.tables import FORMAT
 from tests.history.simulated import decode
-from tests.history.stores import GIB, START, at, fill, gpus, ledger, life, ran, sql
+from tests.history.stores import GIB, START, at, fill, give_entry, gpus, ledger, life, ran, sql
 from tests.history.test_commands import LIVES, ask
-from tests.history.test_formats import BREAKDOWN, STORES, USAGE
+from tests.history.test_formats import BREAKDOWN, BY_TEAM, STORES, USAGE, entries
 from tests.history.test_store import RICH
 from tests.history.usage_of import give_quota, quota
 from tests.lab.postgres import Postgres
@@ -30,6 +31,7 @@ EVERY_FOLD_FIELD = FoldState(
     explained_seconds=3.0, finished_at=at(6), finished_as=LifeOutcome.SUCCEEDED, replaced_at=at(7), deleted_at=at(7),
     gone_at=at(7), gone_unseen=True, vanished=True, deleted_for="expired", owner_outcome=LifeOutcome.SUCCEEDED,
     owner_ended_at=at(6), label_sources={"team": 1}, format=2, follows_readiness=True,
+    began_on_worker=True,
 )  # fmt: skip
 NEW_IN_FORMAT_2 = [
     life(
@@ -44,6 +46,14 @@ NEW_IN_FORMAT_2 = [
     life("a/stopped", outcome=LifeOutcome.STOPPED, stops=(Stop(at(1), None, "on hold"),), check_retries=0),
     life("a/in-doubt", ran(0, 1), removed_by_certain=False, intent=Intent("expired", at(2), ("0123456789ab",))),
 ]  # fmt: skip
+NEW_IN_FORMAT_3 = [
+    life(
+        "a/changed-hands", ran(1, 9, reserved_at=at(0.5), unready=(Period(at(1), at(5)),)), labels={"team": "speech"},
+        earlier_labels=(LabelPeriod(at(2), {}, {}), LabelPeriod(at(4), {"team": "vision"}, {"team": -1})),
+    ),
+    life("a/sent", ran(2, 3, delegated_to="worker")),
+]  # fmt: skip
+ITS_COPY = life("a/sent", ran(2, 3), created=2, uid="uid-copy", worker_copy=True)
 
 
 def watched_on_real_kueue():
@@ -62,6 +72,9 @@ def save(url, clusters):
     for cluster, lives in clusters.items():
         fill(url, lives, cluster, recorded=[(START, at(48)), (at(50), at(50)), (END - 86400, END)])
     give_quota(url, [quota("gpu", 8, end=3), quota("gpu", 16, start=3), quota("idle", 4, flavor="h100")])
+    give_entry(url, "prod", uid="uid-kube-system", keep=math.inf, daemon_seen_at=END, label_keys='[[],["team"]]')
+    give_entry(url, "worker", keep=400 * 86400)
+    sql(url, f"INSERT INTO losses VALUES ('prod', {at(48)}, {at(49)})")
     with ledger(url) as store:
         store.prune(START)
 
@@ -74,10 +87,11 @@ def main():
         "prod": [
             *LIVES,
             *NEW_IN_FORMAT_2,
+            *NEW_IN_FORMAT_3,
             life("a/left", ran(0, None), unwatched_since=at(1)),
             life("a/variant", ran(0, 1), variant=True),
         ],
-        "worker": [msgspec.structs.replace(RICH, uid="uid-rich", fold=EVERY_FOLD_FIELD)],
+        "worker": [msgspec.structs.replace(RICH, uid="uid-rich", fold=EVERY_FOLD_FIELD), ITS_COPY],
         "lab": watched_on_real_kueue(),
     }
     with tempfile.TemporaryDirectory() as made, Postgres() as postgres:
@@ -88,6 +102,8 @@ def main():
             "lives": {cluster: msgspec.to_builtins(lives) for cluster, lives in clusters.items()},
             "history": json.loads(ask(url, "history", "-o", "json")),
             "usage": json.loads(ask(url, *USAGE)),
+            "by_team": json.loads(ask(url, *BY_TEAM)),
+            "clusters": entries(url),
             "breakdown": json.loads(ask(url, *BREAKDOWN)),
         }
         dump = subprocess.check_output([tool("pg_dump"), "--no-owner", "--inserts", url], text=True)

@@ -1,12 +1,14 @@
 """Tells one job's life in a few lines that answer "what happened to it?"."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from rich.console import Console
 
 from kueue_gc.console.terminal import say, show_rows
+from kueue_gc.history.lives.labels import label_periods
 from kueue_gc.history.lives.life import ON_HOLD, PREEMPTED, Life, LifeOutcome, RemovedBy, Run, Stop, is_eviction
 from kueue_gc.history.wording import amounts_text, length_text, moment_text, requests_text
 
@@ -78,7 +80,18 @@ def steps(life: Life, now: float) -> list[Step]:
     told.append(_last_step(life, life.known_until(now)))
     if life.removed_at is not None:
         told.append(Step(life.removed_at, "deleted", _remover(life)))
+    for change in _label_steps(life):
+        told.insert(sum(step.at <= change.at for step in told), change)
     return told
+
+
+def _label_steps(life: Life) -> Iterator[Step]:
+    for earlier, later in pairwise(label_periods(life)):
+        values = (
+            (key, earlier.labels.get(key), later.labels.get(key)) for key in sorted(earlier.labels | later.labels)
+        )
+        if changes := [f"{key} from {old or 'none'} to {new or 'none'}" for key, old, new in values if old != new]:
+            yield Step(earlier.until, "relabelled", ", ".join(changes))
 
 
 def _owner_ended_early(life: Life, now: float) -> float | None:

@@ -39,7 +39,7 @@ def with_labels(life: Life, labels: Mapping[str, str], source: LabelSource, at: 
 
 
 def _with_label(life: Life, key: str, value: str, source: LabelSource, at: float) -> Life:
-    periods = _periods(life)
+    periods = label_periods(life)
     changed_at = _last_change(periods, key, source)
     if source is LabelSource.NAMESPACE:
         # A Namespace that changes hands does not take along the jobs that have ended.
@@ -63,7 +63,9 @@ def without_own_labels(life: Life, keys: Collection[str], at: float) -> Life:
     own = {key for key in keys if key in life.labels and sources.get(key, LabelSource.WORKLOAD) in _THE_JOBS_OWN}
     if not own or life.ended_at is not None:
         return life
-    return _with_periods(life, [_without(each, own) if each.until > at else each for each in _cut(_periods(life), at)])
+    return _with_periods(
+        life, [_without(each, own) if each.until > at else each for each in _cut(label_periods(life), at)]
+    )
 
 
 def relabelled(life: Life, key: str, value: str, since: float | None, until: float | None, overwrite: bool) -> Life:
@@ -78,7 +80,7 @@ def relabelled(life: Life, key: str, value: str, since: float | None, until: flo
         needs_it = key not in period.labels or (overwrite and period.labels[key] != value)
         return needs_it and start < period.until <= end
 
-    periods = _cut(_cut(_periods(life), start), end)
+    periods = _cut(_cut(label_periods(life), start), end)
     return _with_periods(
         life, [_set(each, key, value, LabelSource.ADMIN) if takes_it(each) else each for each in periods]
     )
@@ -93,14 +95,14 @@ def split_by_labels(
 ) -> Iterator[tuple[float, float | None, Mapping[str, str]]]:
     """Yields the start, end and labels of each part of this time. There is at least one, and the last may be open."""
     labels = labels_at(life, since)
-    for period, following in pairwise(_periods(life)) if life.earlier_labels else ():
+    for period, following in pairwise(label_periods(life)) if life.earlier_labels else ():
         if since < period.until and (until is None or period.until < until) and following.labels != labels:
             yield since, period.until, labels
             since, labels = period.until, following.labels
     yield since, until, labels
 
 
-def _periods(life: Life) -> list[LabelPeriod]:
+def label_periods(life: Life) -> list[LabelPeriod]:
     return [*life.earlier_labels, LabelPeriod(math.inf, life.labels, life.fold.label_sources)]
 
 
