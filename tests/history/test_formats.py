@@ -18,6 +18,11 @@ STORES = ROOT / "tests" / "data" / "stores"
 USAGE = ("usage", "--since", "2026-03-01", "--until", "2026-12-26", "--by", "cluster,namespace,flavor", "-o", "json")
 BREAKDOWN = (*USAGE[:5], "--by", "cluster,clusterQueue,flavor", "-o", "json")
 BY_TEAM = (*USAGE[:5], "--by", "cluster,label:team", "-o", "json")
+# The figures that were saved with format 2 took unrecorded time for idle. Of this period, 72 hours were recorded.
+RECORDED_QUOTA = {
+    ("prod", "gpu", "a100"): {"quota_hours": {GPU: 8 * 3 + 16 * 69}, "unused_hours": {GPU: 8 * 3 + 16 * 69 - 34}},
+    ("prod", "idle", "h100"): {"quota_hours": {GPU: 4 * 72}, "unused_hours": {GPU: 4 * 72}},
+}
 
 
 def entries(url):
@@ -52,6 +57,22 @@ def as_much_as(then, now):
     return now
 
 
+def assert_same_figures(then, now):
+    """A row may have been added for Workloads that never started."""
+    rows = {str(row["key"]): row for row in now["rows"]}
+    for before in then["rows"]:
+        row = rows.pop(str(before["key"]))
+        for name in before.keys() - {"key"}:
+            assert row[name] == (before[name] and pytest.approx(before[name], rel=1e-8)), (before["key"], name)
+    assert all(row["not_started"] and not (row["hours"] or row["workloads"]) for row in rows.values())
+    rest = {name: value for name, value in then.items() if name not in ("rows", "warnings")}
+    assert as_much_as(rest, now) == rest
+
+
+def times_in(warnings):
+    return sorted(re.findall(r"\S+T\S+Z", " ".join(warnings)))
+
+
 def test_a_saved_store_gives_the_same_records_and_figures_and_takes_new_ones(url, expected):
     for cluster, lives in expected["lives"].items():
         with ledger(url, cluster) as store:
@@ -63,11 +84,15 @@ def test_a_saved_store_gives_the_same_records_and_figures_and_takes_new_ones(url
 
     records = by_uid(expected["history"])
     assert as_much_as(records, by_uid(json.loads(ask(url, "history", "-o", "json")))) == records
-    assert as_much_as(expected["usage"], json.loads(ask(url, *USAGE))) == expected["usage"]
-    if breakdown := expected.get("breakdown"):
-        assert as_much_as(breakdown, json.loads(ask(url, *BREAKDOWN))) == breakdown
+    usage = json.loads(ask(url, *USAGE))
+    assert_same_figures(expected["usage"], usage)
+    assert times_in(usage["warnings"]) == times_in(expected["usage"]["warnings"])
     if by_team := expected.get("by_team"):
-        assert as_much_as(by_team, json.loads(ask(url, *BY_TEAM))) == by_team
+        assert_same_figures(by_team, json.loads(ask(url, *BY_TEAM)))
+    if breakdown := expected.get("breakdown"):
+        for row in breakdown["rows"]:
+            row |= RECORDED_QUOTA.get(tuple(row["key"].values()), {}) if "clusters" not in expected else {}
+        assert_same_figures(breakdown, json.loads(ask(url, *BREAKDOWN)))
     assert entries(url) == expected.get("clusters", {})
 
     new = life("a/new", ran(0, 1))

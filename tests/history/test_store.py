@@ -118,7 +118,7 @@ def described(connection):
     found = inspect(connection)
     tables = {
         name: [
-            repr(describe(name))
+            json.dumps(describe(name), default=str)
             for describe in (found.get_columns, found.get_pk_constraint, found.get_foreign_keys, found.get_indexes)
         ]
         for name in found.get_table_names()
