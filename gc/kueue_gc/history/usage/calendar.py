@@ -1,6 +1,7 @@
 """Cuts time into the hours, days or months of a time zone, where some days have 23 or 25 hours."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
 from typing import Literal, NamedTuple
@@ -22,13 +23,15 @@ class Calendar:
     def __init__(self, zone: ZoneInfo, unit: Unit | None) -> None:
         """Without a unit, all of time is one window."""
         self._zone, self._unit = zone, unit
-        # The latest window is kept, since moments come roughly in order.
-        self._latest = Window("", 0.0, 0.0) if unit else _ALL_TIME
+        # The latest windows are kept, since moments come roughly in order.
+        self._latest = deque([] if unit else [_ALL_TIME], maxlen=8)
 
     def window_of(self, moment: float) -> Window:
-        if not self._latest.start <= moment < self._latest.end:
-            self._latest = self._find(moment)
-        return self._latest
+        for window in self._latest:
+            if window.start <= moment < window.end:
+                return window
+        self._latest.appendleft(self._find(moment))
+        return self._latest[0]
 
     def split(self, start: float, end: float) -> Iterator[Window]:
         """Yields the part of the stretch that falls in each window."""

@@ -1,6 +1,7 @@
 """Reads the usage of a period from a store, and words what it covers and what it may lack."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import datetime
 from functools import partial
 from zoneinfo import ZoneInfo
@@ -15,7 +16,7 @@ from kueue_gc.history.usage.calendar import Calendar
 from kueue_gc.history.usage.quota import QueueFigures
 from kueue_gc.history.usage.request import UsageRequest, keeps_queues_whole, label_keys
 from kueue_gc.history.usage.result import Usage, is_accelerator
-from kueue_gc.history.usage.sums import Kind, StretchSums
+from kueue_gc.history.usage.sums import Kind, StretchSums, Sums
 from kueue_gc.history.usage.tally import Tally
 from kueue_gc.history.wording import GIB, is_in_bytes, length_text, moment_text
 
@@ -81,22 +82,25 @@ class _Reading:
 
     def _add_up(self) -> None:
         source = StretchSums(self._reader, self._request, self._labels, self._calendar, with_times=bool(self._queues))
-        for batch in source.batches():
-            for sums in batch:
-                if not self._selects(sums.kind):
-                    continue
-                if self._queues:
-                    self._queues.add(sums)
-                if not sums.counted_elsewhere:
-                    self._tally.add(sums)
-                    if sums.seconds and sums.kind.state is State.HELD:
-                        self._not_granted.update(sums.kind.not_granted)
-            self._tally.end_batch()
+        with closing(source.batches()) as batches:
+            for batch in batches:
+                for sums in batch:
+                    if self._selects(sums.kind):
+                        self._add(sums)
+                self._tally.end_batch()
         for waited in source.not_started():
             if self._selects(waited.kind):
                 self._tally.add_not_started(waited)
         for balance in self._queues.balances(self._calendar) if self._queues else ():
             self._tally.add_balance(balance)
+
+    def _add(self, sums: Sums) -> None:
+        if self._queues:
+            self._queues.add(sums)
+        if not sums.counted_elsewhere:
+            self._tally.add(sums)
+            if sums.seconds and sums.kind.state is State.HELD:
+                self._not_granted.update(sums.kind.not_granted)
 
     def _selects(self, kind: Kind) -> bool:
         query, unknown = self._query, self._labels if self._unknown_labels is None else self._unknown_labels

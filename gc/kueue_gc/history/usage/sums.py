@@ -6,10 +6,11 @@ those. It lists the others, which are cut at the ends of the days or months here
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Any, NamedTuple
 
 import msgspec
@@ -47,7 +48,7 @@ from kueue_gc.history.store.tables import stretch_keys, stretches, waits, worklo
 from kueue_gc.history.usage.calendar import Calendar
 from kueue_gc.history.usage.request import UsageRequest
 
-BATCH = 50_000  # A batch has about this many Workloads at most.
+BATCH = 25_000  # A batch has about this many Workloads at most.
 
 
 class Kind(msgspec.Struct, frozen=True, gc=False):
@@ -97,6 +98,13 @@ class NotStarted(NamedTuple):
     seconds: float  # This is its whole wait, also before the period.
 
 
+class _Batch(NamedTuple):
+    statement: Select[Any]
+    start: float
+    stop: float  # Its Workloads were created from `start` and before this.
+    end: float  # Its window ends then.
+
+
 class _Listed(msgspec.Struct, gc=False, array_like=True):
     workload_id: int | None  # This is None for a stretch that belongs to no run.
     started_at: float
@@ -115,21 +123,26 @@ class StretchSums:
         query = request.query
         assert query.since is not None
         assert query.until is not None
-        self._connection, self._coverage, self._query = reader.connection, reader.coverage, query
+        self._connection, self._query = reader.connection, query
+        self._known_until = {each: reader.coverage.known_until(each) for each in reader.coverage.clusters(())}
         self._since, self._until, self._own_runs = query.since, query.until, request.own_runs
         self._labels, self._calendar, self._with_times = labels, calendar, with_times
         self._kind = lru_cache(maxsize=4096)(self._decode_kind)
 
-    def batches(self) -> Iterator[Iterator[Sums]]:
-        """No Workload is in two batches. The first has those that were there when the period began."""
-        yield self._read(self._summed(workloads.c.id.in_(union_all(*_there_at(self._since)))), self._since)
-        created = workloads.c.created_at
-        statement = self._summed(and_(created >= bindparam("start"), created < bindparam("stop")))
-        stop = self._since
-        while (start := self._creation(created >= stop, created < self._until, skip=0)) is not None:
-            end = self._window_end(start)
-            stop = self._creation(created > start, created < end, skip=BATCH) or end
-            yield self._read(statement, start, stop=stop)
+    def batches(self) -> Generator[Iterator[Sums], None, None]:
+        """No Workload is in two batches.
+
+        The database works on the next batch while the caller has this one, so the caller must leave the store alone
+        until it has read the last batch or closed the generator.
+        """
+        batches = list(self._plan_batches())
+        with ThreadPoolExecutor(1, thread_name_prefix="usage") as database:
+            ahead = database.submit(self._fetch, batches[0])
+            for batch, following in zip_longest(batches, batches[1:]):
+                rows = ahead.result()
+                if following:
+                    ahead = database.submit(self._fetch, following)
+                yield self._decode(rows, self._calendar.window_of(batch.start).date)
 
     def not_started(self) -> Iterator[NotStarted]:
         other = waits.alias()
@@ -159,6 +172,17 @@ class StretchSums:
                 if last:
                     kind, end = last
                     yield NotStarted(kind, self._calendar.window_of(math.nextafter(end, 0)).date, seconds)
+
+    def _plan_batches(self) -> Iterator[_Batch]:
+        """The first has the Workloads that were there when the period began."""
+        earlier = self._summed(workloads.c.id.in_(union_all(*_there_at(self._since))))
+        yield _Batch(earlier, self._since, self._since, self._window_end(self._since))
+        created, stop = workloads.c.created_at, self._since
+        statement = self._summed(and_(created >= bindparam("start"), created < bindparam("stop")))
+        while (start := self._creation(created >= stop, created < self._until, skip=0)) is not None:
+            end = self._window_end(start)
+            stop = self._creation(created > start, created < end, skip=BATCH) or end
+            yield _Batch(statement, start, stop, end)
 
     def _creation(self, *conditions: ColumnElement[bool], skip: int) -> float | None:
         created = workloads.c.created_at
@@ -236,9 +260,12 @@ class StretchSums:
         labels = {key: value for key, value in zip(self._labels, values, strict=True) if value is not None}
         return msgspec.convert(fields | {"labels": labels}, Kind)
 
-    def _read(self, statement: Select[Any], start: float, **more: float) -> Iterator[Sums]:
-        date = self._calendar.window_of(start).date
-        for row in self._connection.execute(statement, {"start": start, "end": self._window_end(start), **more}).all():
+    def _fetch(self, batch: _Batch) -> Sequence[Row[Any]]:
+        times = {"start": batch.start, "stop": batch.stop, "end": batch.end}
+        return self._connection.execute(batch.statement, times).all()
+
+    def _decode(self, rows: Sequence[Row[Any]], date: str) -> Iterator[Sums]:
+        for row in rows:
             kind = self._kind(*row[len(_SUMS) + len(_LISTS) + 1 :])
             if row.is_whole:
                 yield _sums_of(row, kind, date)
@@ -272,7 +299,7 @@ class StretchSums:
 
     def _end(self, kind: Kind, ended_at: float | None, seen_at: float | None) -> float:
         """What has not ended counts as far as its cluster was recorded."""
-        return max(self._coverage.known_until(kind.cluster), seen_at or 0) if ended_at is None else ended_at
+        return max(self._known_until.get(kind.cluster, 0), seen_at or 0) if ended_at is None else ended_at
 
 
 _SUMS = ("seconds", "evictions", "check_retries")

@@ -8,10 +8,10 @@ import sys
 from array import array
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import accumulate, chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.history.lives.stretches import State
@@ -25,6 +25,30 @@ _Values = Mapping[str, str | None]  # It has the value of each key that rows can
 _EMPTY: dict[str, Any] = {}  # There can be very many rows, so they share this and whatever else is equal.
 
 
+class _Place(NamedTuple):
+    """Whatever has the same place goes into the same rows."""
+
+    cluster: str
+    namespace: str
+    local_queue: str | None
+    cluster_queue: str | None
+    labels: tuple[tuple[str, str], ...]
+    flavors: frozenset[str | None]
+    date: str
+
+
+class _Subtotal:
+    """This is what one batch has for one place. Adding it up first saves adding each sum to every grouping."""
+
+    def __init__(self, unknown: frozenset[str]) -> None:
+        self.hours: dict[tuple[str, str, str | None], float] = defaultdict(float)  # By figure, resource and flavor.
+        self.evictions: dict[str, int] = defaultdict(int)
+        self.check_retries = 0
+        self.workload_ids: list[int] = []
+        self.waits: list[int] = []
+        self.unknown = unknown
+
+
 class _Row:
     __slots__ = ("check_retries", "evictions", "hours", "longest", "not_started", "unknown", "waits", "workloads")
 
@@ -36,53 +60,64 @@ class _Row:
         self.longest: int | None = None  # This is the longest wait of those that never started.
         self.unknown: frozenset[str] | None = None  # No stretch had these figures. It is None before the first.
 
+    def add(self, subtotal: _Subtotal, flavors: Collection[str | None]) -> None:
+        for (figure, resource, flavor), amount_seconds in subtotal.hours.items():
+            if flavor in flavors:
+                self.hours[_pair(figure, resource)] += amount_seconds
+        for reason, count in subtotal.evictions.items():
+            self.evictions[reason] = self.evictions.get(reason, 0) + count
+        self.check_retries += subtotal.check_retries
+        self.unknown = _common(subtotal.unknown if self.unknown is None else self.unknown, subtotal.unknown)
+
 
 class Tally:
     def __init__(self, groupings: Sequence[tuple[str, ...]], with_holders: bool, most_rows: int | None) -> None:
         self._groupings: dict[tuple[str, ...], dict[Key, _Row]] = {by: {} for by in groupings}
         self._with_holders, self._most_rows = with_holders, most_rows
         self._waits: dict[tuple[_Row, ...], array[int]] = {}  # A wait is kept once, for all the rows that it is in.
-        self._ids_in_rows: dict[_Row, set[int]] = defaultdict(set)
+        self._subtotals: dict[_Place, _Subtotal] = {}
         self._ids_of_holders: dict[str, set[int]] = defaultdict(set)
         self.holders: Counter[str] = Counter()
         self.sometimes_unknown: set[str] = set()  # Some run that held quota lacks these figures.
 
     def add(self, sums: Sums) -> None:
-        kind, values = sums.kind, _values(sums.kind, sums.date)
-        figures, unknown = _hours_of(kind) if sums.seconds else (), _unknown(kind)
-        rows = []
-        for by in self._groupings:
-            for flavor in {each.flavor for each in kind.usage} if "flavor" in by and kind.usage else {None}:
-                rows.append(row := self._row(by, values, flavor))
-                for each in kind.usage:
-                    for figure in figures if each.flavor == flavor or "flavor" not in by else ():
-                        row.hours[_pair(figure, each.resource)] += each.amount * sums.seconds
-        reason = kind.eviction_reason or UNSEEN
-        ran = kind.state is State.EVENT or (kind.state is State.HELD and (kind.usage or sums.waits))
-        for row in rows:
-            if ran:
-                self._ids_in_rows[row].update(sums.workload_ids)
-            row.check_retries += sums.check_retries
-            if sums.evictions:
-                row.evictions[reason] = row.evictions.get(reason, 0) + sums.evictions
-            row.unknown = unknown if row.unknown is None else _common(row.unknown, unknown)
-        if sums.waits:
-            self._waits_of(tuple(rows)).extend(sums.waits)
-        if "hours" in figures:
+        kind, place, unknown = sums.kind, _place(sums.kind, sums.date), _unknown(sums.kind)
+        subtotal = self._subtotals.get(place) or self._subtotals.setdefault(place, _Subtotal(unknown))
+        subtotal.unknown &= unknown
+        for figure in _hours_of(kind) if sums.seconds else ():
+            for each in kind.usage:
+                subtotal.hours[figure, each.resource, each.flavor] += each.amount * sums.seconds
+        if sums.evictions:
+            subtotal.evictions[kind.eviction_reason or UNSEEN] += sums.evictions
+        subtotal.check_retries += sums.check_retries
+        subtotal.waits += sums.waits
+        if kind.state is State.EVENT or (kind.state is State.HELD and (kind.usage or sums.waits)):
+            subtotal.workload_ids += sums.workload_ids
+        if kind.state is State.HELD and sums.seconds:
             self.sometimes_unknown |= unknown
             for each in kind.usage if self._with_holders else ():
                 self._ids_of_holders[each.resource].update(sums.workload_ids if each.amount else ())
 
     def end_batch(self) -> None:
-        """Counts the distinct Workloads. None of them comes again, so their ids can be forgotten."""
-        for row, ids in self._ids_in_rows.items():
+        """Adds the subtotals to the rows. None of these Workloads comes again, so their ids can be forgotten."""
+        ids_in_rows: dict[_Row, set[int]] = defaultdict(set)
+        for place, subtotal in self._subtotals.items():
+            values, rows = _values(place), []
+            for by in self._groupings:
+                for flavor in place.flavors if "flavor" in by and place.flavors else (None,):
+                    rows.append(row := self._row(by, values, flavor))
+                    row.add(subtotal, (flavor,) if "flavor" in by else place.flavors)
+                    ids_in_rows[row].update(subtotal.workload_ids)
+            if subtotal.waits:
+                self._waits_of(tuple(rows)).extend(subtotal.waits)
+        for row, ids in ids_in_rows.items():
             row.workloads += len(ids)
         self.holders.update({resource: len(ids) for resource, ids in self._ids_of_holders.items()})
-        self._ids_in_rows.clear()
+        self._subtotals.clear()
         self._ids_of_holders.clear()
 
     def add_not_started(self, waited: NotStarted) -> None:
-        values = _values(waited.kind, waited.date)
+        values = _values(_place(waited.kind, waited.date))
         for by in self._groupings:
             row = self._row(by, values, None)
             row.not_started += 1
@@ -124,14 +159,19 @@ class Tally:
         return waits
 
 
-def _values(kind: Kind, date: str) -> _Values:
+def _place(kind: Kind, date: str) -> _Place:
+    labels, flavors = tuple(kind.labels.items()), frozenset([each.flavor for each in kind.usage])
+    return _Place(kind.cluster, kind.namespace, kind.local_queue, kind.cluster_queue, labels, flavors, date)
+
+
+def _values(place: _Place) -> _Values:
     return {
-        "cluster": kind.cluster or None,
-        "namespace": kind.namespace,
-        "localQueue": kind.local_queue,
-        "clusterQueue": kind.cluster_queue,
-        **_dates(date),
-        **{LABEL + key: value for key, value in kind.labels.items()},
+        "cluster": place.cluster or None,
+        "namespace": place.namespace,
+        "localQueue": place.local_queue,
+        "clusterQueue": place.cluster_queue,
+        **_dates(place.date),
+        **{LABEL + key: value for key, value in place.labels},
     }
 
 
