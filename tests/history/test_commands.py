@@ -243,7 +243,7 @@ def test_usage_as_a_table_has_a_total_and_says_what_is_estimated_or_missing(stor
 def test_the_breakdown_is_by_cluster_queue_unless_told_and_says_what_it_does_not_show(tmp_path):
     starting = {"reserved_at": at(0.5), "unready": (Period(at(1), at(1.5)),)}
     runs = ran(1, 3, ended_by="Preempted", **starting), ran(4, 5, gpus(2), reserved_at=at(4), unready=())
-    fill(url := str(tmp_path / "history.db"), [life("a/b", *runs)], recorded=[(at(0), at(48))])
+    fill(url := str(tmp_path / "history.db"), [life("a/b", *runs), life("a/waits")], recorded=[(at(0), at(48))])
     give_quota(url, [quota("gpu", 4), quota("idle", 2)])
     assert lines(ask(url, "usage", "--breakdown", "--since", "2026-03-02", "--until", "2026-03-03")) == [
         "Hours of nvidia.com/gpu, 2026-03-02 (UTC)",

@@ -163,7 +163,7 @@ def test_on_a_phone_a_table_keeps_its_first_column_in_view_and_no_heading_breaks
     before = table.locator("tbody th").bounding_box()["x"]
     assert table.evaluate("table => { table.scrollLeft = 10000; return table.scrollLeft }") > 0
     assert table.locator("tbody th").bounding_box()["x"] == pytest.approx(before, abs=1)
-    assert page.locator("thead th").evaluate_all(BROKEN_WORDS) == []
+    assert page.locator("th, h1, h2").evaluate_all(BROKEN_WORDS) == []
 
 
 def test_one_day_of_quota_is_too_little_for_advice_and_the_page_says_how_to_see_its_hours(visit):

@@ -72,7 +72,7 @@ def write_usage_csv(usage: Usage, wanted: str | None) -> None:
 def write_usage_table(usage: Usage, wanted: str | None) -> None:
     usage.pick_resource(wanted)
     console, resources = open_console(), [wanted] if wanted else usage.resources
-    _show(console, usage, "Hours of admitted quota", figure_cells(usage, resources))
+    _show(console, usage, "Hours of admitted quota", usage.rows, figure_cells(usage, resources))
     _show_notes(console, usage, _estimates(usage, resources))
 
 
@@ -82,7 +82,7 @@ def write_breakdown(usage: Usage, wanted: str | None) -> None:
         write_usage_table(usage, wanted)
         return
     title = f"{'GiB-hours' if usage.is_in_bytes(resource) else 'Hours'} of {resource}"
-    _show(console, usage, title, breakdown_cells(usage, resource))
+    _show(console, usage, title, breakdown_rows(usage), breakdown_cells(usage, resource))
     _show_notes(console, usage, [*breakdown_notes(usage), *_estimates(usage, [resource])])
 
 
@@ -93,6 +93,11 @@ def figure_cells(usage: Usage, resources: Sequence[str]) -> Cells:
         if name != "check_retries" or usage.total.figures[name]:
             cells[title] = partial(_number_text, name)
     return cells
+
+
+def breakdown_rows(usage: Usage) -> list[UsageRow]:
+    """A row of Workloads that only waited has no hours to break down."""
+    return [row for row in usage.rows if any(row.figures[name] for name in HOURS)]
 
 
 def breakdown_cells(usage: Usage, resource: str) -> Cells:
@@ -151,15 +156,15 @@ def _estimates(usage: Usage, resources: Sequence[str]) -> list[str]:
     return [f"~ is partly estimated: {', '.join(shares)}."] if shares else []
 
 
-def _show(console: Console, usage: Usage, title: str, cells: Cells) -> None:
+def _show(console: Console, usage: Usage, title: str, shown: Sequence[UsageRow], cells: Cells) -> None:
     say(console, f"{title}, {usage.period} ({usage.time_zone})", "bold")
-    if usage.rows and usage.shortfall:
+    if shown and usage.shortfall:
         say(console, usage.shortfall, "yellow")
     say(console)
-    if not usage.rows:
+    if not shown:
         say(console, usage.why_empty)
         return
-    named: list[tuple[Sequence[str | None], UsageRow]] = [(row.key, row) for row in usage.rows]
+    named: list[tuple[Sequence[str | None], UsageRow]] = [(row.key, row) for row in shown]
     if len(named) > 1:
         named.append((("total", *[""] * (len(usage.by) - 1)), usage.total))
     rows = (

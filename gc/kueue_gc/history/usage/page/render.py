@@ -7,11 +7,18 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kueue_gc.history.usage.calendar import Unit
-from kueue_gc.history.usage.output import Cells, breakdown_cells, breakdown_notes, figure_cells, share_text
+from kueue_gc.history.usage.output import (
+    Cells,
+    breakdown_cells,
+    breakdown_notes,
+    breakdown_rows,
+    figure_cells,
+    share_text,
+)
 from kueue_gc.history.usage.page import figures
 from kueue_gc.history.usage.page.quota import POOL_KEYS, amount_text, quota_charts
 from kueue_gc.history.usage.request import LABEL, TIME_KEYS, UsageRequest
-from kueue_gc.history.usage.result import UNSEEN, Usage
+from kueue_gc.history.usage.result import UNSEEN, Usage, UsageRow
 from kueue_gc.history.wording import hours_text, length_text
 
 _LONGEST_BY_HOUR = 3 * 86400
@@ -75,7 +82,7 @@ def write_usage_page(usage: Usage, wanted: str | None, breakdown: bool) -> None:
         "is_blank": is_blank,
         "warnings": [each for each in usage.warnings if each not in said_elsewhere],
         "key_titles": [_title(key) for key in usage.by],
-        "every_resource": _tables(usage, figure_cells(usage, usage.resources)) if has_rows else [],
+        "every_resource": _tables(usage, usage.rows, figure_cells(usage, usage.resources)) if has_rows else [],
         "rows_left_out": max(0, len(usage.rows) - _MOST_ROWS),
         "amount_text": amount_text,
         "hours_text": hours_text,
@@ -84,7 +91,7 @@ def write_usage_page(usage: Usage, wanted: str | None, breakdown: bool) -> None:
     }
     if resource:
         values |= _unit_names(usage, resource) | {
-            "breakdown": _tables(usage, breakdown_cells(usage, resource)) if breakdown else [],
+            "breakdown": _tables(usage, breakdown_rows(usage), breakdown_cells(usage, resource)) if breakdown else [],
             "breakdown_notes": breakdown_notes(usage),
         }
         if values["was_held"]:
@@ -113,13 +120,13 @@ def _charts(usage: Usage, resource: str) -> dict[str, Any]:
     }
 
 
-def _tables(usage: Usage, cells: Cells) -> list[Table]:
+def _tables(usage: Usage, rows: Sequence[UsageRow], cells: Cells) -> list[Table]:
     """Spreads the columns evenly over as few tables as will fit on paper."""
     room = max(_FEWEST_FIGURES, math.floor(_MOST_COLUMNS - _KEY_WIDTH * len(usage.by)))
     count = math.ceil(len(cells) / room)
     titles, size = list(cells), math.ceil(len(cells) / count)
     return [
-        Table(part, [(row.key, [cells[title](row) for title in part]) for row in usage.rows[:_MOST_ROWS]])
+        Table(part, [(row.key, [cells[title](row) for title in part]) for row in rows[:_MOST_ROWS]])
         for part in (titles[start : start + size] for start in range(0, len(titles), size))
     ]
 
