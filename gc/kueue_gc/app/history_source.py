@@ -21,13 +21,22 @@ if TYPE_CHECKING:
 
 class HistorySource:
     def __init__(self, options: Options, settings: Settings) -> None:
-        self._read_url, self._api = settings.history.read_url, _history_api(options, settings)
+        """If there is no history to read, that is raised at the first query, so that a bad flag is named first."""
+        self._read_url = settings.history.read_url
+        self._api: HistoryClient | None = None
+        self._failure: Exception | None = None
+        try:
+            self._api = _history_api(options, settings)
+        except (ConfigError, OperationError) as error:
+            self._failure = error
         # Dates then mean the same here as they do to kubectl, unless the caller's own config says otherwise.
         of_server = self._api.time_zone if self._api and "time_zone" not in settings.model_fields_set else None
         self.zone = of_server or ZoneInfo(settings.time_zone)
 
     def newest(self, query: RecordQuery, now: float, most: int | None) -> Iterator[StoredLife]:
         """`most` says how many records the caller expects to take, so that the API need not send more."""
+        if self._failure:
+            raise self._failure
         if self._api:
             return self._api.newest(query, most)
         from kueue_gc.history.store.reader import read_newest
@@ -35,6 +44,8 @@ class HistorySource:
         return read_newest(self._read_url, query, now)
 
     def usage(self, request: "UsageRequest", now: float, for_page: bool) -> "Usage":
+        if self._failure:
+            raise self._failure
         if self._api:
             return self._api.usage(request, for_page)
         from kueue_gc.history.store.reader import read_store

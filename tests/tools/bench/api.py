@@ -105,16 +105,17 @@ def _wide(number):
 
 
 def _read_wide(cluster, ask):
-    """Three accounts are enough to keep every thread busy."""
-    tokens = [cluster.lab.user([READ]).token for _ in range(3)]
+    """One account lists them all, while two more keep the other threads busy with the first page."""
+    lister, *others = (partial(ask, cluster.lab.user([READ]).token, namespaces="team-wide") for _ in range(3))
 
-    def read(token):
-        response = ask(token, "/workloadrecords", namespaces="team-wide")[1]
-        return response.data.count(b'"kind":"WorkloadRecord"')
+    def keep_paging(ask):
+        return {ask("/workloadrecords", limit=500)[1].status for _ in range(15)}
 
-    with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(read, tokens)) == [_WIDE] * 3
-    return f"three lists of {_WIDE}"
+    with ThreadPoolExecutor(2) as pool:
+        statuses = pool.map(keep_paging, others)
+        seconds, response = lister("/workloadrecords")
+    assert (response.data.count(b'"kind":"WorkloadRecord"'), list(statuses)) == (_WIDE, [{200}] * 2)
+    return f"{len(response.data) / 1e6:.0f} MB in {seconds:.1f} s"
 
 
 def _read_longest(cluster, ask):
