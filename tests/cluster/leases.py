@@ -9,7 +9,7 @@ from kueue_gc.cluster.lease import LeaseClient
 
 class MemoryLease:
     namespace = name = "kueue-gc"
-    __str__, blank = LeaseClient.__str__, LeaseClient.blank
+    __str__, blank, read_existing = LeaseClient.__str__, LeaseClient.blank, LeaseClient.read_existing
 
     def __init__(self):
         self.stored, self.saves, self.failure = None, 0, None

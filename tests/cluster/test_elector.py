@@ -118,6 +118,8 @@ def test_the_lease_is_renewed_and_later_changes_are_passed_on_whatever_on_change
     finally:
         go_on.set()
         elector.resign()
+        for thread in elector.threads:
+            thread.join()
 
 
 @given(st.lists(st.tuples(st.floats(0, 16), st.integers(0, 2), st.sampled_from([*["look"] * 4, "fail", "annotate"]))))

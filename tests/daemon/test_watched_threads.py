@@ -74,10 +74,13 @@ def running(tmp_path):
         patch.object(assembly, "elector_for", lambda _, __, handler: Elector(made.lease, 15, handler)),
         patch("kueue_gc.console.watched_thread.time", SimpleNamespace(monotonic=lambda: time.monotonic() + made.ahead)),
     ):
+        others = set(threading.enumerate())
         yield made
         made.go_on.set()
         made.stop.set()
         made.main.join()
+        # The daemon does not wait for every thread, and one that outlived these patches would fail in a later test.
+        wait_for(lambda: set(threading.enumerate()) <= others, "the daemon's threads to end")
 
 
 @pytest.mark.parametrize("name", LOOPS)

@@ -12,7 +12,6 @@ from kueue_gc.app.options import Options
 from kueue_gc.app.plans import connect_with_progress, report_of
 from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, telling_how_far
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.lease import LeaseClient
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.logs import configure_logs
 from kueue_gc.console.progress import ProgressLine
@@ -25,7 +24,6 @@ from kueue_gc.report.output import write
 from kueue_gc.sweep.announcement import announce_breaker
 from kueue_gc.sweep.assembly import Assembly, RunFlags
 from kueue_gc.sweep.brakes.brake import Cause, CauseKind, HeldBack
-from kueue_gc.sweep.brakes.other_leases import LeaseSearch
 from kueue_gc.sweep.collector import Collector, Swept, log_sweep
 
 _PRUNE_FOR = 10.0  # Pruning stops after this many seconds, and the next run carries on.
@@ -38,8 +36,6 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool,
     cluster = _relaying_lists(connect_with_progress(options, settings, progress), relay)
     events = EventSource(relay, lambda: cluster, read_nominal_quota)
     assembly = Assembly(cluster.client, settings, flags, events, is_daemon=False)
-    if assembly.elector and flags.lease:  # The elector would make a Lease that is absent.
-        LeaseSearch(LeaseClient(cluster.client, *flags.lease), only_named=True).read(retry=True)
     if assembly.elector or assembly.is_leader():  # A dry run under election never leads, and so records nothing.
         check_history(settings)
     collector = assembly.configure(cluster, settings)

@@ -55,6 +55,14 @@ class LeaseClient:
             raise ApiError(f"cannot get the Lease {self}: the answer is not what an API server sends")
         return self.blank() | lease
 
+    def read_existing(self) -> Lease:
+        if (lease := self.read()) is None:
+            raise ClusterError(
+                f"there is no Lease {self}. Check the context, and name the daemon's with --lease NAMESPACE/NAME; "
+                "it has one only with leaderElection.enabled"
+            )
+        return lease
+
     def read_if_allowed(self) -> Lease | None:
         try:
             return self.read()

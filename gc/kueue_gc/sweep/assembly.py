@@ -1,12 +1,14 @@
 """This module joins the elector, the brakes and the recorder to a collector, for the daemon and `run --once` alike."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from kueue_gc.api.client import Client
+from kueue_gc.api.errors import ClusterError
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.elector import Elector, elector_for
-from kueue_gc.cluster.lease import LeaseClient, configured_lease
+from kueue_gc.cluster.lease import LeaseClient, configured_lease, find_daemons
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.watched_thread import WatchedThread
 from kueue_gc.core.durations import format_time
@@ -55,8 +57,7 @@ class Assembly:
         self.elector: Elector | None = None
         # A dry run of `run --once` writes nothing to the cluster, so it takes no Lease.
         if self._has_election and (is_daemon or not settings.dry_run):
-            if flags.lease and LeaseClient(client, *flags.lease) != configured_lease(client, settings):
-                raise ConfigError("--lease: with leaderElection.enabled, the config names the Lease; drop one")
+            _check_lease_to_take(client, settings, flags, is_daemon)
             self.own_lease = OwnLease(self.breaker, self._clock, is_daemon, self._own_store)
             self.elector = elector_for(client, settings, self.own_lease)
             self.own_lease.read_soon = self.elector.read_soon
@@ -128,3 +129,22 @@ class Assembly:
     def _open_store(self) -> None:
         if (recorder := self.recording.recorder) and recorder.store_identity is None:
             recorder.commit()
+
+
+def _check_lease_to_take(client: Client, settings: Settings, flags: RunFlags, is_daemon: bool) -> None:
+    """The elector makes a Lease that is absent, so a wrong name would quietly start a second leader."""
+    own = configured_lease(client, settings)
+    if flags.lease and LeaseClient(client, *flags.lease) != own:
+        raise ConfigError("--lease: with leaderElection.enabled, the config names the Lease; drop one")
+    if flags.lease and not is_daemon:
+        own.read_existing()
+    # A pod's config, copied to a laptop, names another Lease there, and a daemon obeys only its own.
+    goes_by_kubeconfig = client.credentials.context and not settings.leader_election.namespace
+    if is_daemon and goes_by_kubeconfig and not (flags.lease or flags.standalone):
+        with suppress(ClusterError):  # A daemon must start while the cluster is away, and without the right to list.
+            found = [str(LeaseState.of(each)) for each in find_daemons(client.without_retries(), settings)]
+            if found and found != [str(own)]:
+                raise ConfigError(
+                    f"leaderElection.namespace: is not set, so this would lead on {own} and ignore the daemon on "
+                    f"{found[0]}. Set it to that daemon's namespace to stand by, or to {own.namespace} to run apart"
+                )

@@ -171,7 +171,7 @@ def test_no_plan_passes_with_more_than_the_limit_beyond_an_allowance_that_never_
 @pytest.mark.parametrize(
     ("archived", "new", "policy", "unapproved"), [(0, 50, "a", None), (700, 0, "a", 700), (0, 50, "edited", 550)]
 )
-def test_the_worked_example_in_the_docs_holds(archived, new, policy, unapproved):
+def test_after_part_of_an_approval_is_spent_only_what_lies_beyond_the_rest_counts(archived, new, policy, unapproved):
     limits = settings_of({"brakes": {"maxDue": 500}}).brakes
     tripped = judge(BreakerState(), plan({"vision": 600, "speech": 300}), "a", limits)
     state = leave_at_most(take_approval(tripped, approval_of(tripped.trip)), 500)

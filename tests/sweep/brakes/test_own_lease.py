@@ -198,7 +198,7 @@ def successor(scene, is_daemon, **config):
     """Takes the Lease that the leader hands back, and returns the cause that holds a plan of fifty."""
     scene.leader.elector.resign()
     settings = settings_of(ARMED | config)
-    client = SimpleNamespace(clock=scene.time.clock, credentials=SimpleNamespace(namespace="kueue-gc"))
+    client = SimpleNamespace(clock=scene.time.clock, credentials=SimpleNamespace(namespace="kueue-gc", context=None))
     with patch.object(assemblies, "elector_for", lambda _, __, handler: Elector(scene.lease, 15, handler)):
         assembly = assemblies.Assembly(client, settings, assemblies.RunFlags(standalone=True), None, is_daemon)
     brakes = Brakes(assembly.brakes(client, settings))

@@ -4,6 +4,10 @@ A trip describes one plan. An approval signs that description, and becomes an al
 that were due by the trip's moment, where it showed them and under that policy. The allowance only shrinks. Whatever is
 due beyond it is unapproved, and counts toward the limits.
 
+For example, `maxDue` is 500, and 900 are approved: 600 in one namespace and 300 in another. A sweep deletes 400, which
+leaves 500. If 50 more then fall due, only those are unapproved, and all 550 go. If instead a pin is taken off a third
+namespace, where 700 have long been due, those are unapproved, and it trips again.
+
 The functions are pure steps from one state to the next. `BreakerBrake`, at the end, applies them to each sweep.
 """
 

@@ -58,7 +58,10 @@ class LeaderStatus(Struct, frozen=True):
 
 
 class HistoryStore(Struct, frozen=True):
-    """Says where a process records history. Two processes share their records only if both fields agree."""
+    """Says where a process records history. Two processes share their records only if both fields agree.
+
+    A copy that was made with `cp` or `pg_dump` keeps the store's identity, and cannot be told from it.
+    """
 
     identity: str | None  # This is None until the store has been opened.
     cluster_name: str | None = None

@@ -36,9 +36,7 @@ class LeaseSearch:
     def read(self, retry: bool) -> list[LeaseState]:
         named = self.named if retry else self.named.without_retries()
         if self.only_named:
-            if (lease := named.read()) is None:
-                raise ClusterError(f"there is no Lease {named}, which --lease names")
-            return [LeaseState.of(lease)]
+            return [LeaseState.of(named.read_existing())]
         try:
             states = [LeaseState.of(each) for each in labelled_leases(named.client)]
         except ClusterError as error:

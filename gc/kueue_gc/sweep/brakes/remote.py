@@ -96,7 +96,7 @@ class DaemonStatus:
 
     def rows(self) -> list[tuple[str, str]]:
         document = self.document()
-        rows = [("Lease", str(self.lease)), ("Leader", self.leader or "none, so nothing is being deleted")]
+        rows = [("Lease", str(self.lease)), ("Leader", self.leader or "none, so this daemon deletes nothing")]
         if status := self.lease.status:
             rows += [("Version", status.version), ("Dry run", "yes, nothing is deleted" if status.dry_run else "no")]
         rows += [("Held back", f"{each.cause}: {each.detail}") for each in self.holding] or [("Held back", "no")]
@@ -176,15 +176,9 @@ class RemoteBrakes:
 
     def _read(self) -> Lease:
         try:
-            lease = self.lease.read()
+            return self.lease.read_existing()
         except ClusterError as error:
             raise self._explained(error) from None
-        if lease is None:
-            raise OperationError(
-                f"there is no Lease {self.lease}, so nothing was done. {_NAME_IT}; "
-                "it has one only with leaderElection.enabled"
-            )
-        return lease
 
     def _change(self, annotate: Callable[[Lease], Mapping[str, str]]) -> LeaseState:
         """Gives the latest Lease new annotations, and returns its state from just before."""

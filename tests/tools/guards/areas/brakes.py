@@ -198,10 +198,18 @@ GUARDS = (
     Guard(
         "named-lease-must-exist",
         "sweep/brakes/other_leases.py",
-        'raise ClusterError(f"there is no Lease {named}, which --lease names")',
-        "return []",
+        "named.read_existing()",
+        "named.read() or named.blank()",
         _BRAKED_SWEEP,
         "is-absent",
+    ),
+    Guard(
+        "copied-config-starts-no-daemon",
+        "sweep/assembly.py",
+        "if found and found != [str(own)]:",
+        "if False:",
+        "tests/sweep/brakes/test_one_policy.py",
+        "starts_no_second_daemon",
     ),
     Guard(
         "laptop-needs-the-same-policy",
