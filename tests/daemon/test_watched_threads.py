@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from unittest.mock import Mock, patch
 
 import pytest
+from structlog.testing import capture_logs
 
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.cluster.elector import Elector
@@ -66,7 +67,9 @@ def running(tmp_path):
     made = Running(tmp_path / "history.db")
     credentials = Mock(namespace="kueue-gc", server="none", context=None)
     with (
+        capture_logs(),  # pytest captures nothing between a test and its teardown, while these threads run on.
         patch.object(reloader, "configure_logs"),
+        patch.object(daemons, "read_nominal_quota", side_effect=ClusterError("there is no cluster")),
         patch.object(daemons, "wait_for_credentials", return_value=credentials),
         patch.object(daemons.Connection, "when_reachable"),
         patch.object(daemons, "run_sweep", made.sweep),

@@ -62,8 +62,10 @@ def test_the_fixes_for_missing_permissions_are_enough_to_collect_and_audit(lab, 
     }
     assert {each["check"] for each in graded(result, "problem")} == {"permissions"}
 
-    mended = lab.user(rules_from_fixes(result)).kubeconfig
+    user = lab.user(rules_from_fixes(result))
+    mended = user.kubeconfig
     assert doctor(mended, config).status == 0
+    lab.grant(user, rules_from_fixes(doctor(mended, config, "--once")))  # Only a single sweep looks for daemons.
     assert run("run", "--once", "-o", "json", config=config, kubeconfig=mended).status == 0
     assert not lab.api.list("Workload", namespace)
     assert run("audit", kubeconfig=mended).status == 0

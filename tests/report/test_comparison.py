@@ -8,7 +8,7 @@ import pytest
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.plan import make_plan
-from kueue_gc.report.changes import pairs, reading_for
+from kueue_gc.report.comparison import pairs, reading_for
 from tests.core.planning import inventory_from
 from tests.lab import objects
 

@@ -15,8 +15,7 @@ from kueue_gc.console.text import complain
 from kueue_gc.core.errors import OperationError
 from kueue_gc.core.plan import make_plan
 from kueue_gc.core.policy import Policy
-from kueue_gc.report.changes import reading_for
-from kueue_gc.report.comparison import Comparison
+from kueue_gc.report.comparison import Comparison, reading_for
 from kueue_gc.report.filters import Filter
 
 _POLICY_SECTIONS = ("scope", "retention", "orphans", "ownerKinds")

@@ -1,10 +1,16 @@
-"""A result is what one check came to."""
+"""A result is what one check came to. Results are written as JSON, or for a terminal."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
+
+from rich.text import Text
 
 from kueue_gc.api.errors import ClusterError
+from kueue_gc.console.terminal import open_console, say
+from kueue_gc.console.text import printable
 
 
 class Grade(StrEnum):
@@ -31,3 +37,33 @@ def skipped(check: str, error: ClusterError) -> CheckResult:
 def some_of(names: Collection[str], most: int = 5) -> str:
     shown = sorted(names)[:most]
     return ", ".join(shown) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+_STYLES = {Grade.OK: "green", Grade.WARNING: "yellow", Grade.PROBLEM: "bold red", Grade.SKIPPED: "dim"}
+
+
+def doctor_document(results: Sequence[CheckResult]) -> dict[str, Any]:
+    counts = Counter(result.grade for result in results)
+    return {
+        "ok": not counts[Grade.PROBLEM],
+        "summary": {grade.value: counts[grade] for grade in Grade},
+        "checks": [
+            {"check": each.check, "status": each.grade.value, "detail": each.detail, "fix": each.fix}
+            for each in results
+        ],
+    }
+
+
+def write_doctor_table(results: Sequence[CheckResult]) -> None:
+    """Lines are left to the terminal to wrap, so that a fix can be copied in one piece."""
+    console = open_console()
+    width = max(len(result.check) for result in results)
+    for result in results:
+        grade = (f"{result.grade:9}", _STYLES[result.grade])
+        console.print(Text.assemble(grade, f"{result.check:{width}}  ", printable(result.detail)), soft_wrap=True)
+        if result.fix:
+            console.print(Text(f"{'':9}{'fix:':>{width}}  {printable(result.fix)}", "cyan"), soft_wrap=True)
+    counts = Counter(result.grade for result in results)
+    summary = f"{counts[Grade.PROBLEM]} problem(s), {counts[Grade.WARNING]} warning(s)"
+    say(console)
+    say(console, f"{summary}; {counts[Grade.OK]} passed, {counts[Grade.SKIPPED]} skipped.", "bold")

@@ -19,12 +19,11 @@ def write(result: Report | Comparison, output: str, every_row: bool) -> None:
         from kueue_gc.report.page.render import write_page
 
         write_page(result, sys.stdout.buffer)
-    elif isinstance(result, Comparison):
-        from kueue_gc.report import comparison_table
-
-        comparison_table.write_table(result, every_row)
     else:
-        from kueue_gc.report import table as report_table
+        from kueue_gc.report import table
 
-        report_table.write_table(result, every_row)
+        if isinstance(result, Comparison):
+            table.write_comparison(result, every_row)
+        else:
+            table.write_report(result, every_row)
     sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""This shows the report to a person: what goes, from where, and why the rest stay."""
+"""Shows a report or a comparison to a person: what goes, from where, and why."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ from kueue_gc.console.text import format_bytes
 from kueue_gc.core.decision import Action, Verdict
 from kueue_gc.core.durations import format_age, format_time
 from kueue_gc.core.explanation import MEANINGS
+from kueue_gc.report.comparison import CHANGES, Comparison, detail_of, reason_of
 from kueue_gc.report.report import Report
 from kueue_gc.sweep.outcome import Outcome
 
@@ -17,7 +18,7 @@ _NAMESPACES = 10
 _ROWS = 10
 
 
-def write_table(report: Report, every_row: bool = False) -> None:
+def write_report(report: Report, every_row: bool = False) -> None:
     console = open_console()
     due = [verdict for verdict in report.verdicts if verdict.action is Action.DELETE]
     _headline(console, report, due)
@@ -69,7 +70,7 @@ def _headline(console: Console, report: Report, due: list[Verdict]) -> None:
     say(console, f"{state} Planned{where} as of {format_time(report.plan.at)}.")
 
 
-def namespace_rows(counts: Counter[str]) -> Iterator[tuple[str, list[str]]]:
+def _namespace_rows(counts: Counter[str]) -> Iterator[tuple[str, list[str]]]:
     """Yields each row's label and namespaces. Each of the fullest has a row, and all the rest share one."""
     names = [name for name, _ in counts.most_common()]
     yield from ((name, [name]) for name in names[:_NAMESPACES])
@@ -88,7 +89,7 @@ def _namespaces(console: Console, due: list[Verdict]) -> None:
             f"{sum(counts[name] for name in members):,}",
             format_bytes(sum(sizes[name] for name in members)),
         )
-        for label, members in namespace_rows(counts)
+        for label, members in _namespace_rows(counts)
     )
     say(console)
     show_table(console, ("NAMESPACE", ">DUE", ">SIZE"), rows)
@@ -128,3 +129,47 @@ def _rows(console: Console, report: Report, verdicts: Sequence[Verdict]) -> None
             lambda: ((verdict.workload.key, fate(verdict), verdict.reason) for verdict in verdicts),
             (report.entry(verdict)["detail"] for verdict in verdicts),
         )
+
+
+def write_comparison(comparison: Comparison, every_row: bool = False) -> None:
+    console, changes, summary = open_console(), comparison.changes, comparison.summary
+    say(console, comparison.headline, "bold")
+    where = f" for {comparison.before.cluster}" if comparison.before.cluster else ""
+    say(console, f"Dry run: nothing was deleted. Both planned{where} as of {format_time(comparison.before.plan.at)}.")
+    for note in filter(None, (comparison.filter_note, comparison.timing_note)):
+        say(console, note)
+    show_warnings(console, comparison.warnings)
+    say(console)
+    sides = ((comparison.before_name, summary["before"]), (comparison.after_name, summary["after"]))
+    totals = (
+        (name, f"{each['examined']:,}", f"{each['delete']:,}", format_bytes(each["bytes"])) for name, each in sides
+    )
+    show_table(console, ("CONFIG", ">IN SCOPE", ">DUE", ">SIZE"), totals)
+    if not changes:
+        return
+
+    counts = Counter((pair.workload.namespace, pair.action) for pair in changes)
+    groups = _namespace_rows(Counter(pair.workload.namespace for pair in changes))
+    say(console)
+    show_table(
+        console,
+        ("NAMESPACE", ">NEWLY DELETED", ">NEWLY SPARED"),
+        ((label, *(f"{sum(counts[n, action] for n in group):,}" for action in Action)) for label, group in groups),
+    )
+    moves = Counter((CHANGES[pair.action], reason_of(pair.before), reason_of(pair.after)) for pair in changes)
+    say(console)
+    show_table(console, ("CHANGE", "FROM", "TO", ">WORKLOADS"), ((*move, f"{n:,}") for move, n in moves.most_common()))
+
+    shown = changes
+    if not every_row:
+        shown = [pair for action in Action for pair in [each for each in changes if each.action is action][:_ROWS]]
+    say(console)
+    show_rows(
+        console,
+        ("WORKLOAD", "CHANGE", "REASON", "DETAIL"),
+        lambda: ((pair.workload.key, CHANGES[pair.action], reason_of(pair.after)) for pair in shown),
+        (detail_of(comparison.entry(pair)) for pair in shown),
+    )
+    if len(shown) < len(changes):
+        say(console)
+        say(console, f"--all lists all {len(changes):,} changes.", "dim")

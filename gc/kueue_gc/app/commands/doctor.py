@@ -26,9 +26,8 @@ def doctor(options: Options, output: str, once: bool, dry_run: bool | None, stan
     from kueue_gc.config.policy import to_policy
     from kueue_gc.core.errors import OperationError
     from kueue_gc.doctor.checkup import CONNECTION, checkup
-    from kueue_gc.doctor.output import doctor_document, write_doctor_table
     from kueue_gc.doctor.permissions import RunMode
-    from kueue_gc.doctor.result import Grade
+    from kueue_gc.doctor.result import Grade, doctor_document, write_doctor_table
 
     settings = options.settings({} if dry_run is None else {"dryRun": dry_run})
     policy = to_policy(settings, options.namespaces)
