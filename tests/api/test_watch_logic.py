@@ -1,8 +1,10 @@
 """When a watched copy is trusted, against a scripted server and on a simulated clock."""
 
 import json
+import queue
 import threading
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import msgspec
@@ -10,11 +12,12 @@ import pytest
 from structlog.testing import capture_logs
 
 from kueue_gc.api.errors import ApiError, StoppedError, UnreachableError
-from kueue_gc.api.listener import Listener
+from kueue_gc.api.handler import Handler
 from kueue_gc.api.lists import Lists
 from kueue_gc.api.query import Query
 from kueue_gc.api.resources import PODS
-from kueue_gc.api.watch import RELIST_AFTER, UNUSED_AFTER, Watches
+from kueue_gc.api.watch import RELIST_AFTER, UNUSED_AFTER, StillListingError, WatchClock, Watches
+from tests.lab.waiting import wait_for
 
 
 def decode(raw):
@@ -26,54 +29,97 @@ BROKEN, FORBIDDEN = ApiError("the connection broke"), ApiError("forbidden", 403)
 THROTTLED = ApiError("too many requests", 429, "Too many requests, please try again later.", retry_after=1)
 
 
-class Server(Listener):
-    """The client, the clock and the listener in one. `script` has the watches to come: an error, or their events."""
+class Answer:
+    def __init__(self, chunks):
+        self._chunks = chunks
+
+    def __iter__(self):
+        return self._chunks
+
+    def abort(self):
+        pass
+
+
+class Server(Handler):
+    """The client, the clock and the handler in one. `script` has the watches to come: an error, or their events.
+
+    Once the script has run out, a watch waits for more. Pauses take no time, except one that only a reader ends.
+    """
 
     timeout = 30
 
     def __init__(self):
-        self.now, self.version, self.uids = 0.0, 100, ["a"]
-        self.script, self.followers, self.lists, self.heard = [], [], 0, []
-        self.queued_for, self.timeline = 0, []
-        self.stop = threading.Event()
-        self.stop.wait = self._wait
-        self.watches = Watches(Lists(self, listener=self), lambda: self.now, self.followers.append)
+        self.now, self.version, self.uids, self.is_wanted = 0.0, 100, ["a"], False
+        self.script, self.lists, self.heard, self.listed_at = queue.SimpleQueue(), 0, [], []
+        self.queued_for, self.timeline, self.before_list = 0, [], lambda: None
+        self.stop, self.idle, self.threads = threading.Event(), threading.Event(), set()
+        self.watches = Watches(Lists(self, handler=self), clock=WatchClock(lambda: self.now, self._wait))
 
-    def _wait(self, seconds):
-        self.now += seconds
-        return False
+    def _wait(self, wake, seconds):
+        if seconds > UNUSED_AFTER:
+            self.idle.set()
+            wake.wait()
+        else:
+            self.now += seconds
 
-    def uids_read(self):
-        return sorted(self.watches.read(QUERY))
+    def uids_read(self, *script):
+        """Reads, and lets the watch go through this script only once the reader is waiting."""
+
+        def answer():
+            wait_for(lambda: not script or self.watches._watches[QUERY]._answer, "the reader to wait", 10)
+            for each in script:
+                self.script.put(each)
+
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(answer)
+            return sorted(self.watches.read(QUERY))
 
     def follow(self, *script):
-        """Runs the newest follower through these watches, and leaves it waiting in the next."""
-        self.script = list(script)
-        with pytest.raises(InterruptedError):
-            self.followers[-1]()
+        """Runs the watch through this script, until it waits for the server or for a reader, or has ended."""
+        wait_for(self._is_idle, "the watch to wait")
+        self.idle.clear()
+        for each in script:
+            self.script.put(each)
+        wait_for(self._is_idle, "the watch to go through its script")
 
-    def follow_until_it_gives_up(self, *script):
-        self.script = list(script)
-        self.followers[-1]()
+    def _is_idle(self):
+        return self.idle.wait(0.01) or not any(each.is_alive() for each in self.threads)
+
+    def end(self):
+        self.watches.close()
+        for _ in self.threads:
+            self.script.put(StoppedError("stopping"))
+        for each in self.threads - {threading.current_thread()}:
+            each.join()
 
     def without_retries(self):
         return self
 
     def read(self, request, shape, most_bytes=None):
-        self.lists += request.query["limit"] != "1"
+        if request.query["limit"] != "1":
+            self.idle.clear()
+            self.threads |= {threading.current_thread()} - {threading.main_thread()}
+            self.listed_at.append(self.now)
+            self.before_list()
+            self.lists += 1
         page = {"metadata": {"resourceVersion": str(self.version)}, "items": [self._object(uid) for uid in self.uids]}
         return msgspec.json.decode(json.dumps(page), type=shape)
 
     @contextmanager
     def open(self, request, timeout, body_timeout=None):
-        if not self.script:
-            raise InterruptedError
-        if isinstance(watch := self.script.pop(0), Exception):
+        while True:
+            try:
+                watch = self.script.get(timeout=0.02)
+                break
+            except queue.Empty:
+                self.idle.set()
+        self.idle.clear()
+        if isinstance(watch, Exception):
             raise watch
         self.now += min(self.queued_for, timeout)
         if self.queued_for > timeout:
             raise ApiError("no full answer")
-        yield self._chunks(watch, int(request.query["timeoutSeconds"]))
+        yield Answer(self._chunks(watch, int(request.query["timeoutSeconds"])))
 
     def _chunks(self, events, span):
         for event in events:
@@ -88,6 +134,9 @@ class Server(Listener):
     def _object(self, uid):
         return {"metadata": {"uid": uid, "resourceVersion": str(self.version)}}
 
+    def wants(self, query):
+        return self.is_wanted
+
     def saw(self, query, raw, uid):
         assert decode(raw).uid == uid
         self.heard.append(f"saw {uid}")
@@ -99,7 +148,7 @@ class Server(Listener):
         self.heard.append("listed")
         self.timeline.append("listed")
 
-    def watch_alive(self, query):
+    def watch_resumed(self, query):
         self.timeline.append("alive")
 
     def watch_broke(self, query):
@@ -111,10 +160,11 @@ class Server(Listener):
 def server():
     server = Server()
     assert (server.uids_read(), server.lists) == (["a"], 1)
-    return server
+    yield server
+    server.end()
 
 
-def test_events_reach_the_listener_and_the_next_reader_but_not_an_earlier_one(server):
+def test_events_reach_the_handler_and_the_next_reader_but_not_an_earlier_one(server):
     earlier = server.watches.read(QUERY)
     server.follow([("ADDED", "b"), ("DELETED", "a")], [])
     assert (server.uids_read(), list(earlier), server.lists) == (["b"], ["a"], 1)
@@ -125,25 +175,32 @@ def test_events_reach_the_listener_and_the_next_reader_but_not_an_earlier_one(se
 def test_a_broken_watch_is_caught_up_with_before_anyone_reads(server, end):
     server.follow([end])
     assert server.heard[-1] == "broke"
-    server.script = [[("ADDED", "b")]]
-    assert (server.uids_read(), server.lists) == (["a", "b"], 1)
+    assert (server.uids_read([("ADDED", "b")]), server.lists) == (["a", "b"], 1)
+
+
+def test_a_watch_that_has_much_to_catch_up_with_is_not_trusted_until_it_has(server):
+    def many(prefix):
+        return [("ADDED", f"{prefix}-{n}") for n in range(100)]
+
+    server.follow([BROKEN])
+    server.read = lambda request, shape: msgspec.json.decode(
+        '{"metadata": {"resourceVersion": "300"}, "items": []}', type=shape
+    )
+    server.follow(many("early"))
+    assert server.timeline == ["listed", "broke"]
+    assert (len(server.uids_read(many("late"))), server.lists) == (201, 1)
 
 
 def test_a_copy_that_has_been_silent_too_long_is_caught_up_with(server):
     server.now += 36
-    server.script = [[("ADDED", "b")]]
-    assert server.uids_read() == ["a", "b"]
+    assert server.uids_read([BROKEN], [("ADDED", "b")]) == ["a", "b"]
 
 
-@pytest.mark.parametrize("noticed_by", ["follower", "reader"])
-def test_a_server_that_is_behind_our_version_is_listed_again(server, noticed_by):
+@pytest.mark.parametrize("a_reader_waits", [False, True])
+def test_a_server_that_is_behind_our_version_is_listed_again(server, a_reader_waits):
     server.version, server.uids = 50, ["restored"]
-    if noticed_by == "follower":
-        server.follow_until_it_gives_up([BROKEN], [])
-    else:
-        server.follow([BROKEN])
-        server.script = [[]]
-    assert server.uids_read() == ["restored"]
+    server.follow([BROKEN], *[[]] * (not a_reader_waits))
+    assert server.uids_read(*[[]] * a_reader_waits) == ["restored"]
 
 
 def test_a_server_that_was_away_is_listed_again_although_it_has_passed_our_version(server):
@@ -159,51 +216,42 @@ def test_a_watch_that_is_throttled_is_resumed_however_many_tries_that_takes(serv
 
 def test_a_reader_waits_for_a_throttled_watch_and_then_gets_the_error_rather_than_a_list(server):
     server.follow([BROKEN])
-    server.script = [THROTTLED] * 4
     with pytest.raises(ApiError, match="too many"):
-        server.uids_read()
-    server.follow(THROTTLED)
-    server.script = [THROTTLED, [("ADDED", "b")]]
-    assert (server.uids_read(), server.lists) == (["a", "b"], 1)
+        server.uids_read(*[THROTTLED] * 3)
+    assert (server.uids_read([("ADDED", "b")]), server.lists) == (["a", "b"], 1)
 
 
 def test_where_watches_are_throttled_for_good_it_lists_after_five_minutes(server):
     server.uids = ["new"]
-    server.follow_until_it_gives_up(*[THROTTLED] * 400)
+    server.follow(*[THROTTLED] * 400)
     assert 300 < server.now < 310
     assert server.uids_read() == ["new"]
 
 
-@pytest.mark.parametrize("resumed_by", ["follower", "reader"])
-def test_a_watch_that_the_server_queues_is_resumed(server, resumed_by):
+def test_a_watch_that_the_server_queues_is_resumed(server):
     server.follow([BROKEN])
     server.queued_for = 6
-    if resumed_by == "follower":
-        server.follow([BROKEN], [("ADDED", "b")])
-    else:
-        server.script = [[("ADDED", "b")]]
-    assert (server.uids_read(), server.lists) == (["a", "b"], 1)
+    assert (server.uids_read([BROKEN], [("ADDED", "b")]), server.lists) == (["a", "b"], 1)
 
 
 @pytest.mark.parametrize(
     ("version", "script"),
     [
         (50, [THROTTLED, []]),
-        (500, [THROTTLED, UnreachableError("refused"), THROTTLED, []]),
+        (500, [THROTTLED, UnreachableError("refused"), []]),
         (500, [ApiError("too many requests", 429, "storage is (re)initializing", retry_after=1), []]),
     ],
     ids=["it is behind", "it was away", "its cache is starting"],
 )
-def test_a_restore_is_noticed_among_throttled_watches_and_the_listener_is_not_reassured(server, version, script):
-    server.version, server.uids, server.script = version, ["restored"], script
-    with suppress(InterruptedError):
-        server.followers[-1]()
+def test_a_restore_is_noticed_among_throttled_watches_and_the_handler_is_not_reassured(server, version, script):
+    server.version, server.uids = version, ["restored"]
+    server.follow(*script)
     assert (server.uids_read(), server.timeline) == (["restored"], ["listed", "broke", "listed"])
 
 
 def test_a_restore_is_noticed_behind_a_watch_that_was_slow_to_open(server):
     server.version, server.uids, server.queued_for = 50, ["restored"], 20
-    server.follow_until_it_gives_up([])
+    server.follow([])
     assert server.uids_read() == ["restored"]
 
 
@@ -212,27 +260,11 @@ def test_watches_that_a_load_balancer_keeps_cutting_each_resume_with_no_list(ser
     assert (server.uids_read(), server.timeline) == (["a"], ["listed", *["broke", "alive"] * 10])
 
 
-def test_a_request_to_list_that_comes_while_a_break_is_handled_is_not_lost(server):
-    class Racing(ApiError):
-        asks = 0
-
-        @property
-        def is_expired(self):
-            if not self.asks:
-                self.asks = 1
-                server.watches.list_again()
-            return False
-
-    server.uids = ["new"]
-    server.follow([Racing("the connection broke")], [])
-    assert server.uids_read() == ["new"]
-
-
 @pytest.mark.parametrize("why", ["expired", "old", "asked"])
 def test_it_lists_again_when_the_version_expires_after_six_hours_and_when_asked(server, why):
     server.uids = ["new"]
     if why == "expired":
-        server.follow_until_it_gives_up(ApiError("too old", 410))
+        server.follow(ApiError("too old", 410))
     elif why == "asked":
         server.watches.list_again()
     else:
@@ -242,25 +274,71 @@ def test_it_lists_again_when_the_version_expires_after_six_hours_and_when_asked(
     assert (server.uids_read(), server.lists) == (["new"], 2)
 
 
-def test_a_follower_ends_when_nobody_has_read_for_an_hour(server):
-    server.follow_until_it_gives_up(*[[]] * 200)
+@pytest.mark.parametrize(("is_wanted", "lists"), [(True, 2), (False, 1)])
+def test_it_lists_again_without_a_reader_only_if_the_handler_wants_that(server, is_wanted, lists):
+    server.is_wanted = is_wanted
+    server.follow([], UnreachableError("refused"))
+    assert server.lists == lists
+
+
+def test_where_only_lists_are_allowed_they_come_ever_more_slowly(server):
+    server.is_wanted = True
+    server.follow(*[FORBIDDEN] * 8)
+    assert server.listed_at == [0, 1, 3, 7, 15, 31, 63, 123, 183]
+
+
+def test_a_server_that_is_away_is_tried_every_few_seconds_until_it_is_back(server):
+    def refuse():
+        if server.now < 60:
+            raise UnreachableError("refused")
+
+    server.is_wanted, server.before_list, server.uids = True, refuse, ["new"]
+    server.follow(UnreachableError("refused"))
+    assert 60 <= server.listed_at[-1] <= 65
+    assert len(server.listed_at) < 20
+    assert server.heard[-2:] == ["saw new", "listed"]
+
+
+def test_a_peek_waits_for_no_list_and_gives_a_copy_that_a_reader_would_not_get(server):
+    server.follow([BROKEN])
+    assert list(server.watches.peek(QUERY)) == ["a"]
+
+    go_on = threading.Event()
+    server.before_list = go_on.wait
+    server.watches.list_again()
+    with pytest.raises(StillListingError):
+        server.watches.peek(QUERY)
+    go_on.set()
+    assert server.uids_read() == ["a"]
+
+
+def test_a_watch_ends_when_nobody_has_read_for_an_hour(server):
+    server.follow(*[[]] * 200)
     assert UNUSED_AFTER < server.now < UNUSED_AFTER + 60
     assert (server.uids_read(), server.lists) == (["a"], 2)
 
 
-def test_a_follower_that_was_given_up_on_changes_nothing(server):
-    old = server.followers[0]
+def test_a_watch_that_was_ended_tells_the_handler_nothing_more(server):
     server.watches.list_again()
-    server.uids_read()
-    server.script = [[("ADDED", "late")]]
-    old()
-    assert server.uids_read() == ["a"]
+    server.follow([("ADDED", "late")])
+    assert (server.uids_read(), server.heard) == (["a"], ["saw a", "listed", "broke", "saw a", "listed"])
+
+
+def test_a_list_that_was_overtaken_does_not_mix_with_the_next_and_its_reader_gets_that_one(server):
+    def overtake():
+        server.before_list = lambda: setattr(server, "uids", ["new"])
+        server.watches.list_again()
+
+    server.watches.list_again()
+    server.before_list = overtake
+    assert server.uids_read() == ["new"]
+    assert server.heard[3:] == ["saw new", "listed"]
 
 
 def test_a_task_that_outlasts_the_watches_gets_a_list_and_opens_no_watch(server):
     server.watches.close()
     server.uids = ["b"]
-    assert (server.uids_read(), len(server.followers)) == (["b"], 1)
+    assert (server.uids_read(), len(server.threads)) == (["b"], 1)
 
 
 def test_a_refusal_is_a_warning_only_once_a_list_has_shown_that_the_server_is_up(server):
@@ -268,15 +346,14 @@ def test_a_refusal_is_a_warning_only_once_a_list_has_shown_that_the_server_is_up
         return [line["event"] for line in logs if line["log_level"] == "warning"]
 
     with capture_logs() as logs:
-        server.follow_until_it_gives_up([], [BROKEN], FORBIDDEN)
+        server.follow([], [BROKEN], FORBIDDEN)
         assert warnings() == []
         for _ in range(2):
-            server.script = [FORBIDDEN]
             server.uids_read()
-            server.follow_until_it_gives_up(FORBIDDEN)
+            server.follow(FORBIDDEN)
     assert warnings() == ["watch_refused"]
 
 
-def test_a_follower_ends_with_the_process(server):
-    server.follow_until_it_gives_up(StoppedError("stopping"))
-    assert server.heard[-1] == "broke"
+def test_a_watch_ends_with_the_process(server):
+    server.follow(StoppedError("stopping"))
+    assert (server.heard[-1], [each.is_alive() for each in server.threads]) == ("broke", [False])

@@ -15,6 +15,7 @@ DETAILS = [
     "spec.priority",
     "spec.podSets.0.name",
     "spec.podSets.0.minCount",
+    "spec.podSets.0.template.spec.resources",
     "spec.podSets.0.template.spec.runtimeClassName",
     "spec.podSets.0.template.spec.containers.0.image",
     "status.conditions.0.message",
@@ -54,3 +55,16 @@ def test_an_odd_field_that_only_history_or_the_audit_reads_changes_nothing_else(
 def test_two_readers_of_one_event_share_one_parse():
     event = raw(running())
     assert parse_workload(event) is parse_workload(event)
+
+
+@pytest.mark.parametrize("kind", ["requests", "limits"])
+def test_a_pod_level_request_replaces_the_sum_of_the_containers(kind):
+    workload = running()
+    pod_set = workload["spec"]["podSets"][0] | {"count": 2}
+    pod_set["template"]["spec"] = {
+        "resources": {kind: {"cpu": "4", "memory": "1Ki"}},
+        "containers": [{"resources": {"requests": {"cpu": "1", "nvidia.com/gpu": "1"}}}],
+    }
+    workload["spec"]["podSets"] = [pod_set]
+
+    assert dict(decode(raw(workload)).requests) == {"cpu": 8, "memory": 2048, "nvidia.com/gpu": 2}

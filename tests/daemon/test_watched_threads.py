@@ -15,8 +15,8 @@ from kueue_gc.cluster.elector import Elector
 from kueue_gc.daemon import daemon as daemons
 from kueue_gc.daemon import health, reloader
 from kueue_gc.history.recording import service as recording
+from kueue_gc.history.recording import subscription
 from kueue_gc.history.recording.recorder import Recorder
-from kueue_gc.history.recording.resyncer import Resyncer
 from kueue_gc.history.store import migrations
 from kueue_gc.sweep import assembly
 from kueue_gc.sweep.assembly import RunFlags
@@ -30,7 +30,6 @@ LOOPS = {
     "lease": (Elector, "campaign"),
     "role change": (recording.Recording, "change_role"),
     "recorder": (Recorder, "commit"),
-    "resyncer": (Resyncer, "step"),
 }
 
 
@@ -73,7 +72,8 @@ def running(tmp_path):
         patch.object(daemons, "wait_for_credentials", return_value=credentials),
         patch.object(daemons.Connection, "when_reachable"),
         patch.object(daemons, "run_sweep", made.sweep),
-        patch.object(recording, "gather", side_effect=ClusterError("there is no cluster")),
+        patch.object(subscription, "gather", side_effect=ClusterError("there is no cluster")),
+        patch.object(daemons, "read_nominal_quota", side_effect=ClusterError("there is no cluster")),
         patch.object(assembly, "elector_for", lambda _, __, handler: Elector(made.lease, 15, handler)),
         patch("kueue_gc.console.watched_thread.time", SimpleNamespace(monotonic=lambda: time.monotonic() + made.ahead)),
     ):

@@ -14,7 +14,7 @@ from kueue_gc.core.errors import ConfigError
 from kueue_gc.doctor.history import check_history
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.writer import StoreWriter, open_store
-from tests.history.recording.process import Process, resyncer_of
+from tests.history.recording.process import Process
 from tests.history.simulated import Simulated
 from tests.history.stores import fill, ledger, life, ran, sql
 from tests.history.test_store_failures import settings
@@ -77,7 +77,7 @@ def test_doctor_warns_of_asynchronous_replication_and_the_loss_in_a_failover_is_
             with capture_logs() as logs:
                 process.until(300)
                 process.until(301)
-            resyncer_of(process, early, late)[0].step(lambda: 0)
+            process.lists_if_asked(early, late)
 
             assert [each["event"] for each in logs] == ["history_unavailable", "history_lost", "history_available"]
             assert (logs[1]["since"], logs[1]["until"]) == ("2026-03-02T00:01:40Z", "2026-03-02T00:03:20Z")

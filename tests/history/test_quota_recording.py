@@ -45,7 +45,7 @@ def test_changes_keep_their_times_while_the_store_is_away():
         saved.extend([(snapshot.at, snapshot.queues["a"])] * cluster["store"])
         return cluster["store"]
 
-    recorder = QuotaRecorder(None, lambda: {"a": having(cluster["gpus"])}, save, Scope(), lambda: cluster["now"])
+    recorder = QuotaRecorder(lambda: {"a": having(cluster["gpus"])}, save, Scope(), lambda: cluster["now"])
     for cluster["now"], cluster["gpus"], cluster["store"] in [
         (1.9, 8, False), (2, 8, False), (3, 4, False), (9, 4, True), (10, 4, True), (70, 4, True),
     ]:  # fmt: skip
@@ -66,7 +66,7 @@ def test_changes_keep_their_times_while_the_store_is_away():
 )
 def test_a_quota_is_marked_if_the_scope_leaves_namespaces_out(scope, whole):
     saved = []
-    QuotaRecorder(None, dict, saved.append, scope, lambda: 0).record()
+    QuotaRecorder(dict, saved.append, scope, lambda: 0).record()
     assert [each.all_namespaces for each in saved] == [whole]
 
 

@@ -119,6 +119,7 @@ def test_a_kill_at_any_moment_leaves_no_deleted_workload_without_its_record(lab,
         assert deletes <= len(deleted) < len(workloads)
         assert deleted <= {uid for uid, life in lives.items() if life.outcome is LifeOutcome.SUCCEEDED}
 
+    sql(url, "update clusters set daemon_seen_at = daemon_seen_at - 60")
     assert run("run", "--once", config=config(namespace, url, dryRun=True), kubeconfig=lab.kubeconfig).status == 0
     removed = {uid: life.removed_by for uid, life in records(url, workloads.values()).items() if life.removed_at}
     assert removed == dict.fromkeys(gone(), RemovedBy.KUEUE_GC)

@@ -90,7 +90,7 @@ def test_a_writer_lists_and_prunes_only_its_own_cluster_and_never_a_workload_tha
     fill(url, [exists, life("a/recent", ran(0, 50)), *old], recorded=[(at(0), at(1)), (at(1.5), at(60))])
     fill(url, [life("b/old", ran(0, 1)), life("b/waits")], "other", recorded=[(at(0), at(1))])
     with ledger(url) as store:
-        assert list(store.present()) == [Present(exists.uid, "a", "7")]
+        assert list(store.present()) == [Present(exists.uid, "a", exists.name, exists.ended_at is None)]
         assert [store.prune(at(10)) for _ in range(3)] == [500, 20, 0]
     assert sorted(sql(url, "SELECT cluster, owner_name FROM workloads")) == [
         ("other", "old"), ("other", "waits"), ("prod", "exists"), ("prod", "recent"),

@@ -15,7 +15,8 @@ from click.testing import CliRunner
 from kueue_gc.app.cli import cli
 from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.errors import ConfigError, OperationError
-from kueue_gc.history.recording.events import DeleteFinished, Effect
+from kueue_gc.history.recording.deletes import Effect
+from kueue_gc.history.recording.events import DeleteFinished
 from kueue_gc.history.store import edits, renaming, steps
 from tests.history.recording.process import Process, before_next_save
 from tests.history.simulated import Simulated

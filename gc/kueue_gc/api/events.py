@@ -1,6 +1,6 @@
 """This module turns one watch request into a stream of events."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -39,14 +39,17 @@ def longest_silence(span: int) -> float:
 
 
 @contextmanager
-def open_watch(client: Client, query: Query[Any], version: str, span: int) -> Iterator[Iterator[Event]]:
+def open_watch(
+    client: Client, query: Query[Any], version: str, span: int
+) -> Iterator[tuple[Iterator[Event], Callable[[], None]]]:
+    """Yields the events, and a function with which any thread can end the request."""
     request = query.request(
         "watch", watch="true", allowWatchBookmarks="true", resourceVersion=version, timeoutSeconds=str(span)
     )
     # A busy server queues a watch, and counts its span only from when it lets it in.
     silence = longest_silence(span)
-    with client.open(request, max(client.timeout, silence), silence) as chunks:
-        yield (_event(query, line) for line in _lines(chunks))
+    with client.open(request, max(client.timeout, silence), silence) as response:
+        yield (_event(query, line) for line in _lines(response)), response.abort
 
 
 def _event(query: Query[Any], text: bytes) -> Event:

@@ -1,15 +1,15 @@
 """Lists are read in pages and decoded item by item, so that no more than one page is ever held as JSON."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Protocol
 
 import msgspec
 
 from kueue_gc.api.client import Client, Request
 from kueue_gc.api.errors import ApiError, TooLargeError
-from kueue_gc.api.listener import Listener
+from kueue_gc.api.handler import Handler
 from kueue_gc.api.query import Query, R
 from kueue_gc.api.resources import Resource
 from kueue_gc.api.wire import Required, Wire
@@ -43,35 +43,38 @@ class _Page(msgspec.Struct):
 
 # This is called after each page with the resource, the count so far, and the total if that is known.
 OnPage = Callable[[Resource, int, int | None], None]
-# This runs a call on the listener, or drops the call if the list's result is no longer wanted.
-Notify = Callable[[Callable[[Listener], None]], None]
+# The handler is called inside this, which raises if the list's result is no longer wanted.
+Guard = Callable[[], AbstractContextManager[None]]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Lists:
     client: Client
     on_page: OnPage = lambda resource, count, total: None
-    listener: Listener = field(default_factory=Listener)
+    handler: Handler = field(default_factory=Handler)
+
+    def hand_to(self, handler: Handler) -> None:
+        self.handler = handler
 
     def read(self, query: Query[R]) -> Mapping[str, R]:
         return self.snapshot(query)[0]
 
-    def snapshot(self, query: Query[R], notify: Notify | None = None) -> tuple[dict[str, R], str]:
+    def snapshot(self, query: Query[R], guard: Guard = nullcontext) -> tuple[dict[str, R], str]:
         """Returns the objects, and the resource version from which a watch carries on."""
-        notify = notify or (lambda call: call(self.listener))
         for _ in range(_RESTARTS):
             try:
-                return self._pages(query, notify)
+                return self._pages(query, guard)
             except ApiError as error:
                 # The snapshot expired between two pages. Carrying on from a newer one could skip objects.
                 if not error.is_expired:
                     raise
-        return self._pages(query, notify)
+        return self._pages(query, guard)
 
-    def _pages(self, query: Query[R], notify: Notify) -> tuple[dict[str, R], str]:
+    def _pages(self, query: Query[R], guard: Guard) -> tuple[dict[str, R], str]:
         records: dict[str, R] = {}
         limit, more = _FIRST_PAGE, ""
-        notify(lambda listener: listener.list_began(query))
+        with guard():
+            self.handler.list_began(query)
         while True:
             request = query.request("list", limit=str(limit), **{"continue": more})
             try:
@@ -82,11 +85,14 @@ class Lists:
             items, metadata = page.items or [], page.metadata
             decoded = [query.record(raw) for raw in items]
             records.update((record.uid, record) for record in decoded)
-            notify(partial(_pass_on_page, query, items, decoded))
+            self.handler.wait_for_room()
+            with guard():
+                _hand_over(query, items, decoded, self.handler)
             left = metadata.remaining_item_count if metadata.more else 0
             self.on_page(query.resource, len(records), None if left is None else len(records) + left)
             if not metadata.more:
-                notify(lambda listener: listener.list_ended(query))
+                with guard():
+                    self.handler.list_ended(query)
                 return records, metadata.resource_version
             if items:
                 limit = max(1, min(_LARGEST_PAGE, _PAGE_BYTES * len(items) // sum(map(len, items))))
@@ -104,7 +110,7 @@ class Lists:
         return page.metadata.resource_version, len(page.items or ()) + (page.metadata.remaining_item_count or 0)
 
     def read_cached(self, query: Query[R], version: str) -> Mapping[str, R]:
-        """Lists from the API server's cache, which waits until it has reached this version. Tells no listener.
+        """Lists from the API server's cache, which waits until it has reached this version. Tells no handler.
 
         It asks for one page with no limit, because older servers send a list with a limit to etcd.
         """
@@ -113,9 +119,9 @@ class Lists:
         return {record.uid: record for record in records}
 
 
-def _pass_on_page(query: Query[R], items: list[msgspec.Raw], records: list[R], listener: Listener) -> None:
+def _hand_over(query: Query[R], items: list[msgspec.Raw], records: list[R], handler: Handler) -> None:
     for raw, record in zip(items, records, strict=True):
-        listener.saw(query, raw, record.uid)
+        handler.saw(query, raw, record.uid)
 
 
 def get_record(client: Client, query: Query[R], name: str) -> R | None:

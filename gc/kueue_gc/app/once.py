@@ -4,14 +4,10 @@ import itertools
 import sys
 import threading
 import time
-from dataclasses import replace
 
-from kueue_gc.api.listener import Relay
-from kueue_gc.api.lists import Lists
 from kueue_gc.app.options import Options
 from kueue_gc.app.plans import connect_with_progress, report_of
 from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, telling_how_far
-from kueue_gc.cluster.connection import Cluster
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.logs import configure_logs
 from kueue_gc.console.progress import ProgressLine
@@ -19,22 +15,19 @@ from kueue_gc.console.text import complain
 from kueue_gc.core.decision import Action
 from kueue_gc.core.errors import OperationError
 from kueue_gc.diagnosis.reading.queues import read_nominal_quota
-from kueue_gc.history.recording.service import EventSource, Recording, check_history
+from kueue_gc.history.recording.service import EventSource, check_history
 from kueue_gc.report.output import write
 from kueue_gc.sweep.announcement import announce_breaker
 from kueue_gc.sweep.assembly import Assembly, RunFlags
 from kueue_gc.sweep.brakes.brake import Cause, CauseKind, HeldBack
 from kueue_gc.sweep.collector import Collector, Swept, log_sweep
 
-_PRUNE_FOR = 10.0  # Pruning stops after this many seconds, and the next run carries on.
-_LAST_COMMIT = 30.0  # Unless the run was interrupted, its last commit may take this many seconds.
-
 
 def run_once(options: Options, settings: Settings, output: str, every_row: bool, flags: RunFlags) -> None:
     configure_logs(settings.log, brief=True)
-    progress, relay = ProgressLine(), Relay()
-    cluster = _relaying_lists(connect_with_progress(options, settings, progress), relay)
-    events = EventSource(relay, lambda: cluster, read_nominal_quota)
+    progress = ProgressLine()
+    cluster = connect_with_progress(options, settings, progress)
+    events = EventSource(lambda: cluster, read_nominal_quota)
     assembly = Assembly(cluster.client, settings, flags, events, is_daemon=False)
     if assembly.elector or assembly.is_leader():  # A dry run under election never leads, and so records nothing.
         check_history(settings)
@@ -46,7 +39,7 @@ def run_once(options: Options, settings: Settings, output: str, every_row: bool,
         with progress:
             swept = _plan_and_sweep(collector, assembly, progress, signals)
             held_back = [swept.held_back, *collector.holding()] if swept.held_back else []
-            history_failure = _finish_recording(assembly.recording, interrupted=cluster.client.stop.is_set())
+            history_failure = assembly.recording.finish_run(interrupted=cluster.client.stop.is_set())
         assembly.publish_sweep(log_sweep(swept, time.monotonic() - started))
         # Only a Lease can remember what was posted, and a run with another policy writes nothing there.
         if assembly.elector and all(each.cause is not Cause.OTHER_POLICY for each in held_back):
@@ -69,23 +62,6 @@ def _objection(held_back: list[HeldBack]) -> HeldBack | None:
     if held_back and held_back[0].cause.kind is CauseKind.OBJECTION:
         return held_back[0]
     return next((each for each in held_back if each.by_label), None)
-
-
-def _relaying_lists(cluster: Cluster, relay: Relay) -> Cluster:
-    assert isinstance(cluster.source, Lists)
-    return replace(cluster, source=replace(cluster.source, listener=relay))
-
-
-def _finish_recording(recording: Recording, interrupted: bool) -> str | None:
-    """Prunes the store and commits what is left. Returns why the store failed, if it did."""
-    recorder = recording.recorder
-    if interrupted:
-        recording.close()
-    else:
-        recording.record_quota()
-        recording.prune_for(_PRUNE_FOR)
-        recording.close(_LAST_COMMIT)
-    return recorder.failure if recorder else None
 
 
 def _take_the_lead(assembly: Assembly, stop: threading.Event) -> None:

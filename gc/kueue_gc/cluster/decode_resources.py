@@ -9,13 +9,15 @@ from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 
-from kueue_gc.cluster.workload_wire import Assignment, Container, PodSet, Resources
+import msgspec
+
+from kueue_gc.cluster.workload_wire import Assignment, PodSet, PodSpec, Resources, parse_detail
 from kueue_gc.core.quantities import parse_quantity
 
 Totals = tuple[tuple[str, Decimal], ...]
 _Amounts = tuple[tuple[str, str | float], ...]
 _InitContainer = tuple[_Amounts, bool]  # The flag says whether it is a sidecar.
-_PodSetShape = tuple[int, tuple[_InitContainer, ...], tuple[_Amounts, ...]]
+_PodSetShape = tuple[int, tuple[_InitContainer, ...], tuple[_Amounts, ...], _Amounts]
 
 _NANO = 10**9
 
@@ -31,20 +33,29 @@ def total_granted(assignments: list[Assignment]) -> Totals:
 
 def _shape(pod_set: PodSet) -> _PodSetShape:
     pod = pod_set.pod
-    init_containers = tuple((_requests(each), each.restart_policy == "Always") for each in pod.init_containers or ())
-    return pod_set.count, init_containers, tuple(map(_requests, pod.containers or ()))
+    init_containers = tuple(
+        (_requests(each.resources), each.restart_policy == "Always") for each in pod.init_containers or ()
+    )
+    containers = tuple(_requests(each.resources) for each in pod.containers or ())
+    return pod_set.count, init_containers, containers, _pod_level_requests(pod)
 
 
-def _requests(container: Container) -> _Amounts:
+def _pod_level_requests(pod: PodSpec) -> _Amounts:
+    try:
+        return _requests(parse_detail(pod.resources, Resources))
+    except msgspec.ValidationError:
+        return ()
+
+
+def _requests(resources: Resources | None) -> _Amounts:
     """A limit stands in for a missing request, as it does for the scheduler."""
-    resources = container.resources or Resources()
-    return tuple({**(resources.limits or {}), **(resources.requests or {})}.items())
+    return tuple({**(resources.limits or {}), **(resources.requests or {})}.items()) if resources else ()
 
 
 @lru_cache(maxsize=4096)
 def _total_requests(pod_sets: tuple[_PodSetShape, ...]) -> Totals:
     total: Counter[str] = Counter()
-    for count, init_containers, containers in pod_sets:
+    for count, init_containers, containers, pod_level in pod_sets:
         running, starting = Counter[str](), Counter[str]()
         for amounts, is_sidecar in init_containers:
             if is_sidecar:
@@ -53,7 +64,11 @@ def _total_requests(pod_sets: tuple[_PodSetShape, ...]) -> Totals:
                 starting |= running + _in_billionths(amounts)
         for amounts in containers:
             running += _in_billionths(amounts)
-        total.update({name: amount * count for name, amount in (running | starting).items()})
+        one_pod = {
+            **(running | starting),
+            **_in_billionths(pod_level),
+        }  # A pod-level request replaces the sum.
+        total.update({name: amount * count for name, amount in one_pod.items()})
     return tuple((name, Decimal(nanos) / _NANO) for name, nanos in sorted(total.items()))
 
 

@@ -12,7 +12,6 @@ import structlog
 from kueue_gc.api.client import Client, Request
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ClusterError
-from kueue_gc.api.listener import Relay
 from kueue_gc.api.lists import Lists
 from kueue_gc.api.resources import Target
 from kueue_gc.api.watch import Watches
@@ -47,11 +46,10 @@ class Connection:
         self.kueue_strain = KueueStrain(time.monotonic)
         # This client is for the Lease, and other routine requests.
         self.client = Client(credentials, timeout, stop, self._count)
-        self.listener = Relay()
         self._open()
 
-    def list_again(self) -> None:
-        self._watches.list_again()
+    def close(self) -> None:
+        self._watches.close()
 
     def set_timeout(self, timeout: float) -> None:
         if timeout != self.client.timeout:
@@ -75,7 +73,7 @@ class Connection:
 
     def _open(self) -> None:
         shared_client = replace(self.client, on_request=self._count_shared)
-        self._watches = Watches(Lists(shared_client, listener=self.listener), on_change=self.kueue_strain.changed)
+        self._watches = Watches(Lists(shared_client), on_change=self.kueue_strain.changed)
         self.cluster = Cluster(self.client, KueueDiscovery(self.client), self._watches)
 
     def _count(self, request: Request, seconds: float, status: int) -> None:

@@ -72,10 +72,8 @@ class Daemon:
         credentials = wait_for_credentials(kubeconfig, context, self._probes)
         connection = self._connection = Connection(credentials, settings.api.timeout, self._stop, metrics, self._probes)
         events = EventSource(
-            connection.listener,
             lambda: connection.cluster,
             read_nominal_quota,
-            connection.list_again,
             on_written=metrics.history_records.inc,
             on_error=metrics.history_errors.inc,
         )
@@ -190,4 +188,5 @@ class Daemon:
         for task in self._tasks:
             task.join(deadline - time.monotonic())
         self._assembly.close()
+        self._connection.close()
         log.info("stopped")

@@ -2,22 +2,24 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
 
 from kueue_gc.cluster.gate import StaleEvidenceError
 from kueue_gc.core.decision import Verdict
 from kueue_gc.core.errors import OperationError
 from kueue_gc.core.records import Workload
-from kueue_gc.history.recording import journal
-from kueue_gc.history.recording.events import Effect
-from kueue_gc.history.recording.intents import PlannedDelete
+from kueue_gc.history.recording.deletes import Effect, PlannedDelete, Refusal
 from kueue_gc.sweep.brakes.brake import Cause, HeldBack, HeldBackError
 from kueue_gc.sweep.outcome import CHANGED, Attempts, Outcome, RemovalResult
+
+if TYPE_CHECKING:
+    from kueue_gc.history.recording import journal
 
 
 class Journal:
     """Turns history's answers into the sweep's results. With history off, it lets every delete through."""
 
-    def __init__(self, history: journal.Journal | None = None) -> None:
+    def __init__(self, history: "journal.Journal | None" = None) -> None:
         self._history = history
 
     def holding(self) -> HeldBack | None:
@@ -39,9 +41,9 @@ class Journal:
             refusal = self._history.begin(_planned(attempts.planned, attempts.sent_a_write), per_second)
         except OperationError as error:
             raise HeldBackError(HeldBack(Cause.HISTORY_UNAVAILABLE, str(error))) from None
-        if refusal is journal.Refusal.CHANGED:
+        if refusal is Refusal.CHANGED:
             return CHANGED
-        if refusal is journal.Refusal.GONE:
+        if refusal is Refusal.GONE:
             return attempts.vanished()
         return RemovalResult(Outcome.DEFERRED, refusal.value, unrecorded=True) if refusal else None
 
@@ -61,4 +63,5 @@ class Journal:
 
 
 def _planned(verdict: Verdict, or_newer: bool = False) -> PlannedDelete:
-    return PlannedDelete(verdict.workload.uid, verdict.workload.resource_version, verdict.reason.value, or_newer)
+    workload = verdict.workload
+    return PlannedDelete(workload.uid, workload.resource_version, verdict.reason.value, or_newer)

@@ -2,17 +2,20 @@
 
 from email.utils import formatdate
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 from kueue_gc.api.clock import ServerClock
+from kueue_gc.api.errors import ApiError
+from kueue_gc.api.lists import Lists
 from kueue_gc.api.resources import Resource
+from kueue_gc.api.watch import Watches
+from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.queries import Queries
 from kueue_gc.config.load import load_settings
 from kueue_gc.config.policy import to_policy
-from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.records import JOB
-from kueue_gc.history.recording.backlog import Backlog
+from kueue_gc.history.recording.events import Backlog
 from kueue_gc.history.recording.recorder import Recorder, RecorderHooks
-from kueue_gc.history.recording.resyncer import Resyncer
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.writer import StoreWriter
 from tests.history.simulated import KUEUE, raw
@@ -28,10 +31,11 @@ class Process:
 
     def __init__(self, path, now=START, capacity=1000, only=(), leader=True, watching=True, backlog=None, **config):
         self.path, self.now, self.written, self.leader = path, now, 0, leader
-        store = config.pop("store", None)
+        store, existing = config.pop("store", None), config.pop("existing", ())
+        cluster_uid = config.pop("cluster_uid", "prod-uid")
         self.wall_error = 0  # This machine's clock is this many seconds from the true time.
         history = {"url": str(path), "labels": config.pop("labels", []), "keep": "30d", **config.pop("history", {})}
-        settings = load_settings(None, {}, {"history": history, **config})
+        settings = load_settings(None, {}, {"history": history, "dryRun": False, **config})
         policy = to_policy(settings, only)
         self.queries = Queries(SimpleNamespace(resource=lambda kind: JOBS), policy)
         self.workloads, self.jobs = self.queries.workloads(WORKLOADS, ""), self.queries.owners(JOB, "")
@@ -39,12 +43,37 @@ class Process:
         self.clock = ServerClock(lambda: self.now + self.wall_error, lambda: self.now)
         self.set_clocks()
         self.namespaces = {}  # The API server gives these when it is asked by name.
-        api = SimpleNamespace(read=lambda request, shape: self.read_namespace(request.target.path.rpartition("/")[2]))
-        client = SimpleNamespace(clock=self.clock, without_retries=lambda: api)
-        hooks = RecorderHooks(lambda: self.leader, self._count)
+        self.cluster_uid = cluster_uid  # With None, it may not be read.
+        self.existing = {each.object["metadata"]["name"]: each.object for each in existing}
+        client = SimpleNamespace(clock=self.clock, without_retries=lambda: client, read=self._read)
+        discovery = SimpleNamespace(read_kueue=lambda kind, read: read(WORKLOADS))
+        self.source = Mock(Watches, peek=Mock(return_value={})) if watching else Lists(client)
+        hooks = RecorderHooks(lambda cluster: {}, lambda: self.leader, self._count, lambda: None)
         self.backlog = Backlog(capacity) if backlog is None else backlog
-        self.recorder = Recorder(lambda: self.store, settings, policy, client, hooks, watching, self.backlog)
+        cluster = Cluster(client, discovery, self.source)
+        self.recorder = Recorder(lambda: self.store, settings, policy, cluster, hooks, self.backlog)
         self.handler = self.recorder.handler
+        self.recorder.listen()
+
+    def _read(self, request, shape):
+        *_, kind, name = request.target.path.split("/")
+        if kind == "workloads":
+            if name not in self.existing:
+                raise ApiError("not found", 404, about=name)
+            return raw(self.existing[name])
+        if name != "kube-system":
+            return self.read_namespace(name)
+        if self.cluster_uid is None:
+            raise ApiError("forbidden", 403)
+        return raw({"metadata": {"name": name, "uid": self.cluster_uid}})
+
+    def lists_if_asked(self, *workloads):
+        """Lets the recorder act on a request to list again, and says whether it did."""
+        self.source.list_again.reset_mock()
+        self.recorder.subscription.step(self.now, store_works=not self.recorder.failure)
+        if self.source.list_again.called:
+            self.lists(*workloads)
+        return self.source.list_again.called
 
     def set_clocks(self, wall=0, server=0):
         self.wall_error = wall
@@ -99,18 +128,6 @@ def job_of(workload, state="succeeded", **options):
     job = objects.job("ml", "job", state, **options)
     job["metadata"]["uid"] = workload.job_uid
     return job
-
-
-def resyncer_of(process, *workloads):
-    """Returns a resyncer whose reads list these Workloads once it has asked for a list, and its requests."""
-    asked = []
-
-    def read():
-        if asked:
-            process.lists(*workloads)
-        return Inventory([])
-
-    return Resyncer(process.recorder, read, lambda: asked.append("list again")), asked
 
 
 def before_next_save(process, happen):

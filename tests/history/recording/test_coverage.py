@@ -5,7 +5,6 @@ from structlog.testing import capture_logs
 
 from kueue_gc.history.lives import fold
 from kueue_gc.history.lives.life import LifeOutcome
-from kueue_gc.history.recording.resync_request import Resync
 from tests.history.recording.process import WORKLOADS
 from tests.history.simulated import Simulated
 from tests.history.stores import START
@@ -52,7 +51,7 @@ def test_a_watch_that_resumes_from_its_version_leaves_no_gap_and_what_it_brings_
     process.handler.watch_broke(process.workloads)
     process.until(80)
     process.watches(workload.touch(), deleted=True)
-    process.handler.watch_alive(process.workloads)
+    process.handler.watch_resumed(process.workloads)
     process.until(300)
 
     assert (process.periods(), process.life(workload).runs[0].estimated) == ([(0, 300)], True)
@@ -128,7 +127,7 @@ def test_records_in_a_namespace_whose_watch_stays_broken_are_unwatched_until_it_
     assert process.life(lost).unwatched_since is None
     process.until(700)
     assert [process.life(each).unwatched_since for each in (lost, kept)] == [START + 60, None]
-    assert Resync.LIST_AGAIN in process.recorder.resync.wanted
+    assert process.handler.needs_list.is_set()
     process.lists(lost, query=in_a)
     assert process.life(lost).unwatched_since is None
 
@@ -152,5 +151,5 @@ def test_a_long_list_is_no_blindness_and_causes_no_other_unless_it_never_ends(st
 
     process.until(takes)
 
-    assert (Resync.LIST_AGAIN in process.recorder.resync.wanted) is is_blind
+    assert (process.handler.needs_list.is_set()) is is_blind
     assert process.life(workload).outcome == ("unknown" if is_blind else "running")

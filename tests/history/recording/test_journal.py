@@ -7,7 +7,6 @@ from kueue_gc.api.errors import ApiError
 from kueue_gc.cluster.gate import StaleEvidenceError
 from kueue_gc.history.lives import fold
 from kueue_gc.history.lives.life import Intent, RemovedBy
-from kueue_gc.history.recording.resync_request import Resync
 from kueue_gc.sweep.brakes.brake import HeldBackError
 from kueue_gc.sweep.outcome import Outcome
 from tests.history.recording.sweeps import Batch
@@ -35,7 +34,7 @@ def test_a_version_that_the_store_does_not_have_is_deferred_and_holds_up_no_othe
     result = batch.begin(workload)
 
     assert (result.outcome, result.failed_without_effect) == (Outcome.DEFERRED, True)
-    assert Resync.LIST_AGAIN in process.recorder.resync.wanted
+    assert process.handler.needs_list.is_set()
     with pytest.raises(StaleEvidenceError):
         batch.check(workload)
     assert batch.begin(plain) is None
@@ -48,7 +47,7 @@ def test_a_workload_that_history_cannot_decode_is_deferred_without_another_list(
     process.lists(workload)
 
     assert "cannot decode" in Batch(process, workload).begin(workload).note
-    assert Resync.LIST_AGAIN not in process.recorder.resync.wanted
+    assert not process.handler.needs_list.is_set()
 
 
 def test_a_workload_waits_for_the_labels_of_its_namespace(start):

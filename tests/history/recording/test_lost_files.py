@@ -14,7 +14,6 @@ from structlog.testing import capture_logs
 from kueue_gc.core.errors import OperationError
 from kueue_gc.history.store import sqlite
 from kueue_gc.sweep.brakes.brake import HeldBackError
-from tests.history.recording.process import resyncer_of
 from tests.history.recording.sweeps import Batch
 from tests.history.simulated import Simulated, raw
 from tests.history.stores import connect, fill, ledger, life, sql
@@ -80,7 +79,7 @@ def test_a_fault_stops_the_deletes_until_a_new_process_would_find_their_records(
 
     with capture_logs() as logs:
         process.until(200)
-    resyncer_of(process, due)[0].step(lambda: 0)
+    process.lists_if_asked(due)
     assert Batch(process, due).begin(due) is None
     assert found_after_a_kill(process.path) & {"gone", "due"} == ({"gone", "due"} if keeps_records else {"due"})
     assert [each["event"] for each in logs] == ["history_lost"] * (not keeps_records) + ["history_available"]
@@ -181,7 +180,7 @@ def test_a_store_that_goes_back_without_any_error_is_noticed_and_filled_again(st
 
     with capture_logs() as logs:
         process.until(200)
-    resyncer_of(process, first, second)[0].step(lambda: 0)
+    process.lists_if_asked(first, second)
 
     assert [(each["event"], each["since"]) for each in logs] == [("history_lost", "2026-03-02T00:01:40Z")]
     assert process.life(second)

@@ -4,7 +4,7 @@ import threading
 
 from kueue_gc.core.errors import OperationError
 from kueue_gc.history.recording.journal import Journal
-from tests.history.recording.process import before_next_save, job_of, resyncer_of
+from tests.history.recording.process import before_next_save, job_of
 from tests.history.simulated import KUEUE, Simulated, raw
 from tests.history.stores import START, sql
 
@@ -27,18 +27,16 @@ def test_a_short_outage_of_the_store_loses_nothing(start):
 def test_in_a_long_outage_the_backlog_stays_bounded_and_a_list_makes_up_for_it_once_the_store_is_back(start):
     process = start(capacity=2)
     workload = Simulated().admit(1).evict(10).admit(5).finish(20)
-    resyncer, asked = resyncer_of(process, workload)
     journal = Journal(lambda: process.recorder)
     process.lists()
     process.break_store()
     process.watches(workload, since=0)
-    resyncer.step(lambda: 0)
-    assert (len(process.backlog), asked) == (2, [])
+    assert (len(process.backlog), process.lists_if_asked(workload)) == (2, False)
 
     process.mend_store()
     process.until(100)
     assert "catching up" in journal.failure
-    resyncer.step(lambda: 10)
+    process.lists_if_asked(workload)
 
     assert [(run.seconds(0), run.estimated) for run in process.life(workload).runs] == [(10, True), (20, False)]
     assert (journal.failure, process.periods()) == (None, [(0, 0), (100, 100)])
@@ -55,6 +53,7 @@ def test_a_list_longer_than_the_backlog_waits_for_the_store_instead_of_overflowi
     writer.start()
     process.handler.list_began(process.workloads)
     for n in range(20):
+        process.handler.wait_for_room()
         process.handler.saw(process.workloads, raw(Simulated(f"run-{n}").object))
     done.set()
     writer.join()
@@ -73,10 +72,11 @@ def test_a_store_that_comes_back_from_a_backup_does_not_claim_the_time_that_it_l
     sql(process.path, f"update recordings set ended_at = {START + 60}")
 
     process.until(600)
-    resyncer_of(process)[0].step(lambda: 0)
+    process.lists_if_asked()
     process.until(700)
 
     assert (process.periods(), process.life(lost).run_seconds(0)) == ([(0, 60), (600, 700)], 60)
+    assert sql(process.path, "select started_at, ended_at from losses") == [(START + 60, START + 500)]
 
 
 def test_a_slice_is_still_counted_once_if_the_store_refused_it_at_first(start):

@@ -12,9 +12,9 @@ def test_only_records_of_workloads_that_went_long_ago_are_pruned(start):
     process.watches(gone.touch(), deleted=True)
 
     process.until(29 * DAY)
-    assert not process.recorder.prune()
+    assert not process.recorder.prune(0)
     process.until(31 * DAY)
-    assert process.recorder.prune()
+    assert process.recorder.prune(0)
     assert (process.life(gone), bool(process.life(stays))) == (None, True)
 
 
@@ -28,7 +28,7 @@ def test_a_record_is_not_pruned_while_the_list_that_reopens_it_waits_in_the_back
     second.handler.list_began(second.workloads)
     second.handler.saw(second.workloads, raw(workload.object))
     second.handler.list_ended(second.workloads)
-    second.recorder.prune()
+    second.recorder.prune(0)
     second.recorder.commit()
 
     assert [run.estimated for run in second.life(workload).runs] == [False, False]
@@ -49,7 +49,7 @@ def test_pruning_makes_room_while_saves_fail(start):
     restarted.store.save = save_if_there_is_room
     restarted.lists(waiting)
     assert restarted.recorder.failure
-    restarted.recorder.start()
+    restarted.recorder.thread.start()
 
     try:
         wait_for(lambda: process.life(waiting), "the save to succeed", 20)

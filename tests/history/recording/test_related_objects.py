@@ -5,7 +5,7 @@ import pytest
 from kueue_gc.api.errors import ApiError
 from kueue_gc.cluster.queries import NAMESPACE_QUERY
 from kueue_gc.history.lives.life import LifeOutcome
-from tests.history.recording.process import job_of, resyncer_of
+from tests.history.recording.process import job_of
 from tests.history.simulated import KUEUE, Simulated, gpu_seconds, raw
 from tests.history.stores import START
 from tests.lab import objects
@@ -56,7 +56,7 @@ def test_a_namespace_is_recorded_from_when_the_selector_takes_it_in(start):
     assert process.life(workload) is None
 
     process.handler.saw(NAMESPACE_QUERY, raw(objects.namespace("ml", labels={"tier": "batch"})))
-    resyncer_of(process, workload)[0].step(lambda: 0)
+    process.lists_if_asked(workload)
 
     assert process.life(workload).outcome is LifeOutcome.RUNNING
 
@@ -117,7 +117,6 @@ def test_a_namespace_that_could_not_be_read_at_first_labels_its_workloads_once_i
     process.lists(first)
     del process.read_namespace
     process.until(60)
-    resyncer_of(process, first)[0].step(lambda: 0)
 
     assert process.life(first).labels == {"team": "vision"}
 

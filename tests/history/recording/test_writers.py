@@ -41,15 +41,15 @@ def test_a_writer_that_was_held_up_does_not_overwrite_the_record_of_a_deleted_wo
 
 def test_a_list_neither_closes_nor_takes_back_what_another_writer_saw_a_moment_after_it_began(start):
     changed, created = Simulated("changed").admit(), Simulated("created")
-    daemon, once = start(), start(now=START + 10.2, watching=False)
+    daemon, other = start(), start(now=START + 10.2)
     daemon.lists(changed)
-    once.lists(changed, complete=False)
-    once.handler.saw(once.workloads, raw(changed.object))
+    other.lists(changed, complete=False)
+    other.handler.saw(other.workloads, raw(changed.object))
     daemon.now = START + 10.6
     daemon.watches(changed.finish(10))
     daemon.watches(created)
 
-    once.handler.list_ended(once.workloads)
-    once.recorder.commit()
+    other.handler.list_ended(other.workloads)
+    other.recorder.commit()
 
-    assert (once.life(changed).outcome, once.life(created).outcome) == (LifeOutcome.SUCCEEDED, LifeOutcome.WAITING)
+    assert (other.life(changed).outcome, other.life(created).outcome) == (LifeOutcome.SUCCEEDED, LifeOutcome.WAITING)

@@ -12,7 +12,6 @@ from hypothesis import settings as examples
 from hypothesis import strategies as st
 
 from kueue_gc.api.errors import ApiError
-from kueue_gc.api.listener import Relay
 from kueue_gc.api.resources import Resource
 from kueue_gc.cluster.lease import DAEMON_LABEL
 from kueue_gc.diagnosis.reading.queues import read_nominal_quota
@@ -95,7 +94,7 @@ def sweep(brakes=None, leases=(404,), found=(404,), seconds=2, days=0, config=No
             stage,
             settings,
             RunFlags(**flags),
-            EventSource(Relay(), lambda: cluster, read_nominal_quota),
+            EventSource(lambda: cluster, read_nominal_quota),
             is_daemon=False,
         )
         collector = collectors.Collector(cluster, settings, brakes=assembly.brakes(stage, settings))

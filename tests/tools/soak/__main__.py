@@ -23,6 +23,7 @@ from tests.tools.soak.stores import STORES, store_for
 _JOBS_PER_TENANT = 25  # a search for one Job's pods reads all those in its namespace
 _USERS = 32  # Jobs in the midst of their steps at one time
 _LONGEST_PAUSE = 4
+_JOBS_PER_RELABEL = 12
 _SHOWN = 10
 
 
@@ -48,12 +49,14 @@ def parse_arguments():
     return parser.parse_args()
 
 
-def run_jobs(kueue, records, options):
+def run_jobs(kueue, records, teams, options):
     """Starts the Jobs at an even rate. A slow machine runs them all too, and takes longer."""
     chance = random.Random(f"fates {options.seed}")
     quota = {"cpu": 2 * options.jobs, "memory": f"{2 * options.jobs}Gi"}
     namespaces = [kueue.tenant(quota, wait=False) for _ in range(options.jobs // _JOBS_PER_TENANT)]
     namespaces.append(kueue.tenant(quota))  # once this one is active, Kueue has seen the others
+    for namespace in namespaces:
+        teams.hand_over(kueue.api, namespace)
     fates = chance.choices(list(FATES), [share for share, _ in FATES.values()], k=options.jobs)
     started = time.monotonic()
     pool, lives = ThreadPoolExecutor(_USERS), []
@@ -62,6 +65,8 @@ def run_jobs(kueue, records, options):
             time.sleep(max(0, started + options.seconds * n / options.jobs - time.monotonic()))
             life = Life(kueue, records, chance.choice(namespaces), f"run-{n}", fate)
             lives.append(pool.submit(life.live, [chance.uniform(0, _LONGEST_PAUSE) for _ in FATES[fate][1]]))
+            if n and n % _JOBS_PER_RELABEL == 0:
+                teams.hand_over(kueue.api, chance.choice(namespaces))
             if n and n % max(1, options.jobs // 10) == 0:
                 print(f"{time.monotonic() - started:4.0f}s  {len(records)} Jobs", file=sys.stderr)
         for each in lives:
@@ -70,9 +75,10 @@ def run_jobs(kueue, records, options):
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def delete_wrongly(kueue, records):
-    lab = kueue.lab
-    life = Life(kueue, records, kueue.tenant(), "victim", "runs on")
+def delete_wrongly(kueue, records, teams):
+    lab, namespace = kueue.lab, kueue.tenant()
+    teams.hand_over(kueue.api, namespace)
+    life = Life(kueue, records, namespace, "victim", "runs on")
     life.live([])
     with closing(Api(lab.url, lab.ca_file, lab.token)) as as_product:
         as_product.delete(*life.workload)
@@ -89,15 +95,15 @@ def wait_for_the_last_deletes(kueue, records, patience):
             poll(lambda: left() < before, "the last deletes", patience)
 
 
-def soak(kueue, chaos, options):
+def soak(kueue, chaos, teams, options):
     """The record of each Job, once the daemon has had its chance to finish."""
     records, calm = [], threading.Event()
     if options.sabotage == "wrong-delete":
-        delete_wrongly(kueue, records)
+        delete_wrongly(kueue, records, teams)
     with ThreadPoolExecutor(1) as thread:
         faults = thread.submit(chaos.strike_until, calm)
         try:
-            run_jobs(kueue, records, options)
+            run_jobs(kueue, records, teams, options)
         finally:
             calm.set()
         faults.result()
@@ -107,10 +113,10 @@ def soak(kueue, chaos, options):
     return records
 
 
-def judge_history(chaos, meter, records, requests, until):
+def judge_history(chaos, meter, teams, records, requests, until):
     """Returns history's problems, and the number of records in doubt. It prints the hours."""
     history = chaos.ask("history", "--limit", str(10 * len(meter.runs) + 1))["workloads"]
-    rows = chaos.ask("usage", "--by", "cluster", "--until", timestamp(datetime.fromtimestamp(until, UTC)))["rows"]
+    rows = chaos.ask("usage", "--by", "label:team", "--until", timestamp(datetime.fromtimestamp(until, UTC)))["rows"]
     recorded, estimated = (sum(row[field].get("cpu", 0) for row in rows) for field in ("hours", "estimated_hours"))
     measured = meter.cpu_hours(until)
     print(
@@ -118,24 +124,28 @@ def judge_history(chaos, meter, records, requests, until):
     )
     print(f"{estimated / (recorded or 1):.2%} of them estimated; {len(history)} records of {len(meter.runs)} Workloads")
     print("off by:", hours.where_they_differ(meter, history, until))
+    by_team = {row["label:team"]: 3600 * row["hours"]["cpu"] for row in rows if row["hours"].get("cpu")}
+    wrong_teams, misplaced = hours.teams_that_differ(meter, teams, by_team, until)
+    print(f"by team: {len(teams.terms)} teams, off by {misplaced:.0f} s in all ({misplaced / 3600 / measured:.2%})")
     ours = removers.written_to(requests)
     may_be_in_doubt = chaos.with_lost_answers() | removers.caught_by_a_kill(records, meter.gone_at, chaos.kills)
     problems = {
         "not one record": removers.without_one_record(ours, history),
         "wrong remover": removers.wrong_removers(ours, may_be_in_doubt, history),
         "hours off": hours.hours_that_differ(measured, recorded),
+        "wrong team": wrong_teams,
     }
     return problems, len(removers.in_doubt(history))
 
 
-def report(kueue, chaos, meter, records, options):
+def report(kueue, chaos, meter, teams, records, options):
     """Prints the counts, and gives whether the soak passed."""
     until = int(time.time())
     chaos.stop()
     jobs, pods, workloads = (kueue.api.list(kind) for kind in ("Job", "Pod", "Workload"))
     requests = kueue.lab.audit.requests(user=PRODUCT_USER)
     deleted, wrong = judge.writes(records, requests)
-    problems_of_history, in_doubt = judge_history(chaos, meter, records, requests, until)
+    problems_of_history, in_doubt = judge_history(chaos, meter, teams, records, requests, until)
     problems = {
         "daemon crashes": chaos.crashes,
         "wrongly deleted": wrong,
@@ -165,8 +175,8 @@ def main():
             STORES[kind]() as store,
             Chaos(proxy, store, options.seed, dry_run=options.sabotage == "no-deletes") as chaos,
         ):
-            meter = hours.Meter().follow(kueue.lab)
-            return 0 if report(kueue, chaos, meter, soak(kueue, chaos, options), options) else 1
+            meter, teams = hours.Meter().follow(kueue.lab), hours.Teams()
+            return 0 if report(kueue, chaos, meter, teams, soak(kueue, chaos, teams, options), options) else 1
     except Unavailable as reason:
         return f"the soak cannot run here: {reason}"
     except KeyboardInterrupt:

@@ -53,7 +53,7 @@ class Chaos:
     def __init__(self, proxy, store, seed, dry_run=False):
         self._proxy, self._chance = proxy, random.Random(f"faults {seed}")
         self._store = store
-        self._config = CONFIG | {"dryRun": dry_run, "history": {"url": store.url}}
+        self._config = CONFIG | {"dryRun": dry_run, "history": {"url": store.url, "namespaceLabels": ["team"]}}
         self._stack = ExitStack()
         self.suffered, self.crashes = Counter(dict.fromkeys(FAULTS, 0)), []
         self.kills, self._rules_that_lose_answers = [], []

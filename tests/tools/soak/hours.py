@@ -1,6 +1,7 @@
 """The judge's own account of who held quota when, from a watch that meets no faults, and history held against it."""
 
 import json
+import math
 import threading
 import time
 from collections import Counter
@@ -12,6 +13,8 @@ import urllib3
 from tests.tools.bench.observers import watch
 
 TOLERANCE = 0.01
+SEEN_WITHIN = 15  # A fault may keep a Namespace's new label from the daemon for this many seconds.
+_ROUNDING = 4  # seconds
 
 
 def _seconds(text):
@@ -24,6 +27,7 @@ class Meter:
     def __init__(self):
         self.runs = {}  # the end of each, or None, by UID and start
         self.gone_at = {}  # It has the time of each delete, by UID.
+        self.namespace_of = {}
 
     def follow(self, lab):
         def read(lines):
@@ -37,6 +41,7 @@ class Meter:
     def see(self, event, now):
         metadata, status = event["object"]["metadata"], event["object"].get("status", {})
         times = {(c["type"], c["status"]): _seconds(c["lastTransitionTime"]) for c in status.get("conditions", [])}
+        self.namespace_of[metadata["uid"]] = metadata["namespace"]
         runs = self.runs.setdefault(metadata["uid"], {})
         if start := times.get(("Admitted", "True")):
             runs.setdefault(start, None)
@@ -48,11 +53,52 @@ class Meter:
         for start, end in runs.items():
             runs[start] = end or min(filter(None, ends), default=None)
 
-    def seconds(self, uid, until):
-        return sum(max(0, min(end or until, until) - start) for start, end in list(self.runs[uid].items()))
+    def seconds(self, uid, until, since=0):
+        runs = list(self.runs[uid].items())
+        return sum(max(0, min(end or until, until) - max(start, since)) for start, end in runs)
+
+    def seconds_in(self, namespace, since, until):
+        return sum(self.seconds(uid, until, since) for uid in list(self.runs) if self.namespace_of[uid] == namespace)
 
     def cpu_hours(self, until):
         return sum(self.seconds(uid, until) for uid in list(self.runs)) / 3600
+
+
+class Teams:
+    """Hands Namespaces from team to team. No team gets one twice, so no two errors can cancel out."""
+
+    def __init__(self):
+        self.terms = {}  # It has the namespace, start and end of each team's term.
+        self._current = {}
+
+    def hand_over(self, api, namespace):
+        team = f"team-{len(self.terms)}"
+        api.patch("Namespace", None, namespace, {"metadata": {"labels": {"team": team}}})
+        self.note(namespace, team, time.time())
+
+    def note(self, namespace, team, now):
+        if before := self._current.get(namespace):
+            self.terms[before] = (*self.terms[before][:2], now)
+        self.terms[team], self._current[namespace] = (namespace, now, math.inf), team
+
+
+def teams_that_differ(meter, teams, recorded, until):
+    """Holds each team's seconds in `recorded` against the judge's. Returns the problems, and all that is misplaced.
+
+    A team may gain or lose what was held just after a change of label, and what its whole namespace is off by.
+    """
+    terms = {team: (namespace, since, min(end, until)) for team, (namespace, since, end) in teams.terms.items()}
+    off_by = {team: recorded.get(team, 0) - meter.seconds_in(*term) for team, term in terms.items()}
+    problems = [
+        f"history has {seconds:.0f} s for the team {team}" for team, seconds in recorded.items() if team not in terms
+    ]
+    for team, (namespace, since, end) in terms.items():
+        allowed = _ROUNDING + abs(sum(off_by[each] for each, term in terms.items() if term[0] == namespace))
+        edge = since if off_by[team] < 0 else end
+        allowed += meter.seconds_in(namespace, edge, min(edge + SEEN_WITHIN, until))
+        if abs(off_by[team]) > allowed:
+            problems.append(f"history is off by {off_by[team]:+.0f} s for {team} in {namespace}")
+    return problems, sum(map(abs, off_by.values()))
 
 
 def where_they_differ(meter, history, until):

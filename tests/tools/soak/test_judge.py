@@ -109,7 +109,30 @@ def test_the_meter_sums_runs_that_ended_and_those_that_last():
     meter, midnight = hours.Meter(), 1767225600
     for uid, admitted, hour in (("a", True, 0), ("a", False, 2), ("a", True, 3), ("b", True, 9)):
         status = {"conditions": [status_condition("Admitted", admitted, at=f"2026-01-01T0{hour}:00:00Z")]}
-        meter.see({"type": "MODIFIED", "object": {"metadata": {"uid": uid}, "status": status}}, now=None)
+        meter.see(
+            {"type": "MODIFIED", "object": {"metadata": {"uid": uid, "namespace": "ml"}, "status": status}}, now=None
+        )
 
     assert meter.cpu_hours(midnight + 10 * 3600) == 2 + 7 + 1
     assert [len(hours.hours_that_differ(10, recorded)) for recorded in (9.8, 9.95, 10.05, 10.2)] == [1, 0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("recorded", "problems"),
+    [
+        ({"old": 100, "new": 200}, 0),
+        ({"old": 110, "new": 190}, 0),
+        ({"new": 300}, 2),
+        ({"old": 300}, 2),
+        ({"old": 90, "new": 210}, 2),
+        ({"old": 100, "new": 190, None: 10}, 1),
+    ],
+    ids=["exact", "seen late", "the past moved", "never seen", "seen early", "no team"],
+)
+def test_hours_must_go_to_the_team_that_had_the_namespace_then(recorded, problems):
+    meter, teams = hours.Meter(), hours.Teams()
+    meter.runs, meter.namespace_of = {"uid": {1000: None}}, {"uid": "ml"}
+    teams.note("ml", "old", 900)
+    teams.note("ml", "new", 1100)
+
+    assert len(hours.teams_that_differ(meter, teams, recorded, 1300)[0]) == problems

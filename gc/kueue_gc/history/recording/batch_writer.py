@@ -12,35 +12,36 @@ from kueue_gc.history.lives import fold
 from kueue_gc.history.lives.labels import LabelSource, with_labels, without_own_labels
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.lives.runs import needs_every_run
-from kueue_gc.history.lives.store import Store
+from kueue_gc.history.recording.claim import Claim
+from kueue_gc.history.recording.deletes import is_older
 from kueue_gc.history.recording.events import (
     CoverageLost,
     DeleteFinished,
     Event,
+    NamespaceRelabelled,
     OwnerSeen,
     OwnersListed,
     WorkloadSeen,
     WorkloadsListed,
     WorkloadUnreadable,
 )
-from kueue_gc.history.recording.intents import LANDS_WITHIN, is_older, with_finished_delete, withdraw_intents
-from kueue_gc.history.recording.namespaces import NamespaceLabels
+from kueue_gc.history.recording.journal import LANDS_WITHIN, with_finished_delete, withdraw_intents
+from kueue_gc.history.recording.namespaces import NOT_KNOWN
 from kueue_gc.history.recording.owners import OwnerIndex
+from kueue_gc.history.store.writer import StoreWriter
 
 log = structlog.get_logger()
 
 BATCH = 500
+_ABANDONED_AFTER = 86400.0  # After this many seconds with no recording, `run --once` marks what is outside its scope.
 _CLOCKS_DIFFER = 10.0  # A list may seem this many seconds later than another process's delete, and yet be earlier.
 
 
 class BatchWriter:
     """It keeps no record in memory. If the store fails part of the way, the same batch can safely be written again."""
 
-    def __init__(
-        self, store: Store, settings: Settings, scope: Scope, namespaces: NamespaceLabels, watching: bool
-    ) -> None:
-        self._store, self._scope, self._namespaces = store, scope, namespaces
-        self._namespace_only_labels = settings.history.namespace_labels
+    def __init__(self, store: StoreWriter, settings: Settings, scope: Scope, claim: Claim, watching: bool) -> None:
+        self._store, self._scope, self._claim = store, scope, claim
         self._intents_last = settings.api.timeout + LANDS_WITHIN
         # The -n of a `run --once` narrows only that run, so the namespaces that it leaves out still count as recorded.
         self._recorded_scope = scope if watching else replace_scope(scope, only=())
@@ -51,6 +52,9 @@ class BatchWriter:
         # `store forget` erases one meanwhile, those events must not make it anew.
         self._closed_early: set[str] = set()
         self._watching = watching
+        self._held: dict[str, WorkloadSeen] = {}  # The daemon lacks these, and they are saved only before a delete.
+        # Live records are outside this run's scope, and would seem to have run until now if it counted as recorded.
+        self.has_left_records_out = False
 
     def write(self, batch: Sequence[Event]) -> int:
         """Returns the number of records that it saved."""
@@ -60,11 +64,26 @@ class BatchWriter:
                 seen_since = {each.version.uid for each in batch[place:] if isinstance(each, WorkloadSeen)}
                 written += self._close_unlisted(event, seen_since)
             elif isinstance(event, OwnersListed):
-                self._owners.forget_unlisted(event.feed)
+                self._owners.forget_unlisted(event.run)
+            elif isinstance(event, NamespaceRelabelled):
+                written += self._relabel(event)
             elif isinstance(event, CoverageLost):
                 lost = [each.uid for each in self._store.present() if each.namespace not in event.still_watched]
                 written += self._change_each(lost, fold.unwatched)
         return written
+
+    def write_own_deletes(self, batch: Sequence[Event]) -> int:
+        """Stands in for `write` beside a daemon. It holds back the versions that the store lacks, for `write_held`."""
+        seen = {each.version.uid: each for each in batch if isinstance(each, WorkloadSeen)}
+        stored = self._store.load(seen, every_run=False)
+        for uid, event in seen.items():
+            if uid not in stored or is_older(stored[uid].resource_version, event.version.resource_version):
+                self._held[uid] = event
+        return self.write([each for each in batch if isinstance(each, OwnerSeen | OwnersListed | DeleteFinished)])
+
+    def write_held(self, uids: Sequence[str]) -> int:
+        events = [self._held[uid] for uid in uids if uid in self._held]
+        return self.write(events) if events else 0
 
     def withdraw_stale_intents(self, in_step_at: float) -> None:
         """The store was in step with a healthy watch at that time, so each open record's Workload was alive then."""
@@ -91,8 +110,7 @@ class BatchWriter:
             elif isinstance(event, WorkloadUnreadable):
                 self._lose_sight_of(event.uid, event.at, event.deleted, lives)
         self._end_replaced_slices(batch, stored, lives)
-        now = max((each.at for each in batch if isinstance(each, WorkloadSeen | OwnerSeen)), default=0.0)
-        complete = [self._with_related_objects(life, lives, max(now, life.seen_at)) for life in lives.values()]
+        complete = [self._with_related_objects(life, lives) for life in lives.values()]
         written = self._save([life for life in complete if life != stored.get(life.uid)], stored)
         for life in complete if self._replaced_at else ():
             self._replaced_at.pop((life.namespace, life.name), None)
@@ -115,8 +133,8 @@ class BatchWriter:
     def _apply_version(self, event: WorkloadSeen, lives: dict[str, Life]) -> None:
         """Folds one version of a Workload into its record in `lives`, unless the record has a newer one."""
         version = event.version
-        life = lives.get(version.uid)
-        if life is None and not self._namespaces.of(version.namespace).selected:
+        life, namespace = lives.get(version.uid), event.namespace.facts or NOT_KNOWN
+        if life is None and not namespace.selected:
             return
         if life is None and version.uid in self._closed_early and not event.listed:
             return
@@ -141,6 +159,8 @@ class BatchWriter:
             return
         if event.listed:
             life = fold.without_intent_before(life, event.at - self._intents_last)
+        life = without_own_labels(life, self._claim.label_keys.namespace_labels, event.at)
+        life = with_labels(life, namespace.labels, LabelSource.NAMESPACE, max(event.at, event.namespace.since))
         lives[version.uid] = fold.removed(life, event.at, event.seen_live) if event.deleted else life
 
     def _lose_sight_of(self, uid: str, at: float, deleted: bool, lives: dict[str, Life]) -> None:
@@ -164,11 +184,9 @@ class BatchWriter:
             if at is not None and life.created_at <= at and (life.ended_at is None or at <= life.ended_at):
                 lives[life.uid] = fold.replaced(life, at)
 
-    def _with_related_objects(self, life: Life, lives: dict[str, Life], now: float) -> Life:
-        """Adds what other objects know: the owner's report, the Namespace's labels and the preemptors' names."""
-        life = self._owners.apply(life, now)
-        life = without_own_labels(life, self._namespace_only_labels, now)
-        life = with_labels(life, self._namespaces.of(life.namespace).labels, LabelSource.NAMESPACE, now)
+    def _with_related_objects(self, life: Life, lives: dict[str, Life]) -> Life:
+        """Adds what other objects know: the owner's report and the preemptors' names."""
+        life = self._owners.apply(life)
         unnamed = {run.preemptor_uid for run in life.runs if run.preemptor_uid and not run.preempted_by}
         if not unnamed:
             return life
@@ -180,10 +198,15 @@ class BatchWriter:
         )
         return replace(life, runs=tuple(runs))
 
+    def _relabel(self, event: NamespaceRelabelled) -> int:
+        uids = [each.uid for each in self._store.present(event.name)]
+        return self._change_each(uids, lambda life, _: with_labels(life, event.labels, LabelSource.NAMESPACE, event.at))
+
     def _close_unlisted(self, event: WorkloadsListed, seen_since: Set[str]) -> int:
         """Closes the records of the Workloads that a complete list lacks, and returns how many it saved.
 
         A list proves this only for the namespaces that it covers. Records outside the scope are marked as unwatched.
+        But a `run --once` may just have a narrower config than the usual writer, so it waits until that has stopped.
         """
         unlisted = [each for each in self._store.present() if each.uid not in event.uids and each.uid not in seen_since]
         gone = {
@@ -191,7 +214,12 @@ class BatchWriter:
             for each in unlisted
             if event.namespace in ("", each.namespace) and self._scope.covers(each.namespace)
         }
-        left_the_scope = [each.uid for each in unlisted if not self._recorded_scope.covers(each.namespace)]
+        left_the_scope = [
+            each.uid for each in unlisted if each.is_live and not self._recorded_scope.covers(each.namespace)
+        ]
+        if left_the_scope and not self._watching:
+            self.has_left_records_out = (self._store.recorded_until() or 0) > event.began_at - _ABANDONED_AFTER
+            left_the_scope = [] if self.has_left_records_out else left_the_scope
 
         def closed(life: Life, recorded_until: float | None) -> Life:
             seen_by_another_process_since = life.seen_at > event.began_at

@@ -11,32 +11,31 @@ answer, the watch's event, a list and a kill arrive.
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from enum import Enum
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from kueue_gc.core.errors import OperationError
+from kueue_gc.core.policy import Scope
+from kueue_gc.history.lives import fold
 from kueue_gc.history.lives.life import Life
-from kueue_gc.history.recording.events import DeleteFinished, Effect
-from kueue_gc.history.recording.intents import SEND_WITHIN, PlannedDelete, is_older
-from kueue_gc.history.recording.recorder import Recorder
-from kueue_gc.history.recording.resync_request import Resync
+from kueue_gc.history.recording.deletes import Effect, PlannedDelete, Refusal, is_older
+from kueue_gc.history.recording.events import DeleteFinished
+from kueue_gc.history.store.writer import StoreWriter
+
+if TYPE_CHECKING:
+    from kueue_gc.history.recording.recorder import Recorder
+
+# A delete is sent within SEND_WITHIN seconds of its intent, and the API server gives up on a request after a minute.
+# The rest of LANDS_WITHIN, and api.timeout on top, allow for a watch that has gone silent without anybody knowing yet.
+SEND_WITHIN = 30.0
+LANDS_WITHIN = 120.0
 
 # A kill leaves the intents that were opened ahead in doubt, so there are only enough for this many seconds.
 _SECONDS_AHEAD = 1.0
 _MOST_AHEAD = 200
-
-
-class Refusal(Enum):
-    """Why one Workload must not be deleted, although the store works."""
-
-    CHANGED = "history has a newer version"
-    GONE = "history has seen it go"
-    NO_LABELS = "history has not yet been able to read the labels of its Namespace"
-    UNREADABLE = "history cannot decode it; see workload_not_recorded"
-    NOT_RECORDED = "history does not have this version yet"
 
 
 @dataclass
@@ -45,7 +44,7 @@ class _Entry:
 
     planned: PlannedDelete
     attempt: str
-    recorder: Recorder
+    recorder: "Recorder"
     failures: int  # The recorder's store had failed this often. After another failure it may be a different store.
     began_at: float
     saved: bool = False  # The transaction succeeded, and `record` is what it found.
@@ -53,14 +52,14 @@ class _Entry:
 
     @property
     def is_recorded(self) -> bool:
-        return self.record is not None and self.planned.is_recorded_in(self.record)
+        return self.record is not None and self.planned.is_met_by(self.record.resource_version)
 
 
 class Journal:
     """Several workers may call it at once. Only `catch_up` and `begin` wait for the store."""
 
     def __init__(
-        self, recorder: Callable[[], Recorder | None], monotonic: Callable[[], float] = time.monotonic
+        self, recorder: Callable[[], "Recorder | None"], monotonic: Callable[[], float] = time.monotonic
     ) -> None:
         """`recorder` gives None on a standby, and a new recorder after some reloads."""
         self._recorder, self._monotonic = recorder, monotonic
@@ -108,7 +107,7 @@ class Journal:
                 self._upcoming.pop(planned.uid, None)
             # An intent is used again only in the first half of SEND_WITHIN, which leaves the rest for the re-check.
             entry = self._fresh_entry(planned.uid, SEND_WITHIN / 2) or self._open(planned, per_second)
-        if entry.record and entry.recorder.namespaces.is_awaited(entry.record.namespace):
+        if entry.record and entry.recorder.handler.namespaces.is_awaited(entry.record.namespace):
             return Refusal.NO_LABELS
         if entry.is_recorded:
             return None
@@ -116,7 +115,7 @@ class Journal:
             return Refusal.CHANGED if entry.record.removed_at is None else Refusal.GONE
         if entry.recorder.handler.is_unreadable(planned.uid):
             return Refusal.UNREADABLE
-        entry.recorder.resync.ask(Resync.LIST_AGAIN)
+        entry.recorder.handler.needs_list.set()
         return Refusal.NOT_RECORDED
 
     def check(self, uid: str) -> bool:
@@ -155,3 +154,37 @@ class Journal:
                 return None
         is_same_store = entry.recorder is self._recorder() and entry.failures == entry.recorder.failures
         return entry if is_same_store else None
+
+
+def open_intents(
+    store: StoreWriter, deletes: Collection[PlannedDelete], attempt: str, now: float
+) -> Mapping[str, Life]:
+    """Saves an intent in each record that has the version which was judged. Returns the records as it found them.
+
+    The one transaction that saves the intents fails if any of those records has changed since it was loaded.
+    """
+    found = store.load([each.uid for each in deletes], every_run=False)
+    ready = [
+        (life, each) for each in deletes if (life := found.get(each.uid)) and each.is_met_by(life.resource_version)
+    ]
+    opened = [fold.with_intent(life, each.reason, attempt, now) for life, each in ready if life.removed_at is None]
+    store.save(opened, found)
+    return found
+
+
+def with_finished_delete(life: Life, event: DeleteFinished) -> Life:
+    if event.effect is Effect.NONE:
+        return fold.without_attempt(life, event.attempt)
+    if event.effect is Effect.CONFIRMED:
+        life = fold.deleted_by_us(life, event.reason)
+    elif not life.intent:  # A process that was suspended can find that its intent was withdrawn as stale meanwhile.
+        life = fold.with_intent(life, event.reason, event.attempt, event.at)
+    return fold.removed(life, event.at, seen_live=True) if event.gone else life
+
+
+def withdraw_intents(store: StoreWriter, scope: Scope, opened_before: float) -> None:
+    """Withdraws the old intents of Workloads that still exist. The store must be in step with a healthy watch."""
+    found = {uid: life for uid, life in store.load_with_intents().items() if scope.covers(life.namespace)}
+    changed = [after for life in found.values() if (after := fold.without_intent_before(life, opened_before)) != life]
+    if changed:
+        store.save(changed, found)

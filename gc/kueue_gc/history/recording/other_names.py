@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import structlog
 
-from kueue_gc.history.lives.store import NO_NAME, Store
+from kueue_gc.history.lives.store import NO_NAME
 from kueue_gc.history.recording.events import Event, WorkloadSeen
+from kueue_gc.history.store.writer import StoreWriter
 
 log = structlog.get_logger()
 
@@ -23,7 +24,7 @@ class OtherNames:
         self._found: set[str] = set()
         self._has_looked = False
 
-    def look_for(self, store: Store, batch: Sequence[Event]) -> None:
+    def look_for(self, store: StoreWriter, batch: Sequence[Event]) -> None:
         """Call this before the batch is saved, since a record that changes moves to this cluster's name."""
         listed = [each.version.uid for each in batch if isinstance(each, WorkloadSeen) and each.listed]
         if self._has_looked and not listed:
@@ -38,7 +39,7 @@ class OtherNames:
             )
         self._has_looked = True
 
-    def were_renamed(self, store: Store) -> bool:
+    def were_renamed(self, store: StoreWriter) -> bool:
         """Says so once. Only a list can then tell which of the moved records' Workloads still exist."""
         renamed = {name for name in self._found if not store.has_cluster(name)}
         self._found -= renamed

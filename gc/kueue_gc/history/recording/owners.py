@@ -6,11 +6,13 @@ Owners and Workloads come from different watches, so either can arrive first, an
 from collections import OrderedDict
 from collections.abc import Set
 
+from msgspec.structs import replace
+
 from kueue_gc.core.records import POD
 from kueue_gc.history.lives.fold import with_owner, with_pod_group
 from kueue_gc.history.lives.life import Life, LifeOutcome
-from kueue_gc.history.lives.version import OwnerReport, WorkloadVersion
-from kueue_gc.history.recording.events import Feed, OwnerSeen
+from kueue_gc.history.lives.version import WorkloadVersion
+from kueue_gc.history.recording.events import ListRun, OwnerSeen
 
 _LINGERING = 5_000  # This many deleted objects stay in the index, to match a late event from the other watch.
 _DONE = (LifeOutcome.SUCCEEDED, LifeOutcome.FAILED)
@@ -47,24 +49,30 @@ class OwnerIndex:
 
     def handle(self, event: OwnerSeen) -> None:
         owner = hash(event.uid)
-        if self._report(owner) != event.report:
+        before = self._reports.get(owner)
+        if before is None or before.report != event.report:
             self.pending |= dict.fromkeys(self._workloads_of(owner), owner)
-        self._reports[owner] = event
+        # A report's time is when its labels were first seen.
+        has_same_labels = before is not None and before.report.labels == event.report.labels
+        self._reports[owner] = replace(event, at=before.at) if before and has_same_labels else event
         if event.deleted:
             self._deleted[owner, None] = None
 
-    def apply(self, life: Life, now: float) -> Life:
+    def apply(self, life: Life) -> Life:
         """Returns the record with its owner's report folded in, if one is pending."""
         if life.uid not in self.pending:
             return life
         if life.uid in self._groups:
-            return with_pod_group(life, [self._report(pod) for pod in self._groups[life.uid]], now)
+            pods = [self._reports.get(pod) for pod in self._groups[life.uid]]
+            at = max((each.at for each in pods if each), default=life.seen_at)
+            return with_pod_group(life, [each.report if each else None for each in pods], at)
         owner = self.pending[life.uid]
-        if (report := self._report(owner)) is None:
+        if (event := self._reports.get(owner)) is None:
             return life
+        report = event.report
         if report.outcome in _DONE and life.fold.finished_at is not None and self._workloads.get(owner) == life.uid:
             self._final_reports.add(owner)
-        return with_owner(life, report, now)
+        return with_owner(life, report, event.at)
 
     def committed(self) -> None:
         """Drops what is no longer needed, now that the batch is in the store."""
@@ -75,10 +83,10 @@ class OwnerIndex:
             oldest, _ = self._deleted.popitem(last=False)
             self._forget(*oldest)
 
-    def forget_unlisted(self, feed: Feed) -> None:
-        """Drops the reports of the owners that this feed's complete list lacks."""
+    def forget_unlisted(self, run: ListRun) -> None:
+        """Drops the reports of the owners that this complete list lacks."""
         for owner, event in list(self._reports.items()):
-            if event.feed is not feed and event.feed.query == feed.query:
+            if event.run is not run and event.run.query == run.query:
                 self._forget(owner, None)
 
     def keep_workloads(self, *existing: Set[str]) -> None:
@@ -92,9 +100,6 @@ class OwnerIndex:
     def _workloads_of(self, owner: int) -> tuple[str, ...]:
         known = self._workloads.get(owner, ())
         return (known,) if isinstance(known, str) else known
-
-    def _report(self, owner: int) -> OwnerReport | None:
-        return event.report if (event := self._reports.get(owner)) else None
 
     def _forget(self, owner: int, workload: str | None) -> None:
         """Drops the link from the owner to that Workload. Given no Workload, it drops the owner's report."""

@@ -1,25 +1,19 @@
 """The recorder keeps the store in step with the cluster, for one process while it leads.
 
-A change goes from the cluster to the store in four steps:
-
-1. A list or a watch, which the sweep and the audit share, calls its listener on the thread that reads it. The call goes
-   through a Relay and the QuotaRecorder to the EventHandler (handler.py). sweep/recording.py connects the three.
-2. The handler decodes the object into an Event, and puts that in the bounded Backlog (events.py, backlog.py).
-3. Twice a second, the recorder's thread gives the oldest events to the BatchWriter. That loads the records which they
+1. A list or a watch, which the sweep and the audit share, hands each object to the EventHandler (handler.py). That
+   decodes it into an event, and puts that in the bounded Backlog (events.py).
+2. Twice a second, the recorder's thread gives the oldest events to the BatchWriter. That loads the records which they
    touch, applies the pure functions of `history/lives`, and saves those that changed in one transaction
-   (batch_writer.py). The end of a list, or a loss of coverage, takes further transactions.
-4. Only then do those events leave the backlog. The recorder also saves the period in which the watch was
-   healthy and no event was lost, so that readers can tell which time was recorded.
+   (batch_writer.py). Before any write, the Claim checks that this process may make it (claim.py).
+3. Only then do those events leave the backlog. The recorder also saves the period in which the watch was healthy and
+   no event was lost, so that readers can tell which time was recorded.
 
 A batch that the store refuses stays in the backlog and is tried again, so a short outage loses nothing. If the backlog
-fills up, later events are lost, and the Resyncer lists again once the store is back (resyncer.py). Kueue's own sums
-then stand in for what was missed, and the figures are marked as estimates.
+fills up, later events are lost, and everything is listed again once the store is back (subscription.py). Kueue's own
+sums then stand in for what was missed, and the figures are marked as estimates.
 
-A delete does not assume that these steps worked. The journal (sweep/history_journal.py) calls `open_intents` first,
-which commits the backlog and reads the record back. The record must have the very version that was judged.
-
-One lock guards the store and the batch writer. Other threads read `failure`, `failures` and `lag` without it, which
-relies on the GIL making each read of an attribute atomic.
+A delete does not assume that these steps worked. The journal calls `open_intents` first, which commits the backlog and
+reads the record back (journal.py). So the sweep's threads use the store too, and one lock makes them take turns.
 """
 
 import math
@@ -33,23 +27,29 @@ from typing import TypeVar
 
 import structlog
 
-from kueue_gc.api.client import Client
+from kueue_gc.api.handler import Handler
+from kueue_gc.api.lists import Lists
+from kueue_gc.api.watch import Watches
+from kueue_gc.cluster.connection import Cluster
+from kueue_gc.config.history import format_keep
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.watched_thread import WatchedThread
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.core.policy import Policy
 from kueue_gc.history.lives.life import Life
-from kueue_gc.history.lives.quota import QuotaSnapshot
-from kueue_gc.history.lives.store import OvertakenError, Store
-from kueue_gc.history.recording.backlog import Backlog
+from kueue_gc.history.lives.quota import QueueQuota, QuotaSnapshot
+from kueue_gc.history.lives.store import OvertakenError
 from kueue_gc.history.recording.batch_writer import BATCH, BatchWriter
-from kueue_gc.history.recording.events import CoverageLost, WorkloadSeen
+from kueue_gc.history.recording.claim import Access, Claim
+from kueue_gc.history.recording.deletes import PlannedDelete
+from kueue_gc.history.recording.events import Backlog, CoverageLost
 from kueue_gc.history.recording.handler import EventHandler
-from kueue_gc.history.recording.intents import PlannedDelete, open_intents
-from kueue_gc.history.recording.namespaces import NamespaceLabels
+from kueue_gc.history.recording.journal import open_intents
 from kueue_gc.history.recording.other_names import OtherNames
-from kueue_gc.history.recording.resync_request import Resync, ResyncRequest
+from kueue_gc.history.recording.quota import QuotaRecorder
+from kueue_gc.history.recording.subscription import Subscription, peeking
+from kueue_gc.history.store.writer import StoreWriter
 
 log = structlog.get_logger()
 
@@ -59,6 +59,7 @@ _COMMIT_EVERY = 0.5
 _RETRY_EVERY = 1.0
 _SAVE_PERIOD_EVERY = 2.0
 _TIDY_EVERY = 60.0
+_PRUNE_AT_ONCE = 0.5  # A daemon prunes for this long, and then sees to its other work.
 _ROUNDING = 0.001  # PostgreSQL can be set to round the times that it returns.
 _LONGEST_BLINDNESS = 600.0  # After this long without a list or a watch, running Workloads are marked as unwatched.
 _LONGEST_LIST = 3600.0  # A list that is under way gets this long instead, or a huge cluster would be listed for ever.
@@ -70,54 +71,66 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class RecorderHooks:
-    is_leader: Callable[[], bool] = lambda: True
-    on_written: Callable[[int], None] = lambda records: None
-    on_error: Callable[[], None] = lambda: None
+    read_quota: Callable[[Cluster], Mapping[str, QueueQuota]]
+    is_leader: Callable[[], bool]
+    on_written: Callable[[int], None]
+    on_error: Callable[[], None]
 
 
 class Recorder:
     def __init__(
         self,
-        open_store: Callable[[], Store],
+        open_store: Callable[[], StoreWriter],
         settings: Settings,
         policy: Policy,
-        client: Client,
+        cluster: Cluster,
         hooks: RecorderHooks,
-        watching: bool,
-        backlog: Backlog | None = None,
+        backlog: Backlog,
     ) -> None:
-        """`watching` is false for `run --once`, which has only lists, and so records a moment and not a period."""
-        self._open_store, self._hooks, self._watching = open_store, hooks, watching
-        self._settings, self._scope, self._clocks = settings, policy.scope, client.clock
-        self.backlog = Backlog() if backlog is None else backlog
-        label_keys = frozenset(settings.history.labels)
-        self.resync = ResyncRequest()
-        self.namespaces = NamespaceLabels(
-            client, policy.scope, label_keys.union(settings.history.namespace_labels), self.resync
-        )
-        self.handler = EventHandler(policy, label_keys, self.backlog, self.namespaces, self.resync, client.clock)
-        self.now = self.handler.clock.now
+        """A cluster with only lists is that of `run --once`, which records a moment and not a period."""
+        assert isinstance(cluster.source, Watches | Lists)
+        self._open_store, self._hooks, self._source = open_store, hooks, cluster.source
+        self._settings, self._scope, self._clocks = settings, policy.scope, cluster.client.clock
+        self.backlog = backlog
+        self.handler = EventHandler(policy, backlog, cluster.client)
+        self.now = self.handler.now
+        self._watching = isinstance(self._source, Watches)
+        self._claim = Claim(cluster, settings, policy, is_daemon=self._watching)
+        self.subscription = None
+        if isinstance(self._source, Watches):
+            self.subscription = Subscription(self._source, cluster, policy, self.handler)
+            cluster = peeking(cluster, self._source)
+        self.quota = QuotaRecorder(partial(hooks.read_quota, cluster), self._save_quota, policy.scope, self.now)
+        self.thread = WatchedThread("recorder", self._work)
+        self._closing = threading.Event()
+
+        self._lock = threading.Lock()  # Whoever uses the store, or changes anything below, holds this.
         self.failure: str | None = None  # It says why the latest use of the store failed, if it did.
         self.failures = 0  # A store that failed may come back from a backup, so earlier reads no longer count.
         self.store_identity: str | None = None  # It is None until the store has been opened.
-        self._store: tuple[Store, BatchWriter] | None = None
+        self._store: tuple[StoreWriter, BatchWriter] | None = None
         self._other_names = OtherNames(settings.cluster_name)
-        self._lock = threading.Lock()
-        self._closing = threading.Event()
-        self.thread = WatchedThread("recorder", self._work)
         self._saved_period: tuple[float, float] | None = None
-        self._tidy_at = self._in_step_at = time.monotonic()
+        self._unsaved_loss: tuple[float, float] | None = None
+        self._in_step_at = time.monotonic()
         self._last_sight: float | None = None  # A list or a healthy watch last showed the whole scope then.
         self._listed_at: float | None = None
 
-    def start(self) -> None:
-        self.thread.start()
+    def listen(self) -> None:
+        """Has every list from now on handed to this recorder."""
+        if not self._watching:
+            with suppress(OperationError), self._using_store() as (store, _):
+                self._claim.take_daemons_label_keys(store, self.now())
+        keys = self._claim.label_keys
+        self.handler.use_label_keys(frozenset(keys.labels), keys.every_key)
+        self._source.hand_to(self.handler)
 
     def close(self, timeout: float) -> None:
         """Stops the recorder, and waits at most `timeout` seconds for its last commit."""
         self._closing.set()
         self.backlog.stall()
         self.thread.join(timeout)
+        self._source.hand_to(Handler())
 
     def lose_coverage(self) -> None:
         """Marks every unfinished Workload as unwatched, because nobody will record into this store any more."""
@@ -134,80 +147,114 @@ class Recorder:
 
         It returns the time at which the store was in step with the cluster, or None if it is not known to be.
         """
-        self._notice_blindness()
+        with self._lock:
+            self._notice_blindness()
+        self.handler.namespaces.read_unknown()  # Learning of one late adds an event, which this commit should save.
         # The period is taken before the mark, so that it covers no event that is still waiting afterwards.
         period, started, mark = self._period(), time.monotonic(), self.backlog.mark()
-        waiting = self.backlog.oldest(mark)
-        self.namespaces.refresh({each.version.namespace for each in waiting if isinstance(each, WorkloadSeen)})
-        del waiting
+        self.handler.namespaces.read_unknown()
         with suppress(OperationError), self._using_store() as (store, writer):
-            will_write = bool(self.failure or self.backlog or (period and self._is_worth_saving(period)))
-            if will_write and self._notice_loss(store):
-                period = None
-            if not self._write_backlog(store, writer, mark):
-                return None
+            if self.failure or self.backlog or (period and self._is_worth_saving(period)):
+                period = self._write(store, writer, mark, period)
             if self._other_names.were_renamed(store):
-                self.resync.ask(Resync.LIST_AGAIN)
-            if period and will_write:  # A store that loses these records then also loses the end of this period.
-                store.note_recording(*period)
-                self._saved_period = period
-            if self.failure:
-                store.prune(-math.inf)  # This prunes nothing. Its write transaction shows whether the store is back.
+                self.handler.needs_list.set()
             self._in_step_at = started if period else self._in_step_at
-            self._recovered()
             return period[1] if period else None
         return None
 
-    def _notice_loss(self, store: Store) -> bool:
+    def _write(
+        self, store: StoreWriter, writer: BatchWriter, mark: int, period: tuple[float, float] | None
+    ) -> tuple[float, float] | None:
+        """Saves the events from before the mark, and then the period. Returns the period if it still applies."""
+        access = self._check_claim(store)
+        if self._notice_loss(store) or access is not Access.EVERYTHING:
+            period = None
+        if access is not Access.NOTHING:
+            self._claim.sign(store, self.now())
+            if self._unsaved_loss:
+                store.note_loss(*self._unsaved_loss)
+                self._unsaved_loss = None
+        write = writer.write if access is Access.EVERYTHING else writer.write_own_deletes
+        while self._hooks.is_leader() and (batch := self.backlog.next_batch(mark, BATCH)):
+            if access is not Access.NOTHING:
+                self._other_names.look_for(store, batch)
+                self._hooks.on_written(_despite_other_writers(partial(write, batch)))
+            self.backlog.remove_committed(len(batch))
+        if not self._hooks.is_leader():
+            return None
+        if period and not writer.has_left_records_out:
+            store.note_recording(*period)  # A store that loses these records then also loses the end of this period.
+            self._saved_period = period
+        if self.failure:
+            store.prune(-math.inf)  # This prunes nothing. Its write transaction shows whether the store is back.
+            log.info("history_available")
+            self.failure = None
+            self.handler.needs_list.set()  # The store may have come back from a backup, or empty.
+        return period
+
+    def _check_claim(self, store: StoreWriter) -> Access:
+        if self.handler.has_new_list.is_set():
+            self.handler.has_new_list.clear()
+            self._claim.doubt_cluster()
+        return self._claim.check(store, self.now())
+
+    def _notice_loss(self, store: StoreWriter) -> bool:
         """Starts over if the store has gone back, as after a restore or a failover, which a pooler may hide."""
-        saved = self._saved_period[1] if self._saved_period else None
-        if saved is None or (found := store.recorded_until() or 0) >= saved - _ROUNDING:
+        if self._saved_period is None:
             return False
-        if saved > self._clocks.now() - self._settings.history.keep:  # An older period may only have been pruned.
+        (since, saved), found = self._saved_period, store.recorded_until()
+        if found and found >= saved - _ROUNDING:
+            return False
+        if saved > self._clocks.now() - self._claim.keep:  # An older period may only have been pruned.
             note = "the store has gone back; live Workloads are recorded again, and those deleted since then are lost"
-            log.error("history_lost", since=format_time(found or None), until=format_time(saved), note=note)
+            log.error("history_lost", since=format_time(found), until=format_time(saved), note=note)
+            self._unsaved_loss = found or since, saved
         self._saved_period, self.failures = None, self.failures + 1
         self.handler.start_over()
         return True
-
-    def _write_backlog(self, store: Store, writer: BatchWriter, mark: int) -> bool:
-        """Saves the events from before the mark. Returns False if the Lease was lost meanwhile."""
-        while self._hooks.is_leader() and (batch := self.backlog.oldest(mark, BATCH)):
-            self._other_names.look_for(store, batch)
-            self._hooks.on_written(_despite_other_writers(partial(writer.write, batch)))
-            self.backlog.remove_committed(len(batch))
-        return self._hooks.is_leader()
 
     def open_intents(self, deletes: Collection[PlannedDelete], attempt: str) -> Mapping[str, Life]:
         """Commits the backlog and then the intents, and returns the records. It raises OperationError if that fails."""
         self.commit()
         if failure := self.failure:
             raise OperationError(failure)
-        with self._using_store() as (store, _):
+        with self._using_store() as (store, writer):
+            self._check_claim(store)
+            self._hooks.on_written(_despite_other_writers(lambda: writer.write_held([each.uid for each in deletes])))
             return _despite_other_writers(lambda: open_intents(store, deletes, attempt, self.now()))
 
-    def save_quota(self, snapshot: QuotaSnapshot) -> bool:
-        """Returns False if the store failed. It leaves a failing store alone, so that no sweep waits behind it."""
-        if not (self.failure or self._closing.is_set()):
-            with suppress(OperationError), self._using_store() as (store, _):
-                store.note_quota(snapshot)
+    def _save_quota(self, snapshot: QuotaSnapshot) -> bool:
+        """It leaves a failing store alone, so that no sweep waits behind it."""
+        if not self.failure:
+            with suppress(OperationError), self._using_store() as (store, writer):
+                self._check_claim(store)
+                if self._claim.may_record_quota(self.now()) and not writer.has_left_records_out:
+                    store.note_quota(snapshot)
                 return True
         return False
 
-    def prune(self) -> bool:
-        """Drops a few records that are older than `history.keep`. Returns True if there may be more.
+    def prune(self, seconds: float) -> bool:
+        """Drops the records that are older than the keep in force, for about this long. Returns True if more may be.
 
         A list reopens the record of a Workload that only seemed to be gone, so one is committed first. A store that
         fails is pruned without that, because it may be full, and then nothing can be committed until there is room.
         """
-        keep = self._settings.history.keep
-        if keep == math.inf or (self.handler.listed_at is None and not self.failure):
+        if self._settings.history.keep == math.inf or (self.handler.listed_at is None and not self.failure):
             return False
         if not self.failure:
             self.commit()
+        deadline, total = time.monotonic() + seconds, 0
+        while (count := self._prune_some()) and time.monotonic() < deadline:
+            total += count
+        if total + count:
+            log.info("history_pruned", records=total + count, keep=format_keep(self._claim.keep))
+        return count > 0
+
+    def _prune_some(self) -> int:
         with suppress(OperationError), self._using_store() as (store, _):
-            return store.prune(self._clocks.now() - keep) > 0
-        return False
+            self._check_claim(store)
+            return store.prune(self._clocks.now() - self._claim.keep) if self._claim.may_prune else 0
+        return 0
 
     def withdraw_stale_intents(self) -> None:
         """Withdraws the intents whose Workloads are still there, too long afterwards for their deletes to land."""
@@ -227,7 +274,7 @@ class Recorder:
         elif self._watching and now - self._last_sight > patience:
             self._last_sight = now
             self.handler.put(CoverageLost(self.handler.watched_namespaces))
-            self.resync.ask(Resync.LIST_AGAIN)  # A watch that merely resumed would not bring those Workloads again.
+            self.handler.needs_list.set()  # A watch that merely resumed would not bring those Workloads again.
 
     def _period(self) -> tuple[float, float] | None:
         """Returns the start and the end of the current period in which nothing was missed, if there is one."""
@@ -238,13 +285,13 @@ class Recorder:
         return None if at is None or self._scope.only else (at, at)
 
     def _is_worth_saving(self, period: tuple[float, float]) -> bool:
-        if self._saved_period is None or self._saved_period[0] != period[0] or self.failure:
+        if self._saved_period is None or self._saved_period[0] != period[0]:
             return True
         grew_by = period[1] - self._saved_period[1]
         return grew_by >= _SAVE_PERIOD_EVERY or (self._closing.is_set() and grew_by != 0)
 
     @contextmanager
-    def _using_store(self) -> Iterator[tuple[Store, BatchWriter]]:
+    def _using_store(self) -> Iterator[tuple[StoreWriter, BatchWriter]]:
         """Holds the lock and opens the store. A failure is logged, kept in `failure`, and raised as OperationError."""
         with self._lock:
             if not self._hooks.is_leader():
@@ -252,10 +299,7 @@ class Recorder:
             try:
                 if self._store is None:
                     store = self._open_store()
-                    self._store = (
-                        store,
-                        BatchWriter(store, self._settings, self._scope, self.namespaces, self._watching),
-                    )
+                    self._store = store, BatchWriter(store, self._settings, self._scope, self._claim, self._watching)
                 if self.store_identity is None or self.failure:  # A store that failed may come back as another.
                     self.store_identity = self._store[0].identity()
                 yield self._store
@@ -274,22 +318,21 @@ class Recorder:
         self._hooks.on_error()
         return OperationError(why)
 
-    def _recovered(self) -> None:
-        if self.failure:
-            log.info("history_available")
-            self.failure = None
-            self.resync.ask(Resync.LIST_AGAIN)  # The store may have come back from a backup, or empty.
-
     def _work(self) -> None:
-        committed_at = -math.inf
+        committed_at, tidy_at = -math.inf, time.monotonic()
         while not self._closing.wait(_TICK):
             self.thread.beat()
+            if self.subscription:
+                self.subscription.step(time.monotonic(), store_works=not self.failure)
+                self.quota.step(time.monotonic(), self.handler.queues_changed)
             if self._commit_is_due(time.monotonic() - committed_at):
                 self.commit()
                 committed_at = time.monotonic()
+                if self._watching:
+                    self.handler.namespaces.read_unwatched()
             can_tidy = self._watching and (self.failure or self.handler.healthy_since is not None)
-            if can_tidy and time.monotonic() >= self._tidy_at and not self.prune():
-                self._tidy_at = time.monotonic() + _TIDY_EVERY
+            if can_tidy and time.monotonic() >= tidy_at and not self.prune(_PRUNE_AT_ONCE):
+                tidy_at = time.monotonic() + _TIDY_EVERY
                 self.withdraw_stale_intents()
         if not self.failure or self.backlog:
             self.commit()
@@ -300,7 +343,7 @@ class Recorder:
     def _commit_is_due(self, waited: float) -> bool:
         if self.failure:
             return waited >= _RETRY_EVERY
-        return waited >= _COMMIT_EVERY or len(self.backlog) >= BATCH
+        return waited >= _COMMIT_EVERY or self.backlog.holds_up_lists
 
 
 def _despite_other_writers(change: Callable[[], T]) -> T:

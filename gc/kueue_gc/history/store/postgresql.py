@@ -39,7 +39,7 @@ _GRANTS = {
     "waits": "SELECT, INSERT, DELETE",
     "stretch_keys": "SELECT, INSERT, DELETE",
     "clusters": "SELECT, INSERT, UPDATE",
-    "losses": "SELECT, INSERT",
+    "losses": "SELECT, INSERT, UPDATE",
     "recordings": "SELECT, INSERT, UPDATE, DELETE",
     "prunings": "SELECT, INSERT, UPDATE",
     "quota_periods": "SELECT, INSERT, UPDATE",

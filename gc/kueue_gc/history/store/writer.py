@@ -19,6 +19,7 @@ from kueue_gc.history.store.rows import read_lives
 from kueue_gc.history.store.saving import drop_unused_keys, save_lives
 from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import (
+    losses,
     prunings,
     recordings,
     store_identity,
@@ -52,7 +53,12 @@ def open_store(
 
 
 class StoreWriter:
-    """This is a `Store`. It loads by UID whatever the cluster, so that a record follows a change of clusterName."""
+    """One thread at a time uses it, though not always the same one.
+
+    Each method raises an OperationError, with one clear line, if the store fails, and none waits without a limit. A
+    call after a failure tries afresh. It loads by UID whatever the cluster, so that a record follows a change of
+    clusterName.
+    """
 
     def __init__(self, database: Database, cluster: str | None) -> None:
         self._database, self._cluster = database, cluster or ""
@@ -64,6 +70,7 @@ class StoreWriter:
             return str(connection.scalar(select(store_identity.c.id)))
 
     def load(self, uids: Collection[str], every_run: bool = True) -> dict[str, Life]:
+        """Without `every_run` a record has only its latest runs, so that its age adds nothing to the cost."""
         with self._database.transaction() as connection:
             return _load(connection, list(uids), None if every_run else _LATEST_RUNS)
 
@@ -79,6 +86,10 @@ class StoreWriter:
             return read_lives(connection, connection.execute(query).mappings().all())
 
     def save(self, lives: Collection[Life], loaded: Mapping[str, Life] | None = None) -> None:
+        """Adds or replaces all of them or none. When it returns, they are on disk.
+
+        `loaded` has the records that they were made from. OvertakenError is raised if any has changed in the store.
+        """
         with self._database.transaction(writing=True) as connection:
             for some in _in_steps(list({life.uid: life for life in lives}.values())):
                 known = {} if loaded is None else self._lock_unchanged(connection, some, loaded)
@@ -95,13 +106,30 @@ class StoreWriter:
             raise OvertakenError
         return {uid: loaded[uid] for uid, row in zip(stored, rows, strict=True) if row["cluster"] == self._cluster}
 
-    def present(self) -> Iterator[Present]:
-        query = select(*workloads.c["uid", "namespace", "resource_version"])
-        query = query.where(*self._present)
+    def present(self, namespace: str | None = None) -> Iterator[Present]:
+        """Yields the records without `removed_at`. The caller must read to the end before using the store again."""
+        is_live = workloads.c.ended_at.is_(None) & workloads.c.unwatched_since.is_(None)
+        query = select(*workloads.c["uid", "namespace", "name"], is_live).where(*self._present)
+        if namespace:
+            query = query.where(Unindexed(workloads.c.namespace) == namespace)
         with self._database.transaction() as connection:
             yield from (Present(*row) for row in connection.execute(query.execution_options(yield_per=_STEP)))
 
+    def entry(self) -> clusters.ClusterEntry:
+        with self._database.transaction() as connection:
+            return clusters.read_entry(connection, self._cluster)
+
+    def change_entry(self, before: clusters.ClusterEntry, after: clusters.ClusterEntry) -> None:
+        with self._database.transaction(writing=True) as connection:
+            clusters.change_entry(connection, self._cluster, before, after)
+
+    def note_loss(self, since: float, until: float) -> None:
+        with self._database.transaction(writing=True) as connection:
+            upsert = self._database.backend.upsert(losses, ["cluster", "started_at"])
+            connection.execute(upsert, {"cluster": self._cluster, "started_at": since, "ended_at": until})
+
     def note_recording(self, since: float, until: float) -> None:
+        """Stores a period, or a mere moment, in which everything was recorded. The same `since` again extends it."""
         with self._database.transaction(writing=True) as connection:
             upsert = self._database.backend.upsert(recordings, ["cluster", "started_at"])
             connection.execute(upsert, {"cluster": self._cluster, "started_at": since, "ended_at": until})

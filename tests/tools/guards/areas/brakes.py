@@ -270,7 +270,7 @@ GUARDS = (
     Guard(
         "once-migrates-nothing-in-use",
         "history/recording/service.py",
-        "spare_daemon=not watching",
+        "spare_daemon=not is_daemon",
         "spare_daemon=False",
         "tests/sweep/brakes/test_beside_a_daemon.py",
         "does_not_migrate",

@@ -27,8 +27,8 @@ GUARDS = (
     Guard(
         "history-notices-a-loss",
         "history/recording/recorder.py",
-        "if will_write and self._notice_loss(store):",
-        "if self.failure and self._notice_loss(store):",
+        "if self._notice_loss(store) or",
+        "if (self.failure and self._notice_loss(store)) or",
         _LOST,
         "without_any_error",
     ),

@@ -2,16 +2,17 @@
 
 from tests.tools.guards.guard import Guard
 
-_JOURNAL, _INTENTS = "history/recording/journal.py", "history/recording/intents.py"
+_JOURNAL, _CLAIM = "history/recording/journal.py", "history/recording/claim.py"
 _WRITER, _RECORDER = "history/recording/batch_writer.py", "history/recording/recorder.py"
 _TESTS = "tests/history/recording/"
-_JOURNAL_TESTS, _COMMANDS = _TESTS + "test_journal.py", "tests/history/test_recording_commands.py"
+_JOURNAL_TESTS, _ORDERS = _TESTS + "test_journal.py", _TESTS + "test_journal_orders.py"
+_CLAIM_TESTS, _COMMANDS = _TESTS + "test_claim.py", "tests/history/test_recording_commands.py"
 
-GUARDS = (
+_OF_THE_JOURNAL = (
     Guard(
         "no-record-no-delete",
-        _INTENTS,
-        "if life.resource_version == self.resource_version:",
+        "history/recording/deletes.py",
+        "if recorded_version == self.resource_version:",
         "if True:",
         _JOURNAL_TESTS,
         "does_not_have",
@@ -40,26 +41,19 @@ GUARDS = (
         _JOURNAL_TESTS,
         "no_longer_counts",
     ),
-    Guard(
-        "intent-is-saved",
-        _INTENTS,
-        "store.save(opened, found)",
-        "pass",
-        _TESTS + "test_journal_orders.py",
-        "every_order",
-    ),
-    Guard("unused-intents-withdrawn", _JOURNAL, "self._close(uid, Effect.NONE)", "pass", _JOURNAL_TESTS, "unused_ones"),
+    Guard("intent-is-saved", _JOURNAL, "store.save(opened, found)", "pass", _JOURNAL_TESTS, "pace_needs"),
+    Guard("unused-intents-withdrawn", _JOURNAL, "self.finish(uid, Effect.NONE)", "pass", _JOURNAL_TESTS, "unused_ones"),
     Guard(
         "lost-answer-stays-open",
-        _JOURNAL,
+        "sweep/journal.py",
         "if attempts.may_have_written",
         "if False",
-        _TESTS + "test_journal_orders.py",
+        _ORDERS,
         "answer_was_lost",
     ),
     Guard(
         "answer-passes-a-full-backlog",
-        "history/recording/backlog.py",
+        "history/recording/events.py",
         "DeleteFinished | CoverageLost)",
         "CoverageLost)",
         _JOURNAL_TESTS,
@@ -81,22 +75,40 @@ GUARDS = (
         _JOURNAL_TESTS,
         "only_seems",
     ),
-    Guard("unrecorded-uses-no-cap", "sweep/outcome.py", " or self.unrecorded", "", _JOURNAL_TESTS, "does_not_have"),
     Guard(
         "labels-before-delete",
         _JOURNAL,
-        "if entry.recorder.namespaces.is_awaited(workload.namespace):",
-        "if False:",
+        "entry.recorder.handler.namespaces.is_awaited(entry.record.namespace)",
+        "False",
         _JOURNAL_TESTS,
         "labels_of_its_namespace",
     ),
     Guard(
+        "journal-is-used",
+        "history/recording/service.py",
+        "return Journal(lambda: self.recorder)",
+        "return None",
+        _COMMANDS,
+        "once_deletes_nothing_without_its_store",
+    ),
+)
+
+_OF_THE_RECORDS = (
+    Guard(
         "job-cannot-choose-who-pays",
         _WRITER,
-        "without_own_labels(life, self._namespace_only_labels, now)",
+        "without_own_labels(life, self._claim.label_keys.namespace_labels, event.at)",
         "life",
         _TESTS + "test_related_objects.py",
         "moves_to_namespace_labels",
+    ),
+    Guard(
+        "label-as-it-was-queued",
+        "history/recording/namespaces.py",
+        "entry.version = NamespaceVersion(facts, now)",
+        "entry.version.facts = facts",
+        _TESTS + "test_namespaces.py",
+        "from_when_it_was_seen",
     ),
     Guard(
         "history-stale-writer",
@@ -108,42 +120,76 @@ GUARDS = (
     ),
     Guard(
         "history-outvotes-a-clock",
-        "history/recording/clock.py",
+        "history/recording/handler.py",
         "if abs(wall - server) <= _AGREEMENT:",
         "if True:",
         _TESTS + "test_clocks.py",
         "outvoted",
     ),
     Guard(
-        "history-prunes-a-full-store",
-        _RECORDER,
-        "(self.failure or self.handler.healthy_since is not None)",
-        "not self.failure",
-        _TESTS + "test_pruning.py",
-        "makes_room",
-    ),
-    Guard(
         "history-outlasts-a-reload",
         "history/recording/service.py",
-        "self._unsaved = running.recorder.backlog",
+        "self._unsaved = recorder.backlog",
         "pass",
         _COMMANDS,
         "reload_during_an_outage",
     ),
+)
+
+_OF_WHO_MAY_WRITE = (
+    Guard("name-is-one-clusters", _CLAIM, "raise OperationError(refusal)", "pass", _CLAIM_TESTS, "with_a_uid"),
+    Guard("rebuilt-cluster-is-noticed", _RECORDER, "self._claim.doubt_cluster()", "pass", _CLAIM_TESTS, "is_rebuilt"),
     Guard(
-        "journal-in-once",
-        "sweep/assembly.py",
-        "self.recording.journal(settings)",
-        "None",
-        _COMMANDS,
-        "once_deletes_nothing_without_its_store",
+        "unbound-name-is-checked", _CLAIM, "self._compare_workloads(store, now)", "pass", _CLAIM_TESTS, "without_a_uid"
     ),
     Guard(
-        "journal-in-daemon",
-        "history/recording/service.py",
-        "return HistoryJournal(lambda: self.recorder)",
-        "return Journal()",
-        _COMMANDS,
-        "daemon_deletes_nothing_without_its_store",
+        "dry-run-binds-nothing",
+        _CLAIM,
+        " and not (self._is_dry_once and store.has_cluster(self._name))",
+        "",
+        _CLAIM_TESTS,
+        "without_a_uid",
+    ),
+    Guard(
+        "daemons-records-are-its-own",
+        _CLAIM,
+        "if not self._is_daemon and entry.daemon_is_recording(now):",
+        "if False:",
+        _CLAIM_TESTS,
+        "beside_a_daemon",
+    ),
+    Guard(
+        "narrower-run-ends-nothing",
+        _WRITER,
+        "if left_the_scope and not self._watching:",
+        "if False:",
+        _CLAIM_TESTS,
+        "narrower_run",
+    ),
+    Guard(
+        "run-takes-daemons-labels",
+        _RECORDER,
+        "self._claim.take_daemons_label_keys(store, self.now())",
+        "pass",
+        _CLAIM_TESTS,
+        "takes_its_labels",
+    ),
+    Guard(
+        "shorter-keep-waits",
+        "history/store/clusters.py",
+        "max(configured, self.keep or 0.0)",
+        "configured",
+        _CLAIM_TESTS,
+        "the_longer",
+    ),
+    Guard(
+        "dry-run-prunes-nothing",
+        _CLAIM,
+        "not self._is_dry_once and self.access",
+        "self.access",
+        _CLAIM_TESTS,
+        "the_longer",
     ),
 )
+
+GUARDS = (*_OF_THE_JOURNAL, *_OF_THE_RECORDS, *_OF_WHO_MAY_WRITE)

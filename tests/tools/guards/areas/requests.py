@@ -7,7 +7,7 @@ _WATCH = "tests/api/test_watch_logic.py"
 
 GUARDS = (
     Guard("restore-by-version", "api/watch.py", " and int(theirs) >= int(ours)", "", _WATCH, "behind_our_version"),
-    Guard("restore-by-absence", "api/watch.py", "if was_away and", "if False and", _WATCH, "was_away"),
+    Guard("restore-by-absence", "api/watch.py", "if was_away:", "if False:", _WATCH, "was_away"),
     Guard(
         "restore-behind-429",
         "api/errors.py",
@@ -16,16 +16,15 @@ GUARDS = (
         _WATCH,
         "restore_is_noticed",
     ),
-    Guard("restore-behind-queue", "api/watch.py", " or watch.was_slow_to_open", "", _WATCH, "slow_to_open"),
+    Guard("restore-behind-queue", "api/watch.py", "started > _SLOW_TO_OPEN", "started < 0", _WATCH, "slow_to_open"),
     Guard(
-        "no-alive-in-doubt",
+        "stale-copy-is-not-read",
         "api/watch.py",
-        "self._generation and not self.needs_list.is_set()",
-        "self._generation",
+        " and now - self._alive_at <= longest_silence(self._span)",
+        "",
         _WATCH,
-        "not_reassured",
+        "silent_too_long",
     ),
-    Guard("no-list-when-busy", "api/watch.py", " and not error.is_throttled", "", _WATCH, "throttled"),
     Guard(
         "rotated-ca",
         "api/client.py",
