@@ -35,6 +35,18 @@ def test_what_a_complete_list_lacks_ends_when_recording_last_did(start):
     assert (second.life(workload).outcome, second.life(workload).removed_at) == (LifeOutcome.RUNNING, None)
 
 
+def test_a_run_that_ended_in_a_gap_keeps_the_time_that_was_recorded(start):
+    workload, first = Simulated().admit(), start()
+    first.lists(workload)
+    first.until(600)
+    workload.evict(700).admit(500).evict(10).admit(500)
+
+    second = start(now=workload.now)
+    second.lists(workload)
+
+    assert [run.seconds(workload.now) for run in second.life(workload).runs] == [600, 110, 0]
+
+
 def test_a_workload_that_cannot_be_read_is_not_taken_for_gone(start):
     workload, process = Simulated().admit(), start()
     process.lists(workload)
