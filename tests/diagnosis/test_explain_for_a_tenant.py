@@ -46,6 +46,8 @@ def jobs(team):
     yield stuck, admitted(stuck, unready())
     with_check(checked := admitted(owner := unready_job("checked", namespace=team), unready()), "Ready")
     yield owner, checked
+    failed = job(team, "failed", "failed")
+    yield failed, workload(failed, finished=60, reason="Failed", conditions=[unready()])
     yield job(team, "collected", finished=DAY), job(team, "new", "suspended"), unlabelled
 
 
@@ -135,6 +137,16 @@ def test_a_name_alone_is_looked_for_in_the_namespace_of_the_context(team, tmp_pa
     config["contexts"][0]["context"]["namespace"] = team.name
     (tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
     assert run("explain", "done", "-o", "json", kubeconfig=tmp_path / "kubeconfig").json["owner"] == "Job/done"
+    assert run("explain", "job/done", "-o", "json", kubeconfig=tmp_path / "kubeconfig").json["owner"] == "Job/done"
+
+
+def test_a_namespace_that_is_called_like_a_kind_is_still_a_namespace(lab):
+    owner = job(lab.namespace("jobs"), "train")
+    lab.load(owner, workload(owner, finished=60))
+    try:
+        assert run("explain", "jobs/train", "-o", "json", kubeconfig=lab.kubeconfig).json["namespace"] == "jobs"
+    finally:
+        lab.purge("jobs")
 
 
 def kubectl(team, home, command):
@@ -142,12 +154,15 @@ def kubectl(team, home, command):
     return subprocess.run(words, env=environment(home), capture_output=True, text=True, timeout=120)
 
 
-def test_the_command_on_the_researchers_page_shows_kueues_reason_and_unready_pods(team, tmp_path):
+def test_the_command_on_the_researchers_page_shows_kueues_reason_and_tells_a_failed_job_from_a_stuck_one(
+    team, tmp_path
+):
     page = (Path(__file__).parents[2] / "docs" / "researchers.md").read_text()
     command = re.search(r"(?m)^kubectl get workloads .*", page)[0]
-    rows = [line.split(maxsplit=4) for line in kubectl(team, tmp_path, f"{command} -n {team.name}").stdout.splitlines()]
+    rows = [line.split(maxsplit=5) for line in kubectl(team, tmp_path, f"{command} -n {team.name}").stdout.splitlines()]
     by_job = {row[0]: row[2:] for row in rows}
-    assert (by_job["pending"][2], by_job["stuck"][:2]) == (POD_SET + unused(), ["True", "False"])
+    assert by_job["pending"][3] == POD_SET + unused()
+    assert (by_job["stuck"][:3], by_job["failed"][:3]) == (["<none>", "True", "False"], ["Failed", "True", "False"])
 
 
 def advised_commands(team, kubeconfig, name):

@@ -89,9 +89,11 @@ def two_of_four(**status):
     return [owner, admitted(owner, count=4), *pods]
 
 
-def failed_pods(*ages):
+def failed_pods(*ages, **status):
     owner = unready_job(active=0, failed=len(ages))
     pods = [job_pod(owner, "Failed", container(exited(4)), created=age, changed=age - 2) for age in ages]
+    for each in pods:
+        each["status"] |= status
     return [owner, admitted(owner), *pods]
 
 
@@ -173,6 +175,33 @@ CASES = {
         lambda: at("ContainerCreating", events=[("FailedCreatePodSandBox", 9)]),
         "node",
         FOUND,
+    ),
+    "it was warned before it found a node": (
+        lambda: at("ContainerCreating", events=[("FailedScheduling", 9)]),
+        "starting",
+        [],
+    ),
+    "its DNS settings are cut short": (
+        lambda: at("ContainerCreating", events=[("DNSConfigForming", 9)]),
+        "starting",
+        [],
+    ),
+    "it has a warning that nobody knows": (lambda: at("ContainerCreating", events=[("New", 9)]), "unknown", FOUND),
+    "it waits for a reason that nobody knows": (lambda: at("New"), "unknown", FOUND),
+    "nodes keep evicting its pods": (
+        lambda: failed_pods(3000, 60, reason="Evicted", message="The node was low on resource: memory."),
+        "node",
+        FOUND,
+    ),
+    "its pods keep outgrowing their own limit": (
+        lambda: failed_pods(3000, 60, reason="Evicted", message="Pod ephemeral local storage usage exceeds"),
+        "crash-loop",
+        FOUND,
+    ),
+    "a node has just rejected its pod": (
+        lambda: failed_pods(9, reason="OutOfcpu", message="Pod was rejected"),
+        "node",
+        [],
     ),
     "an init container is slow": (lambda: slow_init(says=unready()), "starting", []),
     "a probe has long failed": (lambda: one_pod("Running", container(running())), "not-ready", FOUND),
@@ -316,6 +345,30 @@ def test_without_events_a_possible_volume_is_unknown_and_it_says_what_it_could_n
     objects[2]["spec"]["volumes"] = [{"name": "data", "configMap": {"name": "dataset"}}]
     pods, _ = look(objects, others=False)
     assert (pods["cause"], pods["not_seen"]) == ("unknown", ["its Events (the dump has none)"])
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        lambda: at("ErrImagePull", events=[("New", 9)]),
+        lambda: crashing(14, events=[("New", 9)]),
+        lambda: one_pod("Running", container(running()), events=[("New", 9)]),
+        lambda: slow_init(events=[("New", 9)]),
+        lambda: at("ContainerCreating", events=[("New", 3000), ("Pulling", 2900)]),
+        lambda: [*(built := slow_init()), event(built[0], "New")],
+        lambda: [*(built := suspended()), event(built[0], "New")],
+    ],
+)
+def test_a_warning_is_quoted_whatever_the_cause_and_nothing_is_then_said_not_to_have_failed(look, objects):
+    pods, findings = look(objects())
+    assert all("has the Event New" in text for text in (pods["message"], *(each["detail"] for each in findings)))
+    assert "Nothing has failed" not in pods["advice"]
+
+
+def test_a_job_is_not_given_the_events_of_a_neighbour_with_a_longer_name(look):
+    neighbours = [custom("apps/v1", "ReplicaSet", NAMESPACE, "train-api-1"), job(NAMESPACE, "trainer", "running")]
+    pods, _ = look([*job_set({}), *(event(each, "FailedCreate") for each in neighbours)])
+    assert "FailedCreate" not in pods["message"]
 
 
 def test_an_event_from_an_earlier_admission_is_not_quoted(look):
