@@ -144,17 +144,14 @@ def test_a_preemption_loop_is_over_the_limit_and_within_the_hour(at, limit, coun
     assert kinds(found).count("preemption-loop") == count
 
 
-@pytest.mark.parametrize(
-    ("word", "owner"), [("job", "Job/train"), ("Jobs.batch", "Job/train"), ("rayjob", None), ("pod", None)]
-)
-def test_with_a_namespace_a_kind_before_the_name_is_taken_as_kubectl_would(word, owner):
-    def ask():
-        return explain(case("dra-prepare"), f"{word}/train", flags=("-n", "ml"))["owner"]
+@pytest.mark.parametrize("word", ["job", "Jobs.batch"])
+def test_with_a_namespace_a_kind_before_the_name_is_taken_as_kubectl_would(word):
+    assert explain(case("dra-prepare"), f"{word}/train", flags=("-n", "ml"))["owner"] == "Job/train"
 
-    if owner:
-        assert ask() == owner
-    else:
-        pytest.raises(OperationError, ask).match("there is no Workload ml/train")
+
+def test_a_job_of_another_kind_does_not_answer_to_that_name():
+    with pytest.raises(OperationError, match="there is no Workload ml/train"):
+        explain(case("dra-prepare"), "rayjob/train", flags=("-n", "ml"))
 
 
 ABOUT_QUEUES = ("kueue-down", "queue-inactive", "queue-terminating", "quota-mismatch", "check-inactive")

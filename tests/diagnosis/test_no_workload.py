@@ -9,6 +9,7 @@ from kueue_gc.diagnosis.rules.findings import FindingKind
 from kueue_gc.diagnosis.rules.snapshot import MULTIKUEUE_CONTROLLER
 from tests.diagnosis.dumps import audit, write_dump
 from tests.lab.control_plane import Lab, allow
+from tests.lab.crds import install_stand_in
 from tests.lab.objects import (
     KUEUE,
     cron_job,
@@ -137,6 +138,9 @@ def lab():
     """An audit sees a whole cluster, so these tests have their own."""
     with Lab() as lab:
         lab.namespace(TEAM), lab.namespace(UNMANAGED)
+        install_stand_in(lab.api, "jobset.x-k8s.io", "JobSet", ("v1alpha2",))
+        for kind in ("RayJob", "RayCluster"):
+            install_stand_in(lab.api, "ray.io", kind)
         lab.load(healthy())
         yield lab
 

@@ -117,7 +117,7 @@ class _Reader:
         """Jobs are read after Workloads. One that has only just got its Workload is too young to be a finding."""
         if snapshot.unfinished is None or (self._only and self._only.workloads):
             return snapshot
-        in_use = {ref.kind for each in (*snapshot.unfinished, *snapshot.finished) for ref in each.owners}
+        in_use = {ref.kind for each in snapshot.workloads() for ref in each.owners}
         jobs: list[QueuedJob] = []
         failures: dict[Kind, ClusterError] = {}
         for kind in self._source.policy.owner_rules:
@@ -127,7 +127,7 @@ class _Reader:
                 raise
             except ClusterError as error:
                 failures[kind] = error
-                if not error.was_answered and not error.is_refusal:
+                if error.is_transient and not error.was_answered:
                     break  # Waiting for a time-out for every kind would hold up the whole audit.
         if failures:
             kinds = ", ".join(kind.name for kind in failures)
@@ -139,7 +139,7 @@ class _Reader:
         admitted, idle = self._admitted_to_look_at(snapshot), self._idle_to_look_at(snapshot)
         pods = {name: _attempt(partial(self._source.pods, name, jobs)) for name, jobs in admitted.items()}
         owners: defaultdict[str, list[OwnerRef]] = defaultdict(list)
-        for workload in (*(snapshot.unfinished or ()), *snapshot.finished) if admitted else ():
+        for workload in snapshot.workloads() if admitted else ():
             if workload.namespace in admitted:
                 owners[workload.namespace] += workload.owners
 
@@ -271,7 +271,7 @@ def _gap(what: str, error: ClusterError) -> str:
 
 def _with_workloads(snapshot: Snapshot, more: Collection[Workload]) -> Snapshot:
     """A Workload that is in the snapshot already stays as it was first read."""
-    known = [*(snapshot.unfinished or ()), *snapshot.finished]
+    known = list(snapshot.workloads())
     uids = {each.uid for each in known}
     every = [*known, *(each for each in more if each.uid not in uids)] if known else more
     return replace(

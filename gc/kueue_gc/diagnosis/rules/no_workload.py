@@ -160,7 +160,7 @@ def _step_without_evidence(job: QueuedJob, kueue_namespace: str) -> NextStep:
             f"Kueue makes no Workload unless its priority class, {name}, exists. If it does, Kueue's log says why",
             Command("List the priority classes", kubectl("get", classes.resource), (classes,)),
         )
-    logs = kubectl("logs", "-n", kueue_namespace, "deployment/kueue-controller-manager", "--all-pods")
+    logs = kubectl("logs", "-n", kueue_namespace, "-l", "control-plane=controller-manager", "--tail=-1")
     return NextStep(
         "An admin must check that Kueue manages this kind of job in this namespace, and what it says of this one",
         Command("Read Kueue's log", logs, (Right("get", "pods/log", "", kueue_namespace),)),

@@ -157,7 +157,7 @@ def _quota_mismatches(snapshot: Snapshot, limits: Limits, now: float) -> Iterato
     is taken to explain it. Only an excess counts: a status may be lower, as pods that end give their share back.
     """
     recent: defaultdict[str | None, int] = defaultdict(int)
-    for workload in (*(snapshot.unfinished or ()), *snapshot.finished):
+    for workload in snapshot.workloads():
         if workload.finished_at is not None or not workload.holds_quota:
             released = workload.finished_at is not None or condition(workload, "Evicted")
             window = limits.stuck_after if released else min(limits.stuck_after, _JUST_NOW)

@@ -1,9 +1,10 @@
 """A snapshot is all that the rules look at: the queues, the jobs in them, their pods, and what could not be read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -142,6 +143,9 @@ class Snapshot:
     errors: tuple[str, ...] = ()  # Each error has cost a figure, which a warning has not.
     warnings: tuple[str, ...] = ()
     not_seen: tuple[str, ...] = ()  # These name the parts that are missing, for someone who asks about one job.
+
+    def workloads(self) -> Iterator[Workload]:
+        return chain(self.unfinished or (), self.finished)
 
     def owners_of(self, workload: Workload) -> tuple[OwnerStatus, ...]:
         return resolve_owners(workload, self.owners) if self.owners else ()
