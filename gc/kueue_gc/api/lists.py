@@ -128,7 +128,7 @@ def get_record(client: Client, query: Query[R], name: str) -> R | None:
     """Reads one object by name. Returns None only if the API server itself says that there is no such object."""
     target = query.resource.at(query.namespace, name)
     try:
-        raw = client.read(Request("get", target, headers=query.request("get").headers), msgspec.Raw)
+        raw = client.read(Request("get", target, headers=query.headers("get")), msgspec.Raw)
     except ApiError as error:
         if error.says_gone(name):
             return None

@@ -35,14 +35,14 @@ class Query(Generic[R]):
 
     def request(self, verb: str, **parameters: str) -> Request:
         parameters = {"labelSelector": self.labels, "fieldSelector": self.fields, **parameters}
+        given = {name: value for name, value in parameters.items() if value}
+        return Request(verb, self.resource.at(self.namespace), given, self.headers(verb))
+
+    def headers(self, verb: str) -> dict[str, str]:
+        if not self.metadata_only:
+            return {}
         shape = "PartialObjectMetadataList" if verb == "list" else "PartialObjectMetadata"
-        accept = f"application/json;as={shape};g=meta.k8s.io;v=v1,application/json"
-        return Request(
-            verb,
-            self.resource.at(self.namespace),
-            {name: value for name, value in parameters.items() if value},
-            {"Accept": accept} if self.metadata_only else {},
-        )
+        return {"Accept": f"application/json;as={shape};g=meta.k8s.io;v=v1,application/json"}
 
     def record(self, raw: msgspec.Raw) -> R:
         """Decodes one object. If that fails and no placeholder can be made for it, the whole read fails."""

@@ -39,8 +39,8 @@ class Transport:
         self, method: str, path: str, headers: Headers, body: object, connect_timeout: float, read_timeout: float
     ) -> urllib3.BaseHTTPResponse:
         """Sends `body` as JSON, and returns once the answer's headers have come. Raises WebError."""
-        fields = urllib3.HTTPHeaderDict(USER_AGENT)
-        for name, value in headers:
+        fields = urllib3.HTTPHeaderDict()
+        for name, value in (*USER_AGENT.items(), *headers):
             fields.add(name, value.encode().decode("latin-1"))  # Go reads a header as UTF-8, and Python writes Latin-1.
         timeouts = (connect_timeout, read_timeout)
         try:
