@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -130,7 +131,43 @@ def test_a_delete_that_times_out_in_a_handshake_or_at_a_proxy_was_not_sent(tmp_p
         proxy = {"proxy-url": f"{scheme}://{address}"} if scheme else {}
         with pytest.raises(ApiError, match="timed out") as failure:
             client_of(tmp_path, f"https://{address}", 0.1, **proxy).send(DELETE, dict)
-    assert not failure.value.may_have_applied
+    assert (failure.value.may_have_applied, "the proxy" in str(failure.value)) == (False, bool(scheme))
+
+
+@pytest.mark.parametrize(
+    ("through", "untrusted"), [("https", "proxy"), ("https", "server"), ("http", "server"), ("socks5", "server")]
+)
+def test_an_untrusted_certificate_is_blamed_on_whoever_showed_it(tmp_path, certificate, through, untrusted):
+    shown = {
+        "proxy": certificate,
+        "server": certificate,
+        untrusted: Certificate(tmp_path, "other", hosts=["127.0.0.1"]),
+    }
+    with Scripted(certificate=shown["server"]) as server:
+        own = shown["proxy"] if through == "https" else None
+        with (
+            SocksProxy(server.port) if through == "socks5" else HttpProxy(server.port, None, own) as proxy,
+            pytest.raises(ApiError, match="not trusted") as failure,
+        ):
+            client_of(tmp_path, server.url, **trusting(certificate, proxy)).send(DELETE, dict)
+    assert (failure.value.may_have_applied, f":{proxy.port} " in str(failure.value)) == (False, untrusted == "proxy")
+
+
+@pytest.mark.parametrize("to", ["the API server", "another server"])
+def test_a_silent_address_does_not_hide_the_next_one_of_the_same_name(tmp_path, monkeypatch, only_loopback, to):
+    with (
+        Scripted(CHUNKED + b"2\r\n{}\r\n0\r\n\r\n") as server,
+        socket.create_server(("127.0.0.1", 0), backlog=0) as silent,
+        socket.create_connection(silent.getsockname()),  # This fills its queue, so it ignores the next connection.
+    ):
+        addresses = [silent.getsockname(), ("127.0.0.1", server.port)]
+        found = [(socket.AF_INET, socket.SOCK_STREAM, 0, "", each) for each in addresses]
+        monkeypatch.setattr(socket, "getaddrinfo", lambda *_: found)
+        if to == "the API server":
+            assert client_of(tmp_path, server.url, 1).get(THING, dict) == {}
+        else:
+            with request(server.url, 1, {}) as response:
+                assert response.short_body() == b"{}"
 
 
 @pytest.mark.parametrize("through", [None, "http", "https", "socks5"])
@@ -293,16 +330,26 @@ def test_a_connection_that_the_server_closed_costs_no_request(tmp_path):
         b"Content-Length: 1\r\nContent-Length: 2\r\n\r\n{}",
         b"Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n",
         b"Transfer-Encoding: chunked\r\n\r\n1\r\n{}\r\n0\r\n\r\n",
-        b"Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
         b"Content-Encoding: gzip\r\nContent-Length: 22\r\n\r\n" + gzip.compress(b"{}")[:-4],
         b"Content-Encoding: gzip\r\n\r\n{}",
         b"A: b\r\n" * 100_000 + b"\r\n{}",
     ],
-    ids=["short", "two lengths", "no last chunk", "long chunk", "other encoding", "short gzip", "no gzip", "headers"],
+    ids=["short", "two lengths", "no last chunk", "long chunk", "short gzip", "no gzip", "headers"],
 )
 def test_an_answer_that_is_not_whole_is_an_error_even_if_it_is_json(tmp_path, rest):
-    with Scripted(b"HTTP/1.1 200 OK\r\n" + rest, then_closes=True) as server, pytest.raises(ApiError):
+    with Scripted(b"HTTP/1.1 200 OK\r\n" + rest, then_closes=True) as server, pytest.raises(ApiError, match="broke"):
         client_of(tmp_path, server.url).get(THING, dict)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [b"SSH-2.0-OpenSSH\r\n", b"HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n"],
+    ids=["no HTTP", "another encoding"],
+)
+def test_an_answer_that_cannot_be_read_is_an_error(tmp_path, answer):
+    with Scripted(answer, then_closes=True) as server, pytest.raises(ApiError) as failure:
+        client_of(tmp_path, server.url).get(THING, dict)
+    assert not failure.value.was_answered
 
 
 @pytest.mark.parametrize(

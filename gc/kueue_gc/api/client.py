@@ -108,8 +108,8 @@ class Client:
     def open(self, request: Request, timeout: float, body_timeout: float | None = None) -> Iterator[Response]:
         """Yields a successful answer with its body unread, and raises ApiError for any other.
 
-        `timeout` applies to connecting and to each read. The body must also end within it, unless `body_timeout` gives
-        the body a time of its own after the headers. Reading a response that was aborted raises StoppedError.
+        `timeout` applies to connecting and to each read. The body must end that long after the headers, or else
+        `body_timeout` after them. Reading a response that was aborted raises StoppedError.
         """
         transport, identity = self.credentials.current()  # A login can take minutes, so the checks come after it.
         path = self.credentials.path_prefix + request.target.path
@@ -120,12 +120,10 @@ class Client:
         if self.stop.is_set():
             raise StoppedError("stopping")
         request.last_check()
-        started, response = time.monotonic(), None
+        response = None
         try:
             raw = transport.send(request.method, path, headers, request.body, connect_timeout, timeout)
-            if body_timeout:
-                timeout, started = body_timeout, time.monotonic()
-            with closing(Response(raw, timeout, started)) as response:
+            with closing(Response(raw, body_timeout or timeout)) as response:
                 if not 200 <= response.status < 300:
                     raise self._refusal(request, response)
                 self.clock.observe(response.headers.get("date"))

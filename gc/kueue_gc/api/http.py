@@ -45,9 +45,10 @@ class WebError(Exception):
 class Response:
     """Iterate over it for the body, as it arrives. That raises WebError if the body is cut short or takes too long."""
 
-    def __init__(self, raw: urllib3.BaseHTTPResponse, timeout: float, started: float) -> None:
+    def __init__(self, raw: urllib3.BaseHTTPResponse, timeout: float) -> None:
         self.status, self.reason, self.headers = raw.status, raw.reason, raw.headers
-        self._raw, self._timeout, self._started = raw, timeout, started
+        # The body's time starts now. Connecting may have spent a whole timeout on one of a name's addresses.
+        self._raw, self._timeout, self._started = raw, timeout, time.monotonic()
         self.was_aborted = False
 
     def __iter__(self) -> Iterator[bytes]:
@@ -109,7 +110,6 @@ def request(
         proxy = proxy_from_environment(server) if use_proxy else None
     except ValueError as error:
         raise WebError(str(error), may_have_arrived=False) from None
-    started = time.monotonic()
     try:
         raw = _pool_manager(server, proxy, tls_context(ca_file, verify)).request(
             "GET" if body is None else "POST",
@@ -122,7 +122,7 @@ def request(
         )
     except LIBRARY_ERRORS as error:
         raise failure(error, timeout, proxy) from None
-    with closing(Response(raw, timeout, started)) as response:
+    with closing(Response(raw, timeout)) as response:
         yield response
 
 
@@ -168,17 +168,18 @@ class _TlsSocket(ssl.SSLSocket):
 
 def failure(error: BaseException, timeout: float, proxy: Address | None = None) -> WebError:
     """Says why a request failed in our own words, and whether the server may have got it all the same."""
-    # The outer error proves nothing: urllib3 also blames the proxy when a request went through and its answer was lost.
-    blames_proxy = isinstance(error, exceptions.ProxyError) or bool(proxy and proxy.is_socks)
+    # This does not show that nothing was sent: urllib3 also blames the proxy for an answer that was lost.
+    blames_proxy = isinstance(error, exceptions.ProxyError)
     while inner := next((each for each in error.args if isinstance(each, Exception)), None):
         error = inner
-    if isinstance(error, _HandshakeError | ssl.SSLCertVerificationError):
-        return WebError(_describe(error), may_have_arrived=False, may_be_certificate=True)
-    if refusal := re.match(r"Tunnel connection failed: (\d+)", str(error)):
+    in_handshake = isinstance(error, _HandshakeError | ssl.SSLCertVerificationError)
+    if in_handshake:
+        cause = _describe(error)
+    elif refusal := re.match(r"Tunnel connection failed: (\d+)", str(error)):
         cause = f"it answered {refusal[1]}" + (", and wants a valid user and password" if refusal[1] == "407" else "")
         blames_proxy = True
     elif isinstance(error, exceptions.ConnectTimeoutError):  # Every other failure to connect is a subclass of this.
-        cause = _describe(error.__context__ or error)
+        cause, blames_proxy = _describe(error.__context__ or error), True
     elif proxy and isinstance(error, exceptions.ReadTimeoutError) and error.url == proxy.as_proxy_url():
         cause, blames_proxy = "timed out", True  # The proxy never opened the tunnel.
     elif isinstance(error, exceptions.ReadTimeoutError | TimeoutError):
@@ -189,7 +190,7 @@ def failure(error: BaseException, timeout: float, proxy: Address | None = None) 
         return WebError(cause, may_be_certificate=isinstance(error, ssl.SSLError | ConnectionError))
     if proxy and blames_proxy:
         cause = f"the proxy {proxy.host_and_port} did not pass the request on: {cause}"
-    return WebError(cause, may_have_arrived=False)
+    return WebError(cause, may_have_arrived=False, may_be_certificate=in_handshake)
 
 
 def _describe(error: BaseException) -> str:
