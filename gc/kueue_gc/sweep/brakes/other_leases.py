@@ -63,7 +63,7 @@ class OtherLeases(Brake):
         self._search, self._memory, self._clock, self._approved_policy = search, memory, clock, approved_policy
         self.states: Sequence[LeaseState] = ()
         self._unreadable: HeldBack | None = None
-        self._read_at, self._last_read_failed = 0.0, False
+        self._read_at, self._last_read_failed = -float("inf"), False
         self._reading = threading.Lock()
 
     def reasons(self) -> list[HeldBack]:

@@ -185,7 +185,7 @@ GUARDS = (
         "if must_succeed:",
         "if False:",
         _BRAKED_SWEEP,
-        "a-forbidden-list",
+        "fails-in-mid-sweep",
     ),
     Guard(
         "laptop-must-keep-looking",
