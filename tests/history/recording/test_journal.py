@@ -138,6 +138,28 @@ def test_only_the_intents_that_the_pace_needs_soon_are_opened_and_unused_ones_ar
     assert [remover(process, each) for each in due] == [OURS] + [OTHERS] * 8
 
 
+def test_more_intents_are_opened_before_those_ahead_run_out_and_never_more_than_the_pace_needs(start):
+    due, process = [Simulated(f"run-{n}").finish() for n in range(12)], start()
+    process.lists(*due)
+    batch, ahead = Batch(process, *due), []
+    for place, workload in enumerate(due[:6]):
+        batch.begin(workload, per_second=4)
+        ahead.append(sum(bool(process.life(each).intent) for each in due[place + 1 :]))
+
+    assert ahead == [4, 3, 4, 3, 4, 3]
+
+
+def test_an_intent_is_withdrawn_although_its_workload_was_given_up_while_it_was_being_opened(start):
+    first, second, process = Simulated("first").finish(), Simulated("second").finish(), start()
+    process.lists(first, second)
+    batch, open_intents = Batch(process, first, second), process.recorder.open_intents
+    process.recorder.open_intents = lambda *args: (batch.finish(second, Outcome.GONE), open_intents(*args))[1]
+    batch.begin(first)
+    process.recorder.commit()
+
+    assert process.life(second).intent is None
+
+
 def test_an_answer_counts_although_the_deleted_event_was_committed_first_and_the_backlog_is_full(start):
     workload, process = Simulated().finish(), start(capacity=2)
     process.lists(workload)

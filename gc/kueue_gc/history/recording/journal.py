@@ -100,13 +100,20 @@ class Journal:
 
         To spare the store, one transaction also opens the intents that this pace will need next.
         """
-        with self._opening:
-            if failure := self.failure:
-                raise OperationError(failure)
-            with self._lock:
-                self._upcoming.pop(planned.uid, None)
-            # An intent is used again only in the first half of SEND_WITHIN, which leaves the rest for the re-check.
-            entry = self._fresh_entry(planned.uid, SEND_WITHIN / 2) or self._open(planned, per_second)
+        if failure := self.failure:
+            raise OperationError(failure)
+        most_ahead = min(_MOST_AHEAD, int(per_second * _SECONDS_AHEAD))
+        with self._lock:
+            self._upcoming.pop(planned.uid, None)
+        # An intent is used again only in the first half of SEND_WITHIN, which leaves the rest for the re-check.
+        if entry := self._fresh_entry(planned.uid, SEND_WITHIN / 2):
+            self._top_up(most_ahead)
+        else:
+            with self._opening:
+                if failure := self.failure:
+                    raise OperationError(failure)
+                entry = self._fresh_entry(planned.uid, SEND_WITHIN / 2)
+                entry = entry or self._open(planned, most_ahead)[0]
         if entry.record and entry.recorder.handler.namespaces.is_awaited(entry.record.namespace):
             return Refusal.NO_LABELS
         if entry.is_recorded:
@@ -129,15 +136,28 @@ class Journal:
             self._upcoming.pop(uid, None)
             entry = self._entries.pop(uid, None)
         if entry:
-            recorder = self._recorder() or entry.recorder  # A stopped recorder's backlog passes to the next one.
-            recorder.handler.put(DeleteFinished(uid, entry.attempt, entry.planned.reason, effect, recorder.now(), gone))
+            self._report(entry, effect, gone)
 
-    def _open(self, planned: PlannedDelete, per_second: float) -> _Entry:
+    def _top_up(self, most_ahead: int) -> None:
+        """Once half of the intents ahead are used, one worker opens more, while the others go on deleting."""
+        if self._opening.acquire(blocking=False):
+            try:
+                with self._lock:
+                    halfway = next(islice(self._upcoming, most_ahead // 2, most_ahead), None)
+                    is_due = halfway is not None and halfway not in self._entries
+                if is_due:
+                    self._open(None, most_ahead)
+            finally:
+                self._opening.release()
+
+    def _open(self, first: PlannedDelete | None, most_ahead: int) -> list[_Entry]:
+        """Opens the first one's intent and those that come next in one transaction. With no first, it renews none."""
         recorder = self._recorder()
         if recorder is None:
             raise OperationError("this process is not recording history")
         with self._lock:
-            deletes = [planned, *islice(self._upcoming.values(), min(_MOST_AHEAD, int(per_second * _SECONDS_AHEAD)))]
+            ahead = islice(self._upcoming.values(), most_ahead)
+            deletes = [first, *ahead] if first else [each for each in ahead if each.uid not in self._entries]
             entries = [_Entry(each, self._batch_id, recorder, recorder.failures, self._monotonic()) for each in deletes]
             # They are kept even if the store fails, since the commit may have gone through and must then be withdrawn.
             self._entries.update({each.planned.uid: each for each in entries})
@@ -145,7 +165,15 @@ class Journal:
         with self._lock:
             for each in entries:
                 each.record, each.saved = records.get(each.planned.uid), True
-        return entries[0]
+            finished_meanwhile = [each for each in entries if each.planned.uid not in self._entries]
+        for each in finished_meanwhile:  # Their withdrawals may have been committed before their intents.
+            self._report(each, Effect.NONE)
+        return entries
+
+    def _report(self, entry: _Entry, effect: Effect, gone: bool = False) -> None:
+        recorder = self._recorder() or entry.recorder  # A stopped recorder's backlog passes to the next one.
+        uid, reason = entry.planned.uid, entry.planned.reason
+        recorder.handler.put(DeleteFinished(uid, entry.attempt, reason, effect, recorder.now(), gone))
 
     def _fresh_entry(self, uid: str, max_age: float) -> _Entry | None:
         with self._lock:

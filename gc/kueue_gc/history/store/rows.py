@@ -1,7 +1,7 @@
 """This turns lives into rows, and back. A field goes into the column of its name, or into `internal` if none has it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import msgspec
@@ -21,7 +21,7 @@ class _Layout:
     def __init__(self, record: type[msgspec.Struct], table: Table) -> None:
         defaults = {field.name: field.default for field in msgspec.structs.fields(record)}
         columns = [column for column in table.columns if column.name in defaults]
-        self._json = [str(column.name) for column in columns if column.type is JSON_TEXT]
+        self._json = {str(column.name) for column in columns if column.type is JSON_TEXT}
         self._plain = [str(column.name) for column in columns if column.type is not JSON_TEXT]
         self._null_for = {name: defaults[name] for name in self._json if table.c[name].nullable}
         self._indexed = {column.name for index in table.indexes for column in index.columns}
@@ -31,23 +31,31 @@ class _Layout:
             if name not in table.columns and name not in ("runs", "unloaded_runs")
         }
 
-    def row(self, record: msgspec.Struct) -> dict[str, Any]:
-        row: dict[str, Any] = {name: _json(getattr(record, name)) for name in self._json}
-        row.update((name, None) for name, default in self._null_for.items() if getattr(record, name) == default)
+    def row(self, record: msgspec.Struct, fields: Set[str] | None = None) -> dict[str, Any]:
+        """Gives every column, or only those that hold these fields."""
+        row: dict[str, Any] = {}
+        for name in self._json if fields is None else fields & self._json:
+            value = getattr(record, name)
+            row[name] = None if name in self._null_for and value == self._null_for[name] else _json(value)
         internal = {name: value for name, default in self._rest.items() if (value := getattr(record, name)) != default}
         for name in self._plain:
-            value = row[name] = getattr(record, name)
-            if isinstance(value, str):
-                row[name] = value.replace("\0", "\ufffd")[: _LONGEST_INDEXED if name in self._indexed else None]
-                if row[name] != value:
+            value = stored = getattr(record, name)
+            if isinstance(value, str) and (len(value) > _LONGEST_INDEXED or "\0" in value):
+                stored = value.replace("\0", "\ufffd")[: _LONGEST_INDEXED if name in self._indexed else None]
+                if stored != value:
                     internal[name] = value
-        return row | {"internal": _json(internal) if internal else None}
+            if fields is None or name in fields:
+                row[name] = stored
+        row["internal"] = _json(internal) if internal else None
+        return row
 
     def fields(self, row: RowMapping) -> dict[str, Any]:
         fields = {name: row[name] for name in self._plain}
-        fields.update((name, msgspec.json.decode(row[name])) for name in self._json if row[name] is not None)
-        if row["internal"]:
-            fields.update(msgspec.json.decode(row["internal"], type=dict))
+        for name in self._json:
+            if (text := row[name]) is not None:
+                fields[name] = msgspec.json.decode(text)
+        if internal := row["internal"]:
+            fields.update(msgspec.json.decode(internal, type=dict))
         return fields
 
 
@@ -56,10 +64,20 @@ def _json(value: object) -> str:
 
 
 _LIFE, _RUN = _Layout(Life, workloads), _Layout(Run, runs)
+_LIFE_FIELDS = [field.name for field in msgspec.structs.fields(Life)]
 
 
 def workload_row(life: Life, cluster: str) -> dict[str, Any]:
     return _LIFE.row(life) | {"cluster": cluster}
+
+
+def changed_fields(life: Life, before: Life) -> frozenset[str]:
+    pairs = zip(_LIFE_FIELDS, msgspec.structs.astuple(life), msgspec.structs.astuple(before), strict=True)
+    return frozenset([name for name, new, old in pairs if new is not old and new != old])
+
+
+def changed_columns(life: Life, fields: Set[str]) -> dict[str, Any]:
+    return _LIFE.row(life, fields)
 
 
 def run_row(run: Run, workload_id: int, number: int) -> dict[str, Any]:

@@ -7,15 +7,26 @@ from itertools import takewhile
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, delete, exists, insert, select
+from sqlalchemy import Connection, bindparam, delete, exists, insert, select, update
 
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.lives.stretches import NO_RUN, Stretch, StretchKey, Wait, stretches_of, waits_of
 from kueue_gc.history.store.backend import Backend
-from kueue_gc.history.store.rows import key_row, read_lives, run_row, workload_row
+from kueue_gc.history.store.rows import changed_columns, changed_fields, key_row, read_lives, run_row, workload_row
 from kueue_gc.history.store.tables import byte_resources, runs, stretch_keys, stretches, waits, workloads
 
 _KEYS_AT_ONCE = 500
+# Once a record has ended, no stretch or wait depends on any of these.
+_FIELDS_OF_A_DELETE = {
+    "resource_version",
+    "seen_at",
+    "intent",
+    "removed_at",
+    "removed_by",
+    "removed_by_certain",
+    "reason",
+    "fold",
+}
 
 
 def save_lives(
@@ -25,8 +36,23 @@ def save_lives(
 
     `loaded` has them as they are stored under this cluster's name. With it, only what changed is written.
     """
-    if not lives:
-        return
+    # A delete changes a few columns. Writing only those spares most of the indexes, and a drain much of its time.
+    updates, changed = defaultdict(list), []
+    for life in lives:
+        fields = changed_fields(life, loaded[life.uid]) if life.uid in loaded else None
+        if fields is not None and life.ended_at is not None and fields <= _FIELDS_OF_A_DELETE:
+            updates[fields].append(changed_columns(life, fields) | {"its_uid": life.uid})
+        else:
+            changed.append(life)
+    for rows in updates.values():
+        connection.execute(update(workloads).where(workloads.c.uid == bindparam("its_uid")), rows)
+    if changed:
+        _save_whole(connection, backend, cluster, changed, loaded)
+
+
+def _save_whole(
+    connection: Connection, backend: Backend, cluster: str, lives: Sequence[Life], loaded: Mapping[str, Life]
+) -> None:
     connection.execute(backend.upsert(workloads, ["uid"]), [workload_row(life, cluster) for life in lives])
     for resource in sorted({resource for life in lives for resource in life.byte_resources}):
         connection.execute(backend.upsert(byte_resources, ["resource"]), {"resource": resource})
