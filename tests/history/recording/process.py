@@ -32,7 +32,7 @@ class Process:
     def __init__(self, path, now=START, capacity=1000, only=(), leader=True, watching=True, backlog=None, **config):
         self.path, self.now, self.written, self.leader = path, now, 0, leader
         store, existing = config.pop("store", None), config.pop("existing", ())
-        cluster_uid = config.pop("cluster_uid", "prod-uid")
+        cluster_uid, takes_over = config.pop("cluster_uid", "prod-uid"), config.pop("takes_over", True)
         self.wall_error = 0  # This machine's clock is this many seconds from the true time.
         history = {"url": str(path), "labels": config.pop("labels", []), "keep": "30d", **config.pop("history", {})}
         settings = load_settings(None, {}, {"history": history, "dryRun": False, **config})
@@ -51,7 +51,7 @@ class Process:
         hooks = RecorderHooks(lambda cluster: {}, lambda: self.leader, self._count, lambda: None)
         self.backlog = Backlog(capacity) if backlog is None else backlog
         cluster = Cluster(client, discovery, self.source)
-        self.recorder = Recorder(lambda: self.store, settings, policy, cluster, hooks, self.backlog)
+        self.recorder = Recorder(lambda: self.store, settings, policy, cluster, hooks, self.backlog, takes_over)
         self.handler = self.recorder.handler
         self.recorder.listen()
 

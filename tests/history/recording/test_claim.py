@@ -118,6 +118,23 @@ def test_a_narrower_run_leaves_other_namespaces_alone_until_nobody_has_recorded_
     assert (once.life(workload).unwatched_since, len(once.periods())) == (unwatched_since, periods)
 
 
+@pytest.mark.parametrize(
+    ("config", "waits"), [({}, False), ({"scope": {"excludeNamespaces": ["ml"]}}, True), ({"labels": ["team"]}, True)]
+)
+def test_a_second_daemon_that_would_undo_the_work_of_the_first_waits_until_that_has_stopped(start, config, waits):
+    workload, first = Simulated().admit(), start()
+    first.lists(workload)
+    second = start(takes_over=False, **config)
+    for seconds in (10, 50):
+        first.until(seconds)
+        second.now = first.now
+        second.lists(workload)
+        assert (bool(second.recorder.failure), first.life(workload).outcome) == (waits, "running")
+
+    second.until(90)
+    assert second.recorder.failure is None
+
+
 @pytest.mark.parametrize("own_keys", [[], ["team"]])
 def test_a_run_takes_its_labels_as_the_daemon_does_while_that_is_down(start, own_keys):
     start(history={"namespaceLabels": ["team"]}).lists()

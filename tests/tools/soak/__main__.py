@@ -124,7 +124,7 @@ def judge_history(chaos, meter, teams, records, requests, until):
     )
     print(f"{estimated / (recorded or 1):.2%} of them estimated; {len(history)} records of {len(meter.runs)} Workloads")
     print("off by:", hours.where_they_differ(meter, history, until))
-    by_team = {row["label:team"]: 3600 * row["hours"]["cpu"] for row in rows if row["hours"].get("cpu")}
+    by_team = {row["key"]["label:team"]: 3600 * row["hours"]["cpu"] for row in rows if row["hours"].get("cpu")}
     wrong_teams, misplaced = hours.teams_that_differ(meter, teams, by_team, until)
     print(f"by team: {len(teams.terms)} teams, off by {misplaced:.0f} s in all ({misplaced / 3600 / measured:.2%})")
     ours = removers.written_to(requests)

@@ -40,7 +40,9 @@ class Access(Enum):
 class Claim:
     """The entry is read afresh before each write, because the `store` commands change it beside a running daemon."""
 
-    def __init__(self, cluster: Cluster, settings: Settings, policy: Policy, is_daemon: bool) -> None:
+    def __init__(self, cluster: Cluster, settings: Settings, policy: Policy, is_daemon: bool, takes_over: bool) -> None:
+        """`takes_over` says that the daemon which recorded last has stopped: it was this process, or had our Lease."""
+        self._may_be_a_second_daemon = is_daemon and not takes_over
         self._cluster, self._policy, self._is_daemon = cluster, policy, is_daemon
         self._name, self._keep = settings.cluster_name or "", settings.history.keep
         self._is_dry_once = settings.dry_run and not is_daemon
@@ -77,6 +79,8 @@ class Claim:
                 self._compare_workloads(store, now)
         except ClusterError as error:
             raise OperationError(f"cannot tell which cluster this is: {error}") from None
+        if self._may_be_a_second_daemon:
+            self._wait_for_other_daemon(store, now)
         lacks_labels = entry.label_keys and not entry.label_keys.every_key <= self.label_keys.every_key
         if lacks_labels and entry.has_daemon(now) and not self._is_daemon and self.access is not Access.NOTHING:
             raise OperationError("the daemon records labels that this run did not know of at its start; run it again")
@@ -123,6 +127,19 @@ class Claim:
             self.access = access
             what = "nothing" if access is Access.NOTHING else "only what it deletes"
             log.warning("history_left_alone", why=why, note=f"this run records {what}")
+
+    def _wait_for_other_daemon(self, store: StoreWriter, now: float) -> None:
+        """The other may be just a predecessor, so this holds up only a daemon that would undo some of its work."""
+        if self._entry.daemon_is_recording(now):
+            left_out = [
+                each for each in store.present() if each.is_live and not self._policy.scope.covers(each.namespace)
+            ]
+            if left_out or self._entry.label_keys not in (None, self.label_keys):
+                raise OperationError(
+                    f"another daemon is recording {in_words(self._name)}, with a wider scope or other labels; "
+                    "use its config, or wait 30s if it has just stopped"
+                )
+        self._may_be_a_second_daemon = False
 
     def _compare_workloads(self, store: StoreWriter, now: float) -> None:
         """Having none of the recorded Workloads proves nothing, as all may have gone. So each case weighs the harm."""

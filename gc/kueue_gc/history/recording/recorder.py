@@ -86,6 +86,7 @@ class Recorder:
         cluster: Cluster,
         hooks: RecorderHooks,
         backlog: Backlog,
+        takes_over: bool,
     ) -> None:
         """A cluster with only lists is that of `run --once`, which records a moment and not a period."""
         assert isinstance(cluster.source, Watches | Lists)
@@ -95,7 +96,7 @@ class Recorder:
         self.handler = EventHandler(policy, backlog, cluster.client)
         self.now = self.handler.now
         self._watching = isinstance(self._source, Watches)
-        self._claim = Claim(cluster, settings, policy, is_daemon=self._watching)
+        self._claim = Claim(cluster, settings, policy, self._watching, takes_over)
         self.subscription = None
         if isinstance(self._source, Watches):
             self.subscription = Subscription(self._source, cluster, policy, self.handler)

@@ -147,7 +147,8 @@ class Recording:
         is_daemon = isinstance(cluster.source, Watches)
         store = partial(open_store, self._settings, spare_daemon=not is_daemon, migrating=self._migrating)
         backlog = Backlog() if self._unsaved is None else self._unsaved.for_next_recorder()
-        recorder = Recorder(store, self._settings, self._policy, cluster, hooks, backlog)
+        takes_over = self._unsaved is not None or self._settings.leader_election.enabled
+        recorder = Recorder(store, self._settings, self._policy, cluster, hooks, backlog, takes_over)
         recorder.listen()
         recorder.thread.start()
         self.recorder, self._unsaved = recorder, None

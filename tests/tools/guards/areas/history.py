@@ -159,6 +159,9 @@ _OF_WHO_MAY_WRITE = (
         "beside_a_daemon",
     ),
     Guard(
+        "second-daemon-waits", _CLAIM, "if self._may_be_a_second_daemon:", "if False:", _CLAIM_TESTS, "second_daemon"
+    ),
+    Guard(
         "narrower-run-ends-nothing",
         _WRITER,
         "if left_the_scope and not self._watching:",
