@@ -52,7 +52,7 @@ class Namespaces:
         self.label_keys: Set[str] = frozenset()
         self._client, self._scope = client.without_retries(), scope
         self._lock, self._now, self._put, self._list_again = lock, now, put, list_again
-        self._monotonic = lambda: client.clock.readings().monotonic
+        self._monotonic: Callable[[], float] = lambda: client.clock.readings().monotonic
         self._entries: dict[str, _Entry] = {}
         self._server_away_until = -math.inf
 

@@ -113,7 +113,7 @@ class StoreWriter:
         if namespace:
             query = query.where(Unindexed(workloads.c.namespace) == namespace)
         with self._database.transaction() as connection:
-            yield from (Present(*row) for row in connection.execute(query.execution_options(yield_per=_STEP)))
+            yield from (Present._make(row) for row in connection.execute(query.execution_options(yield_per=_STEP)))
 
     def entry(self) -> clusters.ClusterEntry:
         with self._database.transaction() as connection:
