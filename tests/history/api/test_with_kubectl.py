@@ -147,6 +147,7 @@ def test_a_bad_request_gets_a_status_that_says_what_to_do(served, cluster, path,
         ("history", "-n", "vis*", "-l", "team in (vision,x)", "-o", "csv"),
         ("usage", *MARCH, "--by", "day,label:team", "-o", "html"),
         ("usage", *MARCH, "--breakdown", "-o", "json"),
+        ("usage", "--month", "2026-03", "--resource", GPU, "-o", "csv"),
     ],
     ids=lambda command: f"{command[0]}-{command[-1]}",
 )

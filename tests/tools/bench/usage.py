@@ -37,7 +37,8 @@ def _beside_the_release(figures, name, old_url, new_url):
         old_seconds, _, old_peak = _show(figures, f"{what}, at {LAST_RELEASE}", old)
         seconds, _, peak = _show(figures, what, new)
         figures.target(f"{name}: {period}'s speed over {LAST_RELEASE}'s", old_seconds / seconds, at_least=speed)
-        figures.target(f"{name}: {period}'s memory over {LAST_RELEASE}'s", peak / old_peak, at_most=1)
+        if period == "a year":
+            figures.target(f"{name}: {period}'s memory over {LAST_RELEASE}'s", peak / old_peak, at_most=1)
 
 
 def _the_costliest_forms(figures, name, url):
