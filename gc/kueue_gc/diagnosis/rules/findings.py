@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -44,6 +44,15 @@ class Finding(Struct, frozen=True):
     @property
     def advice(self) -> str:
         return str(self.step)
+
+
+class Fault(NamedTuple):
+    """A rule about one Workload returns this part of a finding."""
+
+    detail: str
+    step: NextStep
+    weight: float
+    cause: str | None = None
 
 
 class Limits(Protocol):

@@ -43,35 +43,39 @@ class MissingWorkload(NamedTuple):
 def idle_jobs(snapshot: Snapshot) -> Iterator[IdleJob]:
     if snapshot.unfinished is None or not snapshot.jobs:
         return
-    unreadable = {each.namespace for each in snapshot.unfinished if each.unreadable}  # It could be anyone's.
     unfinished = {key for each in snapshot.unfinished for key in _keys_of_workload(each)}
-    candidates = [
-        job
-        for job in snapshot.jobs
-        if job.owner.namespace not in unreadable and unfinished.isdisjoint(_keys_of_job(job))
+    unsure = {each.namespace for each in snapshot.unfinished if each.unreadable}  # Such a one could be any job's.
+    lacking = [job for job in snapshot.jobs if unfinished.isdisjoint(_keys_of_job(job))]
+    # A StatefulSet is never suspended. Kueue gates its pods instead.
+    gated_pods = (job.submission for job in lacking if job.kind == POD and job.owner.progress.not_started)
+    with_gated_pods = {pod.parent.uid for pod in gated_pods if pod.parent}
+    lacking = [
+        job for job in lacking if job.owner.namespace not in unsure and not _is_run_by_its_parent(job, unfinished)
     ]
-    # A StatefulSet is never suspended. Kueue holds its pods back instead.
-    held_back = {
-        job.submission.parent.uid
-        for job in candidates
-        if job.submission.parent and job.owner.progress.not_started and job.kind == POD
-    }
-    candidates = [job for job in candidates if not _is_run_by_its_parent(job, unfinished)]
-    wanted = {key for job in candidates for key in _keys_of_job(job)}
-    finished: dict[object, Workload] = {}
-    for workload in snapshot.finished if wanted else ():
-        for key in wanted.intersection(_keys_of_workload(workload)):
-            finished[key] = max(finished.get(key, workload), workload, key=lambda each: each.finished_at or 0)
+    finished = _last_workloads(lacking, snapshot.finished)
 
     groups: dict[object, list[QueuedJob]] = {}
-    for job in sorted(candidates, key=lambda each: each.owner.name):
-        progress, had_one = job.owner.progress, job.owner.uid in finished
-        has_stopped = had_one and progress.readiness and progress.readiness.wanted and not progress.readiness.active
-        # In a namespace that Kueue does not manage, a job with a queue name simply runs.
-        if progress.not_started or not job.submission.has_started or has_stopped or job.owner.uid in held_back:
+    for job in sorted(lacking, key=lambda each: each.owner.name):
+        if job.owner.uid in with_gated_pods or _runs_nothing(job, had_workload=job.owner.uid in finished):
             groups.setdefault(_keys_of_job(job)[-1], []).append(job)
     for members in groups.values():
         yield IdleJob(members, next((finished[key] for key in _keys_of_job(members[0]) if key in finished), None))
+
+
+def _runs_nothing(job: QueuedJob, had_workload: bool) -> bool:
+    """In a namespace that Kueue does not manage, a job with a queue name needs no Workload, and simply runs."""
+    count = job.owner.progress.readiness
+    has_stopped = had_workload and count is not None and count.wanted > 0 and count.active == 0
+    return job.owner.progress.not_started is not None or not job.submission.has_started or has_stopped
+
+
+def _last_workloads(jobs: Sequence[QueuedJob], finished: Sequence[Workload]) -> dict[object, Workload]:
+    wanted = {key for job in jobs for key in _keys_of_job(job)}
+    last: dict[object, Workload] = {}
+    for workload in finished if wanted else ():
+        for key in wanted.intersection(_keys_of_workload(workload)):
+            last[key] = max(last.get(key, workload), workload, key=lambda each: each.finished_at or 0)
+    return last
 
 
 def _keys_of_workload(workload: Workload) -> list[object]:

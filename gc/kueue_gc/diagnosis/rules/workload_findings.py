@@ -7,9 +7,9 @@ from typing import NamedTuple
 from kueue_gc.core.durations import format_age
 from kueue_gc.core.evidence import POD_GROUP, OwnerStatus, is_orphan, pods_may_run, quiet_since
 from kueue_gc.core.quantities import format_amounts
-from kueue_gc.core.records import POD, WORKLOAD, State, Workload
+from kueue_gc.core.records import POD, State, Workload
 from kueue_gc.core.scheduling import NotStarted
-from kueue_gc.diagnosis.rules.findings import Finding, FindingKind, Limits
+from kueue_gc.diagnosis.rules.findings import Fault, Finding, FindingKind, Limits
 from kueue_gc.diagnosis.rules.next_steps import (
     Command,
     NextStep,
@@ -23,16 +23,14 @@ from kueue_gc.diagnosis.rules.next_steps import (
     on_workload,
     restart_kueue,
 )
-from kueue_gc.diagnosis.rules.pods import causes as pod_causes
-from kueue_gc.diagnosis.rules.pods.admitted import TOO_MANY_TIMEOUTS, AdmittedJob
-from kueue_gc.diagnosis.rules.pods.causes import PodCause, PodCauseKind
+from kueue_gc.diagnosis.rules.pods.admitted import AdmittedJob
+from kueue_gc.diagnosis.rules.pods.finding import admitted_not_running
 from kueue_gc.diagnosis.rules.snapshot import (
     MULTIKUEUE_CONTROLLER,
     PROVISIONING_CONTROLLER,
     ClusterQueue,
     Snapshot,
     condition,
-    expected_pods,
     not_started,
     scheduling,
 )
@@ -40,7 +38,6 @@ from kueue_gc.diagnosis.rules.waits.causes import CauseKind, Waiting
 
 # These controllers' checks wait for nodes, or in another cluster's queue, which may rightly take hours.
 _SLOW_CHECKS = (PROVISIONING_CONTROLLER, MULTIKUEUE_CONTROLLER)
-_TIME_TO_STOP = 60.0  # An evicted job's pods become unready up to about this long before it gives up its admission.
 _RECENT_PREEMPTION = 3600.0
 
 
@@ -59,13 +56,6 @@ class Job(NamedTuple):
     def stuck_for(self, since: float | None) -> float | None:
         """Returns the time that has passed since then, or None if that is less than `stuckAfter`."""
         return self.admitted.now - since if since and self.admitted.now - since >= self.limits.stuck_after else None
-
-
-class Fault(NamedTuple):
-    detail: str
-    step: NextStep
-    weight: float
-    cause: str | None = None
 
 
 def workload_findings(job: Job) -> Iterator[Finding]:
@@ -310,64 +300,6 @@ def check_flapping(workload: Workload, job: Job) -> Fault | None:
     return Fault(f"{evidence} (the limit is {limit}), and it is not admitted now", step, count)
 
 
-def admitted_not_running(workload: Workload, job: Job) -> Fault | None:
-    admitted, timeouts = job.admitted, expected_pods(workload).timeouts
-    # `explain` reads any job's pods, but they count only where an audit would have read them too.
-    pods = admitted.diagnosis if admitted.diagnosis and admitted.is_suspect(job.limits.stuck_after) else None
-    if pods and admitted.is_delegated is None and job.snapshot.pods[workload.uid].pods is None:
-        return None  # It may be a MultiKueue manager's, whose pods run elsewhere.
-    if not pods and timeouts < TOO_MANY_TIMEOUTS:
-        return None
-    age = admitted.now - (pods.cause.since or admitted.now) if pods else 0
-    held = format_amounts(workload.granted or workload.requests) or "its share"
-
-    if pods and (_has_lasted(workload, pods.cause, job) or _keeps_timing_out(workload, pods.cause)):
-        kind, step = pods.cause.kind, pods.step
-        lasted = f"It has not run for {format_age(age)}" if pods.cause.since else "It does not run"
-        detail = f"{kind}: {pods.cause.message}. {lasted}, and holds {held} meanwhile"
-        if pods.cause.advice is pod_causes.STARTING:
-            advice = (
-                "It starts more slowly than Kueue allows. Make it start sooner, or have waitForPodsReady.timeout raised"
-            )
-            step = NextStep(advice, step.command, Who.SUBMITTER)
-    elif timeouts >= TOO_MANY_TIMEOUTS and _is_between_failed_admissions(admitted):
-        kind = PodCauseKind.UNKNOWN
-        detail = f"{kind}: it is between admissions, and holds {held} during each"
-        describe = describe_with_events(WORKLOAD, workload.namespace, workload.name)
-        step = NextStep("Its pods will show why, so explain it again while it is admitted", describe, Who.SUBMITTER)
-    else:
-        return None
-    if timeouts:
-        detail += f". Kueue has evicted it {timeouts:,} time{'' if timeouts == 1 else 's'} for PodsReadyTimeout"
-    return Fault(detail, step, max(age, workload.past_run_seconds if timeouts else 0), kind.value)
-
-
-def _has_lasted(workload: Workload, cause: PodCause, job: Job) -> bool:
-    is_unexplained = cause.kind is PodCauseKind.UNKNOWN and condition(workload, "PodsReady", "False")
-    return bool(cause.advice.is_failure or is_unexplained) and job.stuck_for(cause.since) is not None
-
-
-def _keeps_timing_out(workload: Workload, cause: PodCause) -> bool:
-    """Kueue never resets its count of timeouts, so a job that has since been ready may start a pod without blame."""
-    unready = condition(workload, "PodsReady", "False")
-    has_been_ready = not unready or unready.reason == "WaitForRecovery"
-    is_replacing_a_pod = has_been_ready and cause.kind is PodCauseKind.STARTING
-    return expected_pods(workload).timeouts >= TOO_MANY_TIMEOUTS and not is_replacing_a_pod
-
-
-def _is_between_failed_admissions(job: AdmittedJob) -> bool:
-    """Says whether Kueue is going to admit the Workload again, after an admission that ended with unready pods."""
-    workload = job.workload
-    if not workload.active or job.has_ended or job.is_delegated:
-        return False
-    evicted = condition(workload, "Evicted")
-    if evicted and evicted.reason == "PodsReadyTimeout":
-        return True
-    # Reserving quota again clears the reason of the eviction, so the times have to show it.
-    unready, ended = condition(workload, "PodsReady", "False"), evicted or condition(workload, "Admitted", "False")
-    return bool(unready and unready.since and ended and ended.since and unready.since < ended.since - _TIME_TO_STOP)
-
-
 def preemption_loop(workload: Workload, job: Job) -> Fault | None:
     progress, limit = workload.progress, job.limits.max_preemptions
     if not progress or progress.preemptions <= limit:
@@ -405,7 +337,7 @@ RULES: dict[FindingKind, Callable[[Workload, Job], Fault | None]] = {
     FindingKind.ADMITTED_NOT_STARTED: admitted_not_started,
     FindingKind.CHECK_STALLED: check_stalled,
     FindingKind.CHECK_FLAPPING: check_flapping,
-    FindingKind.ADMITTED_NOT_RUNNING: admitted_not_running,
+    FindingKind.ADMITTED_NOT_RUNNING: lambda _, job: admitted_not_running(job.admitted, job.limits.stuck_after),
     FindingKind.PREEMPTION_LOOP: preemption_loop,
 }
 
