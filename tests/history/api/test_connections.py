@@ -84,7 +84,7 @@ def listener(tmp_path):
 @pytest.fixture
 def patient(monkeypatch):
     """No connection is closed merely because time has passed."""
-    for limit in ("_LONGEST_WAIT", "_LONGEST_HANDSHAKE_OF_A_STRANGER", "_LONGEST_IDLE"):
+    for limit in ("_LONGEST_WAIT", "_LONGEST_HANDSHAKE_OF_A_STRANGER", "_LONGEST_STAY_OF_A_STRANGER", "_LONGEST_IDLE"):
         monkeypatch.setattr(connections, limit, 600)
 
 
@@ -108,17 +108,17 @@ def test_strangers_keep_few_connections_and_hold_up_neither_the_api_server_nor_a
     assert listener.run(scene) == [200, 200, 200]
 
 
-def test_a_burst_is_answered_in_full_and_then_few_of_its_connections_stay(listener, patient):
+def test_a_burst_is_answered_in_full_and_spares_the_connections_that_came_before_it(listener, patient):
     async def ask():
         connection = await listener.connect(listener.api_server)
         return connection, await status(connection, ROOT)
 
     async def scene():
+        earlier, _ = await ask()
         opened, statuses = zip(*await asyncio.gather(*(ask() for _ in range(150))), strict=True)
-        return set(statuses), len(await until_open(opened, 32))
+        return set(statuses), len(await until_open(opened, 31)), await status(earlier, ROOT)
 
-    statuses, kept = listener.run(scene)
-    assert (statuses, 0 < kept <= 32) == ({200}, True)
+    assert listener.run(scene) == ({200}, 31, 200)
 
 
 def test_of_too_many_idle_connections_of_the_api_server_the_newest_stay(listener, patient, monkeypatch):
@@ -132,15 +132,16 @@ def test_of_too_many_idle_connections_of_the_api_server_the_newest_stay(listener
 
 def test_an_idle_connection_is_closed_at_every_stage(listener, monkeypatch):
     async def scene():
-        used = await listener.connect(listener.api_server)
+        stranger, used = await listener.connect(), await listener.connect(listener.api_server)
         assert await status(used, ROOT) == 200
         for limit in ("_LONGEST_WAIT", "_LONGEST_HANDSHAKE_OF_A_STRANGER"):
             monkeypatch.setattr(connections, limit, 0.2)
         silent, stalled = [await listener.connect(with_tls=False, source="127.0.0.2") for _ in range(2)]
         stalled[1].write(b"\x16\x03\x01")
-        return await until_open([used, silent, stalled], 0)
+        return await until_open([stranger, used, silent, stalled], 0)
 
     monkeypatch.setattr(connections, "_LONGEST_IDLE", 2)
+    monkeypatch.setattr(connections, "_LONGEST_STAY_OF_A_STRANGER", 0.2)
     assert listener.run(scene) == []
 
 

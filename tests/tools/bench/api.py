@@ -153,6 +153,7 @@ def _burst(cluster, ask):
     token = cluster.lab.user([READ], _BUSIEST).token
     with ThreadPoolExecutor(_BURST) as pool:
         statuses = Counter(pool.map(lambda _: ask(token, "")[1].status, range(6 * _BURST)))
+    assert cluster.is_available()
     return f"{_BURST} at a time got {dict(statuses)}"
 
 

@@ -32,7 +32,8 @@ _MOST_OF_API_SERVER = MOST_QUERIES + _MOST_KEPT_ALIVE
 # These are in seconds.
 _LONGEST_WAIT = 10.0  # The API server itself gives up on a handshake then.
 _LONGEST_HANDSHAKE_OF_A_STRANGER = 3.0
-_LONGEST_IDLE = 30.0
+_LONGEST_STAY_OF_A_STRANGER = 10.0
+_LONGEST_IDLE = 60.0  # The API server checks every 30 that this API is available, and so never needs a new handshake.
 _LONGEST_CLOSE = 15.0
 
 _MOST_HEADERS = 512  # Each of a user's groups comes in a header of its own.
@@ -60,7 +61,7 @@ class _Connection(web.RequestHandler):
             auto_decompress=False,
         )
         self.socket, self.peer = sock, Peer(authority, None)
-        self.is_api_servers = self.is_answering = self.is_dropped = False
+        self.is_api_servers = self.is_kept_alive = self.is_answering = self.is_dropped = False
         self.received = 0  # This many bytes have come since the last request began to be answered.
         self.lost = asyncio.Event()
 
@@ -161,16 +162,20 @@ class Connections:
         connection.is_api_servers = self._routes.is_api_server(connection.peer)
         if connection.is_api_servers:
             self._addresses_of_api_server.add(waiting.address)
-        alike = self._open_like(connection)
-        if len(alike) >= (_MOST_OF_API_SERVER if connection.is_api_servers else _MOST_OF_STRANGERS):
-            idle = next((each for each in alike if not each.is_answering), connection)
-            idle.drop()
+            # It opens one for each request that it has under way, and would keep using them all.
+            connection.is_kept_alive = sum(each.is_kept_alive for each in self._open) < _MOST_KEPT_ALIVE
         self._open.append(connection)
-        await connection.lost.wait()
+        alike = [
+            each for each in self._open if each.is_api_servers == connection.is_api_servers and not each.is_dropped
+        ]
+        if len(alike) > (_MOST_OF_API_SERVER if connection.is_api_servers else _MOST_OF_STRANGERS):
+            min(alike, key=lambda each: (each.is_answering, each.is_kept_alive)).drop()
+        try:
+            async with asyncio.timeout(None if connection.is_api_servers else _LONGEST_STAY_OF_A_STRANGER):
+                await connection.lost.wait()
+        except TimeoutError:
+            connection.drop()
         self._open.remove(connection)
-
-    def _open_like(self, connection: _Connection) -> list[_Connection]:
-        return [each for each in self._open if each.is_api_servers == connection.is_api_servers and not each.is_dropped]
 
     async def _handshake(self, sock: socket.socket, waiting: _Waiting) -> _Connection:
         task = asyncio.current_task()
@@ -216,9 +221,7 @@ class Connections:
             response = await self._routes.handle(connection.peer, request)
         finally:
             connection.is_answering = False
-        # The API server opens a connection for each request that it has under way, and would keep using them all.
-        is_surplus = len(self._open_like(connection)) > _MOST_KEPT_ALIVE
-        if is_surplus or request.body_exists or not self._routes.is_api_server(connection.peer):
+        if request.body_exists or not (connection.is_kept_alive and self._routes.is_api_server(connection.peer)):
             response.force_close()
         return response
 

@@ -38,6 +38,7 @@ def make_certificate() -> bytes:
 def server_context(certificate: bytes, client_authority: str) -> ssl.SSLContext:
     """A client may come without a certificate, as the probes do. One that it shows must be from this authority."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)  # Unlike the default context, this trusts no CA of the machine's.
+    context.num_tickets = 0  # The API server resumes no session, so tickets would only make a handshake slower.
     try:
         with tempfile.NamedTemporaryFile() as file:  # Python loads a key only from a file.
             file.write(certificate)
