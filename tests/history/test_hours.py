@@ -233,6 +233,16 @@ def test_pruning_leaves_no_trace_of_a_namespace_among_the_hours(url):
     assert sql(url, "SELECT DISTINCT namespace FROM stretch_keys") == [("stays",)]
 
 
+def test_a_daemon_that_prunes_every_minute_searches_for_unused_keys_once_an_hour(url):
+    fill(url, [life(f"{name}/b", ran(0, end)) for name, end in (("a", 1), ("b", 1.5), ("c", 2))])
+    left = []
+    with ledger(url) as store:
+        for hour in (2.25, 2.75, 3.25):
+            assert store.prune(at(hour)) == 1
+            left.append("".join(sorted(name for (name,) in sql(url, "SELECT DISTINCT namespace FROM stretch_keys"))))
+    assert left == ["bc", "bc", ""]
+
+
 def test_the_time_before_the_first_admission_is_a_wait_except_while_the_workload_was_stopped():
     workload = Simulated().hold(10).release(20)
     assert [(each.started_at - START, each.ended_at) for each in waits_of(folded(workload))] == [

@@ -13,6 +13,7 @@ from kueue_gc.history.lives.life import Life
 from kueue_gc.history.lives.stretches import NO_RUN, Stretch, StretchKey, Wait, stretches_of, waits_of
 from kueue_gc.history.store.backend import Backend
 from kueue_gc.history.store.rows import changed_columns, changed_fields, key_row, read_lives, run_row, workload_row
+from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import byte_resources, runs, stretch_keys, stretches, waits, workloads
 
 _KEYS_AT_ONCE = 500
@@ -81,7 +82,7 @@ def rewrite_stretches(connection: Connection, workload_ids: Collection[int]) -> 
 def drop_unused_keys(connection: Connection, cluster: str) -> None:
     """If a writer takes up one of these keys meanwhile, a foreign key fails one of the two transactions."""
     unused = (~exists().where(table.c.key_id == stretch_keys.c.id) for table in (stretches, waits))
-    connection.execute(delete(stretch_keys).where(stretch_keys.c.cluster == cluster, *unused))
+    connection.execute(delete(stretch_keys).where(Unindexed(stretch_keys.c.cluster) == cluster, *unused))
 
 
 def _hours_differ(life: Life, before: Life) -> bool:

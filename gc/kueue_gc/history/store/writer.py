@@ -1,5 +1,6 @@
 """The recorder reads and writes a store through this."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TypeVar
@@ -30,6 +31,8 @@ T = TypeVar("T")
 
 _STEP = 500  # A statement has this many rows at most, and one call of `prune` drops this many records.
 _LATEST_RUNS = 8
+# A daemon prunes every minute, but finding unused keys reads them all. A label that is new for each job makes millions.
+_DROP_KEYS_EVERY = 3600
 
 
 def open_store(
@@ -64,6 +67,7 @@ class StoreWriter:
         self._database, self._cluster = database, cluster or ""
         self._own = workloads.c.cluster == self._cluster
         self._present: tuple[ColumnElement[bool], ...] = (self._own, workloads.c.removed_at.is_(None))
+        self._keys_dropped_until = -math.inf
 
     def identity(self) -> str:
         with self._database.transaction() as connection:
@@ -157,7 +161,8 @@ class StoreWriter:
             if not rows:
                 return 0
             connection.execute(delete(workloads).where(workloads.c.id.in_([row.id for row in rows])))
-            if len(rows) < _STEP:
+            if len(rows) < _STEP and removed_before >= self._keys_dropped_until + _DROP_KEYS_EVERY:
+                self._keys_dropped_until = removed_before  # If it takes too long, the next try prunes without it.
                 drop_unused_keys(connection, self._cluster)
             before = connection.scalar(select(prunings.c.pruned_until).where(prunings.c.cluster == self._cluster))
             until = max(before or 0.0, rows[-1].removed_at)
