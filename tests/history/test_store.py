@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from psycopg.types.json import set_json_loads
 from sqlalchemy import inspect
 
+from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.errors import OperationError
 from kueue_gc.history.lives.life import Amount, Intent, Shrink
 from kueue_gc.history.lives.store import OvertakenError, Present
@@ -17,6 +19,7 @@ from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.migrations import upgrade
 from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, metadata
 from tests.history.stores import GIB, at, fill, gpus, ledger, life, ran, sql
+from tests.history.test_formats import put_saved_store
 
 RICH = life(
     "vision/train",
@@ -115,6 +118,8 @@ def test_clusters_that_start_together_make_one_store(postgres):
 
 
 def described(connection):
+    if connection.dialect.name == "postgresql":  # The store reads JSON as text, and reflection needs it parsed.
+        set_json_loads(json.loads, connection.connection.driver_connection)
     found = inspect(connection)
     tables = {
         name: [
@@ -129,8 +134,6 @@ def described(connection):
 def test_the_migrations_make_the_tables_that_the_code_expects_and_that_a_new_store_gets(url):
     database = Database(lambda: url, writer=True)
     with database.transaction(writing=True) as connection:
-        if connection.dialect.name == "postgresql":  # The store reads JSON as text, and reflection needs it parsed.
-            set_json_loads(json.loads, connection.connection.driver_connection)
         new = described(connection)
         for view in inspect(connection).get_view_names():
             connection.exec_driver_sql(f"DROP VIEW {view}")
@@ -142,3 +145,16 @@ def test_the_migrations_make_the_tables_that_the_code_expects_and_that_a_new_sto
         assert context.get_current_revision() == str(FORMAT)
         assert described(connection) == new
     database.close()
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_saved_store_comes_to_have_the_tables_and_views_of_a_new_one(url, number, request, tmp_path):
+    """An edit to a released format would otherwise reach only the stores that are made or migrated after it."""
+
+    def schema_of(store):
+        with closing(Database(lambda: store, writer=True)) as database, database.transaction() as connection:
+            return described(connection)
+
+    put_saved_store(url, number)
+    new = request.getfixturevalue("postgres").database() if is_postgresql(url) else str(tmp_path / "new.db")
+    assert schema_of(url) == schema_of(new)
