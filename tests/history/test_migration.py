@@ -26,13 +26,15 @@ from tests.history.stores import at, connect, fill, ledger, life, ran, sql, stor
 from tests.history.test_commands import ask
 from tests.history.test_formats import ROOT, USAGE, put_saved_store
 from tests.history.test_usage_properties import random_life
+from tests.lab import objects
+from tests.lab.product import Daemon
+from tests.lab.releases import as_release
 from tests.lab.waiting import wait_for
 
 WAITS = "uid-speech-waits"
 KILLED_BEFORE_THE_COMMIT = """
 import os, signal, sys
 from kueue_gc.history.store import migrations
-from kueue_gc.history.store.tables import FORMAT, runs, workloads
 from tests.history.stores import ledger
 upgrade = migrations.upgrade
 migrations.upgrade = lambda connection: (upgrade(connection), os.kill(os.getpid(), signal.SIGKILL))
@@ -180,6 +182,22 @@ def test_users_own_views_survive(url, number):
     assert dict(sql(url, "SELECT * FROM bill")) == pytest.approx(bill)
 
 
+@pytest.mark.parametrize("own", ["VIEW waits AS SELECT uid FROM workloads", "TABLE clusters (name text)"])
+def test_a_users_own_table_with_a_name_that_the_migration_needs_is_named_and_left_alone(url, own):
+    put_saved_store(url, 2)
+    sql(url, f"CREATE {own}")
+    kind, name, *_ = own.split()
+    before = contents(url)
+
+    with pytest.raises(OperationError, match=rf"{name}.*rename yours"):
+        migrate(url)
+
+    assert contents(url) == before
+    sql(url, f"DROP {kind} {name}")
+    migrate(url)
+    assert format_of(url) == FORMAT
+
+
 @OLDER_FORMATS
 def test_grants_survive_and_reach_the_new_tables(postgres, number):
     url = postgres.database()
@@ -230,3 +248,32 @@ def test_the_migration_waits_for_an_older_writer_that_has_checked_the_format(pos
         migration.result()
     with ledger(url) as store:
         assert list(store.load_with_intents()) == [WAITS]
+
+
+@pytest.mark.e2e
+def test_the_last_releases_daemon_stops_deleting_when_another_cluster_migrates_and_catches_up_once_upgraded(
+    lab, namespace, postgres
+):
+    url = postgres.database()
+    config = {
+        "clusterName": "old", "dryRun": False, "schedule": "1s", "scope": {"namespaces": [namespace]},
+        "retention": {"afterFinished": "0s"}, "history": {"url": url}, "audit": {"enabled": False},
+    }  # fmt: skip
+
+    lab.load(objects.finished_job(namespace, "before", ago=3600))
+    with Daemon(config, lab.kubeconfig, env=as_release()) as old:
+        old.wait_for_log("workload_deleted")
+        old.wait_for(lambda: sql(url, "SELECT 1 FROM workloads WHERE removed_at IS NOT NULL"), "its record to close")
+        assert format_of(url) < FORMAT
+        migrate(url, cluster="new")
+        migrated = contents(url)
+        lab.load(objects.finished_job(namespace, "after", ago=3600))
+        old.wait_for(lambda: "from a newer release" in old.stderr, "it to notice")
+        old.wait_for_log("sweep_finished", count=len(old.logs("sweep_finished")) + 2)
+        assert (len(lab.api.list("Workload", namespace)), contents(url)) == (1, migrated)
+
+    with Daemon(config, lab.kubeconfig) as upgraded:
+        upgraded.wait_for_log("workload_deleted")
+        assert upgraded.terminate() == 0
+    removed = sorted(sql(url, "SELECT owner_name, removed_by, removed_by_certain FROM workloads"))
+    assert removed == [("after", "kueue-gc", True), ("before", "kueue-gc", True)]

@@ -9,6 +9,7 @@ from sqlalchemy.sql.dml import Insert
 from kueue_gc.core.errors import OperationError
 
 LOCK_WAIT = 5  # A transaction waits this many seconds for a lock.
+NAME_IS_TAKEN = "this release needs that name for a table of its own; rename yours"
 
 
 class StoreError(OperationError):

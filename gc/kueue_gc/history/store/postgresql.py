@@ -17,7 +17,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql.dml import Insert
 
 from kueue_gc.config.history import postgresql_options
-from kueue_gc.history.store.backend import LOCK_WAIT, Risk, StoreError
+from kueue_gc.history.store.backend import LOCK_WAIT, NAME_IS_TAKEN, Risk, StoreError
 from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, metadata
 
 _DEFAULTS = {"connect_timeout": 5, "application_name": "kueue-gc", "client_encoding": "utf8"}
@@ -191,6 +191,8 @@ class PostgresqlBackend:
             return f"is locked by another session, and stayed so for {LOCK_WAIT}s"
         # Later lines hold hints for psql's users, or the statement.
         line = str(error).strip().partition("\n")[0]
+        if isinstance(error, psycopg.errors.DuplicateTable):
+            return f"{line}, and {NAME_IS_TAKEN}"
         cause = " ".join(line.rpartition("failed: ")[2].removeprefix("FATAL:").split())
         if "password" in cause:
             return f"{cause}; check the user and the password in its URL"

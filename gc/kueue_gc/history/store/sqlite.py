@@ -22,7 +22,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.dml import Insert
 
-from kueue_gc.history.store.backend import LOCK_WAIT, NoStoreYet, Risk, StoreError
+from kueue_gc.history.store.backend import LOCK_WAIT, NAME_IS_TAKEN, NoStoreYet, Risk, StoreError
 
 _NOT_WRITABLE = "cannot be written; check the permissions of the file and its folder, and that the volume is writable"
 _STEPS_BETWEEN_LOOKS = 200_000
@@ -227,6 +227,8 @@ class SqliteBackend:
         return statement.on_conflict_do_update(index_elements=key, set_=changed)
 
     def describe(self, error: BaseException) -> str:
+        if str(error).endswith(" already exists"):  # SQLite has no code for this.
+            return f"{error}, and {NAME_IS_TAKEN}"
         return _PROBLEMS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, str(error))
 
     def check_writable(self, connection: Connection | None) -> None:
