@@ -115,7 +115,7 @@ class StoreWriter:
         is_live = workloads.c.ended_at.is_(None) & workloads.c.unwatched_since.is_(None)
         query = select(*workloads.c["uid", "namespace", "name"], is_live).where(*self._present)
         if namespace:
-            query = query.where(Unindexed(workloads.c.namespace) == namespace)
+            query = query.where(workloads.c.namespace == namespace)
         with self._database.transaction() as connection:
             yield from (Present._make(row) for row in connection.execute(query.execution_options(yield_per=_STEP)))
 
