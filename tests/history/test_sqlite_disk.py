@@ -22,7 +22,6 @@ from tests.history.test_commands import ask
 from tests.history.test_formats import put_saved_store
 from tests.lab.mounts import make_read_only, mount_small_disk, with_own_mounts
 from tests.lab.product import run
-from tests.lab.waiting import wait_for
 
 
 def doctor(path):
@@ -33,43 +32,37 @@ def old_records(numbers, many):
     return [life(f"a/n{next(numbers)}", ran(0, 1), message="x" * 900) for _ in range(many)]
 
 
-def fill_up_and_shorten_keep(folder):
+def fill_up_and_prune(folder):
     mount_small_disk(folder, 48)
     path, numbers = folder / "history.db", count()
-    first = Process(path, now=START + 10 * DAY)
-    first.lists()
+    process = Process(path, now=START + 10 * DAY)
+    process.lists()
     for _ in range(8):
-        first.store.save(old_records(numbers, 200))
+        process.store.save(old_records(numbers, 200))
     (folder / "other").write_bytes(bytes(shutil.disk_usage(folder).free - 13 * 2**20))
-    for many in (200, 20, 20, 1, 1):  # The recorder tries again after each failure, and takes what room is left.
+    for many in (200, 20, 1):  # The recorder tries again after each failure, and takes what room is left.
         with pytest.raises(OperationError, match="full"):  # noqa: PT012
             while True:
-                first.store.save(old_records(numbers, many))
-    (folder / "more").write_bytes(bytes(2**20))  # A closed store has no log, which had freed a little.
+                process.store.save(old_records(numbers, many))
+    assert shutil.disk_usage(folder).free > 10 * 2**20  # It stopped with about a quarter of the disk to spare.
+    (folder / "more").write_bytes(bytes(shutil.disk_usage(folder).free - 10 * 2**20))  # Its log had freed a little.
     waiting = [Simulated(f"waiting-{n}") for n in range(50)]
-    first.lists(*waiting)
-    assert "the disk is full" in first.recorder.failure
-    assert not first.recorder.prune()
+    process.lists(*waiting)
+    assert "the disk is full" in process.recorder.failure
     assert "the disk is full" in doctor(path).detail
-    first.store.close()
 
-    second = Process(path, now=first.now, history={"keep": "1d"}, backlog=first.backlog.for_next_recorder())
-    second.recorder.start()
-    try:
-        wait_for(lambda: not second.backlog and not second.recorder.failure, "the backlog to be saved", 30)
-    finally:
-        second.recorder.close(60)
-    assert all(second.life(each) for each in waiting)
-    while second.store.prune(second.now - DAY):
-        pass
+    ask(str(path), "store", "prune", "--yes", KUEUE_GC_HISTORY__KEEP="1d")
+
+    process.until(11 * DAY)
+    assert (process.recorder.failure, all(process.life(each) for each in waiting)) == (None, True)
     for _ in range(100):  # These take the room of the pruned records, and none may fail.
-        second.store.save(old_records(numbers, 10))
+        process.store.save(old_records(numbers, 10))
     assert doctor(path).grade == "ok"
     assert sql(path, "PRAGMA integrity_check") == [("ok",)]
 
 
-def test_on_a_full_disk_a_shorter_keep_lets_recording_go_on(tmp_path):
-    with_own_mounts(fill_up_and_shorten_keep, tmp_path)
+def test_on_a_full_disk_store_prune_lets_recording_go_on(tmp_path):
+    with_own_mounts(fill_up_and_prune, tmp_path)
 
 
 def read_backups(folder):

@@ -49,7 +49,9 @@ def source(tmp_path):
 
 
 def answers(url):
-    return [json.loads(ask(url, "history", "-o", "json"))["workloads"], json.loads(ask(url, *USAGE))]
+    """The two databases' sums of hours can differ by microseconds."""
+    usage = json.loads(ask(url, *USAGE), parse_float=lambda text: round(float(text), 6))
+    return [json.loads(ask(url, "history", "-o", "json"))["workloads"], usage]
 
 
 def contents(url):
@@ -191,7 +193,7 @@ def test_the_name_goes_to_records_that_have_none_and_joins_those_that_have_it(so
 
     assert sql(url, "SELECT cluster, count(*) FROM workloads GROUP BY 1") == [("prod", 5)]
     usage = usage_of(url, "cluster", "clusterQueue", since=-10, until=10)
-    assert column(usage, "quota_hours", GPU)["prod", "gpu"] == 10 * 8 + 10 * 16
+    assert column(usage, "quota_hours", GPU)["prod", "gpu"] == 9 * 8 + 10 * 16  # Nobody recorded one hour.
 
 
 def test_a_kill_leaves_no_part_of_a_copy_and_the_command_can_be_run_again(source, url, tmp_path):

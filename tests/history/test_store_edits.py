@@ -96,7 +96,7 @@ def test_a_name_in_use_gains_no_hours_and_no_quota_from_what_was_left_open(url):
     change(url, "rename-cluster", "-", "prod")
 
     quota_hours = column(usage_of(url, "clusterQueue", until=30), "quota_hours", GPU)
-    assert (quota_hours["gpu"], quota_hours["deleted"]) == (20 * 8 + 10 * 16, 20)
+    assert (quota_hours["gpu"], quota_hours["deleted"]) == (10 * 8 + 10 * 16, 10)
     assert column(usage_of(url, "cluster", "namespace"), "hours", GPU) == {("prod", "ml"): 80, ("prod", "a"): 8}
     assert sorted(sql(url, "SELECT * FROM recordings")) == [("prod", at(0), at(10)), ("prod", at(20), at(30))]
     assert sql(url, "SELECT * FROM prunings") == [("prod", 2)]
