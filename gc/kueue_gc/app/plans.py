@@ -55,7 +55,7 @@ def read_report_with_brakes(options: Options, settings: Settings, at: float | No
     report = report_of(plan, source, held_back=would_hold_back(plan, settings, daemons))
     # This is a note and no cause of `held_back`, which must still say whether a proposed policy would trip.
     if other := next((each for each in daemons if each.has_other_policy(policy_hash(settings))), None):
-        note = f"this is not the policy of the daemon on the Lease {other}; with the chart, see {other.config_flag}"
+        note = f"this is not the policy of the daemon on the Lease {other}, so a sweep with it deletes nothing"
         return replace(report, notes=(*report.notes, note))
     return report
 

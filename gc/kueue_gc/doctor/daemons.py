@@ -8,7 +8,7 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.doctor.permissions import RunMode
 from kueue_gc.doctor.result import CheckResult, Grade
 from kueue_gc.sweep.brakes.breaker import policy_hash
-from kueue_gc.sweep.brakes.lease_state import LeaseState
+from kueue_gc.sweep.brakes.lease_state import CHARTS_CONFIG, LeaseState
 
 DAEMONS = "daemons"
 
@@ -26,12 +26,11 @@ def check_daemons(client: Client, settings: Settings, mode: RunMode) -> Iterator
 def _judge(lease: LeaseState, settings: Settings, mode: RunMode) -> CheckResult:
     differs = lease.has_other_policy(policy_hash(settings))
     daemon = f"the daemon on the Lease {lease} has {'another' if differs else 'the same'} policy"
-    if_gone = f"If it is gone for good, or is not yours: {lease.delete_command}"
     if not mode.obeys_other_daemons(settings):
         detail = f"{daemon}, and this config would ignore its holds and its pause"
-        return CheckResult(DAEMONS, Grade.WARNING, detail, f"Run only one of the two. {if_gone}")
+        return CheckResult(DAEMONS, Grade.WARNING, detail, f"Run only one of the two. {lease.when_to_delete}")
     if differs:
-        fix = f"If it is yours, use its config: with the chart, {lease.config_flag}. {if_gone}"
+        fix = f"Use the daemon's config: with the chart, {CHARTS_CONFIG}. {lease.when_to_delete}"
         grade = Grade.WARNING if settings.dry_run else Grade.PROBLEM
         return CheckResult(DAEMONS, grade, f"{daemon}, so a sweep with this config deletes nothing", fix)
     return CheckResult(DAEMONS, Grade.OK, f"{daemon}, and a sweep with this config obeys it")

@@ -116,7 +116,7 @@ class Assembly:
             return [*([own.state] if own else ()), *(others.states if others else ())]
 
         brakes: list[Brake] = [each for each in (own, others) if each]
-        brakes.append(PolicyBrake(leases, policy))
+        brakes.append(PolicyBrake(leases, policy, only_named=bool(flags.lease)))
         if not (settings.dry_run or flags.without_history):
             brakes.append(HistoryBrake(leases, self._own_store, self._open_store))
         return brakes

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from datetime import UTC, datetime
 
 import pytest
@@ -95,8 +94,8 @@ def test_the_command_in_the_refusal_sweeps_beside_the_daemon_under_its_holds(tea
     with team.daemon() as daemon:
         daemon.wait_for_log("leading")
         team.sweep()
-        variable, _, *args = shlex.split(re.search(r"`(KUEUE_GC_.*?)`", team.error)[1])
-        assert team.run(*args, env=dict([variable.split("=")])).status == 0
+        variable, flag, _ = re.findall(r"`(.*?)`", team.error.replace("NAMESPACE/NAME", team.lease))
+        assert team.sweep(*flag.split(), env=dict([variable.split("=")])) == (0, None)
     assert team.left == {"held", "recent"}
 
 
@@ -133,6 +132,15 @@ def test_naming_the_lease_gets_no_run_past_a_hold_or_a_longer_time_to_live(team,
     retention = {key: value for key, value in team.config["retention"].items() if key != lacking}
     assert team.sweep("--lease", team.lease, config=team.config | {"retention": retention}) == (1, "other-policy")
     assert team.left == ALL
+
+
+@pytest.mark.parametrize("elects", [False, True])
+def test_naming_a_lease_that_is_no_daemons_gets_no_run_past_the_daemon(team, elects):
+    put_lease(team.lab, team.home, published(team.config) | PAUSED)
+    metadata = {"namespace": team.home, "name": "other"}
+    team.lab.api.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata})
+    config = settings(team.name, leaderElection={"enabled": elects, **metadata})
+    assert (team.sweep("--lease", f"{team.home}/other", config=config), team.left) == ((1, "other-policy"), ALL)
 
 
 @pytest.mark.parametrize("elects", [False, True])
@@ -240,6 +248,14 @@ def test_a_tenants_lease_hides_no_daemon_and_lifts_none_of_its_brakes(team):
     put_lease(team.lab, team.home, published(team.config))
     put_leases(team, approving(settings(team.name)))
     assert (team.sweep(config=settings(team.name)), team.left) == ((1, "other-policy"), ALL)
+
+
+def test_no_command_advises_the_config_that_a_tenant_keeps_beside_a_lease(team):
+    put_lease(team.lab, team.name, published(team.config))
+    for command in (["run", "--once", "--no-dry-run"], ["report"], ["doctor", "--once"]):
+        result = team.run(*command, "-n", team.name, "-o", "json")
+        text = result.stdout + result.stderr
+        assert (f"{team.name}/kueue-gc" in text, f"configmap:{team.name}" in text) == (True, False)
 
 
 def test_garbage_on_a_tenants_leases_holds_a_laptop_and_never_a_daemon_with_election(team):

@@ -20,6 +20,8 @@ from kueue_gc.sweep.brakes.breaker import APPROVE_ADVICE, Approval, BreakerState
 T = TypeVar("T")
 
 LONGEST_UNREAD = 5.0  # A pause takes at most this many seconds to act, even if the Lease cannot be read.
+# This names no Lease that was found. A tenant may have made that one, and a config beside it that deletes everything.
+CHARTS_CONFIG = "`--config configmap:NAMESPACE/NAME`, naming the ConfigMap of your own installation"
 
 
 class Pause(Struct, frozen=True):
@@ -192,10 +194,6 @@ class LeaseState:
         return (self.is_labelled or self.policy is not None) and self.policy != ours
 
     @property
-    def config_flag(self) -> str:
-        """Says how to use the daemon's config, since the chart names its ConfigMap as it does the Lease."""
-        return f"--config configmap:{self}"
-
-    @property
-    def delete_command(self) -> str:
-        return f"kubectl delete lease -n {self.namespace} {self.name}"
+    def when_to_delete(self) -> str:
+        command = f"kubectl delete lease -n {self.namespace} {self.name}"
+        return f"Only if that daemon is gone for good, or never existed, delete its Lease: `{command}`"

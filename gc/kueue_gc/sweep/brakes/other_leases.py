@@ -16,7 +16,7 @@ from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Workload
 from kueue_gc.sweep.brakes.brake import Brake, Cause, HeldBack
 from kueue_gc.sweep.brakes.breaker import BreakerMemory, BreakerState
-from kueue_gc.sweep.brakes.lease_state import LONGEST_UNREAD, HistoryStore, LeaseState
+from kueue_gc.sweep.brakes.lease_state import CHARTS_CONFIG, LONGEST_UNREAD, HistoryStore, LeaseState
 from kueue_gc.sweep.clock import Clock
 
 _READ_EVERY = 2.0  # A sweep reads the Leases again after this many seconds, so it also sees one that is new.
@@ -123,19 +123,29 @@ class PolicyBrake(Brake):
 
     leases: Callable[[], Sequence[LeaseState]]
     policy: str
+    only_named: bool  # --lease shuts out every other Lease, so the one that it names must be a daemon's.
 
     def reasons(self) -> list[HeldBack]:
-        others = [each for each in self.leases() if each.has_other_policy(self.policy)]
+        leases = self.leases()
+        if self.only_named and leases and leases[0].policy is None:
+            return [HeldBack(Cause.OTHER_POLICY, _no_policy(leases[0]))]
+        others = [each for each in leases if each.has_other_policy(self.policy)]
         return [HeldBack(Cause.OTHER_POLICY, _other_policy(others))] if others else []
+
+
+def _no_policy(lease: LeaseState) -> str:
+    return (
+        f"no daemon has published a policy on the Lease {lease}, so its holds cannot be known. "
+        "Name the daemon's Lease, or leave out --lease to look for it"
+    )
 
 
 def _other_policy(leases: Sequence[LeaseState]) -> str:
     first, more = leases[0], f", as do {len(leases) - 1:,} more that `kueue-gc doctor` names" if leases[1:] else ""
     return (
         f"the Lease {first} publishes another scope, retention, orphans or ownerKinds than this run's{more}. "
-        f"If that daemon is yours, use its config: with the chart, `KUEUE_GC_LEADER_ELECTION__ENABLED=false kueue-gc "
-        f"run --once {first.config_flag}`, which -n may narrow. "
-        f"If it is not, or is gone for good, delete its Lease: `{first.delete_command}`"
+        "Use the daemon's config, which -n may narrow: with the chart, repeat this command with "
+        f"`KUEUE_GC_LEADER_ELECTION__ENABLED=false` and {CHARTS_CONFIG}. {first.when_to_delete}"
     )
 
 

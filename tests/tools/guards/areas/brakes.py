@@ -214,10 +214,18 @@ GUARDS = (
     Guard(
         "laptop-needs-the-same-policy",
         "sweep/assembly.py",
-        "brakes.append(PolicyBrake(leases, policy))",
+        "brakes.append(PolicyBrake(leases, policy, only_named=bool(flags.lease)))",
         "pass",
         _BRAKED_SWEEP,
         "another-policy",
+    ),
+    Guard(
+        "named-lease-must-be-a-daemons",
+        "sweep/assembly.py",
+        "policy, only_named=bool(flags.lease)",
+        "policy, only_named=False",
+        _BRAKED_SWEEP,
+        "a-named-lease-without-a-policy",
     ),
     Guard(
         "taken-lease-needs-the-same-policy",
