@@ -1,14 +1,12 @@
 """This module joins the elector, the brakes and the recorder to a collector, for the daemon and `run --once` alike."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from kueue_gc.api.client import Client
-from kueue_gc.api.errors import ClusterError
 from kueue_gc.cluster.connection import Cluster
 from kueue_gc.cluster.elector import Elector, elector_for
-from kueue_gc.cluster.lease import LeaseClient, configured_lease, find_daemons
+from kueue_gc.cluster.lease import LeaseClient, configured_lease
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.watched_thread import WatchedThread
 from kueue_gc.core.durations import format_time
@@ -138,13 +136,3 @@ def _check_lease_to_take(client: Client, settings: Settings, flags: RunFlags, is
         raise ConfigError("--lease: with leaderElection.enabled, the config names the Lease; drop one")
     if flags.lease and not is_daemon:
         own.read_existing()
-    # A pod's config, copied to a laptop, names another Lease there, and a daemon obeys only its own.
-    goes_by_kubeconfig = client.credentials.context and not settings.leader_election.namespace
-    if is_daemon and goes_by_kubeconfig and not (flags.lease or flags.standalone):
-        with suppress(ClusterError):  # A daemon must start while the cluster is away, and without the right to list.
-            found = [str(LeaseState.of(each)) for each in find_daemons(client.without_retries(), settings)]
-            if found and found != [str(own)]:
-                raise ConfigError(
-                    f"leaderElection.namespace: is not set, so this would lead on {own} and ignore the daemon on "
-                    f"{found[0]}. Set it to that daemon's namespace to stand by, or to {own.namespace} to run apart"
-                )

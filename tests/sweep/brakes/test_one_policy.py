@@ -14,7 +14,6 @@ from tests.core.planning import settings_of
 from tests.lab import product
 from tests.lab.control_plane import allow
 from tests.lab.objects import finished_job
-from tests.lab.waiting import wait_for
 from tests.sweep.sweeping import DAY, load_due, new_namespace, settings
 
 PAUSED = PAUSE.written({}, Pause("p1", "someone", datetime.now(UTC)))
@@ -113,16 +112,10 @@ def test_a_copy_of_the_daemons_config_takes_a_lease_of_its_own_and_still_obeys_t
         team.lab.api.delete("Lease", "default", team.name)
 
 
-def test_a_copy_of_the_daemons_config_starts_no_second_daemon_in_the_kubeconfigs_namespace(team):
+def test_a_labelled_lease_does_not_stop_even_the_first_start_of_a_daemon_with_election(team):
     put_lease(team.lab, team.home, published(team.config) | PAUSED)
-    copy = team.config | {"leaderElection": {"enabled": True, "name": team.name}}
-    with product.Daemon(copy, team.lab.kubeconfig, wait=False) as daemon:
-        wait_for(lambda: daemon.status is not None or daemon.logs("sweep_finished"), "it to end or to sweep")
-        assert (team.left, daemon.status, team.lease in daemon.stderr) == (ALL, 2, True)
-
-    # Once it has led there, no Lease that somebody makes keeps it from starting again.
-    put_lease(team.lab, "default", {}, team.name)
-    with product.Daemon(copy, team.lab.kubeconfig) as daemon:
+    config = team.config | {"leaderElection": {"enabled": True, "name": team.name}}
+    with product.Daemon(config, team.lab.kubeconfig) as daemon:
         assert daemon.wait_for_log("sweep_finished")["held_back"] is None
 
 

@@ -204,14 +204,6 @@ GUARDS = (
         "is-absent",
     ),
     Guard(
-        "copied-config-starts-no-daemon",
-        "sweep/assembly.py",
-        "if found and found != [str(own)]:",
-        "if False:",
-        "tests/sweep/brakes/test_one_policy.py",
-        "starts_no_second_daemon",
-    ),
-    Guard(
         "laptop-needs-the-same-policy",
         "sweep/assembly.py",
         "brakes.append(PolicyBrake(leases, policy, only_named=bool(flags.lease)))",
