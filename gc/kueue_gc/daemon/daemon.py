@@ -15,7 +15,7 @@ from kueue_gc.core.errors import OperationError
 from kueue_gc.core.policy import Policy
 from kueue_gc.daemon.audit_task import AuditTask
 from kueue_gc.daemon.brake_monitor import BrakeMonitor
-from kueue_gc.daemon.connection import Connection, wait_for_credentials
+from kueue_gc.daemon.connection import Connection, give_back_large_blocks, wait_for_credentials
 from kueue_gc.daemon.health import Probes
 from kueue_gc.daemon.metrics import Metrics
 from kueue_gc.daemon.reload_effect import ReloadEffect
@@ -69,6 +69,7 @@ class Daemon:
             raise OperationError(
                 f"cannot listen on {settings.metrics.address}: {error.strerror}; change metrics.address"
             ) from None
+        give_back_large_blocks()
         credentials = wait_for_credentials(kubeconfig, context, self._probes)
         connection = self._connection = Connection(credentials, settings.api.timeout, self._stop, metrics, self._probes)
         events = EventSource(
