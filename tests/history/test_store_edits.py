@@ -171,6 +171,17 @@ def test_relabel_moves_only_the_hours_of_its_period(url):
     assert "to 0 records" in change(url, *second_day, "--overwrite")
 
 
+@pytest.mark.parametrize("flag", ["--since", "--until"])
+def test_relabel_does_not_make_a_running_job_last_until_a_time_that_was_not_recorded(flag, tmp_path):
+    url = str(tmp_path / "history.db")
+    fill(url, [life("a/runs", ran(0, None)), life("b/ended", ran(0, 1))], recorded=[(at(0), at(30))])
+    with pytest.raises(ConfigError, match=f"{flag}: .*2026-03-03T06:00:00Z"):
+        change(url, "relabel", "-n", "a", "team=y", flag, "2026-03-05")
+    change(url, "relabel", "-n", "b", "team=y", flag, "2026-03-05")
+    change(url, "relabel", "-n", "a", "team=y", flag, "2026-03-03")
+    assert column(usage_of(url, "namespace"), "hours", GPU) == {"a": 30 * 8, "b": 8}
+
+
 @pytest.mark.parametrize("command", [RELABEL, FORGET], ids=lambda command: command[0])
 def test_a_config_without_the_daemons_cluster_name_is_an_error_and_no_success(command, tmp_path):
     fill(path := str(tmp_path / "history.db"), LIVES)

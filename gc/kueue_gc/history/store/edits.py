@@ -13,11 +13,13 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, delete, func, select, tuple_, update
 
 from kueue_gc.config.history import HistorySettings, format_keep
+from kueue_gc.core.durations import format_time
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.history.lives.labels import relabelled
 from kueue_gc.history.lives.life import Life
 from kueue_gc.history.store.backend import StoreError
 from kueue_gc.history.store.clusters import count_records, in_words, read_entry, set_keep, set_uid
+from kueue_gc.history.store.coverage import Coverage
 from kueue_gc.history.store.database import backend_for
 from kueue_gc.history.store.rows import read_lives
 from kueue_gc.history.store.saving import drop_unused_keys, save_lives
@@ -83,11 +85,25 @@ class Relabelling(_NamespaceEdit):
 
     def _count(self, connection: Connection) -> None:
         super()._count(connection)
+        recorded_until = Coverage(connection, time.time()).known_until(self._cluster)
         while lives := self._next_records(connection, lock=False):
             for life in lives:
                 filled, overwritten = (relabelled(life, *self._label, overwrite) for overwrite in (False, True))
-                self.records += (overwritten if self._overwrite else filled) != life
                 self.with_another_value += overwritten != filled
+                if (overwritten if self._overwrite else filled) != life:
+                    self.records += 1
+                    self._refuse_an_unrecorded_time(life, recorded_until)
+
+    def _refuse_an_unrecorded_time(self, life: Life, recorded_until: float) -> None:
+        """A change of labels ends a stretch, so a job that is still running would be billed until then."""
+        known_until = max(life.seen_at, recorded_until)
+        is_open = life.ended_at is None and life.unwatched_since is None
+        for flag, moment in (("--since", self._label.since), ("--until", self._label.until)):
+            if is_open and moment is not None and moment > known_until:
+                raise ConfigError(
+                    f"{flag}: {life.key} has not ended, and is recorded only up to {format_time(known_until)}; "
+                    f"give no later time than that, or leave {flag} out"
+                )
 
     def _apply(self, transaction: Transaction) -> int:
         self._read_until = None
