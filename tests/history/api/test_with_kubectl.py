@@ -13,6 +13,7 @@ from tests.history.stores import GPU, at
 from tests.history.test_commands import lines
 from tests.lab.control_plane import User
 from tests.lab.product import run
+from tests.lab.proxy import Proxy
 
 OWN = ["job-broke-1f3c2", "job-urgent-1f3c2", "job-train-1f3c2", "job-train-older"]
 OWN_HOURS = 24 + 1 + 2
@@ -168,6 +169,13 @@ def test_a_tenants_commands_read_the_namespace_of_their_context(served, users):
     assert run("explain", "vision/train", "-o", "json", kubeconfig=users.vision).json["gone"] is True
     refused = run("history", "-n", "speech", kubeconfig=users.vision)
     assert (refused.status, "you may not list workloadrecords" in refused.stderr) == (1, True)
+
+
+def test_an_answer_in_another_releases_form_is_an_error_that_says_so(served, cluster):
+    with Proxy(cluster.lab) as proxy:
+        proxy.on("GET", "/workloadusages/").answer(200, {"result": {"since": 0, "until": 1, "extent": {}}})
+        refused = run("usage", *MARCH, "-o", "csv", kubeconfig=proxy.kubeconfig)
+    assert (refused.status, refused.stdout, "another release" in refused.stderr) == (1, "", True)
 
 
 def test_a_deployed_config_that_names_a_file_in_the_pod_leads_to_the_api(served, cluster):

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, ValidationError, field
 
 from kueue_gc.api.access import is_allowed
 from kueue_gc.api.client import Client, Request
 from kueue_gc.api.errors import ApiError
 from kueue_gc.api.resources import Resource, Target
+from kueue_gc.api.wire import decode_json
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.core.selectors import is_glob
 from kueue_gc.history.api import protocol
@@ -96,7 +97,11 @@ class HistoryClient:
     def _read(self, request: Request, shape: type[T], attempts: int = _ATTEMPTS) -> T:
         """Only a query that was told to wait is sent again, since any other failure would just be repeated."""
         try:
-            return self._client.send(request, shape)
+            return decode_json(bytes(self._client.send(request, Raw)), shape)
+        except ValidationError:
+            raise OperationError(
+                "the history API's answer is that of another release of kueue-gc; use the cluster's release, or kubectl"
+            ) from None
         except ApiError as error:
             if error.status == _TOO_MANY_REQUESTS and attempts > 1:
                 self._client.stop.wait(min(error.retry_after or 1, 5))
