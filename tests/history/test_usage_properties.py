@@ -8,7 +8,6 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
-from msgspec.structs import replace
 
 from kueue_gc.history.lives.life import Amount, Period, Reservation, Shrink, Stop, is_eviction
 from tests.history.stores import GPU, HOUR, at, fill, life, ran
@@ -56,8 +55,6 @@ def random_run(chance, waiting_since, is_last):
         stops=(Stop(at(waiting_since), at(chance.randint(waiting_since, start)), None),),
         estimated=chance.random() < 0.1,
     )
-    if is_open and start + 2 > RECORDED:  # Nobody can have seen it shrink or become ready after recording stopped.
-        run = replace(run, shrinks=(), unready=(Period(at(start), None),))
     return run, end
 
 
@@ -79,6 +76,8 @@ def random_life(chance, number):
         evictions=dict(evictions),
         check_retries=retries,
         reservations=reservations,
+        # A recorder may save a change and die before it saves its progress, so this can be later than RECORDED.
+        seen_at=run.ended_at or run.admitted_at + 2 * HOUR,
     )
 
 
@@ -127,7 +126,7 @@ class SlowCount:
 
     def add_hour(self, life, moment):
         def within(start, end):
-            return start <= moment < (life.known_until(at(RECORDED)) if end is None else end)
+            return start <= moment < (max(at(RECORDED), life.seen_at) if end is None else end)
 
         def add(name, amounts, queues):
             for each in amounts:
