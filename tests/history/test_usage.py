@@ -96,6 +96,19 @@ def test_a_job_that_never_started_counts_once_on_the_last_day_that_it_waited_and
     assert (found.total.figures["wait_p95_seconds"], found.total.figures["workloads"]) == (0, 1)
 
 
+def test_a_job_that_never_reserved_quota_counts_for_the_cluster_queue_that_its_local_queue_led_to(usage):
+    lives = [life("a/ran", ran(0, 1)), life("a/starves"), life("a/other", local_queue="other"), life("b/starves")]
+    lives += [life(f"c/{queue}", ran(0, 1, cluster_queue=queue)) for queue in ("old", "new")] + [life("c/either")]
+    assert column(usage(lives, "clusterQueue"), "not_started") == {"gpu": 1, "new": 0, "old": 0, None: 3}
+    assert column(usage(lives, "namespace", only={"queues": ("gpu",)}), "not_started") == {"a": 1}
+
+
+@pytest.mark.parametrize(("now", "warned"), [(98, True), (99.99, False), (100, False)])
+def test_a_period_that_is_nearly_over_has_a_warning_that_it_is_not(usage, now, warned):
+    found = usage([life("a/b", ran(0, 1))], "namespace", now=now)
+    assert any("not over" in each for each in found.warnings) == warned
+
+
 def test_a_multikueue_job_that_waits_counts_once_and_its_copies_are_not_unstarted_jobs(url):
     fill(url, [life("waits/job"), life("ran/job", ran(1, 2, delegated_to="east"))], recorded=ALL_THE_TIME)
     copies = [life("waits/job", uid="1", worker_copy=True), life("ran/job", uid="2", worker_copy=True, ended_at=at(1))]

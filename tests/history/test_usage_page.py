@@ -136,7 +136,7 @@ def test_a_queue_that_is_idle_on_average_but_full_on_one_day_is_not_the_one_name
         ([quota("new", 32, 80)], "quiet could give busy about 3 GPUs."),
         ([quota("shrunk", 32, 0, 60), quota("shrunk", 1, 60)], "quiet could give busy about 3 GPUs."),
         ([quota("quiet", 5, 90)], "busy needs more, but no queue had a whole GPU to spare every day."),
-        ([quota("busy", 16, 90)], "No quota needs to move, as no queue lacks a whole GPU on average."),
+        ([quota("busy", 16, 90)], "Borrowing shows no need to move quota."),
     ],
 )
 def test_the_advice_goes_by_the_queues_and_the_quota_that_the_period_ended_with(visit, more, advice):
@@ -147,6 +147,29 @@ def test_the_advice_goes_by_the_queues_and_the_quota_that_the_period_ended_with(
     changed = {each.cluster_queue for each in more}
     quotas = [quota(name, 8, 0, 90 if name in changed else None) for name in ("busy", "quiet")]
     assert lines(visit(lives, *FOUR_DAYS, quotas=[*quotas, *more], recorded=96), ".advice") == [advice]
+
+
+BORROWS = life("a/busy", ran(0, 96, gpus(15), cluster_queue="busy"))
+QUICK = life("b/quick", ran(0, 1, gpus(1), cluster_queue="quiet"))
+IS_FULL = life("a/full", ran(0, 96, cluster_queue="busy"))
+
+
+@pytest.mark.parametrize(
+    ("lives", "more", "named", "gives", "unplaced"),
+    [
+        ([BORROWS, QUICK, life("b/starves", created=24)], [], ["quiet", "3d"], False, 0),
+        ([BORROWS, life("b/late", ran(48, 49, cluster_queue="quiet"))], [], ["quiet", "2d"], False, 0),
+        ([BORROWS, QUICK, life("b/starves")], [quota("third", 2)], ["third", "busy", "2 GPUs"], True, 0),
+        ([BORROWS, life("c/starves")], [], ["quiet", "busy", "7 GPUs"], True, 1),
+        ([IS_FULL, life("a/may-not-borrow", created=24)], [], ["busy", "3d"], False, 0),
+    ],
+)
+def test_a_queue_whose_workloads_wait_is_not_told_to_give_or_that_all_is_well(
+    visit, lives, more, named, gives, unplaced
+):
+    page = visit(lives, *FOUR_DAYS, quotas=[quota("busy", 8), quota("quiet", 8), *more], recorded=96)
+    assert (lines(page, ".advice b"), "could give" in page.inner_text(".advice")) == (named, gives)
+    assert page.locator(".unplaced").count() == unplaced
 
 
 def test_the_headline_is_of_whole_gpus_and_counts_only_the_workloads_that_held_some(visit):

@@ -66,6 +66,7 @@ def test_quota_counts_only_from_when_it_was_first_recorded_and_until_now(url):
     usage = usage_of(url, "clusterQueue", until=50, now=10)
     assert figures(usage) == {"gpu": (96, 38, 14, 4), "unknown": (8, None, None, None)}
     assert [warning.partition(", so ")[0] for warning in usage.warnings] == [
+        "This period is not over",
         "No quota was recorded for ClusterQueue unknown in this period",
         "The quota of ClusterQueue gpu was first recorded at 2026-03-02T05:00:00Z",
     ]

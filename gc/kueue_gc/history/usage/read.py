@@ -1,5 +1,6 @@
 """Reads the usage of a period from a store, and words what it covers and what it may lack."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
@@ -22,6 +23,7 @@ from kueue_gc.history.wording import GIB, is_in_bytes, length_text, moment_text
 
 _NEARLY_ALL = 0.95
 _DAY = 86400
+_CLOCKS_DIFFER = 300  # A caller's "now" may be this many seconds ahead of the history API's.
 
 
 def read_usage(reader: StoreReader, request: UsageRequest) -> Usage:
@@ -47,6 +49,8 @@ class _Reading:
             self._queues = QueueFigures(reader, query, self._since, self._until)
         self._unknown_labels: list[str] | None = None  # It stays None if the period has no stretch at all.
         self._not_granted: set[str] = set()
+        # These are the ClusterQueues that each LocalQueue led to in the period. The key has its cluster and namespace.
+        self._led_to: dict[tuple[str, str, str | None], set[str]] = defaultdict(set)
 
     def result(self) -> Usage:
         request, coverage, since, until = self._request, self._coverage, self._since, self._until
@@ -85,14 +89,22 @@ class _Reading:
         with closing(source.batches()) as batches:
             for batch in batches:
                 for sums in batch:
-                    if self._selects(sums.kind):
+                    kind = sums.kind
+                    if kind.local_queue and kind.cluster_queue:
+                        self._led_to[kind.cluster, kind.namespace, kind.local_queue].add(kind.cluster_queue)
+                    if self._selects(kind):
                         self._add(sums)
                 self._tally.end_batch()
         for waited in source.not_started():
-            if self._selects(waited.kind):
-                self._tally.add_not_started(waited)
+            if self._selects(kind := self._with_cluster_queue(waited.kind)):
+                self._tally.add_not_started(waited._replace(kind=kind))
         for balance in self._queues.balances(self._calendar) if self._queues else ():
             self._tally.add_balance(balance)
+
+    def _with_cluster_queue(self, kind: Kind) -> Kind:
+        """A Workload that never reserved quota names no ClusterQueue, but the runs of its LocalQueue do."""
+        names = self._led_to[kind.cluster, kind.namespace, kind.local_queue]
+        return replace(kind, cluster_queue=min(names)) if not kind.cluster_queue and len(names) == 1 else kind
 
     def _add(self, sums: Sums) -> None:
         if self._queues:
@@ -109,6 +121,8 @@ class _Reading:
         return is_in_a_queue and admits(query.namespaces, kind.namespace) and query.selector.matches(kind.labels)
 
     def _warnings(self, of_queues: list[str], of_gaps: list[str]) -> Iterator[str]:
+        if self._since < self._coverage.now < self._until - _CLOCKS_DIFFER:
+            yield "This period is not over, so its figures are not final."
         for resource in sorted(filter(is_accelerator, self._not_granted)):
             yield (
                 f"Some runs asked for {resource} and were granted none, so those hours are missing. "

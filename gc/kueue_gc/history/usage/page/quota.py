@@ -19,6 +19,7 @@ from kueue_gc.history.usage.result import QueueSeries, QuotaStep, Usage
 POOL_KEYS = ("cluster", "clusterQueue", "flavor")  # The rows by these keys have the waits of each chart's queue.
 MOST_CHARTS = 60
 _LEAST_MARK_DISTANCE = 0.22  # Two numbers on a chart's axis are at least this part of its height apart.
+_LONG_WAIT = 3600  # A queue whose Workloads wait this many seconds may need the quota that it leaves unused.
 _DAY = 86400
 
 
@@ -50,6 +51,7 @@ class QueueChart:
     columns: list[QuotaColumn]
     fullest_label: str
     long_wait: int | None
+    unstarted_wait: int  # This is the longest wait of the queue's Workloads that had not started, for any flavor.
 
     @property
     def name(self) -> str:
@@ -58,6 +60,16 @@ class QueueChart:
     @property
     def recorded_seconds(self) -> float:
         return sum(step.recorded_seconds for step in self.series.steps)
+
+    @property
+    def worrying_wait(self) -> int | None:
+        """Quota also lies unused while borrowers hold it and its owner waits, since Kueue need not take it back."""
+        wait = max(self.long_wait or 0, self.unstarted_wait)
+        return wait if wait >= _LONG_WAIT else None
+
+    @property
+    def can_give(self) -> bool:
+        return _whole(self.series.spare) > 0 and not self.worrying_wait
 
     @property
     def least_unused(self) -> float:
@@ -93,6 +105,7 @@ class CohortCharts:
     flavor: str
     queues: list[QueueChart]  # Those that borrowed come first, and those that left the most unused come last.
     period_seconds: float
+    unplaced_wait: int | None  # A Workload of this cluster had not started after so long, in an unknown ClusterQueue.
 
     @property
     def recorded_seconds(self) -> float:
@@ -117,7 +130,7 @@ class CohortCharts:
         """
         known = (each for each in self._lasting() if each.recorded_seconds >= self.recorded_seconds / 2)
         spare = (each for each in known if each.average.unused > each.average.borrowed)
-        return max(spare, key=lambda each: (each.series.spare, each.average.unused), default=None)
+        return max(spare, key=lambda each: (each.can_give, each.series.spare, each.average.unused), default=None)
 
     @property
     def need(self) -> int:
@@ -130,6 +143,12 @@ class CohortCharts:
         if lender and borrower and (amount := min(self.need, _whole(lender.series.spare))):
             return Move(lender.name, borrower.name, amount)
         return None
+
+    @property
+    def longest_waiting(self) -> QueueChart | None:
+        """A queue that may not borrow, or finds nothing to borrow, shows its need only in its waits."""
+        waiting = (each for each in self._lasting() if each.worrying_wait)
+        return max(waiting, key=lambda each: each.worrying_wait or 0, default=None)
 
     def _lasting(self) -> list[QueueChart]:
         return [each for each in self.queues if not each.series.is_deleted]
@@ -156,7 +175,10 @@ def quota_charts(usage: Usage) -> QuotaCharts | None:
         window.start: (place, _label(window.start, usage.series_unit, usage.zone))
         for place, window in enumerate(windows)
     }
-    waits = {row.key: row.figures["wait_p95_seconds"] for row in usage.grouped(*POOL_KEYS)}
+    pools = usage.grouped(*POOL_KEYS)
+    waits = {row.key: row.figures["wait_p95_seconds"] for row in pools}
+    unstarted = {row.key[:2]: row.figures["longest_wait_seconds"] for row in pools if row.figures["not_started"]}
+    unplaced = {cluster: wait for (cluster, queue), wait in unstarted.items() if not queue and wait >= _LONG_WAIT}
 
     def column(step: QuotaStep) -> QuotaColumn:
         window = calendar.window_of(step.since)
@@ -166,13 +188,15 @@ def quota_charts(usage: Usage) -> QuotaCharts | None:
     def chart(series: QueueSeries) -> QueueChart:
         wait = waits.get((series.cluster, series.cluster_queue, series.flavor))
         fullest = _label(series.fullest.since, "hour" if usage.series_unit == "hour" else "day", usage.zone)
-        return QueueChart(series, _average(series.steps), list(map(column, series.steps)), fullest, wait)
+        unstarted_wait = unstarted.get((series.cluster, series.cluster_queue), 0)
+        columns = list(map(column, series.steps))
+        return QueueChart(series, _average(series.steps), columns, fullest, wait, unstarted_wait)
 
     groups: dict[tuple[str | None, str | None, str], list[QueueChart]] = defaultdict(list)
     for each in shown:
         groups[each.cluster, each.cohort, each.flavor].append(chart(each))
     cohorts = [
-        CohortCharts(*key, sorted(charts, key=_borrowers_first), usage.until - usage.since)
+        CohortCharts(*key, sorted(charts, key=_borrowers_first), usage.until - usage.since, unplaced.get(key[0]))
         for key, charts in groups.items()
     ]
     ticks = [(place, label) for place, label in axis.values() if has_tick(place, len(axis))]
