@@ -122,13 +122,43 @@ def test_a_reason_that_nobody_knows_is_quoted_and_is_a_finding(tmp_path, name, r
     [
         ("rayjob-failed-still-running", "2026-11-30T13:00:00Z", "2026-12-01T11:59:00Z"),
         ("rayjob-failed-still-running", '"FAILED"', '"RUNNING"'),
+        ("rayjob-failed-still-running", '"endTime"', '"startTime"'),
+        ("velero-restored", '"type": "Admitted"', '"type": "Other"'),
         ("cancelled-pod-group", "2026-12-01T09:00:00Z", "2026-12-01T11:59:00Z"),
         ("no-workload-pod-group", "2026-12-01T09:00:00Z", "2026-12-01T11:59:00Z"),
     ],
-    ids=["a Ray job has just failed", "it runs", "a group was just cancelled", "a group is being assembled"],
+    ids=[
+        "a Ray job has just failed",
+        "it runs",
+        "nothing says when it failed",
+        "a group waits for admission before its pods come",
+        "a group was just cancelled",
+        "a group is being assembled",
+    ],
 )
 def test_a_look_alike_of_a_case_is_no_finding(tmp_path, name, old, new):
     assert kinds(audit(changed(tmp_path, name, old, new))) == []
+
+
+@pytest.mark.parametrize(("phase", "command"), [("Succeeded", "kubectl rollout restart"), ("Failed", "kubectl delete")])
+def test_ending_a_group_is_advised_only_if_kueue_waits_for_more_of_its_pods(tmp_path, phase, command):
+    items = items_of(case("cancelled-pod-group"))
+    for pod in (each for each in items if each["metadata"].pop("deletionTimestamp", None)):
+        pod["status"]["phase"] = phase
+    (finding,) = audit(write_dump(tmp_path / "dump.json", items))["findings"]
+    assert (finding["kind"], command in finding["advice"]) == (LEAK, True)
+
+
+def test_a_pod_of_a_group_that_has_finished_is_not_told_to_wait_for_the_others(edited):
+    (group,) = (each for each in items_of(case("cancelled-pod-group")) if each["kind"] == "Workload")
+    group["status"]["conditions"][-1] |= {"type": "Finished", "reason": "Succeeded"}
+    (finding,) = audit(edited(case("no-workload-pod-group"), more=[group]))["findings"]
+    assert ("finished its Workload grp" in finding["detail"], "new name" in finding["advice"]) == (True, True)
+
+
+def test_an_event_cannot_send_control_characters_to_the_terminal(tmp_path):
+    text = explain_text(changed(tmp_path, "dra-prepare", "is not registered", r"\u001b]0;title\u0007"), "ml/train")
+    assert ("title" in text, "\x1b" in text, "\x07" in text) == (True, False, False)
 
 
 def test_the_log_that_ray_puts_in_its_message_is_not_passed_on(tmp_path):

@@ -193,6 +193,16 @@ CASES = {
         "node",
         FOUND,
     ),
+    "its pods keep outgrowing their request": (
+        lambda: failed_pods(
+            3000,
+            60,
+            reason="Evicted",
+            message="The node was low on resource: memory. Container c was using 90Gi, request is 1Gi",
+        ),
+        "crash-loop",
+        FOUND,
+    ),
     "its pods keep outgrowing their own limit": (
         lambda: failed_pods(3000, 60, reason="Evicted", message="Pod ephemeral local storage usage exceeds"),
         "crash-loop",

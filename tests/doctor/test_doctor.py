@@ -71,6 +71,14 @@ def test_the_fixes_for_missing_permissions_are_enough_to_collect_and_audit(lab, 
     assert run("audit", kubeconfig=mended).status == 0
 
 
+def test_it_warns_of_each_served_kind_in_which_the_audit_cannot_look_for_jobs_without_a_workload(lab, namespace):
+    lab.load(finished_job(namespace, "train"))
+    user = lab.user([allow("get list watch", "workloads jobs pods")])
+    warnings = details(doctor(user.kubeconfig), "warning", "permissions").splitlines()
+    (warning,) = [each for each in warnings if "no-workload" in each]
+    assert "statefulsets" in warning
+
+
 def test_it_asks_only_for_what_this_config_needs(lab, namespace):
     lab.load(finished_job(namespace, "train"))
     reader = lab.user([allow("get list", "workloads jobs pods"), allow("get", "namespaces")], namespace).kubeconfig

@@ -95,7 +95,8 @@ def _check_collection(
         inventory, results = Inventory(()), [_not_made(name, error) for name in _NEED_WORKLOADS]
     try:
         owners = _owner_resources(cluster, inventory, policy)
-        wanted = needs(settings, policy.scope, workloads, owners, cluster.client.credentials.namespace, mode)
+        jobs = (cluster.discovery.resource(kind) for kind in policy.owner_rules if cluster.discovery.serves(kind))
+        wanted = needs(settings, policy.scope, workloads, owners, jobs, cluster.client.credentials.namespace, mode)
         yield from check_permissions(cluster.client, wanted)
     except ClusterError as error:
         yield _not_made("permissions", error)

@@ -1,7 +1,7 @@
 """This lists the permissions that one config needs, and whether this account has them."""
 
 import json
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -45,10 +45,11 @@ def needs(
     scope: Scope,
     workloads: Resource,
     owners: Mapping[Resource, Set[str]],
+    jobs: Iterable[Resource],
     own_namespace: str,
     mode: RunMode,
 ) -> Iterator[Need]:
-    """`owners` has each kind of owner that is in use, and the namespaces in which it is."""
+    """`owners` has each kind of owner that is in use, with its namespaces. `jobs` has each kind that is served."""
     literal, daemon = scope.literal_namespaces, mode.is_daemon
     in_scope = _EVERYWHERE if literal is None else literal
     listing = ("list", "watch") if daemon else ("list",)
@@ -94,6 +95,9 @@ def needs(
         yield Need(listing, cohorts, _EVERYWHERE, unseen, optional=True)
         for resource in () if literal is None else owners:
             yield Need(listing, resource, _EVERYWHERE, "the audit skips quota-leak for them", optional=True)
+        for resource in jobs:
+            if resource not in owners and (resource != PODS or literal is not None):  # The rest are checked above.
+                yield Need(listing, resource, _EVERYWHERE, "the audit skips no-workload for them", optional=True)
         unexplained = "the audit cannot say why a pod was not created or a volume did not mount"
         yield Need(("list",), EVENTS, _EVERYWHERE, unexplained, optional=True)
         where = (settings.audit.kueue_namespace,)

@@ -135,22 +135,20 @@ def _reason(idle: IdleJob) -> tuple[str | None, NextStep | None]:
     """Gives what the job and its last Workload show by themselves."""
     kind, owner, submission = idle.job
     describe, size = describe_with_events(kind, owner.namespace, owner.name), owner.pod and owner.pod.group_size
-    if idle.group and size and len(idle.members) < size:
-        advice = "Create the missing pods, or delete the group. Kueue queues it only once it has them all"
-        return f"The group has {len(idle.members):,} of its {size:,} pods", NextStep(advice, describe, Who.SUBMITTER)
     if last := idle.finished:
         words = f"Kueue finished its Workload {last.name} at {format_time(last.finished_at)} ({last.finish_reason})"
         words += f": {last.finish_message.rstrip('.')}" if last.finish_message else ""
-        words += (
-            ". It will not run again"
-            if submission.has_started and not owner.progress.not_started
-            else ". It will not start"
-        )
         if not submission.has_started:
-            words += ", and never ran"
-        return words, NextStep(
-            "Delete the job, fix what Kueue objected to, and submit it again", describe, Who.SUBMITTER
-        )
+            words += ". It will not start, and never ran"
+        else:
+            words += ". It will not start" if owner.progress.not_started else ". It will not run again"
+        advice = "Delete the job, fix what Kueue objected to, and submit it again"
+        if idle.group:  # A group's Workload has the group's name, so the finished one is in the way of any new one.
+            advice = "That group has ended. Delete these pods, and submit a whole group under a new name"
+        return words, NextStep(advice, describe, Who.SUBMITTER)
+    if idle.group and size and len(idle.members) < size:
+        advice = "Create the missing pods, or delete the group. Kueue queues it only once it has them all"
+        return f"The group has {len(idle.members):,} of its {size:,} pods", NextStep(advice, describe, Who.SUBMITTER)
     if name := submission.prebuilt_workload:
         advice = "Create that Workload, or submit the job again without naming a prebuilt one"
         return f"It names the prebuilt Workload {name}, which does not exist", NextStep(advice, describe, Who.SUBMITTER)

@@ -159,7 +159,8 @@ def quota_leak(workload: Workload, job: Job) -> Fault | None:
     is_dated = objects and all(each.ended_at for each in objects)
     when = f"{format_age(age)} ago" if is_dated else f"and it has not changed for {format_age(age)}"
     reserves, is_deleted = f"reserves {_asked(workload)}", owners[0].state is State.TERMINATING
-    if len(owners) == 1 and owners[0].kind == POD_GROUP:
+    # Kueue waits for no pod of a group that is complete, so there is no reason to delete its pods and their logs.
+    if len(owners) == 1 and owners[0].kind == POD_GROUP and (is_deleted or owners[0].could_requeue):
         detail = f"its pods have all ended, the last {when}, yet it {reserves}"
         detail += ". They were deleted, and Kueue's finalizer keeps them" if is_deleted else ""
         end = on_workload("End the group, which frees the quota and deletes its pods", "delete", workload)
@@ -198,11 +199,14 @@ def _orphan_holds_quota(workload: Workload, job: Job) -> Fault | None:
 
 
 def _empty_group_holds_quota(workload: Workload, job: Job) -> Fault | None:
-    """A restore from a backup drops a Workload's owners, and Kueue admits it although its pods never come."""
+    """A restore from a backup drops a Workload's owners, and Kueue admits it although its pods never come.
+
+    Until it is admitted no pod is due: a MultiKueue worker's copy may wait hours for nodes before it gets any.
+    """
     inventory = job.snapshot.owners
     if not (workload.pod_group and inventory and inventory.listing(POD, workload.namespace).whole):
         return None
-    if (age := job.stuck_for(quiet_since(workload))) is None:
+    if not condition(workload, "Admitted") or (age := job.stuck_for(quiet_since(workload))) is None:
         return None
     return Fault(
         f"it is a pod group with no owner and no pod, yet it reserves {_asked(workload)}. "
@@ -218,15 +222,12 @@ def _empty_group_holds_quota(workload: Workload, job: Job) -> Fault | None:
 
 
 def _work_has_ended(workload: Workload, job: Job) -> Fault | None:
+    """Every RayJob looks like this for some seconds at its end, so without the time of that end nothing is shown."""
     owner = workload.main_owner
     ends = (each.progress.ended_work for status in job.admitted.owners for each in status.objects)
-    if (
-        not (owner and (end := next(filter(None, ends), None)))
-        or (age := job.stuck_for(end.at or workload.changed_at)) is None
-    ):
+    if not (owner and (end := next(filter(None, ends), None))) or (age := job.stuck_for(end.at)) is None:
         return None
-    when = f" {format_age(age)} ago" if end.at else ""
-    detail = f"the job of {workload.owner_name} {end.outcome}{when}, "
+    detail = f"the job of {workload.owner_name} {end.outcome} {format_age(age)} ago, "
     detail += f"yet its deployment runs on and reserves {_asked(workload)}"
     delete = on_object(
         "Delete it with its cluster, which frees the quota", "delete", owner.kind, workload.namespace, owner.name

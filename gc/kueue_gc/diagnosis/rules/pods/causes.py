@@ -133,6 +133,7 @@ _BY_SCHEDULER_MESSAGE = (
 )
 _MISSING_SOURCE = re.compile(r"(?i)(secret|configmap|claims?) \S+ not found|references non-existent")
 _OF_THE_NODE = re.compile(r"Pod was rejected|The node |imminent node shutdown")
+_OVER_ITS_REQUEST = re.compile(r"Container \S+ was using")  # The kubelet names only those that used more than that.
 _ORDINARY_STARTS = ("", "ContainerCreating", "PodInitializing")
 _WAITING_AFTER_A_CRASH = ("CrashLoopBackOff", "RunContainerError", "PostStartHookError")
 # A pod that is on a node starts in spite of these. They are still quoted.
@@ -165,7 +166,7 @@ def cause_of_pod(pod: Pod, seen: PodsSeen, now: float) -> PodCause | None:
 
 def was_turned_out(pod: Pod) -> bool:
     """Says whether a pod failed because its node rejected it or threw it out, which is no crash of the job's."""
-    if pod.phase != "Failed" or not pod.reason:
+    if pod.phase != "Failed" or not pod.reason or _OVER_ITS_REQUEST.search(pod.message):
         return False
     never_started = not pod.containers and pod.reason not in ("DeadlineExceeded", "Evicted")
     return never_started or bool(_OF_THE_NODE.search(pod.message))
