@@ -60,8 +60,8 @@ NOT_CREATED = PodAdvice(
 NOT_CREATED_AS_INVALID = PodAdvice(_K.NOT_CREATED, "Correct the job's pods, or create what they refer to", _SUBMITTER)
 NODE = PodAdvice(
     _K.NODE,
-    "The node is at fault, and not the job. "
-    "An admin must repair the node or its driver, or cordon it so that the pods go elsewhere",
+    "Unless that message names something of the job's own, such as its runtime class or network, the node is at fault. "
+    "An admin must then repair it or its driver, or cordon it so that the pods go elsewhere",
     _ADMIN,
 )
 NO_ROOM = PodAdvice(
