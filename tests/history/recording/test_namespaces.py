@@ -41,6 +41,17 @@ def test_a_new_label_applies_from_when_it_was_seen_with_no_list_and_no_gap(start
     assert process.periods() == [(0, 300)]
 
 
+def test_a_job_that_is_first_written_after_a_change_of_label_keeps_the_one_that_it_began_under(start):
+    workload, process = Simulated().admit(), start(**BY_TEAM)
+    process.lists(of_team("vision"), query=NAMESPACE_QUERY)
+    process.lists_without_commit(workload)
+    process.now += 10
+    process.handler.saw(NAMESPACE_QUERY, raw(of_team("speech")))
+    process.until(20)
+
+    assert teams(process, workload) == [(0, "vision"), (10, "speech")]
+
+
 @pytest.mark.parametrize("namespace_comes_first", [True, False])
 @pytest.mark.parametrize("next_holder", [None, "speech"])
 def test_a_job_keeps_the_team_of_a_namespace_that_goes_while_the_store_is_away(

@@ -108,7 +108,7 @@ _OF_THE_RECORDS = (
         "entry.version = NamespaceVersion(facts, now)",
         "entry.version.facts = facts",
         _TESTS + "test_namespaces.py",
-        "from_when_it_was_seen",
+        "began_under",
     ),
     Guard(
         "history-stale-writer",
