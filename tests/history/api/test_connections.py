@@ -4,16 +4,22 @@ import asyncio
 import gc
 import socket
 import ssl
+import threading
 import tracemalloc
 from contextlib import ExitStack, suppress
 
 import pytest
 
-from kueue_gc.history.api import connections, tls
+from kueue_gc.config.load import load_settings
+from kueue_gc.history.api import connections, routes, tls
 from kueue_gc.history.api.front_proxy import FrontProxy
+from kueue_gc.history.api.objects import Part
 from kueue_gc.history.api.routes import Routes
+from kueue_gc.history.api.turns import MOST_QUERIES
 from tests.api.authorities import Certificate
 from tests.history.api.scene import ROOT, client_context
+
+RECORDS = f"{ROOT}/workloadrecords"
 
 
 class Listener:
@@ -29,8 +35,8 @@ class Listener:
 
     def run(self, scene):
         async def serving():
-            self._routes = Routes(None, None)
-            self._connections = connections.Connections(self._routes)
+            self.routes = Routes(None, None)
+            self._connections = connections.Connections(self.routes)
             self.trust(self.ca.pem)
             accepting = asyncio.create_task(self._connections.accept(self._socket))
             try:
@@ -45,7 +51,7 @@ class Listener:
             return asyncio.run(serving())
 
     def trust(self, authority):
-        self._routes.front_proxy = FrontProxy(authority, ["front-proxy"], [], [], [], [])
+        self.routes.front_proxy = FrontProxy(authority, ["front-proxy"], ["X-Remote-User"], [], [], [])
         self._connections.use(tls.server_context(self._own, authority), authority)
 
     async def connect(self, certificate=None, with_tls=True, source="127.0.0.1"):
@@ -55,11 +61,15 @@ class Listener:
         return reader, writer
 
 
-async def status(connection, path):
+async def head_of(connection, path, user="sam"):
     reader, writer = connection
-    writer.write(f"GET {path} HTTP/1.1\r\nHost: here\r\n\r\n".encode())
-    head = (await reader.readuntil(b"\r\n\r\n")).decode()
-    await reader.readexactly(int(head.split("Content-Length: ")[1].split()[0]))
+    writer.write(f"GET {path} HTTP/1.1\r\nHost: here\r\nX-Remote-User: {user}\r\n\r\n".encode())
+    return (await reader.readuntil(b"\r\n\r\n")).decode()
+
+
+async def status(connection, path, user="sam"):
+    head = await head_of(connection, path, user)
+    await connection[0].readexactly(int(head.split("Content-Length: ")[1].split()[0]))
     return int(head.split()[1])
 
 
@@ -128,6 +138,59 @@ def test_of_too_many_idle_connections_of_the_api_server_the_newest_stay(listener
         return await until_open([await listener.connect(listener.api_server) for _ in range(6)], 3)
 
     assert listener.run(scene) == [3, 4, 5]
+
+
+def test_discovery_gets_a_new_connection_while_every_place_for_a_query_is_taken(listener, patient, monkeypatch):
+    release = threading.Event()
+    monkeypatch.setattr(routes, "_first_part", lambda *_: release.wait(60) and Part(b"{}"))
+
+    async def discover():
+        return await status(await listener.connect(listener.api_server), ROOT)
+
+    async def scene():
+        """The connections that are kept alive are idle, as when they belong to another API server."""
+        count = connections._MOST_KEPT_ALIVE + MOST_QUERIES
+        opened = [await listener.connect(listener.api_server) for _ in range(count)]
+        busy = opened[-MOST_QUERIES:]
+        queries = asyncio.gather(*(status(each, RECORDS, f"user-{n}") for n, each in enumerate(busy)))
+        try:
+            await asyncio.sleep(0.2)
+            meanwhile = await asyncio.gather(*(discover() for _ in range(8)))
+        finally:
+            release.set()
+        return set(meanwhile), set(await queries)
+
+    assert listener.run(scene) == ({200}, {200})
+
+
+@pytest.mark.parametrize("path", [ROOT, RECORDS])
+def test_an_answer_says_if_its_connection_will_be_closed(listener, patient, monkeypatch, path):
+    monkeypatch.setattr(connections, "_MOST_KEPT_ALIVE", 1)
+    monkeypatch.setattr(routes, "_first_part", lambda *_: Part(b"{}"))
+
+    async def scene():
+        opened = [await listener.connect(listener.api_server) for _ in range(2)]
+        return ["Connection: close" in await head_of(each, path) for each in opened], await until_open(opened, 1)
+
+    assert listener.run(scene) == ([False, True], [0])
+
+
+def test_a_tenant_who_leaves_in_the_middle_of_a_list_gets_their_turn_back(listener, patient, monkeypatch):
+    endless = Part(b" " * 100_000, rest=lambda reader: endless)
+    first_parts = iter([endless, Part(b"{}")])
+    monkeypatch.setattr(routes, "_first_part", lambda *_: next(first_parts))
+    monkeypatch.setattr(routes, "_from_store", lambda settings, read: read(None))
+    monkeypatch.setattr(routes, "_LONGEST_SEND", 600)
+
+    async def scene():
+        listener.routes.settings = load_settings(None, {})
+        leaving = await listener.connect(listener.api_server)
+        await head_of(leaving, RECORDS)
+        await leaving[0].readexactly(300_000)
+        leaving[1].transport.abort()
+        return await status(await listener.connect(listener.api_server), RECORDS)
+
+    assert listener.run(scene) == 200
 
 
 def test_an_idle_connection_is_closed_at_every_stage(listener, monkeypatch):

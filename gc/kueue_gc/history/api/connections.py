@@ -27,7 +27,7 @@ _HANDSHAKES = 16  # The API server's addresses share this many, and all other ad
 _HANDSHAKES_OF_A_STRANGER = 2
 _MOST_OF_STRANGERS = 16  # The kubelet's probes are among these.
 _MOST_KEPT_ALIVE = 32
-_MOST_OF_API_SERVER = MOST_QUERIES + _MOST_KEPT_ALIVE
+_MOST_OF_API_SERVER = MOST_QUERIES + _MOST_KEPT_ALIVE + _HANDSHAKES  # The last are for new ones that have yet to ask.
 
 # These are in seconds.
 _LONGEST_WAIT = 10.0  # The API server itself gives up on a handshake then.
@@ -217,11 +217,12 @@ class Connections:
         connection.is_answering = True
         if connection.received <= _LONGEST_REQUEST:  # Nothing is parsed after bytes that were left out.
             connection.received = 0
+        is_last = request.body_exists or not (connection.is_kept_alive and self._routes.is_api_server(connection.peer))
         try:
-            response = await self._routes.handle(connection.peer, request)
+            response = await self._routes.handle(connection.peer, request, is_last)
         finally:
             connection.is_answering = False
-        if request.body_exists or not (connection.is_kept_alive and self._routes.is_api_server(connection.peer)):
+        if is_last or not self._routes.is_api_server(connection.peer):  # The authority may have changed meanwhile.
             response.force_close()
         return response
 

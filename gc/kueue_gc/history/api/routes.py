@@ -52,9 +52,10 @@ class Routes:
     def is_api_server(self, peer: Peer) -> bool:
         return self.front_proxy is not None and self.front_proxy.is_api_server(peer)
 
-    async def handle(self, peer: Peer, request: web.BaseRequest) -> web.StreamResponse:
+    async def handle(self, peer: Peer, request: web.BaseRequest, is_last: bool) -> web.StreamResponse:
+        """`is_last` says that the connection closes afterwards. An answer that is sent from here must announce that."""
         try:
-            return await self._route(peer, request)
+            return await self._route(peer, request, is_last)
         except ConfigError as error:
             return status_response(StatusError(HTTPStatus.BAD_REQUEST, str(error)))
         except StatusError as error:
@@ -64,7 +65,7 @@ class Routes:
             message = "kueue-gc failed; its log has the cause"
             return status_response(StatusError(HTTPStatus.INTERNAL_SERVER_ERROR, message))
 
-    async def _route(self, peer: Peer, request: web.BaseRequest) -> web.StreamResponse:
+    async def _route(self, peer: Peer, request: web.BaseRequest, is_last: bool) -> web.StreamResponse:
         if request.path == "/healthz":
             return web.Response(text="ok\n")
         if (front_proxy := self.front_proxy) is None:
@@ -87,9 +88,12 @@ class Routes:
         resource = RECORDS if match[2] == RECORDS.plural else USAGES
         question = Question(front_proxy.user(request.headers.items()), resource, match[1] or "", match[3] or "")
         as_table = "as=Table" in request.headers.get("Accept", "").partition(",")[0]
-        return await self._query(request, question, Shape(KINDS[resource.plural], as_table, dict(request.query)))
+        shape = Shape(KINDS[resource.plural], as_table, dict(request.query))
+        return await self._query(request, question, shape, is_last)
 
-    async def _query(self, request: web.BaseRequest, question: Question, shape: Shape) -> web.StreamResponse:
+    async def _query(
+        self, request: web.BaseRequest, question: Question, shape: Shape, is_last: bool
+    ) -> web.StreamResponse:
         async with self._turns.of_tenant(question.user.name, question.namespace):
             settings = self.settings  # Every part of the answer comes from the same store.
 
@@ -97,8 +101,8 @@ class Routes:
                 assert settings
                 return await self._turns.in_thread(partial(_from_store, settings, read))
 
-            first = partial(_first_part, self._client, settings, question, shape)
-            return await _send(request, await self._turns.in_thread(first, question.resource == USAGES), next_part)
+            first, is_sum = partial(_first_part, self._client, settings, question, shape), question.resource == USAGES
+            return await _send(request, await self._turns.in_thread(first, is_sum), next_part, is_last)
 
     def _log_is_long(self) -> bool:
         with suppress(ConfigError, OSError, RuntimeError):
@@ -156,11 +160,16 @@ def _from_store(settings: Settings, read: Callable[[StoreReader], Part]) -> Part
 
 
 async def _send(
-    request: web.BaseRequest, part: Part, next_part: Callable[[Callable[[StoreReader], Part]], Awaitable[Part]]
+    request: web.BaseRequest,
+    part: Part,
+    next_part: Callable[[Callable[[StoreReader], Part]], Awaitable[Part]],
+    is_last: bool,
 ) -> web.StreamResponse:
     """Once an answer has begun, a failure cuts the connection. Both its HTTP and its JSON are then unfinished."""
     response = web.StreamResponse(headers={"Content-Type": "application/json"})
     response.content_length = None if part.rest else len(part.body)
+    if is_last:
+        response.force_close()
     try:
         await response.prepare(request)
         while True:
