@@ -17,7 +17,7 @@ from kueue_gc.history.store.writer import open_store
 from tests.core.planning import settings_of
 from tests.history.recording.process import Process
 from tests.history.simulated import Simulated
-from tests.history.stores import DAY, START, at, fill, ledger, life, ran, sql
+from tests.history.stores import DAY, START, at, connect, fill, ledger, life, ran, sql
 from tests.history.test_commands import ask
 from tests.history.test_formats import put_saved_store
 from tests.lab.mounts import make_read_only, mount_small_disk, with_own_mounts
@@ -63,6 +63,51 @@ def fill_up_and_prune(folder):
 
 def test_on_a_full_disk_store_prune_lets_recording_go_on(tmp_path):
     with_own_mounts(fill_up_and_prune, tmp_path)
+
+
+def migrate_without_room(folder):
+    """There is room for the migration's log, but not for the file to take that in as well."""
+    mount_small_disk(folder, 32)
+    sqlite._KEPT_FREE = 3 * 2**20  # The real figure would need a store that is slow to migrate.
+    put_saved_store(url := str(folder / "history.db"), 2)
+    with connect(url) as file:
+        for _ in range(10):
+            ((last,),) = file.execute("SELECT max(id) FROM workloads")
+            file.executescript(_DOUBLE_THE_RECORDS.format(last=last))
+    (folder / "other").write_bytes(bytes(shutil.disk_usage(folder).free - 4 * 2**20))
+
+    with pytest.raises(OperationError, match="no room to migrate"), ledger(url) as store:
+        store.identity()
+
+    assert sql(url, "SELECT version_num FROM kueue_gc_format") == [("2",)]
+    assert shutil.disk_usage(folder).free == 4 * 2**20
+    (folder / "other").unlink()
+    fill(url, [life("a/new")])
+    assert sql(url, "SELECT count(*) FROM workloads") == [(20 * 2**10 + 1,)]
+
+
+_DOUBLE_THE_RECORDS = """
+CREATE TEMP TABLE w AS SELECT * FROM workloads; UPDATE w SET id = id + {last}, uid = uid || '-{last}';
+CREATE TEMP TABLE r AS SELECT * FROM runs; UPDATE r SET workload_id = workload_id + {last};
+INSERT INTO workloads SELECT * FROM w; INSERT INTO runs SELECT * FROM r; DROP TABLE w; DROP TABLE r;
+"""
+
+
+def test_a_migration_that_would_fill_the_disk_leaves_the_old_format_and_says_so(tmp_path):
+    with_own_mounts(migrate_without_room, tmp_path)
+
+
+def copy_without_room(folder):
+    fill(source := folder / "history.db", old_records(count(), 500))
+    (small := folder / "small").mkdir()
+    mount_small_disk(small, 1)
+    with pytest.raises(OperationError, match=r"backup\.db: its disk has no room") as caught:
+        ask(str(source), "store", "copy", str(small / "backup.db"), "--yes")
+    assert ("prune" in str(caught.value), list(small.iterdir())) == (False, [])
+
+
+def test_a_backup_without_room_leaves_nothing_and_does_not_advise_erasing_records(tmp_path):
+    with_own_mounts(copy_without_room, tmp_path)
 
 
 def read_backups(folder):

@@ -38,6 +38,10 @@ class OlderFormat(StoreError):
         self.found = found
 
 
+class DiskFull(StoreError):
+    """A SQLite store has no room for a write."""
+
+
 class Risk(NamedTuple):
     """This is a way in which a store could lose a commit that it has confirmed."""
 

@@ -21,7 +21,7 @@ from sqlalchemy.exc import DBAPIError
 
 from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
 from kueue_gc.core.errors import ConfigError
-from kueue_gc.history.store.backend import NoStoreYet, StoreError
+from kueue_gc.history.store.backend import DiskFull, NoStoreYet, StoreError
 from kueue_gc.history.store.clusters import count_records, in_words
 from kueue_gc.history.store.database import backend_for
 from kueue_gc.history.store.renaming import move_cluster, refuse_to_join_two_clusters
@@ -85,6 +85,8 @@ class Copy:
                 with writing(str(draft)) as database:
                     copied = self._write(partial(database.transaction, writing=True), on_progress)
             _publish(draft, Path(self.target))
+        except DiskFull:  # Its own advice is to prune, which would erase records and free none of the disk.
+            raise StoreError(self.target, "its disk has no room for the copy; free some, or name another") from None
         except (OSError, sqlite3.Error, DBAPIError) as error:
             raise StoreError(self.target, f"cannot be written: {getattr(error, 'orig', error)}") from None
         finally:

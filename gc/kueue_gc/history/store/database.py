@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError
-from kueue_gc.history.store.backend import Backend, NoStoreYet, OlderFormat, Risk, StoreError
+from kueue_gc.history.store.backend import Backend, DiskFull, NoStoreYet, OlderFormat, Risk, StoreError
 from kueue_gc.history.store.sqlite import SqliteBackend, network_filesystem, path_of
 from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, create, recordings
 
@@ -43,6 +43,10 @@ def check_can_record(settings: Settings) -> None:
             f"history store {path}: is on {filesystem}, where SQLite can lose records. Set history.url to a TARGET "
             f"that is a file on block storage or a postgresql:// URL{move if path.exists() else ''}"
         )
+
+
+def _sqlite_code(error: BaseException) -> int:
+    return getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF
 
 
 class Database:
@@ -109,7 +113,8 @@ class Database:
         except BaseException as error:
             self._disconnect(force=False)
             if isinstance(cause := getattr(error, "orig", error), sqlite3.Error) or isinstance(error, DBAPIError):
-                raise StoreError(self.backend.name, self.backend.describe(cause)) from None
+                kind = DiskFull if _sqlite_code(error) == sqlite3.SQLITE_FULL else StoreError
+                raise kind(self.backend.name, self.backend.describe(cause)) from None
             if isinstance(error, msgspec.DecodeError):
                 raise StoreError(self.backend.name, f"a record is damaged: {error}") from None
             # An error without a file's name is from whatever the caller does, such as writing to a closed pipe.
@@ -126,8 +131,11 @@ class Database:
             if found not in (None, FORMAT) and self._spare_daemon:
                 self._refuse_if_in_use(connection)
             backend.prepare_to_write(connection)
-            if found != FORMAT:
-                with self._migrating() if found else nullcontext():
+            if found is None:
+                self._migrate(connection)
+            elif found != FORMAT:
+                problem = "no room to migrate it, so it is unchanged; free as much as the file takes, and 32 MiB more"
+                with self._migrating(), self._needing_room(problem):
                     self._migrate(connection)
         elif found is None:
             raise NoStoreYet(backend.name)
@@ -139,16 +147,21 @@ class Database:
         return connection
 
     def _migrated_copy(self, backend: SqliteBackend, connection: Connection) -> Connection:
-        try:
+        with self._needing_room("no room for a migrated copy; set TMPDIR to a folder with room"):
             self._connection = copy = backend.temporary_copy(connection)
             self._migrate(copy)
-        except (sqlite3.Error, DBAPIError) as error:
-            code = getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF
-            if code not in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN):
-                raise
-            problem = "has an older format, and there is no room for a migrated copy; set TMPDIR to a folder with room"
-            raise StoreError(backend.name, problem) from None
         return copy
+
+    @contextmanager
+    def _needing_room(self, problem: str) -> Iterator[None]:
+        """The usual advice for a full disk is `store prune`, which itself has to migrate first."""
+        try:
+            yield
+        except (DiskFull, sqlite3.Error, DBAPIError) as error:
+            lacks_room = _sqlite_code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN)
+            if not (lacks_room or isinstance(error, DiskFull)):
+                raise
+            raise StoreError(self.backend.name, f"has an older format, and there is {problem}") from None
 
     def _refuse_if_in_use(self, connection: Connection) -> None:
         is_a_daemons = recordings.c.ended_at > recordings.c.started_at  # A single sweep records only a moment.

@@ -22,7 +22,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.dml import Insert
 
-from kueue_gc.history.store.backend import LOCK_WAIT, NAME_IS_TAKEN, NoStoreYet, Risk, StoreError
+from kueue_gc.history.store.backend import LOCK_WAIT, NAME_IS_TAKEN, DiskFull, NoStoreYet, Risk, StoreError
 
 _NOT_WRITABLE = "cannot be written; check the permissions of the file and its folder, and that the volume is writable"
 _STEPS_BETWEEN_LOOKS = 200_000
@@ -175,17 +175,23 @@ class SqliteBackend:
         file.set_progress_handler(is_late, _STEPS_BETWEEN_LOOKS)
         with connection.begin():
             connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
-            before = _pages(file) if writing and self._files and self._is_disk_full() else None
+            before = _pages(file) if writing and self._files else None
             yield
-            # A write that frees pages always passes, even if it first needed a new one.
-            if before and (after := _pages(file)).total > before.total and after.used > before.used:
-                raise StoreError(self.name, _PROBLEMS[sqlite3.SQLITE_FULL])
+            if before:
+                self._check_room(before, _pages(file))
         if writing or self._unlocked:
             self._check_files()  # Only this shows that a new process would find the commit.
 
-    def _is_disk_full(self) -> bool:
+    def _check_room(self, before: _Pages, after: _Pages) -> None:
+        """The file grows only after the commit. If it then cannot, the log stays full, and not even pruning works."""
+        growth = (after.total - before.total) * after.size
+        # A write that frees pages always passes, even if it first needed a new one.
+        if growth > 0 and after.used > before.used and self._is_disk_full(growth):
+            raise DiskFull(self.name, _PROBLEMS[sqlite3.SQLITE_FULL])
+
+    def _is_disk_full(self, growth: int = 0) -> bool:
         disk = shutil.disk_usage(self._path.resolve().parent)
-        return disk.free < min(_KEPT_FREE, disk.total // 4)
+        return disk.free - growth < min(_KEPT_FREE, disk.total // 4)
 
     def _lost_file(self) -> Path | None:
         for path, opened in self._files.items():

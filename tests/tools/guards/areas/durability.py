@@ -16,6 +16,7 @@ GUARDS = (
     ),
     Guard("sqlite-checked-after-commit", _SQLITE, "if writing or self._unlocked:", "if False:", _LOST, "the_commit"),
     Guard("sqlite-holds-a-removed-log", _SQLITE, "return not is_blocked", "return True", _LOST, "held_on_to"),
+    Guard("sqlite-counts-its-growth", _SQLITE, "disk.free - growth <", "disk.free <", _DISK, "would_fill_the_disk"),
     Guard(
         "sqlite-not-on-nfs",
         "history/store/database.py",
