@@ -15,7 +15,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -25,7 +25,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 data:
   config.yaml: |
     audit:
@@ -44,7 +44,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 rules:
 - apiGroups:
   - ''
@@ -208,7 +208,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -226,7 +226,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 rules:
 - apiGroups:
   - coordination.k8s.io
@@ -252,7 +252,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 rules:
 - apiGroups:
   - coordination.k8s.io
@@ -272,7 +272,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -290,7 +290,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 spec:
   selector:
     app.kubernetes.io/name: kueue-gc
@@ -308,7 +308,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 spec:
   replicas: 1
   progressDeadlineSeconds: 1500
@@ -326,7 +326,7 @@ spec:
       labels:
         app.kubernetes.io/instance: kueue-gc
         app.kubernetes.io/name: kueue-gc
-        app.kubernetes.io/version: 0.3.0
+        app.kubernetes.io/version: 0.4.0
       annotations:
         checksum/config: bedd27e4731e85c5d5a65c0e12fc030dfba1a3c93457a9ccaf1253e6a3a58a67
         cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: temporary-files
@@ -344,7 +344,7 @@ spec:
       - name: kueue-gc
         args:
         - run
-        image: kueue-gc:0.3.0
+        image: kueue-gc:0.4.0
         imagePullPolicy: IfNotPresent
         env:
         - name: KUEUE_GC_CONFIG

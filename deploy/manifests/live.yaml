@@ -15,7 +15,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -25,7 +25,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 data:
   config.yaml: |
     audit:
@@ -44,7 +44,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 rules:
 - apiGroups:
   - ''
@@ -215,7 +215,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -233,7 +233,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 rules:
 - apiGroups:
   - coordination.k8s.io
@@ -259,7 +259,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 rules:
 - apiGroups:
   - coordination.k8s.io
@@ -279,7 +279,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -297,7 +297,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 spec:
   selector:
     app.kubernetes.io/name: kueue-gc
@@ -315,7 +315,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kueue-gc
     app.kubernetes.io/name: kueue-gc
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.4.0
 spec:
   replicas: 1
   progressDeadlineSeconds: 1500
@@ -333,7 +333,7 @@ spec:
       labels:
         app.kubernetes.io/instance: kueue-gc
         app.kubernetes.io/name: kueue-gc
-        app.kubernetes.io/version: 0.3.0
+        app.kubernetes.io/version: 0.4.0
       annotations:
         checksum/config: ba67ba26f0fc8020f43f368c1fd7615db697be43cf7b062fdf1332ee11220443
         cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: temporary-files
@@ -351,7 +351,7 @@ spec:
       - name: kueue-gc
         args:
         - run
-        image: kueue-gc:0.3.0
+        image: kueue-gc:0.4.0
         imagePullPolicy: IfNotPresent
         env:
         - name: KUEUE_GC_CONFIG

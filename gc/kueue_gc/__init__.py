@@ -3,4 +3,4 @@
 The public interface is the command line, the config, the JSON and the metrics. These modules are internal.
 """
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
