@@ -1,4 +1,15 @@
-"""Requests reach the API server through the `kubernetes` package's REST client, which leaves each answer unread."""
+"""Requests reach the API server through the `kubernetes` package's REST client, which leaves each answer unread.
+
+The package also merges kubeconfig files and finds certificates. Its other parts do not fit:
+
+- Its models build every field of every object, where a decision needs a few.
+- Its `watch` hides how each request ended, which is what tells a quiet cluster from a lost connection.
+- Its `leaderelection` cannot say at each write whether the Lease still holds, nor keep the brakes' state there.
+- Its login waits for a credential plugin for ever, ignores `as`, loses a rotated OIDC refresh token, and checks no
+  issuer's certificate without a CA.
+- Its choice of proxy and its TLS context differ from kubectl's, as on a port in NO_PROXY or a CA file that has only
+  an intermediate.
+"""
 
 import ssl
 from collections.abc import Iterable

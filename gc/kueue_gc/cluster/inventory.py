@@ -1,4 +1,9 @@
-"""Gathers the inventory for planning: first the Workloads, and then their owners, one kind at a time."""
+"""Gathers the inventory for planning: first the Workloads, and then their owners, one kind at a time.
+
+An owner is older than its Workload, so in that order no list is too early to have one. Only pods with Kueue's labels
+are listed. All of a namespace's are listed, for the plan and again for the delete, where a decision turns on there
+being none.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping

@@ -1,4 +1,8 @@
-"""Chooses the version at which Kueue's kinds are read."""
+"""Chooses the version at which Kueue's kinds are read.
+
+That is the version that the CRD stores. Any other goes through Kueue's conversion webhook, which is slow and goes down
+with Kueue. Without the right to read the CRD, the preferred version is tried first.
+"""
 
 import time
 from collections.abc import Callable

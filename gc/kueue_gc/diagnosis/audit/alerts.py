@@ -1,4 +1,8 @@
-"""Decides what an audit should post: a change in a queue's problems, a reminder, or a recovery."""
+"""Decides what an audit should post: a change in a queue's problems, a reminder, or a recovery.
+
+What cannot be measured does not recover, and UNKNOWN is not posted. A reload remembers what was posted, but a new
+process posts the current problems again. A failed post is due again after the next audit.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Mapping

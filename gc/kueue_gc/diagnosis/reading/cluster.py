@@ -1,4 +1,8 @@
-"""Answers from the API server. In the daemon, Workloads, jobs and queues come from watches, shared with the sweep."""
+"""Answers from the API server. In the daemon, Workloads, jobs and queues come from watches, shared with the sweep.
+
+Of pods, only the Pending ones with a queue name are always read, for `no-workload`. Other pods and Events are read
+only in the namespaces of jobs that seem stuck, and never by a watch.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

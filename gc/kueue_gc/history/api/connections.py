@@ -3,6 +3,7 @@
 From the start of its handshake, asyncio spends 0.3 MB on a TLS connection. So a new one first waits as a bare socket,
 which costs nearly nothing, until its peer has spoken and one of a few handshakes is free. Only the handshake shows who
 the peer is. Until then, an address from which the API server has come before has handshakes of its own.
+A stranger who stalls handshakes from that very address can still delay the API server's new connections.
 """
 
 import asyncio

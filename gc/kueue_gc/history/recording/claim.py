@@ -2,6 +2,7 @@
 
 A name belongs to the cluster whose UID the store has. Where the two UIDs cannot be compared, because the store was
 just migrated or the account has only Roles, a recorded Workload that exists here proves the same thing.
+Two clusters whose accounts both have only Roles are told apart only while the other's daemon is recording.
 """
 
 import random
