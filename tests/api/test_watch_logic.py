@@ -4,7 +4,7 @@ import json
 import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
 import msgspec
@@ -333,6 +333,24 @@ def test_a_list_that_was_overtaken_does_not_mix_with_the_next_and_its_reader_get
     server.before_list = overtake
     assert server.uids_read() == ["new"]
     assert server.heard[3:] == ["saw new", "listed"]
+
+
+def test_readers_from_before_and_after_a_reload_do_not_keep_ending_each_others_lists(server):
+    reloaded, peeks = Query(PODS, lambda raw: SimpleNamespace(uid=decode(raw).uid, is_reloaded=True)), []
+
+    def peek_during_the_readers_list():
+        watch = server.watches._watches[QUERY]
+        if watch.query.decode is decode and len(peeks) < 5:
+            peeks.append(server.now)
+            with suppress(StillListingError):
+                server.watches.peek(reloaded)
+
+    server.watches.list_again()
+    server.before_list = peek_during_the_readers_list
+
+    assert server.watches.read(QUERY) == {"a": SimpleNamespace(uid="a")}
+    assert (len(peeks), server.watches.read(reloaded)["a"].is_reloaded) == (1, True)
+    assert server.heard[3:] == ["saw a", "listed"]
 
 
 def test_a_task_that_outlasts_the_watches_gets_a_list_and_opens_no_watch(server):

@@ -75,10 +75,16 @@ class Watches:
         self._closed = False
 
     def read(self, query: Query[R]) -> Mapping[str, R]:
-        while watch := self._watch_of(query):
+        """Makes a plain list if a reader with another decoder takes the watch over, as may happen around a reload.
+
+        Otherwise each would keep ending the other's list, and neither would ever finish.
+        """
+        watch = self._watch_of(query)
+        while watch:
             with suppress(_ClosedError):
                 return watch.read()
-        return self._lists.read(query)
+            watch = self._watch_of(query, may_take_over=False)
+        return replace(self._lists, handler=Handler()).read(query)
 
     def peek(self, query: Query[R]) -> Mapping[str, R]:
         """Starts the query's watch, or keeps it from ending, and returns its copy even if that is out of date.
@@ -112,13 +118,15 @@ class Watches:
             watch.close()
         self._watches, self._lists = {}, replace(self._lists, handler=next_handler)
 
-    def _watch_of(self, query: Query[R]) -> "Watch[R] | None":
+    def _watch_of(self, query: Query[R], may_take_over: bool = True) -> "Watch[R] | None":
         with self._lock:
             if self._closed:
                 return None
             watch = self._watches.get(query)
             if watch is None or watch.is_closed or watch.query.decode != query.decode:
-                if watch:
+                if watch and not watch.is_closed:
+                    if not may_take_over:
+                        return None
                     watch.close()
                 self._watches = {key: each for key, each in self._watches.items() if not each.is_closed}
                 watch = self._watches[query] = Watch(self._lists, query, self._on_change, self._clock)
