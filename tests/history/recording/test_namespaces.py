@@ -3,9 +3,10 @@
 import pytest
 
 from kueue_gc.cluster.queries import NAMESPACE_QUERY
+from kueue_gc.core.records import POD
 from kueue_gc.history.lives.labels import split_by_labels
 from tests.history.recording.process import job_of
-from tests.history.simulated import Simulated, raw
+from tests.history.simulated import KUEUE, Simulated, raw
 from tests.history.stores import START
 from tests.lab import objects
 
@@ -109,3 +110,36 @@ def test_an_owners_new_label_applies_from_when_it_was_first_seen(start):
     process.until(20)
 
     assert teams(process, workload) == [(0, "vision"), (10, "speech")]
+
+
+@pytest.mark.parametrize("how", ["a list lacks it", "the Workload drops it"])
+def test_a_pod_group_keeps_its_past_when_the_pod_that_gave_its_label_goes(start, how):
+    pods = [objects.pod("ml", team, labels={"team": team}) for team in ("vision", "speech")]
+    owners = [{"apiVersion": "v1", "kind": "Pod", "name": team, "uid": team} for team in ("vision", "speech")]
+    for pod, owner in zip(pods, owners, strict=True):
+        pod["metadata"]["uid"] = owner["uid"]
+    group = Simulated(ownerReferences=owners, annotations={f"{KUEUE}/is-group-workload": "true"}).admit()
+    process = start(labels=["team"])
+    query = process.queries.owners(POD, "")
+    process.lists(group)
+    process.lists(*pods, query=query)
+    process.until(900)
+    if how == "a list lacks it":
+        process.lists(pods[0], query=query)
+    else:
+        group.object["metadata"]["ownerReferences"] = owners[:1]
+    process.watches(group.touch())
+
+    assert teams(process, group) == [(0, "speech"), (900, "vision")]
+
+
+def test_a_workload_that_passes_to_another_owner_keeps_its_past(start):
+    workload, other, process = Simulated().admit(), Simulated("other"), start(labels=["team"])
+    process.lists(workload)
+    jobs = [job_of(each, "running", labels={"team": team}) for each, team in ((workload, "vision"), (other, "speech"))]
+    process.lists(*jobs, query=process.jobs)
+    process.until(900)
+    workload.object["metadata"]["ownerReferences"] = other.object["metadata"]["ownerReferences"]
+    process.watches(workload.touch())
+
+    assert teams(process, workload) == [(0, "vision"), (900, "speech")]

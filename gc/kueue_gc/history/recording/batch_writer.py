@@ -95,7 +95,7 @@ class BatchWriter:
             if isinstance(event, OwnerSeen):
                 self._owners.handle(event)
             elif isinstance(event, WorkloadSeen):
-                self._owners.link(event.version, event.deleted)
+                self._owners.link(event)
                 uids.add(event.version.uid)
             elif isinstance(event, DeleteFinished | WorkloadUnreadable):
                 uids.add(event.uid)

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 from kueue_gc.core.records import POD
 from kueue_gc.history.lives.fold import with_owner, with_pod_group
 from kueue_gc.history.lives.life import Life, LifeOutcome
-from kueue_gc.history.lives.version import WorkloadVersion
-from kueue_gc.history.recording.events import ListRun, OwnerSeen
+from kueue_gc.history.recording.events import ListRun, OwnerSeen, WorkloadSeen
 
 _LINGERING = 5_000  # This many deleted objects stay in the index, to match a late event from the other watch.
 _DONE = (LifeOutcome.SUCCEEDED, LifeOutcome.FAILED)
@@ -33,8 +32,10 @@ class OwnerIndex:
         self._deleted: OrderedDict[tuple[int, str | None], None] = OrderedDict()
         self._final_reports: set[int] = set()  # These owners' reports are dropped once the batch is committed.
         self.pending: dict[str, int] = {}  # It maps each Workload whose record may lack a report to that owner.
+        self._pending_since: dict[str, float] = {}
 
-    def link(self, version: WorkloadVersion, deleted: bool) -> None:
+    def link(self, event: WorkloadSeen) -> None:
+        version = event.version
         if not version.owners:
             return
         owners: tuple[int, ...] = (hash(version.owners[0].uid),)
@@ -43,15 +44,16 @@ class OwnerIndex:
         for owner in owners:
             if version.uid not in (known := self._workloads_of(owner)):
                 self._workloads[owner] = (*known, version.uid) if known else version.uid
-            if deleted:
+            if event.deleted:
                 self._deleted[owner, version.uid] = None
-        self.pending[version.uid] = owners[0]
+        self._mark_pending(version.uid, owners[0], event.at)
 
     def handle(self, event: OwnerSeen) -> None:
         owner = hash(event.uid)
         before = self._reports.get(owner)
         if before is None or before.report != event.report:
-            self.pending |= dict.fromkeys(self._workloads_of(owner), owner)
+            for uid in self._workloads_of(owner):
+                self._mark_pending(uid, owner, event.at)
         # A report's time is when its labels were first seen.
         has_same_labels = before is not None and before.report.labels == event.report.labels
         self._reports[owner] = replace(event, at=before.at) if before and has_same_labels else event
@@ -62,9 +64,11 @@ class OwnerIndex:
         """Returns the record with its owner's report folded in, if one is pending."""
         if life.uid not in self.pending:
             return life
+        # When an owner goes, another's old label may begin to count. That must not move the hours that have passed.
+        earliest = self._pending_since[life.uid]
         if life.uid in self._groups:
             pods = [self._reports.get(pod) for pod in self._groups[life.uid]]
-            at = max((each.at for each in pods if each), default=life.seen_at)
+            at = max([earliest, *(each.at for each in pods if each)])
             return with_pod_group(life, [each.report if each else None for each in pods], at)
         owner = self.pending[life.uid]
         if (event := self._reports.get(owner)) is None:
@@ -72,13 +76,13 @@ class OwnerIndex:
         report = event.report
         if report.outcome in _DONE and life.fold.finished_at is not None and self._workloads.get(owner) == life.uid:
             self._final_reports.add(owner)
-        return with_owner(life, report, event.at)
+        return with_owner(life, report, max(earliest, event.at))
 
     def committed(self) -> None:
         """Drops what is no longer needed, now that the batch is in the store."""
         for owner in self._final_reports:
             self._forget(owner, None)
-        self.pending, self._final_reports = {}, set()
+        self.pending, self._pending_since, self._final_reports = {}, {}, set()
         while len(self._deleted) > _LINGERING:
             oldest, _ = self._deleted.popitem(last=False)
             self._forget(*oldest)
@@ -96,6 +100,10 @@ class OwnerIndex:
             for uid in self._workloads_of(owner):
                 if uid not in lingering and not any(uid in each for each in existing):
                     self._forget(owner, uid)
+
+    def _mark_pending(self, workload: str, owner: int, at: float) -> None:
+        self.pending[workload] = owner
+        self._pending_since.setdefault(workload, at)
 
     def _workloads_of(self, owner: int) -> tuple[str, ...]:
         known = self._workloads.get(owner, ())

@@ -95,6 +95,14 @@ _OF_THE_JOURNAL = (
 
 _OF_THE_RECORDS = (
     Guard(
+        "owners-label-never-backdated",
+        "history/recording/owners.py",
+        "earliest = self._pending_since[life.uid]",
+        "earliest = 0.0",
+        _TESTS + "test_namespaces.py",
+        "keeps_its_past",
+    ),
+    Guard(
         "job-cannot-choose-who-pays",
         _WRITER,
         "without_own_labels(life, self._claim.label_keys.namespace_labels, event.at)",
