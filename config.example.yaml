@@ -3,9 +3,9 @@
 # Durations look like 90s, 1h30m, 7d or 2w. A time to live may also be `never`.
 
 dryRun: true              # nothing is deleted until this is false
-clusterName: null         # shown in reports and alerts
+clusterName: null         # shown in reports and alerts, and carried by every record in history
 schedule: 5m              # a duration, or a cron line as in a CronJob: "0 3 * * *"
-timeZone: UTC             # for cron lines
+timeZone: UTC             # for cron lines, and for the dates of history and usage
 
 scope:                    # Workloads outside it are never deleted
   namespaces: []          # names or globs; empty means all
@@ -54,7 +54,7 @@ ownerKinds: []            # more kinds of owner, and when each is done
 history:                  # a record of every Workload, which outlives its delete
   url: null               # a file's path (SQLite), or postgresql://..., which needs clusterName; null is off
   urlFile: null           # the same, from a mounted Secret
-  keep: 400d              # how long a record outlives its Workload's removal; or never
+  keep: 400d              # how long a record outlives its Workload's removal, or never; a shorter one waits for `store prune`
   labels: []              # label keys to record, from the Workload, its owner or its Namespace, in that order
   namespaceLabels: []     # label keys to record from the Namespace alone, so that a job cannot choose who pays
 
@@ -64,15 +64,15 @@ brakes:
   maxDuePercent: null     # and, if this is set, they are also more than this share of those in scope
 
 pacing:
-  batchSize: 500
+  batchSize: 500          # Workloads in a batch
   cooldown: 1s            # the pause between batches
   maxPerSecond: 100       # the ceiling on deletes, all workers together
   maxPerSweep: 10000      # the rest waits for the next sweep
-  concurrency: 4
+  concurrency: 4          # Workloads in flight at once
   adaptive: true          # start gently, and slow down while the API server is strained
 
 api:
-  timeout: 30s            # for each request
+  timeout: 30s            # for connecting, each wait for data, and each body
 
 audit:
   enabled: true
@@ -101,7 +101,7 @@ audit:
 slack:
   webhookUrl: null        # a secret; prefer the file, or KUEUE_GC_SLACK__WEBHOOK_URL
   webhookUrlFile: null
-  channel: "#batch-job-alerts"
+  channel: "#batch-job-alerts"  # only legacy webhooks honour it
   repeatAfter: 4h
   routes: []              # other webhooks for some ClusterQueues; the first match wins
   #| routes:

@@ -34,7 +34,7 @@ def recipe(lab, deployed, tmp_path):
     """Runs the command in the docs, for values with this time to live."""
     text = (ROOT / "docs" / "commands.md").read_text().split("# In a pipeline\n")[1]
     command = re.search(r"```sh\nkueue-gc (.*)\n```", text)[1]
-    command = command.replace("configmap:kueue-gc/kueue-gc", deployed).replace("helm:", f"helm:{tmp_path}/")
+    command = command.replace("configmap:$NS/kueue-gc", deployed).replace("helm:my-", f"helm:{tmp_path}/")
 
     def recipe(ttl, *more, kubeconfig=lab.kubeconfig):
         values = {"replicaCount": 2, "config": DEPLOYED | {"retention": {"afterFinished": ttl}}}

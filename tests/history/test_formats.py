@@ -103,7 +103,7 @@ def test_a_saved_store_gives_the_same_records_and_figures_and_takes_new_ones(url
 
 
 def test_the_columns_and_the_query_in_the_manual_work_on_it(url, expected):
-    manual = (ROOT / "docs" / "history.md").read_text().split("## The tables")[1]
+    manual = (ROOT / "docs" / "store.md").read_text().split("## The tables")[1]
     tables = re.findall(r"(?m)^\| `(\w+)`.*\| (`.*) \|$", manual)
     assert len(tables) == 5
     has_quota = "breakdown" in expected  # Format 1 recorded none.

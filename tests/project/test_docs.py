@@ -18,7 +18,7 @@ from kueue_gc.sweep.outcome import Outcome
 from tests.core.planning import settings_of
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("tests/**/README.md")])
 
 
 def table(page, heading):
@@ -86,7 +86,7 @@ def test_each_example_config_is_valid_and_changes_something(text):
     assert settings_of(text).model_dump() != settings_of("").model_dump()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_and_variables_lead_somewhere(page):
     text = page.read_text()
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", text):

@@ -1,6 +1,6 @@
 """These are the tables of the current format. An older store reaches them by `migrations`.
 
-docs/history.md describes the public ones. Times are seconds since the epoch, so that the same
+docs/store.md describes the public ones. Times are seconds since the epoch, so that the same
 arithmetic works on both databases.
 """
 
