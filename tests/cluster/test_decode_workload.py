@@ -3,8 +3,8 @@
 import msgspec
 import pytest
 
-from kueue_gc.cluster.decode_workload import WorkloadDecoder
-from kueue_gc.cluster.workload_wire import parse_workload
+from kueue_gc.cluster.decode.workload import WorkloadDecoder
+from kueue_gc.cluster.decode.workload_wire import parse_workload
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from tests.history.simulated import Simulated, raw

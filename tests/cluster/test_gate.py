@@ -7,9 +7,9 @@ from kueue_gc.api.client import Client
 from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ApiError, WriteRefusedError
 from kueue_gc.api.resources import Resource
-from kueue_gc.cluster.decode_workload import WorkloadDecoder
+from kueue_gc.cluster.decode.metadata import Metadata
+from kueue_gc.cluster.decode.workload import WorkloadDecoder
 from kueue_gc.cluster.gate import Gate
-from kueue_gc.cluster.metadata import Metadata
 from tests.lab import product
 from tests.lab.api import ref
 from tests.lab.objects import KUEUE, finished_job, job, workload

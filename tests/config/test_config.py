@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 import yaml
 
-from kueue_gc.config.environment import VARIABLES
+from kueue_gc.config.load import VARIABLES
 from kueue_gc.config.policy import to_policy
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.owner_rules import BUILT_IN

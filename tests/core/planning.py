@@ -12,7 +12,7 @@ import yaml
 from kueue_gc.cluster.dump.inventory import read_dump
 from kueue_gc.config.load import resolve_settings
 from kueue_gc.config.policy import to_policy
-from kueue_gc.config.yaml_file import parse_config
+from kueue_gc.config.source import parse_config
 from kueue_gc.core.durations import parse_duration
 from kueue_gc.core.inventory import Listing
 from kueue_gc.core.plan import make_plan

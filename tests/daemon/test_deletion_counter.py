@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from kueue_gc.core.records import Namespace
-from kueue_gc.daemon.deletion_counter import FORGET_AFTER
-from kueue_gc.daemon.metrics import Metrics
+from kueue_gc.daemon.metrics import FORGET_AFTER, Metrics
 from kueue_gc.sweep.outcome import Outcome, RemovalResult
 from tests.core.planning import ago, plan_of
 from tests.lab.objects import finished_job

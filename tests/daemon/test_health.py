@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kueue_gc.daemon.health import Probes
+from kueue_gc.daemon.server import Probes
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from structlog.testing import capture_logs
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.cluster.elector import Elector
 from kueue_gc.daemon import daemon as daemons
-from kueue_gc.daemon import health, reloader
+from kueue_gc.daemon import reloader, server
 from kueue_gc.history.recording import service as recording
 from kueue_gc.history.recording import subscription
 from kueue_gc.history.recording.recorder import Recorder
@@ -55,7 +55,7 @@ class Running:
 
     def much_later(self):
         """Moves the time on, and waits for the main loop to turn twice."""
-        self.ahead += 2 * health.WEDGED_AFTER
+        self.ahead += 2 * server.WEDGED_AFTER
         for _ in range(2):
             last = self.daemon._probes._ticked_at
             wait_for(lambda last=last: self.daemon._probes._ticked_at > last, "the main loop")

@@ -5,9 +5,9 @@ import time
 
 import msgspec
 
-from kueue_gc.cluster.decode_owner import OwnerDecoder
-from kueue_gc.cluster.decode_workload import WorkloadDecoder
-from kueue_gc.cluster.metadata import kind_of
+from kueue_gc.cluster.decode.metadata import kind_of
+from kueue_gc.cluster.decode.owner import OwnerDecoder
+from kueue_gc.cluster.decode.workload import WorkloadDecoder
 from kueue_gc.config.audit import AuditSettings
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings

@@ -6,8 +6,8 @@ import msgspec
 import pytest
 from prometheus_client import CollectorRegistry
 
-from kueue_gc.cluster.decode_scheduling import decode_scheduling
-from kueue_gc.cluster.workload_wire import parse_workload
+from kueue_gc.cluster.decode.scheduling import decode_scheduling
+from kueue_gc.cluster.decode.workload_wire import parse_workload
 from kueue_gc.diagnosis.audit.gauges import AuditGauges
 from kueue_gc.diagnosis.audit.slack import LONGEST_MESSAGE, audit_messages
 from kueue_gc.diagnosis.rules.waits.causes import CauseKind

@@ -15,9 +15,9 @@ from kueue_gc.core.durations import parse_time
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.lives import fold
 from kueue_gc.history.lives.life import Amount, LifeOutcome, Period, RemovedBy, Shrink
+from kueue_gc.history.output import steps
 from kueue_gc.history.query import RecordQuery
 from kueue_gc.history.store.reader import read_newest
-from kueue_gc.history.timeline import steps
 from tests.history.simulated import Simulated, decode
 from tests.history.stores import GIB, GPU, at, connect, fill, gpus, life, ran, sql
 from tests.history.usage_of import give_quota, quota

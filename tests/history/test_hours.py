@@ -11,7 +11,7 @@ from kueue_gc.history.lives import fold
 from kueue_gc.history.lives.labels import LabelSource, relabelled, with_labels, without_own_labels
 from kueue_gc.history.lives.stretches import State, stretches_of, waits_of
 from kueue_gc.history.lives.version import OwnerReport
-from kueue_gc.history.timeline import steps
+from kueue_gc.history.output import steps
 from tests.history.simulated import Simulated, decode
 from tests.history.stores import GPU, HOUR, START, at, fill, gpus, ledger, life, ran, sql, stored_hours
 from tests.history.test_lives import folded

@@ -10,8 +10,7 @@ from kueue_gc.history.lives import fold
 from kueue_gc.history.lives.life import FoldState, LifeOutcome
 from kueue_gc.history.lives.periods import MOST_PERIODS
 from kueue_gc.history.lives.version import OwnerReport
-from kueue_gc.history.output import resources_text
-from kueue_gc.history.timeline import steps
+from kueue_gc.history.output import resources_text, steps
 from tests.history.simulated import Simulated, decode
 from tests.history.stores import DAY, GPU, HOUR, START
 from tests.history.test_lives import SECONDS, folded

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from prometheus_client import CollectorRegistry
 
-from kueue_gc.config.environment import CONFIG_VARIABLE, VARIABLES
+from kueue_gc.config.load import CONFIG_VARIABLE, VARIABLES
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.gauges import ReplaceableGauge
 from kueue_gc.core.decision import Reason

@@ -4,7 +4,7 @@ import pytest
 
 from kueue_gc.core.decision import Action, Reason
 from kueue_gc.core.plan import make_plan
-from kueue_gc.report.for_ever import RELEASED_BY, leftovers
+from kueue_gc.report.report import RELEASED_BY, leftovers
 from tests.core.planning import ago, plan_of
 from tests.lab.objects import finished_job, job, pod_group, pod_of, workload
 from tests.lab.product import run

@@ -10,8 +10,7 @@ from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.lists import Lists
 from kueue_gc.api.login import plugin as plugins
 from kueue_gc.cluster import gate
-from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.versions import KueueDiscovery
+from kueue_gc.cluster.connection import Cluster, KueueDiscovery
 from kueue_gc.config.settings import Settings
 from kueue_gc.sweep.collector import Collector
 from tests.lab import product

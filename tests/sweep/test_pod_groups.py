@@ -4,8 +4,7 @@ import threading
 
 import pytest
 
-from kueue_gc.cluster.crowded_pods import CROWDED
-from kueue_gc.cluster.group_pods import SHARED_FOR, GroupPods
+from kueue_gc.cluster.fresh import CROWDED, SHARED_FOR, GroupPods
 from kueue_gc.core.records import Owner, PodFacts, State, Workload
 from tests.lab import product
 from tests.lab.objects import KUEUE, pod, pod_group

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from kueue_gc.app.options import Options
-from kueue_gc.config.environment import PREFIX
 from kueue_gc.config.history import is_postgresql
+from kueue_gc.config.load import PREFIX
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.query import RecordQuery, StoredLife

@@ -13,7 +13,7 @@ import click
 
 from kueue_gc.app.cli import cli
 from kueue_gc.app.commands.completion import COMPLETE_VARIABLE, PROGRAM
-from kueue_gc.app.exit_status import ExitStatus
+from kueue_gc.app.exits import ExitStatus
 from kueue_gc.console.text import complain
 from kueue_gc.core.errors import ConfigError, OperationError
 

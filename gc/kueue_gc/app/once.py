@@ -5,9 +5,9 @@ import sys
 import threading
 import time
 
+from kueue_gc.app.exits import exit_on_signals, on_signals, status_after, telling_how_far
 from kueue_gc.app.options import Options
 from kueue_gc.app.plans import connect_with_progress, report_of
-from kueue_gc.app.signals import exit_on_signals, on_signals, status_after, telling_how_far
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.logs import configure_logs
 from kueue_gc.console.progress import ProgressLine

@@ -1,8 +1,9 @@
-"""This declares the flags that commands share."""
+"""Declares the flags that commands share, and asks the question that --yes skips."""
 
 import functools
 import os
 import re
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.shell_completion import CompletionItem
 
-from kueue_gc.core.errors import ConfigError
+from kueue_gc.core.errors import ConfigError, OperationError
 
 if TYPE_CHECKING:
     from kueue_gc.api.lists import OnPage
@@ -170,3 +171,23 @@ dump_option = click.option(
 
 def lease_option(help: str) -> Callable[[Command], Command]:
     return click.option("--lease", callback=_parse_lease, metavar="NAMESPACE/NAME", help=help)
+
+
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+
+
+def ask(question: str, otherwise: str) -> None:
+    """Raises OperationError with `otherwise` unless the answer is yes. The end of the input counts as no."""
+    if not _agrees(question):
+        is_a_terminal = sys.stdin is not None and sys.stdin.isatty()
+        raise OperationError(otherwise + ("" if is_a_terminal else "; --yes skips the question"))
+
+
+def _agrees(question: str) -> bool:
+    try:
+        return sys.stdin is not None and click.confirm(question)
+    except click.Abort as error:
+        click.echo()
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        return False

@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from kueue_gc.app.exits import telling_how_far
 from kueue_gc.app.options import Options
-from kueue_gc.app.signals import telling_how_far
 from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.console.progress import ProgressLine
@@ -30,12 +30,6 @@ if TYPE_CHECKING:
     from kueue_gc.cluster.connection import Cluster
     from kueue_gc.cluster.dump.inventory import OnObject
     from kueue_gc.sweep.brakes.lease_state import LeaseState
-
-
-def read_report(options: Options, settings: Settings, at: float | None, dumps: Sequence[str] = ()) -> Report:
-    policy = to_policy(settings, options.namespaces)
-    (inventory,), source, now = read_inventories(options, settings, dumps, [policy])
-    return report_of(make_plan(inventory, policy, now if at is None else at), source)
 
 
 def read_report_with_brakes(options: Options, settings: Settings, at: float | None, dumps: Sequence[str]) -> Report:

@@ -7,8 +7,7 @@ from kueue_gc.api.client import Client
 from kueue_gc.api.errors import ApiError
 from kueue_gc.api.resources import Resource
 from kueue_gc.api.wire import Wire
-from kueue_gc.config.source import ConfigSource
-from kueue_gc.config.yaml_file import ConfigFile
+from kueue_gc.config.source import ConfigFile, ConfigSource
 from kueue_gc.core.errors import ConfigError
 
 _CONFIG_MAPS = Resource("", "v1", "configmaps")

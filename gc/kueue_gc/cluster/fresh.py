@@ -1,4 +1,4 @@
-"""The re-check before a delete reads the Workload's evidence again, straight from the API server."""
+"""The re-check before a delete reads the Workload's owners and pods again, straight from the API server."""
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,16 +8,116 @@ import msgspec
 
 from kueue_gc.api.client import Client
 from kueue_gc.api.discovery import Discovery
+from kueue_gc.api.errors import ApiError, TooLargeError
 from kueue_gc.api.lists import Lists, get_record
 from kueue_gc.api.query import Query
-from kueue_gc.cluster.crowded_pods import CrowdedPods
-from kueue_gc.cluster.group_pods import LIVE, GroupPods
-from kueue_gc.cluster.metadata import Object
-from kueue_gc.cluster.queries import NAMESPACE_QUERY, Queries
+from kueue_gc.cluster.decode.metadata import Object
+from kueue_gc.cluster.decode.owner import GROUP_NAME
+from kueue_gc.cluster.queries import MANAGED, NAMESPACE_QUERY, Queries
 from kueue_gc.core.evidence import needs_every_pod
 from kueue_gc.core.inventory import Inventory, Listing
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import POD, Kind, Namespace, Owner, OwnerRef, Workload
+from kueue_gc.core.selectors import is_label_value
+
+# This part lists a crowded namespace's pods from the API server's cache, as freshly as a plain list would.
+#
+# An older API server, or one on an older etcd, answers a plain list by decoding every pod of the namespace from etcd.
+# So we do what a newer one does by itself: ask for the current version, and then for a list from the cache that is not
+# older than that. The server holds that list back until its cache has caught up, and refuses it after three seconds.
+# While no pod changes, the cache catches up only when etcd reports its progress, which clusters commonly set to every
+# five.
+
+CROWDED = 1000  # With fewer pods than this, a plain list costs too little to be worth a wait.
+_ATTEMPTS = 2
+
+
+class CrowdedPods:
+    """Serves one sweep. Workers share `_cache_keeps_up` without a lock, which the GIL makes safe."""
+
+    def __init__(self, lists: Lists) -> None:
+        self._lists = lists
+        self._cache_keeps_up = True
+
+    def read(self, *queries: Query[Owner]) -> list[Mapping[str, Owner]] | None:
+        """Answers queries for the pods of one namespace, or returns None if they should be plain lists."""
+        for _ in range(_ATTEMPTS if self._cache_keeps_up else 0):
+            version, count = self._lists.peek(queries[0])
+            if count < CROWDED:
+                return None
+            try:
+                return [self._lists.read_cached(query, version) for query in queries]
+            except TooLargeError:
+                return None
+            except ApiError as error:
+                if not error.is_cache_behind:
+                    raise
+        self._cache_keeps_up = False
+        return None
+
+
+# This part lists the pods of the groups that are about to be deleted.
+#
+# Only a list can show that no live pod has joined a group, and the API server scans the whole namespace for each. So
+# groups that have all had their turn share their lists, for as long as the answer is fresh.
+
+LIVE = "status.phase!=Succeeded,status.phase!=Failed"
+# A pod can also name its group in an annotation, which no selector can ask for. These selectors cover such pods.
+_UNLABELLED = (f"!{GROUP_NAME},{MANAGED}=true", LIVE)
+SHARED_FOR = 0.5  # A list is shared for this many seconds after its answer came.
+
+# It takes a namespace, a label selector and a field selector.
+ListPods = Callable[[str, str, str], Mapping[str, Owner]]
+# It takes a namespace and several pairs of those selectors. It returns None to leave them to plain lists.
+ListCrowded = Callable[[str, Sequence[tuple[str, str]]], Sequence[Mapping[str, Owner]] | None]
+
+
+class GroupPods:
+    """Shares lists among pod groups. Make it only once each has had its turn. It lists nothing until it is asked."""
+
+    def __init__(
+        self,
+        workloads: Iterable[Workload],
+        list_pods: ListPods,
+        monotonic: Callable[[], float],
+        list_crowded: ListCrowded = lambda namespace, selectors: None,
+    ) -> None:
+        self._names: dict[str, list[str]] = {}
+        for workload in workloads:
+            if is_label_value(workload.name):
+                self._names.setdefault(workload.namespace, []).append(workload.name)
+        self._list_pods, self._list_crowded, self._monotonic = list_pods, list_crowded, monotonic
+        # Each namespace has its own lock, so that a slow list holds up no other. The GIL makes `setdefault` atomic.
+        self._locks: dict[str, threading.Lock] = {}
+        self._answers: dict[str, tuple[float, Listing]] = {}
+
+    def of(self, workload: Workload) -> Listing:
+        """Returns a listing with every live pod of the Workload's group, and every pod that is labelled as a member."""
+        namespace = workload.namespace
+        with self._locks.setdefault(namespace, threading.Lock()):
+            answered_at, listing = self._answers.get(namespace, (0.0, None))
+            if listing is None or self._monotonic() - answered_at > SHARED_FOR:
+                listing = self._list_by_label(namespace)
+                self._answers[namespace] = self._monotonic(), listing
+            if not (listing.whole or (namespace, workload.name) in listing.pod_groups):
+                # The group's pods are gone, or they lack the label.
+                listing = Listing(self._list_pods(namespace, "", ""), whole=True)
+                self._answers[namespace] = self._monotonic(), listing
+            return listing
+
+    def _list_by_label(self, namespace: str) -> Listing:
+        names = self._names.get(namespace)
+        if not names:
+            return Listing()
+        selector = f"{GROUP_NAME}={names[0]}" if len(names) == 1 else f"{GROUP_NAME} in ({','.join(names)})"
+        # One group by itself is no backlog, and is not worth a wait for the server's cache.
+        if len(names) > 1 and (cached := self._list_crowded(namespace, [(selector, ""), _UNLABELLED])):
+            labelled, unlabelled = cached
+        else:
+            labelled = self._list_pods(namespace, selector, "")
+            unlabelled = self._list_pods(namespace, *_UNLABELLED) if labelled else {}
+        return Listing({**labelled, **unlabelled}) if labelled else Listing()
+
 
 NAMESPACE_MAX_AGE = 2.0
 

@@ -10,7 +10,7 @@ from kueue_gc.api.client import Client, Request
 from kueue_gc.api.errors import ClusterError, WriteRefusedError
 from kueue_gc.api.resources import LEASES, Resource
 from kueue_gc.api.wire import Wire
-from kueue_gc.cluster.metadata import Metadata, Object
+from kueue_gc.cluster.decode.metadata import Metadata, Object
 from kueue_gc.core.records import KUEUE_FINALIZER, Workload
 
 T = TypeVar("T")

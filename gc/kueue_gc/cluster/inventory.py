@@ -15,7 +15,7 @@ from kueue_gc.api.errors import ClusterError, StoppedError
 from kueue_gc.api.lists import get_record
 from kueue_gc.api.resources import Resource
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.decode_owner import GROUP_NAME
+from kueue_gc.cluster.decode.owner import GROUP_NAME
 from kueue_gc.cluster.queries import MANAGED, NAMESPACE_QUERY, Queries
 from kueue_gc.core.evidence import needs_every_pod
 from kueue_gc.core.inventory import Inventory, Listing, unreadable_warnings

@@ -3,9 +3,9 @@
 from kueue_gc.api.discovery import Discovery
 from kueue_gc.api.query import Query
 from kueue_gc.api.resources import NAMESPACES, PODS, Resource
-from kueue_gc.cluster.decode_owner import OwnerDecoder, decode_namespace, unreadable_namespace
-from kueue_gc.cluster.decode_workload import WorkloadDecoder, unreadable_workload
-from kueue_gc.cluster.metadata import KUEUE
+from kueue_gc.cluster.decode.metadata import KUEUE
+from kueue_gc.cluster.decode.owner import OwnerDecoder, decode_namespace, unreadable_namespace
+from kueue_gc.cluster.decode.workload import WorkloadDecoder, unreadable_workload
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import POD, Kind, Owner, Workload
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from kueue_gc.config.settings import Settings
-from kueue_gc.config.source import ConfigSource
+from kueue_gc.config.source import ConfigFile, ConfigSource
 from kueue_gc.config.values import Section
-from kueue_gc.config.yaml_file import ConfigFile
 from kueue_gc.core.errors import ConfigError
 
 # A file that is half written can be valid and lack the very rule that protects something.

@@ -2,17 +2,74 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from kueue_gc.config import values
 from kueue_gc.config.audit import AuditSettings, SlackSettings
-from kueue_gc.config.brakes import BrakeSettings
 from kueue_gc.config.history import NEEDS_CLUSTER_NAME, HistorySettings, is_postgresql
 from kueue_gc.config.retention import OrphanSettings, OwnerKindSettings, RetentionSettings, ScopeSettings
-from kueue_gc.config.serve import ServeSettings
+from kueue_gc.config.schedule import Cron, parse_schedule
 from kueue_gc.config.values import Section
 from kueue_gc.core.owner_rules import BUILT_IN
 from kueue_gc.core.records import Kind
+
+
+class ServeSettings(Section):
+    address: values.Address = "127.0.0.1:8443"
+    """Where `kueue-gc serve` answers the API server, over HTTPS. A change here needs a restart."""
+    cert_file: values.Text | None = None
+    """Its certificate, which is read again when it changes. Without one, it makes its own at start."""
+    key_file: values.Text | None = None
+    """That certificate's key."""
+
+    @model_validator(mode="after")
+    def _has_both_files(self) -> Self:
+        if bool(self.cert_file) != bool(self.key_file):
+            raise ValueError("certFile and keyFile go together; set both, or neither")
+        return self
+
+
+_LONGEST_WINDOW = 366 * 86400
+
+
+def parse_opening(text: str) -> Cron:
+    cron = parse_schedule(text)
+    if not isinstance(cron, Cron):
+        raise ValueError(f'{text[:80]!r} names no time of day; write a cron line, such as "0 1 * * *"')
+    return cron
+
+
+def _opening(text: str) -> str:
+    parse_opening(text)
+    return text
+
+
+class WindowSettings(Section):
+    schedule: Annotated[str, AfterValidator(_opening)]
+    """When it opens: a cron line, in timeZone."""
+    duration: values.Duration
+    """How long it stays open, in elapsed time."""
+
+    @model_validator(mode="after")
+    def _lasts(self) -> Self:
+        if not 1 <= self.duration <= _LONGEST_WINDOW:
+            raise ValueError("duration must be from 1s to 366d")
+        return self
+
+
+class BrakeSettings(Section):
+    windows: tuple[WindowSettings, ...] = ()
+    """Nothing is deleted outside these. Empty means always."""
+    max_due: values.Count | None = None
+    """The breaker trips when more than this many unapproved Workloads are due at once. Null is off."""
+    max_due_percent: float | None = Field(default=None, ge=0, lt=100)
+    """If set, they must also be more than this share of the Workloads in scope."""
+
+    @model_validator(mode="after")
+    def _has_a_count(self) -> Self:
+        if self.max_due_percent is not None and self.max_due is None:
+            raise ValueError("maxDuePercent alone would trip on a nearly empty cluster; set maxDue too")
+        return self
 
 
 class PacingSettings(Section):

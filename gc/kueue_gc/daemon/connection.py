@@ -17,10 +17,9 @@ from kueue_gc.api.errors import ClusterError
 from kueue_gc.api.lists import Lists
 from kueue_gc.api.resources import Target
 from kueue_gc.api.watch import Watches
-from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.versions import KueueDiscovery
-from kueue_gc.daemon.health import Probes
+from kueue_gc.cluster.connection import Cluster, KueueDiscovery
 from kueue_gc.daemon.metrics import Metrics
+from kueue_gc.daemon.server import Probes
 from kueue_gc.sweep.kueue_strain import KueueStrain
 
 log = structlog.get_logger()

@@ -14,15 +14,12 @@ from kueue_gc.config.source import ConfigSource
 from kueue_gc.core.errors import OperationError
 from kueue_gc.core.policy import Policy
 from kueue_gc.daemon.audit_task import AuditTask
-from kueue_gc.daemon.brake_monitor import BrakeMonitor
 from kueue_gc.daemon.connection import Connection, give_back_large_blocks, wait_for_credentials
-from kueue_gc.daemon.health import Probes
 from kueue_gc.daemon.metrics import Metrics
-from kueue_gc.daemon.reload_effect import ReloadEffect
-from kueue_gc.daemon.reloader import Reloader
+from kueue_gc.daemon.reloader import ReloadEffect, Reloader
 from kueue_gc.daemon.schedule import Task, Timetable
-from kueue_gc.daemon.server import serve
-from kueue_gc.daemon.sweep_task import run_sweep
+from kueue_gc.daemon.server import Probes, serve
+from kueue_gc.daemon.sweep_task import BrakeMonitor, run_sweep
 from kueue_gc.diagnosis.audit.auditor import OUTAGE_CHECK_EVERY
 from kueue_gc.diagnosis.reading.queues import read_nominal_quota
 from kueue_gc.history.recording.service import EventSource, check_history

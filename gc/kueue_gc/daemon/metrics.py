@@ -1,5 +1,6 @@
 """These are the daemon's Prometheus metrics. No label holds a Workload's name."""
 
+import threading
 import time
 from collections import Counter as Tally
 from collections.abc import Callable
@@ -11,11 +12,37 @@ from prometheus_client import disable_created_metrics as _disable_created_metric
 
 from kueue_gc import __version__
 from kueue_gc.console.gauges import PREFIX, ReplaceableGauge
-from kueue_gc.core.decision import Verdict
+from kueue_gc.core.decision import Reason, Verdict
 from kueue_gc.core.plan import Plan
-from kueue_gc.daemon.deletion_counter import DeletionCounter
 from kueue_gc.sweep.brakes.brake import Cause, HeldBack
 from kueue_gc.sweep.outcome import Outcome, RemovalResult
+
+FORGET_AFTER = 86400.0
+
+
+class DeletionCounter:
+    def __init__(self, counter: Counter, clock: Callable[[], float] = time.monotonic) -> None:
+        self._counter, self._clock = counter, clock
+        self._lock = threading.Lock()
+        self._seen_at: dict[tuple[str, Reason], float] = {}  # This says when each series' namespace was last seen.
+
+    def count(self, namespace: str, reason: Reason) -> None:
+        with self._lock:
+            self._counter.labels(namespace, reason.value).inc()
+            self._seen_at[namespace, reason] = self._clock()
+
+    def forget_gone(self, plan: Plan) -> None:
+        """Drops the series of namespaces that are long gone. Where Namespaces are not read, it goes by Workloads."""
+        present = {name for name, namespace in plan.inventory.namespaces.items() if not namespace.unreadable}
+        present.update(verdict.workload.namespace for verdict in plan.verdicts)
+        now = self._clock()
+        with self._lock:
+            for (namespace, reason), seen_at in list(self._seen_at.items()):
+                if namespace in present:
+                    self._seen_at[namespace, reason] = now
+                elif now - seen_at >= FORGET_AFTER:
+                    self._counter.remove(namespace, reason.value)
+                    del self._seen_at[namespace, reason]
 
 
 class Metrics:

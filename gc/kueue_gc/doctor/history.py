@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from kueue_gc.api.client import Client
 from kueue_gc.api.errors import ClusterError
-from kueue_gc.cluster.identity import read_cluster_uid
+from kueue_gc.cluster.connection import read_cluster_uid
 from kueue_gc.config.history import format_keep
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.durations import format_age

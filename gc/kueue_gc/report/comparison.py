@@ -14,8 +14,7 @@ from kueue_gc.core.plan import Plan
 from kueue_gc.core.policy import Match, Policy
 from kueue_gc.core.records import Workload
 from kueue_gc.core.selectors import Selector
-from kueue_gc.report.filters import Filter
-from kueue_gc.report.report import SCHEMA, Report
+from kueue_gc.report.report import SCHEMA, Filter, Report
 
 OUT_OF_SCOPE = "out-of-scope"
 CHANGES = {Action.DELETE: "newly-deleted", Action.KEEP: "newly-spared"}

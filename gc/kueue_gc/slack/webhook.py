@@ -10,7 +10,20 @@ from kueue_gc.api.http import WebError, request
 from kueue_gc.config.audit import Webhook
 from kueue_gc.config.secret_file import read_secret
 from kueue_gc.config.values import check_url
+from kueue_gc.console.text import printable
 from kueue_gc.core.errors import ConfigError
+
+LONGEST_LINE = 700
+
+
+def as_code(text: str, longest: int | None = LONGEST_LINE) -> str:
+    """Formats text as code. Slack has escapes only for `&`, `<` and `>`, so a backtick becomes a quote."""
+    text = printable(text).replace("`", "'").replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    if longest and len(text) > longest:
+        text = text[:longest]
+        text = (text.rpartition("&")[0] if text.rfind("&") > text.rfind(";") else text) + "…"
+    return f"`{text}`"
+
 
 _ATTEMPTS = 3
 _TIMEOUT = 10.0

@@ -7,8 +7,7 @@ import structlog
 from msgspec.structs import replace
 
 from kueue_gc.config.settings import Settings
-from kueue_gc.slack.text import as_code
-from kueue_gc.slack.webhook import Slack, SlackError
+from kueue_gc.slack.webhook import Slack, SlackError, as_code
 from kueue_gc.sweep.assembly import Assembly
 from kueue_gc.sweep.brakes.breaker import Moment
 

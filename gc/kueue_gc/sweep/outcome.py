@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from kueue_gc.api.errors import ClusterError
-from kueue_gc.cluster.metadata import Metadata
+from kueue_gc.cluster.decode.metadata import Metadata
 from kueue_gc.core.decision import Action, Verdict
 from kueue_gc.core.records import KUEUE_FINALIZER
 

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from kueue_gc.api.client import ATTEMPTS, LONGEST_RETRY_AFTER, retry_delay
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError, WriteRefusedError
-from kueue_gc.cluster.fresh import FreshEvidence
+from kueue_gc.cluster.decode.metadata import Metadata, Object
+from kueue_gc.cluster.fresh import FreshEvidence, GroupPods
 from kueue_gc.cluster.gate import Gate, StaleEvidenceError
-from kueue_gc.cluster.group_pods import GroupPods
-from kueue_gc.cluster.metadata import Metadata, Object
 from kueue_gc.core.decision import Action, Reason, Verdict
 from kueue_gc.core.explanation import detail
 from kueue_gc.core.plan import decide_again

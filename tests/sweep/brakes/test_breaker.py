@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kueue_gc.config.brakes import BrakeSettings
 from kueue_gc.config.policy import to_policy
+from kueue_gc.config.settings import BrakeSettings
 from kueue_gc.sweep.brakes.breaker import (
     POLICY_SECTIONS,
     BreakerState,

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from kueue_gc.core.durations import format_time, parse_time
 from kueue_gc.core.errors import ConfigError
-from kueue_gc.sweep.brakes.windows import WindowBrake, Windows
+from kueue_gc.sweep.brakes.catalog import WindowBrake, Windows
 from tests.core.planning import settings_of
 
 BERLIN = "Europe/Berlin"  # in 2026 it skips 02:00 on 29 March and repeats it on 25 October

@@ -2,7 +2,7 @@
 
 import os
 
-from kueue_gc.cluster.decode_progress import QUEUE_NAME
+from kueue_gc.cluster.decode.progress import QUEUE_NAME
 from kueue_gc.diagnosis.audit.slack import LONGEST_MESSAGE
 from kueue_gc.diagnosis.reading.cluster import MOST_REQUESTS
 from tests.diagnosis.admitted import LONG, admitted, container, event, job_pod, running, unready, unready_job, waiting

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from kueue_gc.cluster.decode_workload import WorkloadDecoder
+from kueue_gc.cluster.decode.workload import WorkloadDecoder
 from kueue_gc.cluster.dump.files import Dump
 from kueue_gc.cluster.dump.inventory import read_dump
 from kueue_gc.config.policy import to_policy

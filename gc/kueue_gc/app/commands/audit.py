@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kueue_gc.app.exit_status import ExitStatus
+from kueue_gc.app.exits import ExitStatus
 from kueue_gc.app.options import Options, at_option, common_options, dump_option, output_option
 from kueue_gc.console.text import complain
 from kueue_gc.core.errors import ConfigError

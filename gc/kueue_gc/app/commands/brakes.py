@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kueue_gc.app.options import Command, Options, daemon_options, lease_option, output_option
-from kueue_gc.app.questions import ask, yes_option
+from kueue_gc.app.options import Command, Options, ask, daemon_options, lease_option, output_option, yes_option
 from kueue_gc.core.errors import OperationError
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@ import sys
 
 import click
 
-from kueue_gc.app.exit_status import ExitStatus
+from kueue_gc.app.exits import ExitStatus
 from kueue_gc.app.options import Options, common_options, output_option
 
 

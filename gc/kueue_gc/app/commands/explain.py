@@ -67,8 +67,8 @@ def _from_dumps(
 def _from_cluster(
     options: Options, settings: "Settings", text: str, at: float | None, dumps: tuple[str, ...]
 ) -> tuple["Source", "Explanation"]:
+    from kueue_gc.app.exits import telling_how_far
     from kueue_gc.app.plans import connect_with_progress
-    from kueue_gc.app.signals import telling_how_far
     from kueue_gc.config.policy import to_policy
     from kueue_gc.console.progress import ProgressLine
     from kueue_gc.console.text import complain

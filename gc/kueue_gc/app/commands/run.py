@@ -32,7 +32,7 @@ def run(
       kueue-gc run --once --no-dry-run -n team-a
       kueue-gc run --once --no-dry-run -o json > swept.json 2> deleted.log
     """
-    from kueue_gc.app.signals import exit_on_signals, on_signals
+    from kueue_gc.app.exits import exit_on_signals, on_signals
 
     # This comes before the slow imports, because process 1 ignores a signal that it has no handler for.
     exit_on_signals()

@@ -16,7 +16,7 @@ def serve(options: Options) -> None:
     Examples:
       kueue-gc serve --config config.yaml
     """
-    from kueue_gc.app.signals import exit_on_signals
+    from kueue_gc.app.exits import exit_on_signals
 
     exit_on_signals()
     if options.namespaces:

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from kueue_gc.app.exits import ending_at_once
 from kueue_gc.app.history_options import parse_period, reader_settings
-from kueue_gc.app.options import FileName, Options, common_options
-from kueue_gc.app.questions import ask, yes_option
-from kueue_gc.app.signals import ending_at_once
+from kueue_gc.app.options import FileName, Options, ask, common_options, yes_option
 from kueue_gc.core.errors import ConfigError, OperationError
 
 if TYPE_CHECKING:
@@ -220,7 +219,7 @@ def adopt(options: Options, yes: bool) -> None:
     Examples:
       kueue-gc store adopt --config config.yaml --context prod
     """
-    from kueue_gc.cluster.identity import read_cluster_uid
+    from kueue_gc.cluster.connection import read_cluster_uid
     from kueue_gc.history.store.clusters import in_words
     from kueue_gc.history.store.edits import Adoption
 

@@ -10,10 +10,10 @@ from functools import cache, lru_cache
 import msgspec
 
 from kueue_gc.api.wire import TOO_DEEP, Wire, was_cut
-from kueue_gc.cluster.decode_owner import OwnerDecoder, decode_namespace
-from kueue_gc.cluster.decode_workload import WorkloadDecoder, unreadable_workload
+from kueue_gc.cluster.decode.metadata import kind_of
+from kueue_gc.cluster.decode.owner import OwnerDecoder, decode_namespace
+from kueue_gc.cluster.decode.workload import WorkloadDecoder, unreadable_workload
 from kueue_gc.cluster.dump.files import SAVE_COMMAND, Dump
-from kueue_gc.cluster.metadata import kind_of
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.evidence import is_orphan, may_account_for_pods, resolve_owners
 from kueue_gc.core.inventory import Inventory, Listing, unreadable_warnings

@@ -15,8 +15,7 @@ from kueue_gc.diagnosis.audit.figures import Check
 from kueue_gc.diagnosis.audit.summary import Audit, AuditStatus, QueueAudit
 from kueue_gc.diagnosis.audit.table import causes, counted, evidence, figure, headline, mean_wait, threshold
 from kueue_gc.diagnosis.rules.findings import Finding, FindingKind, by_kind
-from kueue_gc.slack.text import LONGEST_LINE, as_code
-from kueue_gc.slack.webhook import Slack, SlackError
+from kueue_gc.slack.webhook import LONGEST_LINE, Slack, SlackError, as_code
 
 LONGEST_MESSAGE = 4000  # Slack advises this limit, and splits or cuts a longer message.
 _LONGEST_SECTION = 3400

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from kueue_gc.cluster.decode_progress import QUEUE_NAME
+from kueue_gc.cluster.decode.progress import QUEUE_NAME
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.errors import OperationError
 from kueue_gc.diagnosis.explain.explain import Explanation, kind_called

@@ -20,8 +20,8 @@ from kueue_gc.api.query import Query, R
 from kueue_gc.api.resources import PODS, Resource, Target
 from kueue_gc.api.wire import Wire
 from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.decode_owner import CONTROLLER_UID
-from kueue_gc.cluster.decode_progress import QUEUE_NAME
+from kueue_gc.cluster.decode.owner import CONTROLLER_UID
+from kueue_gc.cluster.decode.progress import QUEUE_NAME
 from kueue_gc.cluster.inventory import gather
 from kueue_gc.cluster.queries import Queries
 from kueue_gc.core.inventory import Inventory

@@ -8,10 +8,9 @@ from sys import intern
 import msgspec
 
 from kueue_gc.api.wire import Time, Wire
-from kueue_gc.cluster.decode_owner import CONTROLLER_UID, GROUP_NAME
-from kueue_gc.cluster.metadata import KUEUE, Metadata, kind_of, seconds
-from kueue_gc.core.records import WORKLOAD
-from kueue_gc.core.scheduling import CUT
+from kueue_gc.cluster.decode.metadata import KUEUE, Metadata, kind_of, seconds
+from kueue_gc.cluster.decode.owner import CONTROLLER_UID, GROUP_NAME
+from kueue_gc.core.records import CUT, WORKLOAD
 from kueue_gc.diagnosis.rules.pods.evidence import NAME_LABELS, PULLING, Container, Event, Exit, Pod, link
 
 _LONGEST_MESSAGE = 500

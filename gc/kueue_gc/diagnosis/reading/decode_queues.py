@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from kueue_gc.api.wire import Required, Time, Wire
-from kueue_gc.cluster.metadata import seconds
+from kueue_gc.cluster.decode.metadata import seconds
 from kueue_gc.core.quantities import parse_quantity
 from kueue_gc.diagnosis.rules.snapshot import AdmissionCheck, ClusterQueue, Cohort, LocalQueue, Quota
 

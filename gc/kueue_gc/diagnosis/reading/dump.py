@@ -13,8 +13,8 @@ from typing import TypeVar
 import msgspec
 
 from kueue_gc.api.errors import ClusterError
-from kueue_gc.cluster.decode_owner import OwnerDecoder
-from kueue_gc.cluster.decode_progress import QUEUE_NAME
+from kueue_gc.cluster.decode.owner import OwnerDecoder
+from kueue_gc.cluster.decode.progress import QUEUE_NAME
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from kueue_gc.cluster.decode_owner import OwnerDecoder
-from kueue_gc.cluster.decode_progress import QUEUE_NAME
-from kueue_gc.cluster.metadata import Object, seconds
+from kueue_gc.cluster.decode.metadata import Object, seconds
+from kueue_gc.cluster.decode.owner import OwnerDecoder
+from kueue_gc.cluster.decode.progress import QUEUE_NAME
 from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import Kind, Owner, State, Workload

@@ -11,9 +11,17 @@ from msgspec import Struct
 
 from kueue_gc.core.evidence import OwnerStatus, resolve_owners
 from kueue_gc.core.inventory import Inventory
-from kueue_gc.core.readiness import ExpectedPods
-from kueue_gc.core.records import Condition, Kind, Owner, State, Submission, Workload
-from kueue_gc.core.scheduling import NotStarted, Scheduling
+from kueue_gc.core.records import (
+    Condition,
+    ExpectedPods,
+    Kind,
+    NotStarted,
+    Owner,
+    Scheduling,
+    State,
+    Submission,
+    Workload,
+)
 from kueue_gc.diagnosis.rules.pods.evidence import Event, PodsSeen
 
 PROVISIONING_CONTROLLER = "kueue.x-k8s.io/provisioning-request"

@@ -7,8 +7,7 @@ from typing import NamedTuple
 from kueue_gc.core.durations import format_age
 from kueue_gc.core.evidence import POD_GROUP, OwnerStatus, is_orphan, pods_may_run, quiet_since
 from kueue_gc.core.quantities import format_amounts
-from kueue_gc.core.records import POD, State, Workload
-from kueue_gc.core.scheduling import NotStarted
+from kueue_gc.core.records import POD, NotStarted, State, Workload
 from kueue_gc.diagnosis.rules.findings import Fault, Finding, FindingKind, Limits
 from kueue_gc.diagnosis.rules.next_steps import (
     Command,

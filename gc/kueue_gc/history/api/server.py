@@ -17,11 +17,9 @@ from typing import TypeVar
 import structlog
 
 from kueue_gc.api.client import Client
-from kueue_gc.config.environment import PREFIX
-from kueue_gc.config.load import load_settings, resolve_settings
+from kueue_gc.config.load import PREFIX, load_settings, resolve_settings
 from kueue_gc.config.reload import WatchedConfig
-from kueue_gc.config.serve import ServeSettings
-from kueue_gc.config.settings import LogSettings, Settings
+from kueue_gc.config.settings import LogSettings, ServeSettings, Settings
 from kueue_gc.config.source import ConfigSource
 from kueue_gc.config.values import split_address
 from kueue_gc.console.listening import listen

@@ -9,7 +9,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from kueue_gc.config.serve import ServeSettings
+from kueue_gc.config.settings import ServeSettings
 from kueue_gc.core.errors import ConfigError, OperationError
 
 

@@ -14,8 +14,7 @@ import structlog
 from kueue_gc.api.errors import ApiError, ClusterError
 from kueue_gc.api.lists import get_record
 from kueue_gc.api.resources import Resource
-from kueue_gc.cluster.connection import Cluster
-from kueue_gc.cluster.identity import read_cluster_uid
+from kueue_gc.cluster.connection import Cluster, read_cluster_uid
 from kueue_gc.cluster.queries import Queries
 from kueue_gc.config.history import format_keep
 from kueue_gc.config.settings import Settings

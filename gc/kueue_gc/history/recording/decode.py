@@ -12,10 +12,10 @@ from typing import Self
 
 import msgspec
 
-from kueue_gc.cluster.decode_owner import OwnerDecoder
-from kueue_gc.cluster.decode_workload import WorkloadDecoder
-from kueue_gc.cluster.metadata import KUEUE, seconds
-from kueue_gc.cluster.workload_wire import (
+from kueue_gc.cluster.decode.metadata import KUEUE, seconds
+from kueue_gc.cluster.decode.owner import OwnerDecoder
+from kueue_gc.cluster.decode.workload import WorkloadDecoder
+from kueue_gc.cluster.decode.workload_wire import (
     Assignment,
     Check,
     Condition,

@@ -15,8 +15,8 @@ from kueue_gc.api.client import Client
 from kueue_gc.api.clock import LARGE_DIFFERENCE, ServerClock
 from kueue_gc.api.handler import Handler
 from kueue_gc.api.query import Query
-from kueue_gc.cluster.decode_owner import OwnerDecoder
-from kueue_gc.cluster.decode_workload import WorkloadDecoder, unreadable_workload
+from kueue_gc.cluster.decode.owner import OwnerDecoder
+from kueue_gc.cluster.decode.workload import WorkloadDecoder, unreadable_workload
 from kueue_gc.cluster.inventory import reads_whole_cluster
 from kueue_gc.cluster.queries import NAMESPACE_QUERY
 from kueue_gc.core.policy import Policy

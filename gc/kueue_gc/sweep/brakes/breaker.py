@@ -23,8 +23,7 @@ import structlog
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from kueue_gc.config.brakes import BrakeSettings
-from kueue_gc.config.settings import Settings
+from kueue_gc.config.settings import BrakeSettings, Settings
 from kueue_gc.core.decision import Action, Verdict
 from kueue_gc.core.plan import Plan
 from kueue_gc.core.records import Workload

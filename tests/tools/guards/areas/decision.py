@@ -20,7 +20,7 @@ GUARDS = (
     Guard("spark-resubmits", "core/owner_rules.py", '("FAILED",)', '("FAILED", "SUBMISSION_FAILED")', _OWNERS, "Spark"),
     Guard("mpi-launcher-runs", "core/owner_rules.py", 'FieldIsSet("status.completionTime"), ', "", _OWNERS, "MPI"),
     Guard("trainjob-waits", "core/owner_rules.py", '"TrainingRuntimeNotSupported"', '"-"', _OWNERS, "TrainJob"),
-    Guard("generated-name", "cluster/decode_workload.py", "(.+)-[0-9a-f]{5}", "(.+)", _DECISION, "prebuilt"),
+    Guard("generated-name", "cluster/decode/workload.py", "(.+)-[0-9a-f]{5}", "(.+)", _DECISION, "prebuilt"),
     Guard(
         "keep-outlasts-the-policy",
         "core/annotations.py",
@@ -66,17 +66,17 @@ GUARDS = (
     ),
     Guard(
         "unreadable-owner",
-        "cluster/decode_owner.py",
+        "cluster/decode/owner.py",
         "State.UNKNOWN, pod=pod, unreadable=why",
         "State.GONE, pod=pod",
         "tests/cluster/test_unreadable_owner.py",
         "neither_gone",
     ),
-    Guard("hold-lost-queue", "core/holds.py", "if match.cluster_queues and", "if False and", _HOLDS, "certain_not"),
+    Guard("hold-lost-queue", "core/facts.py", "if match.cluster_queues and", "if False and", _HOLDS, "certain_not"),
     Guard("hold", "core/decision.py", "if facts.hold:", "if False:", _HOLDS, "beats"),
     Guard(
         "hold-unread-namespace",
-        "core/holds.py",
+        "core/facts.py",
         "selects_namespace is False",
         "not selects_namespace",
         _HOLDS,
@@ -84,7 +84,7 @@ GUARDS = (
     ),
     Guard(
         "hold-lost-owner",
-        "core/holds.py",
+        "core/facts.py",
         "elif _has_lost_an_owner(workload, owners)",
         "elif False",
         _HOLDS,
@@ -100,7 +100,7 @@ GUARDS = (
     ),
     Guard(
         "hold-of-untold-outcome",
-        "core/holds.py",
+        "core/facts.py",
         "match.outcomes and outcome is None and _is_over(workload, owners)",
         "False",
         "tests/core/test_holds.py",
@@ -108,7 +108,7 @@ GUARDS = (
     ),
     Guard(
         "gone-group-has-no-outcome",
-        "core/job_outcome.py",
+        "core/facts.py",
         " and not workload.pod_group",
         "",
         "tests/core/test_holds.py",
@@ -116,7 +116,7 @@ GUARDS = (
     ),
     Guard(
         "thinned-group-has-no-outcome",
-        "core/job_outcome.py",
+        "core/facts.py",
         "any(map(_lacks_pods, owners))",
         "False",
         "tests/core/test_holds.py",

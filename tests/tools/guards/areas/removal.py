@@ -20,7 +20,7 @@ GUARDS = (
     Guard("lost-log", "sweep/sweep.py", "if why := self._log_failure():", "if why := None:", _SWEEP, "written"),
     Guard(
         "shared-list-goes-stale",
-        "cluster/group_pods.py",
+        "cluster/fresh.py",
         " or self._monotonic() - answered_at > SHARED_FOR",
         "",
         "tests/sweep/test_pod_groups.py",

@@ -43,7 +43,7 @@ GUARDS = (
     ),
     Guard(
         "cache-is-current",
-        "cluster/crowded_pods.py",
+        "cluster/fresh.py",
         "read_cached(query, version)",
         'read_cached(query, "1")',
         "tests/sweep/test_pod_groups.py",

@@ -15,8 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kueue_gc.core.evidence import POD_GROUP, OwnerStatus
-from kueue_gc.core.readiness import Readiness
-from kueue_gc.core.records import JOB, POD, WORKLOAD, State, Workload
+from kueue_gc.core.records import JOB, POD, WORKLOAD, Readiness, State, Workload
 from kueue_gc.diagnosis.rules.next_steps import NODE, Command, NextStep, Right, describe_with_events, on_object
 from kueue_gc.diagnosis.rules.pods import causes
 from kueue_gc.diagnosis.rules.pods.causes import (

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from kueue_gc.core.quantities import format_quantity
-from kueue_gc.core.scheduling import Scheduling
+from kueue_gc.core.records import Scheduling
 from kueue_gc.diagnosis.rules.snapshot import ClusterQueue, Quota
 from kueue_gc.diagnosis.rules.waits import causes
 from kueue_gc.diagnosis.rules.waits.capacity import Capacity

@@ -10,7 +10,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from kueue_gc.core.quantities import parse_quantity
-from kueue_gc.core.scheduling import CUT
+from kueue_gc.core.records import CUT
 from kueue_gc.diagnosis.rules.waits import causes
 from kueue_gc.diagnosis.rules.waits.causes import Advice, CauseKind
 

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 import msgspec
 
 from kueue_gc.api.wire import Time, Wire
-from kueue_gc.cluster.metadata import Metadata
+from kueue_gc.cluster.decode.metadata import Metadata
 
 T = TypeVar("T")
 

@@ -13,10 +13,18 @@ from typing import Any, TypeVar
 import msgspec
 
 from kueue_gc.api.wire import Time
-from kueue_gc.cluster.metadata import Metadata, seconds
-from kueue_gc.cluster.workload_wire import Condition, PodSet, ResourceRequest, Spec, Status, WireWorkload, parse_detail
+from kueue_gc.cluster.decode.metadata import Metadata, seconds
+from kueue_gc.cluster.decode.workload_wire import (
+    Condition,
+    PodSet,
+    ResourceRequest,
+    Spec,
+    Status,
+    WireWorkload,
+    parse_detail,
+)
 from kueue_gc.core.quantities import parse_quantity
-from kueue_gc.core.scheduling import CUT, Scheduling
+from kueue_gc.core.records import CUT, Scheduling
 
 K = TypeVar("K", str, tuple[str, str])
 

@@ -1,7 +1,10 @@
-"""Turns a Workload's JSON into the slim record that decisions and the audit read."""
+"""Turns a Workload's JSON into the slim record that decisions and the diagnosis read."""
 
 import re
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import lru_cache
 from sys import intern
 from typing import Any, Self
@@ -9,13 +12,23 @@ from typing import Any, Self
 import msgspec
 
 from kueue_gc.api.wire import decode_json
-from kueue_gc.cluster.decode_progress import decode_expected_pods
-from kueue_gc.cluster.decode_resources import total_granted, total_requests
-from kueue_gc.cluster.decode_scheduling import decode_finish_message, decode_scheduling
-from kueue_gc.cluster.metadata import KUEUE, Metadata, kind_of, seconds
-from kueue_gc.cluster.workload_wire import Spec, Status, WireWorkload, parse_workload
+from kueue_gc.cluster.decode.metadata import KUEUE, Metadata, kind_of, seconds
+from kueue_gc.cluster.decode.progress import decode_expected_pods
+from kueue_gc.cluster.decode.scheduling import decode_finish_message, decode_scheduling
+from kueue_gc.cluster.decode.workload_wire import (
+    Assignment,
+    PodSet,
+    PodSpec,
+    Resources,
+    Spec,
+    Status,
+    WireWorkload,
+    parse_detail,
+    parse_workload,
+)
 from kueue_gc.core.owner_rules import lookup
 from kueue_gc.core.policy import Policy
+from kueue_gc.core.quantities import parse_quantity
 from kueue_gc.core.records import (
     KUEUE_FINALIZER,
     POD,
@@ -27,6 +40,86 @@ from kueue_gc.core.records import (
     OwnerRef,
     Workload,
 )
+
+# Adds up the resources that a Workload asks for, and those that it was granted.
+#
+# Most Workloads have one of a few shapes, so the totals are cached, and equal Workloads share one result. A quantity
+# that cannot be parsed is left out, because no decision depends on it.
+
+Totals = tuple[tuple[str, Decimal], ...]
+_Amounts = tuple[tuple[str, str | float], ...]
+_InitContainer = tuple[_Amounts, bool]  # The flag says whether it is a sidecar.
+_PodSetShape = tuple[int, tuple[_InitContainer, ...], tuple[_Amounts, ...], _Amounts]
+
+_NANO = 10**9
+
+
+def total_requests(pod_sets: list[PodSet]) -> Totals:
+    """Returns what all of a Workload's pods ask for together."""
+    return _total_requests(tuple(map(_shape, pod_sets)))
+
+
+def total_granted(assignments: list[Assignment]) -> Totals:
+    return _total_granted(tuple(item for each in assignments for item in (each.resource_usage or {}).items()))
+
+
+def _shape(pod_set: PodSet) -> _PodSetShape:
+    pod = pod_set.pod
+    init_containers = tuple(
+        (_requests(each.resources), each.restart_policy == "Always") for each in pod.init_containers or ()
+    )
+    containers = tuple(_requests(each.resources) for each in pod.containers or ())
+    return pod_set.count, init_containers, containers, _pod_level_requests(pod)
+
+
+def _pod_level_requests(pod: PodSpec) -> _Amounts:
+    try:
+        return _requests(parse_detail(pod.resources, Resources))
+    except msgspec.ValidationError:
+        return ()
+
+
+def _requests(resources: Resources | None) -> _Amounts:
+    """A limit stands in for a missing request, as it does for the scheduler."""
+    return tuple({**(resources.limits or {}), **(resources.requests or {})}.items()) if resources else ()
+
+
+@lru_cache(maxsize=4096)
+def _total_requests(pod_sets: tuple[_PodSetShape, ...]) -> Totals:
+    total: Counter[str] = Counter()
+    for count, init_containers, containers, pod_level in pod_sets:
+        running, starting = Counter[str](), Counter[str]()
+        for amounts, is_sidecar in init_containers:
+            if is_sidecar:
+                running += _in_billionths(amounts)
+            else:
+                starting |= running + _in_billionths(amounts)
+        for amounts in containers:
+            running += _in_billionths(amounts)
+        one_pod = {
+            **(running | starting),
+            **_in_billionths(pod_level),
+        }  # A pod-level request replaces the sum.
+        total.update({name: amount * count for name, amount in one_pod.items()})
+    return tuple((name, Decimal(nanos) / _NANO) for name, nanos in sorted(total.items()))
+
+
+def _in_billionths(amounts: _Amounts) -> Counter[str]:
+    nanos: Counter[str] = Counter()
+    for name, quantity in amounts:
+        with suppress(ValueError):
+            nanos[name] = int(parse_quantity(quantity) * _NANO)
+    return nanos
+
+
+@lru_cache(maxsize=4096)
+def _total_granted(amounts: _Amounts) -> Totals:
+    total: dict[str, Decimal] = {}
+    for name, quantity in amounts:
+        with suppress(ValueError):
+            total[name] = total.get(name, 0) + parse_quantity(quantity)
+    return tuple(sorted(total.items()))
+
 
 _GVK = re.compile(r"(\S*), Kind=(\w+)")
 _GENERATED_NAME = re.compile(r"([a-z0-9]+)-(.+)-[0-9a-f]{5}")  # Kueue joins a kind, an owner's name and a hash.

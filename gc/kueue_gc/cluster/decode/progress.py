@@ -9,13 +9,29 @@ from typing import Any
 import msgspec
 
 from kueue_gc.api.wire import Wire
-from kueue_gc.cluster.metadata import KUEUE, Metadata, kind_of, seconds
-from kueue_gc.cluster.workload_wire import ReclaimablePods, Spec, Status, UnhealthyNode, WireWorkload, parse_detail
+from kueue_gc.cluster.decode.metadata import KUEUE, Metadata, kind_of, seconds
+from kueue_gc.cluster.decode.workload_wire import (
+    ReclaimablePods,
+    Spec,
+    Status,
+    UnhealthyNode,
+    WireWorkload,
+    parse_detail,
+)
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.owner_rules import lookup
-from kueue_gc.core.readiness import ExpectedPods, Readiness
-from kueue_gc.core.records import JOB, POD, EndedWork, JobProgress, Kind, OwnerRef, Submission
-from kueue_gc.core.scheduling import NotStarted
+from kueue_gc.core.records import (
+    JOB,
+    POD,
+    EndedWork,
+    ExpectedPods,
+    JobProgress,
+    Kind,
+    NotStarted,
+    OwnerRef,
+    Readiness,
+    Submission,
+)
 
 QUEUE_NAME = KUEUE + "queue-name"
 NO_PROGRESS = JobProgress()

@@ -10,8 +10,8 @@ from typing import Any, Self
 import msgspec
 
 from kueue_gc.api.wire import Required, Wire, decode_json
-from kueue_gc.cluster.decode_progress import NO_PROGRESS, decode_job_progress
-from kueue_gc.cluster.metadata import KUEUE, Metadata, Object
+from kueue_gc.cluster.decode.metadata import KUEUE, Metadata, Object
+from kueue_gc.cluster.decode.progress import NO_PROGRESS, decode_job_progress
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.owner_rules import OwnerRule, lookup
 from kueue_gc.core.policy import Policy

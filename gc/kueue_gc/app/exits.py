@@ -1,13 +1,23 @@
-"""This handles SIGTERM and Ctrl-C."""
+"""How a command ends: its exit status, and what SIGTERM and Ctrl-C do."""
 
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from enum import IntEnum
 
-from kueue_gc.app.exit_status import ExitStatus
 from kueue_gc.console.text import complain
+
+
+class ExitStatus(IntEnum):
+    """Every command ends with one of these statuses."""
+
+    FINE = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    ALERT = 3
+    INTERRUPTED = 130
 
 
 def status_after(number: int | None) -> ExitStatus:

@@ -1,0 +1,1 @@
+"""Turns the JSON of Workloads, owners, pods and Namespaces into the records of `core`."""
