@@ -6,8 +6,8 @@ from unittest.mock import patch
 
 from click.testing import CliRunner
 
-from kueue_gc.app.commands.audit import audit as audit_command
-from kueue_gc.app.commands.explain import explain as explain_command
+from kueue_gc.app.cli import audit as audit_command
+from kueue_gc.app.cli import explain as explain_command
 from kueue_gc.app.options import Options
 from kueue_gc.config.settings import Settings
 

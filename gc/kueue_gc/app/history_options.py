@@ -1,4 +1,4 @@
-"""Declares the flags that `history` and `usage` share, and turns them into a query."""
+"""Turns the flags that `history` and `usage` share into a query."""
 
 import atexit
 import gc
@@ -6,9 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import click
-
-from kueue_gc.app.options import Command, Options
+from kueue_gc.app.options import OUTCOMES, Options
 from kueue_gc.core.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -17,27 +15,7 @@ if TYPE_CHECKING:
     from kueue_gc.config.settings import Settings
     from kueue_gc.history.query import RecordQuery
 
-_OUTCOMES = "waiting, running, stopped, succeeded, failed, cancelled, replaced or unknown"
 _TIME_FORMS = "write it like 2026-01-05T10:00:00Z, 2026-01-05 or 7d; 2026-01 and '2026-01-05 10:00' work too"
-
-
-def filter_options(command: Command) -> Command:
-    """Gives the command keyword arguments for `parse_query`."""
-    options = (
-        click.option(
-            "--since",
-            metavar="TIME",
-            help="From 2026-03, 2026-03-10, '2026-03-10 14:00', an RFC 3339 time, or an age such as 7d.",
-        ),
-        click.option("--until", metavar="TIME", help="Up to this one. A month or a date means its start."),
-        click.option("--queue", multiple=True, metavar="NAME", help="Only this LocalQueue or ClusterQueue."),
-        click.option("--outcome", multiple=True, metavar="WORD", help=f"Only {_OUTCOMES}."),
-        click.option("-l", "--selector", multiple=True, metavar="SELECTOR", help="On the labels that history records."),
-        click.option("--cluster", multiple=True, metavar="NAME", help="Only these clusterNames, in a shared store."),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
 
 
 def collect_garbage_rarely() -> None:
@@ -67,7 +45,7 @@ def parse_query(options: Options, flags: Mapping[str, Any], now: float, zone: "Z
     try:
         outcomes = tuple(LifeOutcome(word.lower()) for word in words["outcome"])
     except ValueError:
-        raise ConfigError(f"--outcome: must be {_OUTCOMES}") from None
+        raise ConfigError(f"--outcome: must be {OUTCOMES}") from None
     try:
         selector = parse_selector(",".join(flags["selector"]))
     except ValueError as error:

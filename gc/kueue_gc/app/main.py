@@ -11,8 +11,7 @@ from typing import TextIO
 
 import click
 
-from kueue_gc.app.cli import cli
-from kueue_gc.app.commands.completion import COMPLETE_VARIABLE, PROGRAM
+from kueue_gc.app.cli import COMPLETE_VARIABLE, PROGRAM, cli
 from kueue_gc.app.exits import ExitStatus
 from kueue_gc.console.text import complain
 from kueue_gc.core.errors import ConfigError, OperationError

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.shell_completion import CompletionItem
 
+from kueue_gc.console.text import printable
+from kueue_gc.core.durations import parse_duration, parse_time
 from kueue_gc.core.errors import ConfigError, OperationError
 
 if TYPE_CHECKING:
@@ -22,6 +24,9 @@ if TYPE_CHECKING:
     from kueue_gc.config.source import ConfigSource
 
 Command = Callable[..., None]
+
+OUTCOMES = "waiting, running, stopped, succeeded, failed, cancelled, replaced or unknown"
+_LONGEST_REASON = 500
 
 
 class _Named(click.ParamType):  # type: ignore[type-arg]  # click 8.2 takes no type argument
@@ -146,8 +151,6 @@ def _parse_lease(context: click.Context, parameter: click.Parameter, text: str |
 
 
 def _parse_at(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    from kueue_gc.core.durations import parse_duration, parse_time
-
     if text is None:
         return None
     try:
@@ -191,3 +194,52 @@ def _agrees(question: str) -> bool:
         if isinstance(error.__context__, KeyboardInterrupt):
             raise KeyboardInterrupt from None
         return False
+
+
+daemons_lease_option = lease_option(
+    "The daemon's Lease. By default the config's, or kueue-gc/kueue-gc, or the only daemon's."
+)
+
+
+def parse_length(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    try:
+        seconds = None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if seconds is not None and seconds < 1:
+        raise click.BadParameter("must be 1s or more; leave it out to pause until `kueue-gc resume`")
+    return seconds
+
+
+def _check_reason(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+    if text and len(text) > _LONGEST_REASON:
+        raise click.BadParameter(f"is over {_LONGEST_REASON} characters")
+    return printable(text) if text else None
+
+
+reason_option = click.option("--reason", callback=_check_reason, help="Why, for `status` and the daemon's log.")
+
+
+def complete_verdict(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from kueue_gc.core.decision import Action, Reason
+
+    return [each.value for each in (Action if parameter.name == "actions" else Reason) if each.startswith(typed)]
+
+
+def filter_options(command: Command) -> Command:
+    """Gives the command keyword arguments for `parse_query`."""
+    options = (
+        click.option(
+            "--since",
+            metavar="TIME",
+            help="From 2026-03, 2026-03-10, '2026-03-10 14:00', an RFC 3339 time, or an age such as 7d.",
+        ),
+        click.option("--until", metavar="TIME", help="Up to this one. A month or a date means its start."),
+        click.option("--queue", multiple=True, metavar="NAME", help="Only this LocalQueue or ClusterQueue."),
+        click.option("--outcome", multiple=True, metavar="WORD", help=f"Only {OUTCOMES}."),
+        click.option("-l", "--selector", multiple=True, metavar="SELECTOR", help="On the labels that history records."),
+        click.option("--cluster", multiple=True, metavar="NAME", help="Only these clusterNames, in a shared store."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command

@@ -3,7 +3,7 @@ from unittest.mock import patch
 import pytest
 from click.testing import CliRunner
 
-from kueue_gc.app.commands.brakes import approve, pause, resume, status
+from kueue_gc.app.cli import approve, pause, resume, status
 from kueue_gc.app.options import Options
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.sweep.brakes.lease_state import LeaderStatus, LeaseState

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 from click.testing import CliRunner
 
-from kueue_gc.app.commands import brakes as commands
+from kueue_gc.app.cli import cli
 from kueue_gc.app.options import Options
 from kueue_gc.sweep.brakes import remote as remotes
 from kueue_gc.sweep.brakes.lease_state import APPROVAL, BREAKER, PAUSE, Pause
@@ -41,8 +41,8 @@ class People(Scene):
 
     def run(self, command, *args):
         remote = self.remote()
-        with patch.object(remotes, "RemoteBrakes", return_value=remote), patch.object(Options, "connect"):
-            result = CliRunner().invoke(getattr(commands, command), ["--lease", "a/b", *args])
+        with patch("kueue_gc.app.commands.brakes.RemoteBrakes", return_value=remote), patch.object(Options, "connect"):
+            result = CliRunner().invoke(cli, [command, "--lease", "a/b", *args])
         return result.exit_code, result.output + str(result.exception or "")
 
     def before_next_write(self, happen):

@@ -1,4 +1,4 @@
-"""Each command has a module here.
+"""What each command does. `app/cli.py` declares its flags, and loads its module only when it runs.
 
-Each imports what it needs inside the command, so that `--help` is instant and the daemon stays small.
+An import inside a function is of something slow that only one output format or one mode needs.
 """

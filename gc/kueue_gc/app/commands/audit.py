@@ -1,46 +1,23 @@
 import json
 import sys
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import click
 
+from kueue_gc.app.dump_source import read_dumps
 from kueue_gc.app.exits import ExitStatus
-from kueue_gc.app.options import Options, at_option, common_options, dump_option, output_option
+from kueue_gc.app.options import Options
+from kueue_gc.config.settings import Settings
 from kueue_gc.console.text import complain
 from kueue_gc.core.errors import ConfigError
+from kueue_gc.diagnosis.audit.document import audit_document
+from kueue_gc.diagnosis.audit.summary import Audit, AuditStatus, make_audit
+from kueue_gc.diagnosis.reading.snapshot import read_snapshot
 
-if TYPE_CHECKING:
-    from kueue_gc.config.settings import Settings
-    from kueue_gc.diagnosis.audit.summary import Audit
 
-
-@click.command()
-@common_options
-@output_option("table", "json")
-@click.option("--notify", is_flag=True, help="Also send the result to Slack, whatever it is.")
-@click.option(
-    "--all", "every_finding", is_flag=True, help="List every finding and every waiting Workload in the table."
-)
-@at_option
-@dump_option
 def audit(
     options: Options, output: str, notify: bool, every_finding: bool, at: float | None, dumps: tuple[str, ...]
 ) -> None:
-    """Show which queues are in trouble, and why. Never writes.
-
-    The exit status is 0 for NOMINAL, 3 for ALERT, and 1 for UNKNOWN or a failed post.
-
-    \b
-    Examples:
-      kueue-gc audit
-      kueue-gc audit -o json | jq .degraded_cluster_queues
-      kueue-gc audit --config config.yaml --notify
-      kueue-gc audit --from-file dump.json --at 2026-01-05T10:00:00Z
-    """
-    from kueue_gc.diagnosis.audit.document import audit_document
-    from kueue_gc.diagnosis.audit.summary import AuditStatus
-
     settings = options.settings()
     if notify and not settings.slack.configured:
         raise ConfigError("--notify needs a webhook; set slack.webhookUrlFile, or KUEUE_GC_SLACK__WEBHOOK_URL")
@@ -72,7 +49,7 @@ def audit(
     sys.exit(status)
 
 
-def _audit_cluster(options: Options, settings: "Settings", at: float | None) -> tuple["Audit", str | None]:
+def _audit_cluster(options: Options, settings: Settings, at: float | None) -> tuple[Audit, str | None]:
     from kueue_gc.diagnosis.audit.auditor import Auditor
 
     cluster = options.connect(settings)
@@ -81,12 +58,8 @@ def _audit_cluster(options: Options, settings: "Settings", at: float | None) -> 
 
 
 def _audit_dump(
-    options: Options, settings: "Settings", at: float | None, dumps: tuple[str, ...]
-) -> tuple["Audit", str | None]:
-    from kueue_gc.app.dump_source import read_dumps
-    from kueue_gc.diagnosis.audit.summary import make_audit
-    from kueue_gc.diagnosis.reading.snapshot import read_snapshot
-
+    options: Options, settings: Settings, at: float | None, dumps: tuple[str, ...]
+) -> tuple[Audit, str | None]:
     source = read_dumps(options, settings, dumps, at)
     source.refuse_unless_auditable()
     return make_audit(read_snapshot(source, settings.audit), settings.audit, source.now()), source.name

@@ -1,20 +1,13 @@
 import json
 
 import click
+import yaml
 
-from kueue_gc.app.options import Options, common_options, output_option
-
-
-@click.group()
-def config() -> None:
-    """Check or show the settings. Needs no cluster."""
+from kueue_gc.app.options import Options
+from kueue_gc.config.settings import Settings
 
 
-@config.command()
-@common_options
-@output_option("table", "json")
 def check(options: Options, output: str) -> None:
-    """Validate the file and the environment together."""
     dry_run = options.settings().dry_run
     if output == "json":
         click.echo(json.dumps({"valid": True, "dry_run": dry_run}))
@@ -23,13 +16,7 @@ def check(options: Options, output: str) -> None:
         click.echo(f"{options.config or 'With no file, the config'} is valid. {mode}.")
 
 
-@config.command()
-@common_options
-@output_option("yaml", "json", "table")
 def show(options: Options, output: str) -> None:
-    """Print the settings in force, with secrets masked."""
-    import yaml
-
     settings = options.settings()
     values = settings.model_dump(mode="json")
     # In a rule, a count that is left out is inherited and a null one is cleared. Show which it is.
@@ -40,10 +27,6 @@ def show(options: Options, output: str) -> None:
     click.echo(json.dumps(values, indent=2) if output == "json" else yaml.safe_dump(values, sort_keys=False).rstrip())
 
 
-@config.command()
 def schema() -> None:
-    """Print the JSON Schema of the config file."""
-    from kueue_gc.config.settings import Settings
-
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     click.echo(json.dumps(dialect | Settings.model_json_schema(), indent=2))

@@ -1,41 +1,30 @@
 import json
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from functools import cache
 
 import click
 
-from kueue_gc.app.options import Options, at_option, common_options, dump_option, output_option
+from kueue_gc.app.dump_source import read_dumps
+from kueue_gc.app.exits import telling_how_far
+from kueue_gc.app.options import Options
+from kueue_gc.app.plans import connect_with_progress
+from kueue_gc.config.policy import to_policy
+from kueue_gc.config.settings import Settings
+from kueue_gc.console.progress import ProgressLine
+from kueue_gc.console.terminal import open_console, say
+from kueue_gc.console.text import complain
 from kueue_gc.core.errors import ConfigError, OperationError
+from kueue_gc.diagnosis.explain.document import explanation_document
+from kueue_gc.diagnosis.explain.explain import Explanation, JobName, kind_called, policy_for, uses_kueue
+from kueue_gc.diagnosis.explain.explain import explain as explain_job
+from kueue_gc.diagnosis.explain.gone import record_in_history, why_not_in_the_dump
+from kueue_gc.diagnosis.explain.text import write_explanation
+from kueue_gc.diagnosis.reading.source import Source
+from kueue_gc.history.query import RecordQuery, StoredLife
 
-if TYPE_CHECKING:
-    from kueue_gc.config.settings import Settings
-    from kueue_gc.diagnosis.explain.explain import Explanation, JobName
-    from kueue_gc.diagnosis.reading.source import Source
-    from kueue_gc.history.query import StoredLife
 
-
-@click.command()
-@click.argument("name", metavar="[NAMESPACE/|KIND/]NAME")
-@common_options
-@output_option("table", "json")
-@at_option
-@dump_option
 def explain(options: Options, name: str, output: str, at: float | None, dumps: tuple[str, ...]) -> None:
-    """Show why a job waits or does not run, and why its Workload goes or stays. Never writes.
-
-    NAME is the job's, or its Workload's. A Workload that is gone is looked up in history.
-
-    \b
-    Examples:
-      kueue-gc explain team-a/train
-      kueue-gc explain job/train -n team-a --at +7d
-      kueue-gc explain team-a/job-train-1f3c2 --from-file dump.json
-    """
-    from kueue_gc.diagnosis.explain.document import explanation_document
-    from kueue_gc.diagnosis.explain.gone import why_not_in_the_dump
-    from kueue_gc.diagnosis.explain.text import write_explanation
-
     settings = options.settings()
     source, explanation = (_from_dumps if dumps else _from_cluster)(options, settings, name, at, dumps)
     if explanation.retention or explanation.has_diagnosis:
@@ -53,26 +42,17 @@ def explain(options: Options, name: str, output: str, at: float | None, dumps: t
 
 
 def _from_dumps(
-    options: Options, settings: "Settings", text: str, at: float | None, dumps: tuple[str, ...]
-) -> tuple["Source", "Explanation"]:
-    from kueue_gc.app.dump_source import read_dumps
-    from kueue_gc.diagnosis.explain.explain import explain, policy_for
-
+    options: Options, settings: Settings, text: str, at: float | None, dumps: tuple[str, ...]
+) -> tuple[Source, Explanation]:
     job = _job_name(text, options, settings)
     policy = policy_for(job, settings, options.namespaces)
     source = read_dumps(options, settings, dumps, at, policy, job.name)
-    return source, explain(source, job, settings, policy, _has_config(options, settings))
+    return source, explain_job(source, job, settings, policy, _has_config(options, settings))
 
 
 def _from_cluster(
-    options: Options, settings: "Settings", text: str, at: float | None, dumps: tuple[str, ...]
-) -> tuple["Source", "Explanation"]:
-    from kueue_gc.app.exits import telling_how_far
-    from kueue_gc.app.plans import connect_with_progress
-    from kueue_gc.config.policy import to_policy
-    from kueue_gc.console.progress import ProgressLine
-    from kueue_gc.console.text import complain
-    from kueue_gc.diagnosis.explain.explain import JobName, explain, kind_called, policy_for, uses_kueue
+    options: Options, settings: Settings, text: str, at: float | None, dumps: tuple[str, ...]
+) -> tuple[Source, Explanation]:
     from kueue_gc.diagnosis.reading.cluster import ClusterSource
 
     if "/" not in text and not options.namespaces:
@@ -85,17 +65,14 @@ def _from_cluster(
         if kind and not uses_kueue(source, job.namespace):
             job = JobName(cluster.client.credentials.namespace or "default", job.name, kind)
         policy = policy_for(job, settings, options.namespaces)
-        explanation = explain(source, job, settings, policy, _has_config(options, settings))
+        explanation = explain_job(source, job, settings, policy, _has_config(options, settings))
     if warning := cluster.client.clock.warning:
         complain(warning)
     return source, explanation
 
 
-def _job_name(text: str, options: Options, settings: "Settings") -> "JobName":
+def _job_name(text: str, options: Options, settings: Settings) -> JobName:
     """With `-n`, a kind can come before the slash, as for kubectl."""
-    from kueue_gc.config.policy import to_policy
-    from kueue_gc.diagnosis.explain.explain import JobName, kind_called
-
     prefix, _, name = text.rpartition("/")
     chosen = options.namespaces[0] if len(options.namespaces) == 1 else ""
     kind = kind_called(prefix, to_policy(settings)) if chosen and prefix != chosen else None
@@ -105,7 +82,7 @@ def _job_name(text: str, options: Options, settings: "Settings") -> "JobName":
     return JobName(namespace, name, kind)
 
 
-def _namespace_of_the_context(options: Options, settings: "Settings") -> str:
+def _namespace_of_the_context(options: Options, settings: Settings) -> str:
     """A context that names no namespace gives `default`, which is more likely an oversight than where the job is."""
     with suppress(ConfigError, OperationError):
         namespace = options.connect(settings).client.credentials.namespace
@@ -113,25 +90,18 @@ def _namespace_of_the_context(options: Options, settings: "Settings") -> str:
     return ""
 
 
-def _has_config(options: Options, settings: "Settings") -> bool:
+def _has_config(options: Options, settings: Settings) -> bool:
     return options.config is not None or not settings.model_fields_set.isdisjoint(("retention", "orphans"))
 
 
-def _show_record(
-    options: Options, settings: "Settings", source: "Source", explanation: "Explanation", output: str
-) -> None:
-    from functools import cache
-
+def _show_record(options: Options, settings: Settings, source: Source, explanation: Explanation, output: str) -> None:
     from kueue_gc.app.history_source import HistorySource
-    from kueue_gc.console.terminal import open_console, say
-    from kueue_gc.diagnosis.explain.gone import record_in_history
     from kueue_gc.history.entries import SCHEMA, entry
     from kueue_gc.history.output import show_timelines
-    from kueue_gc.history.query import RecordQuery
 
     history, job = cache(lambda: HistorySource(options, settings)), explanation.job
 
-    def newest() -> "StoredLife | None":
+    def newest() -> StoredLife | None:
         own_cluster = (settings.cluster_name or "",) if settings.history.enabled else ()
         query = RecordQuery(name=job.name, namespaces=(job.namespace,), clusters=own_cluster)
         return next(history().newest(query, time.time(), 1), None)

@@ -7,10 +7,12 @@ from dataclasses import replace
 
 import click
 
+from kueue_gc.app.config_names import config_source
 from kueue_gc.app.exits import ExitStatus
-from kueue_gc.app.options import FileName, Options, at_option, common_options, dump_option, output_option
-from kueue_gc.app.plans import read_inventories, report_of
-from kueue_gc.config.load import VARIABLES
+from kueue_gc.app.options import Options
+from kueue_gc.app.plans import fail_if_degraded, read_inventories, read_report_with_brakes, report_of
+from kueue_gc.config.load import VARIABLES, load_settings
+from kueue_gc.config.policy import to_policy
 from kueue_gc.config.settings import Settings
 from kueue_gc.config.source import ConfigSource
 from kueue_gc.console.text import complain
@@ -18,34 +20,10 @@ from kueue_gc.core.errors import OperationError
 from kueue_gc.core.plan import make_plan
 from kueue_gc.core.policy import Policy
 from kueue_gc.report.comparison import Comparison, reading_for
-from kueue_gc.report.report import Filter
+from kueue_gc.report.output import write
+from kueue_gc.report.report import Filter, parse_filter
 
 
-def _complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    from kueue_gc.core.decision import Action, Reason
-
-    return [each.value for each in (Action if parameter.name == "actions" else Reason) if each.startswith(typed)]
-
-
-@click.command(short_help="Show what would be deleted, and why the rest stay.")
-@common_options
-@output_option("table", "json", "csv", "html")
-@at_option
-@dump_option
-@click.option(
-    "--compare", type=FileName(), metavar="CONFIG", help="Show what this other config would newly delete or spare."
-)
-@click.option(
-    "--fail-if-newly-deleted",
-    "most",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help="With --compare, exit 3 if that is more than N.",
-)
-@click.option("--action", "actions", multiple=True, shell_complete=_complete, help="Show only delete, or only keep.")
-@click.option("--reason", "reasons", multiple=True, shell_complete=_complete, help="Show only these, such as orphaned.")
-@click.option("--rule", "rules", multiple=True, help="Show only what these rules match; `none` is the rest.")
-@click.option("--all", "every_row", is_flag=True, help="List every Workload in the table.")
 def report(
     options: Options,
     output: str,
@@ -58,29 +36,6 @@ def report(
     rules: tuple[str, ...],
     every_row: bool,
 ) -> None:
-    """Show what would be deleted, and why the rest stay. Never writes.
-
-    \b
-    Examples:
-      kueue-gc report
-      kueue-gc report -o html > report.html
-      kueue-gc report --at +7d --action delete -o csv > next-week.csv
-      kueue-gc report --reason orphaned,owner-unknown --all
-      kueue-gc report --config config.yaml --compare stricter.yaml
-      kueue-gc report --config configmap:kueue-gc/kueue-gc \\
-        --compare helm:values.yaml --fail-if-newly-deleted 100
-      kubectl get workloads,jobs,pods,namespaces -A -o json > dump.json
-      kueue-gc report --from-file dump.json
-    """
-    import os
-
-    from kueue_gc.app.config_names import config_source
-    from kueue_gc.app.plans import fail_if_degraded, read_report_with_brakes
-    from kueue_gc.config.load import load_settings
-    from kueue_gc.config.policy import to_policy
-    from kueue_gc.report.output import write
-    from kueue_gc.report.report import parse_filter
-
     if most is not None and not compare:
         raise click.UsageError("--fail-if-newly-deleted needs --compare")
     settings = options.settings()
