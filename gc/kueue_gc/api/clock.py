@@ -27,7 +27,7 @@ class Readings(NamedTuple):
 
 
 class ServerClock:
-    """Threads share this without a lock. Each field stands alone, and the GIL makes each assignment atomic."""
+    """Threads share this without a lock. No field depends on another."""
 
     def __init__(self, wall: Callable[[], float] = time.time, monotonic: Callable[[], float] = time.monotonic) -> None:
         self._wall, self._monotonic = wall, monotonic

@@ -20,6 +20,7 @@ from kueue_gc.core.inventory import Inventory
 from kueue_gc.core.plan import Plan, make_plan
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.selectors import is_glob
+from kueue_gc.core.words import first_few
 from kueue_gc.report.report import Report
 from kueue_gc.sweep.brakes.brake import HeldBack, in_order
 from kueue_gc.sweep.brakes.breaker import policy_hash
@@ -70,7 +71,7 @@ def read_inventories(
             from kueue_gc.cluster.dump.inventory import read_dump
 
             dump = Dump(dumps, lambda name, count, size: progress.show(f"Reading {name}", count, size, in_bytes=True))
-            files = dump_name(dumps[0]) + (f" and {len(dumps) - 1} more" if len(dumps) > 1 else "")
+            files = first_few([dump_name(dumps[0])], 1, total=len(dumps))
             source = f"{settings.cluster_name} ({files})" if settings.cluster_name else files
             return read_dump(dump, policies, on_object), source, time.time()
 

@@ -33,7 +33,7 @@ _ATTEMPTS = 2
 
 
 class CrowdedPods:
-    """Serves one sweep. Workers share `_cache_keeps_up` without a lock, which the GIL makes safe."""
+    """Serves the workers of one sweep."""
 
     def __init__(self, lists: Lists) -> None:
         self._lists = lists
@@ -87,7 +87,7 @@ class GroupPods:
             if is_label_value(workload.name):
                 self._names.setdefault(workload.namespace, []).append(workload.name)
         self._list_pods, self._list_crowded, self._monotonic = list_pods, list_crowded, monotonic
-        # Each namespace has its own lock, so that a slow list holds up no other. The GIL makes `setdefault` atomic.
+        # Each namespace has its own lock, so that a slow list holds up no other.
         self._locks: dict[str, threading.Lock] = {}
         self._answers: dict[str, tuple[float, Listing]] = {}
 
@@ -148,7 +148,7 @@ class FreshEvidence:
         # A label that puts a hold on must count from the very next delete.
         holds_by_label = any(hold.match.namespace_selector.terms for hold in policy.holds)
         self._namespace_max_age = 0.0 if holds_by_label else NAMESPACE_MAX_AGE
-        # Workers read this cache without its lock. The GIL makes a single lookup atomic.
+        # Workers read this cache without its lock.
         self._namespaces: dict[str, tuple[float, Namespace | None]] = {}
         self._namespaces_lock = threading.Lock()
         self._names: dict[tuple[Kind, str], Mapping[str, str]] = {}

@@ -46,24 +46,36 @@ def show_table(console: Console, columns: Sequence[str], rows: Iterable[Sequence
 
 
 def show_rows(
-    console: Console, titles: Sequence[str], rows: Callable[[], Iterable[Sequence[str]]], details: Iterable[str]
+    console: Console,
+    columns: Sequence[str],
+    rows: Callable[[], Iterable[Sequence[str]]],
+    details: Iterable[str] | None = None,
 ) -> None:
-    """Writes a table of any length as it goes. Each row has short cells, which `rows` gives twice, and a detail.
+    """Writes a table of any length as it goes. `rows` gives the short cells twice. Titles are as for `show_table`.
 
-    A name is never cut, so that it can be copied. A narrow window gets the rest on the lines below it.
+    `details` fill the last column. A name is never cut, so that it can be copied, and a narrow window gets the rest on
+    the lines below it.
     """
-    widths = [len(title) for title in titles[:-1]]
+    short = columns if details is None else columns[:-1]
+    titles = [printable(column.removeprefix(">")) for column in short]
+    widths = list(map(len, titles))
     for row in rows():
         widths = list(map(max, widths, map(len, map(printable, row))))
-    indent = sum(widths) + 2 * len(widths)
+    sides = (">" if column.startswith(">") else "<" for column in short)
+    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+    if details is None:
+        say(console, layout.format(*titles), "dim")
+        console.file.writelines(layout.format(*map(printable, row)) + "\n" for row in rows())
+        return
 
     def cells(row: Sequence[str]) -> str:
-        return "".join(printable(cell).ljust(width + 2) for cell, width in zip(row, widths, strict=True))
+        return layout.format(*map(printable, row)) + "  "
 
+    indent = sum(widths) + 2 * len(widths)
     room = console.width - indent
     stacked = console.is_terminal and room < _NARROWEST_DETAIL
     if not stacked:
-        say(console, cells(titles[:-1]) + titles[-1], "dim")
+        say(console, cells(titles) + columns[-1], "dim")
     for row, detail in zip(rows(), map(printable, details), strict=True):
         if stacked:
             rest = textwrap.wrap(f"{', '.join(row[1:])}: {detail}", max(console.width - 2, 1), break_on_hyphens=False)

@@ -10,7 +10,7 @@ log = structlog.get_logger()
 
 
 class WatchedThread(threading.Thread):
-    """Its work calls `beat` at each turn of its loop. The GIL lets the probe read the attributes without a lock."""
+    """Its work calls `beat` at each turn of its loop."""
 
     def __init__(self, name: str, work: Callable[[], None]) -> None:
         super().__init__(name=name, daemon=True)

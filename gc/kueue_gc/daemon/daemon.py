@@ -44,7 +44,7 @@ class Daemon:
         self._connection: Connection
         self._assembly: Assembly
         self._brakes: BrakeMonitor
-        # A reload replaces the collector while tasks read it, in one assignment that the GIL makes atomic.
+        # A reload replaces the collector while tasks read it, in one assignment.
         self._collector: Collector
         self._sweeps = Task("sweep", self._sweep)
         self._audits = Task("audit", self._audit)

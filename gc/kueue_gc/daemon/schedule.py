@@ -36,7 +36,7 @@ def trigger_for(schedule: str, time_zone: str) -> Any:
 class Task:
     """A task runs on a thread of its own. However often it falls due during a run, one more run follows.
 
-    Other threads read its attributes without a lock. Each is set in one assignment, which the GIL makes atomic.
+    Other threads read its attributes without a lock. Each is set in one assignment.
     """
 
     def __init__(self, name: str, work: Callable[[threading.Event], None]) -> None:

@@ -11,6 +11,7 @@ from rich.text import Text
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.console.terminal import open_console, say
 from kueue_gc.console.text import printable
+from kueue_gc.core.words import first_few
 
 
 class Grade(StrEnum):
@@ -35,8 +36,7 @@ def skipped(check: str, error: ClusterError) -> CheckResult:
 
 
 def some_of(names: Collection[str], most: int = 5) -> str:
-    shown = sorted(names)[:most]
-    return ", ".join(shown) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return first_few(sorted(names), most)
 
 
 _STYLES = {Grade.OK: "green", Grade.WARNING: "yellow", Grade.PROBLEM: "bold red", Grade.SKIPPED: "dim"}

@@ -10,6 +10,7 @@ from rich.console import Console
 
 from kueue_gc.console.formats import write_csv, write_json
 from kueue_gc.console.terminal import open_console, say, show_rows
+from kueue_gc.core.words import plural
 from kueue_gc.history.entries import CSV_COLUMNS, SCHEMA, csv_entry, entry
 from kueue_gc.history.lives.labels import label_periods
 from kueue_gc.history.lives.life import ON_HOLD, PREEMPTED, Life, LifeOutcome, RemovedBy, Run, Stop, is_eviction
@@ -257,4 +258,4 @@ def resources_text(life: Life) -> str:
         granted = f"asks for {requests_text(life)}"
     else:
         granted = amounts_text(life.runs[-1].usage, life.byte_resources) if life.runs else "-"
-    return f"{granted} ({evictions} eviction{'s' * (evictions > 1)})" if evictions else granted
+    return f"{granted} ({evictions} {plural(evictions, 'eviction')})" if evictions else granted

@@ -19,6 +19,7 @@ from kueue_gc.core.evidence import is_orphan, may_account_for_pods, resolve_owne
 from kueue_gc.core.inventory import Inventory, Listing, unreadable_warnings
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import NAMESPACE, POD, UNRECOGNISED, WORKLOAD, Kind, Namespace, Owner, Workload
+from kueue_gc.core.words import first_few
 
 OnObject = Callable[[Kind, str, msgspec.Raw], None]  # It is given each object in the dump, with its kind and name.
 
@@ -147,4 +148,4 @@ def _namespace(name: str, raw: msgspec.Raw) -> Namespace:
 
 
 def _some(names: set[str]) -> str:
-    return ", ".join(sorted(names)[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+    return first_few(sorted(names), 3)

@@ -9,11 +9,12 @@ from typing import Any
 
 from kueue_gc.config.audit import SlackSettings, Webhook
 from kueue_gc.core.durations import format_time
+from kueue_gc.core.words import counted
 from kueue_gc.diagnosis.audit.alerts import Notice, Occasion, Problems
 from kueue_gc.diagnosis.audit.document import WORST_FEW
 from kueue_gc.diagnosis.audit.figures import Check
 from kueue_gc.diagnosis.audit.summary import Audit, AuditStatus, QueueAudit
-from kueue_gc.diagnosis.audit.table import causes, counted, evidence, figure, headline, mean_wait, threshold
+from kueue_gc.diagnosis.audit.table import causes, evidence, figure, headline, mean_wait, threshold
 from kueue_gc.diagnosis.rules.findings import Finding, FindingKind, by_kind
 from kueue_gc.slack.webhook import LONGEST_LINE, Slack, SlackError, as_code
 

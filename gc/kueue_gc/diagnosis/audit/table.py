@@ -11,6 +11,7 @@ from kueue_gc.console.terminal import open_console, say, show_table, show_warnin
 from kueue_gc.console.text import printable
 from kueue_gc.core.durations import format_age, format_duration, format_time
 from kueue_gc.core.quantities import format_quantity
+from kueue_gc.core.words import counted
 from kueue_gc.diagnosis.audit.document import WORST_FEW
 from kueue_gc.diagnosis.audit.figures import Check
 from kueue_gc.diagnosis.audit.summary import Audit, AuditStatus, QueueAudit
@@ -93,10 +94,6 @@ def headline(audit: Audit) -> str:
     if audit.status is AuditStatus.UNKNOWN:
         return f"{audit.status}: some figures could not be read"
     return f"{audit.status}: {total}, no breach and no finding"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def figure(queue: QueueAudit, check: Check) -> str:

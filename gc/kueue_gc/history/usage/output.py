@@ -1,14 +1,14 @@
 """Writes usage as JSON, as CSV, or as a table of every resource's hours or of one's breakdown."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import msgspec
 from rich.console import Console
 
 from kueue_gc.console.formats import write_csv_rows
-from kueue_gc.console.terminal import open_console, say, show_table, show_warnings
+from kueue_gc.console.terminal import open_console, say, show_rows, show_table, show_warnings
 from kueue_gc.console.text import complain, printable
 from kueue_gc.history.usage.request import LABEL, keeps_queues_whole
 from kueue_gc.history.usage.result import FIGURES, HOURS, QUOTA_HOURS, Usage, UsageRow
@@ -174,23 +174,13 @@ def _show(console: Console, usage: Usage, title: str, shown: Sequence[UsageRow],
     keys = [key.removeprefix(LABEL).upper() for key in usage.by]
     titles = {*_NUMBER_TITLES.values(), *_BREAKDOWN_TITLES.values()}
     figures = [title.upper() if title in titles else title for title in cells]
+    columns = [*keys, *(f">{title}" for title in figures)]
     if len(named) <= _MOST_FOLDED_ROWS:
-        show_table(console, [*keys, *(f">{title}" for title in figures)], rows)
+        show_table(console, columns, rows)
     else:
-        _show_long_table(console, keys, figures, rows)
-
-
-def _show_long_table(console: Console, left: list[str], right: list[str], rows: Iterable[list[str]]) -> None:
-    """Lays the table out as `show_table` does. Each row waits as one string, with tabs, which no cell can hold."""
-    titles = list(map(printable, (*left, *right)))
-    widths, lines = list(map(len, titles)), []
-    for row in rows:
-        cells = list(map(printable, row))
-        widths = list(map(max, widths, map(len, cells)))
-        lines.append("\t".join(cells))
-    layout = "  ".join(f"{{:{'<' if place < len(left) else '>'}{width}}}" for place, width in enumerate(widths))
-    say(console, layout.format(*titles), "dim")
-    console.file.writelines(layout.format(*line.split("\t")) + "\n" for line in lines)
+        # To save memory, each row waits as one string, with tabs, which no printable cell can hold.
+        lines = ["\t".join(map(printable, row)) for row in rows]
+        show_rows(console, columns, lambda: (line.split("\t") for line in lines))
 
 
 def _show_notes(console: Console, usage: Usage, notes: Sequence[str]) -> None:

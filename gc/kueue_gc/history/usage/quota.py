@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.selectors import admits
+from kueue_gc.core.words import first_few
 from kueue_gc.history.lives.life import Amount
 from kueue_gc.history.lives.stretches import State
 from kueue_gc.history.query import RecordQuery
@@ -200,8 +201,7 @@ class QueueFigures:
     def _names(self, queues: Iterable[Queue]) -> str:
         several = len(self._coverage.clusters(self._query.clusters)) > 1
         names = [f"{name} in {cluster}" if several and cluster else name for cluster, name in sorted(queues)]
-        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-        return f"ClusterQueue {', '.join(names[:_MOST_NAMED])}{more}"
+        return f"ClusterQueue {first_few(names, _MOST_NAMED)}"
 
 
 def _of_pool(periods: Iterable[QuotaPeriod], pool: Pool) -> list[QuotaPeriod]:

@@ -9,6 +9,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from kueue_gc.core.records import POD, Kind
+from kueue_gc.core.words import counted
 from kueue_gc.diagnosis.rules.next_steps import Who
 from kueue_gc.diagnosis.rules.pods.evidence import Container, Event, Exit, Pod, PodsSeen
 
@@ -255,7 +256,7 @@ def _keeps_crashing(container: Container, now: float) -> bool:
 
 
 def _crash_loop(pod: Pod, container: Container) -> PodCause:
-    words = f"keeps crashing, with {container.restarts:,} restart{'' if container.restarts == 1 else 's'}"
+    words = f"keeps crashing, with {counted(container.restarts, 'restart')}"
     if container.last_exit:
         words += f", and last ended with {describe_exit(container.last_exit)}"
     if container.waiting_reason:

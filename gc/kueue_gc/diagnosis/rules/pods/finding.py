@@ -3,6 +3,7 @@
 from kueue_gc.core.durations import format_age
 from kueue_gc.core.quantities import format_amounts
 from kueue_gc.core.records import WORKLOAD, Workload
+from kueue_gc.core.words import counted
 from kueue_gc.diagnosis.rules.findings import Fault
 from kueue_gc.diagnosis.rules.next_steps import NextStep, Who, describe_with_events
 from kueue_gc.diagnosis.rules.pods import causes
@@ -41,7 +42,7 @@ def admitted_not_running(job: AdmittedJob, stuck_after: float) -> Fault | None:
     else:
         return None
     if timeouts:
-        detail += f". Kueue has evicted it {timeouts:,} time{'' if timeouts == 1 else 's'} for PodsReadyTimeout"
+        detail += f". Kueue has evicted it {counted(timeouts, 'time')} for PodsReadyTimeout"
     return Fault(detail, step, max(age, workload.past_run_seconds if timeouts else 0), kind.value)
 
 

@@ -14,6 +14,7 @@ from functools import cache
 from typing import NamedTuple
 
 from kueue_gc.core.quantities import format_quantity
+from kueue_gc.core.words import first_few
 from kueue_gc.diagnosis.rules.snapshot import ClusterQueue, Cohort, Quota, Snapshot, scheduling
 from kueue_gc.diagnosis.rules.waits.causes import Holder, Need
 
@@ -140,7 +141,7 @@ def _holders_in_words(held: Held) -> str:
 
 
 def _some(names: Sequence[str], count: int) -> str:
-    return ", ".join(names) + (f" and {count - len(names):,} more" if count > len(names) else "")
+    return first_few(names, len(names), total=count)
 
 
 @dataclass
