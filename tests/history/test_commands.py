@@ -55,7 +55,7 @@ def store(request, tmp_path_factory):
 def ask(url, *args, **env):
     """In this process, which is quicker. What `main` would turn into a line is raised."""
     env = {"KUEUE_GC_HISTORY__URL": url, "KUEUE_GC_CONFIG": None, **env}
-    with patch("kueue_gc.app.history_options.gc"):  # which would outlast the test
+    with patch("kueue_gc.app.history_source.gc"):  # which would outlast the test
         result = CliRunner().invoke(cli, args, env=env, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout

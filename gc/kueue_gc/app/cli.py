@@ -11,8 +11,7 @@ import click
 from click.shell_completion import get_completion_class
 
 from kueue_gc import __version__
-from kueue_gc.app.commands.store import store
-from kueue_gc.app.exits import exit_on_signals
+from kueue_gc.app.exits import ending_at_once, exit_on_signals
 from kueue_gc.app.options import (
     FileName,
     Options,
@@ -38,7 +37,7 @@ def _load(module: str) -> ModuleType:
     return importlib.import_module(f"kueue_gc.app.commands.{module}")
 
 
-@click.group(commands=[store], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="kueue-gc")
 def cli() -> None:
     """Deletes the Kueue Workloads that nothing needs any more, and keeps their Jobs.
@@ -214,6 +213,119 @@ def usage(options: Options, **flags: Any) -> None:
       kueue-gc usage --by label:team -o html > usage.html
     """
     _load("usage").usage(options, **flags)
+
+
+@cli.group(short_help="Back up, move or correct the history store.")
+@click.pass_context
+def store(context: click.Context) -> None:
+    """Back up, move or correct the history store. Each command asks first, and can be run again after a kill.
+
+    \b
+    Examples:
+      kueue-gc store copy backup.db
+      kueue-gc store rename-cluster - prod
+      kueue-gc store relabel -n vision team=vision
+      kueue-gc store forget -n vision
+      kueue-gc store prune --config config.yaml
+    """
+    context.with_resource(ending_at_once())
+
+
+@store.command(short_help="Copy everything into a file or a PostgreSQL database.")
+@common_options
+# click's own complaint about a second argument would quote it, and it may hold a password.
+@click.argument("targets", metavar="TARGET", nargs=-1, type=FileName())
+@click.option("--cluster-name", metavar="NAME", help="Give this name to the copies of records that have none.")
+@yes_option
+def copy(options: Options, **flags: Any) -> None:
+    """Copy the whole store into a SQLite file or a postgresql:// URL, all or nothing. The daemon can run meanwhile.
+
+    \b
+    Examples:
+      kueue-gc store copy /var/lib/kueue-gc/backup.db --yes
+      kueue-gc store copy postgresql://kueue-gc@db.example.com/history --cluster-name prod
+    """
+    _load("store").copy(options, **flags)
+
+
+@store.command("rename-cluster", short_help="Move a cluster's records to another name.")
+@common_options
+@click.argument("old")
+@click.argument("new")
+@click.option("--rebuilt", is_flag=True, help="Join them although they are two clusters, as NEW is OLD rebuilt.")
+@yes_option
+def rename_cluster(options: Options, **flags: Any) -> None:
+    """Move the records and recorded periods of OLD to NEW, which may be in use. - stands for no name.
+
+    \b
+    Examples:
+      kueue-gc store rename-cluster - prod
+      kueue-gc store rename-cluster prod prod-east
+    """
+    _load("store").rename_cluster(options, **flags)
+
+
+@store.command(short_help="Give a label to a namespace's records.")
+@common_options
+@click.argument("label", metavar="KEY=VALUE")
+@click.option("--since", metavar="TIME", help="Only the hours from 2026-03, 2026-03-10, an RFC 3339 time, or 7d ago.")
+@click.option("--until", metavar="TIME", help="Only the hours up to this one. A month or a date means its start.")
+@click.option("--overwrite", is_flag=True, help="Also change the records that have another value.")
+@yes_option
+def relabel(options: Options, **flags: Any) -> None:
+    """Give a label to those records of one namespace, live or past, that lack it.
+
+    The label stays even if the Namespace's changes. Label the Namespace too, or new jobs will lack it.
+
+    \b
+    Examples:
+      kueue-gc store relabel -n vision team=vision
+      kueue-gc store relabel -n vision team=speech --since 2026-03 --until 2026-04 --overwrite
+    """
+    _load("store").relabel(options, **flags)
+
+
+@store.command(short_help="Erase the records of a namespace's past Workloads.")
+@common_options
+@yes_option
+def forget(options: Options, **flags: Any) -> None:
+    """Erase the records of one namespace's Workloads that are gone, and their names in other records.
+
+    \b
+    Examples:
+      kueue-gc store forget -n vision
+    """
+    _load("store").forget(options, **flags)
+
+
+@store.command(short_help="Apply a shorter history.keep.")
+@common_options
+@yes_option
+def prune(options: Options, **flags: Any) -> None:
+    """Store this cluster's history.keep if it is shorter than the stored one, and erase the records that are past it.
+
+    Until then a shorter history.keep erases nothing.
+
+    \b
+    Examples:
+      kueue-gc store prune --config config.yaml
+    """
+    _load("store").prune(options, **flags)
+
+
+@store.command(short_help="Give this clusterName's history to a rebuilt cluster.")
+@common_options
+@yes_option
+def adopt(options: Options, **flags: Any) -> None:
+    """Bind the configured clusterName to the cluster that you are connected to. The records stay.
+
+    A name belongs to the cluster that first recorded under it, and no other may use it.
+
+    \b
+    Examples:
+      kueue-gc store adopt --config config.yaml --context prod
+    """
+    _load("store").adopt(options, **flags)
 
 
 @cli.command(short_help="Stop the daemon's deleting.")

@@ -3,8 +3,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from kueue_gc.app.history_options import collect_garbage_rarely, parse_query, reader_settings
-from kueue_gc.app.history_source import HistorySource
+from kueue_gc.app.history_source import HistorySource, collect_garbage_rarely, parse_query, reader_settings
 from kueue_gc.app.options import Options
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.output import write_records

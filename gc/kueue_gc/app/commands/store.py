@@ -1,54 +1,31 @@
 """`store` copies and changes the history store. Each subcommand counts, asks, and only then opens anything to write."""
 
 import time
-from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 import click
 
 from kueue_gc.app.exits import ending_at_once
-from kueue_gc.app.history_options import parse_period, reader_settings
-from kueue_gc.app.options import FileName, Options, ask, common_options, yes_option
+from kueue_gc.app.history_source import file_in_the_pod, parse_period, reader_settings
+from kueue_gc.app.options import Options, ask
+from kueue_gc.cluster.connection import read_cluster_uid
+from kueue_gc.config.history import NEEDS_CLUSTER_NAME, check_store_url, format_keep, is_postgresql
+from kueue_gc.config.settings import Settings
+from kueue_gc.console.progress import ProgressLine
+from kueue_gc.console.text import printable
+from kueue_gc.core.durations import format_time
 from kueue_gc.core.errors import ConfigError, OperationError
-
-if TYPE_CHECKING:
-    from kueue_gc.config.settings import Settings
-
-
-@click.group(short_help="Back up, move or correct the history store.")
-@click.pass_context
-def store(context: click.Context) -> None:
-    """Back up, move or correct the history store. Each command asks first, and can be run again after a kill.
-
-    \b
-    Examples:
-      kueue-gc store copy backup.db
-      kueue-gc store rename-cluster - prod
-      kueue-gc store relabel -n vision team=vision
-      kueue-gc store forget -n vision
-      kueue-gc store prune --config config.yaml
-    """
-    context.with_resource(ending_at_once())
+from kueue_gc.core.selectors import is_glob, is_label_key, is_label_value
+from kueue_gc.core.words import counted
+from kueue_gc.history.lives.store import NO_NAME
+from kueue_gc.history.store.clusters import in_words
+from kueue_gc.history.store.copying import Copy
+from kueue_gc.history.store.edits import Adoption, Forgetting, NewLabel, Pruning, Relabelling
+from kueue_gc.history.store.renaming import Renaming
+from kueue_gc.history.store.tables import FORMAT
 
 
-@store.command(short_help="Copy everything into a file or a PostgreSQL database.")
-@common_options
-# click's own complaint about a second argument would quote it, and it may hold a password.
-@click.argument("targets", metavar="TARGET", nargs=-1, type=FileName())
-@click.option("--cluster-name", metavar="NAME", help="Give this name to the copies of records that have none.")
-@yes_option
 def copy(options: Options, targets: tuple[str, ...], cluster_name: str | None, yes: bool) -> None:
-    """Copy the whole store into a SQLite file or a postgresql:// URL, all or nothing. The daemon can run meanwhile.
-
-    \b
-    Examples:
-      kueue-gc store copy /var/lib/kueue-gc/backup.db --yes
-      kueue-gc store copy postgresql://kueue-gc@db.example.com/history --cluster-name prod
-    """
-    from kueue_gc.config.history import check_store_url
-    from kueue_gc.console.progress import ProgressLine
-    from kueue_gc.history.store.clusters import in_words
-    from kueue_gc.history.store.copying import Copy
-
     if len(targets) != 1:
         raise click.UsageError("give one TARGET; the source is the config's history.url")
     try:
@@ -77,24 +54,7 @@ def copy(options: Options, targets: tuple[str, ...], cluster_name: str | None, y
     _say(f"Copied {_records(copied)}.")
 
 
-@store.command("rename-cluster", short_help="Move a cluster's records to another name.")
-@common_options
-@click.argument("old")
-@click.argument("new")
-@click.option("--rebuilt", is_flag=True, help="Join them although they are two clusters, as NEW is OLD rebuilt.")
-@yes_option
 def rename_cluster(options: Options, old: str, new: str, rebuilt: bool, yes: bool) -> None:
-    """Move the records and recorded periods of OLD to NEW, which may be in use. - stands for no name.
-
-    \b
-    Examples:
-      kueue-gc store rename-cluster - prod
-      kueue-gc store rename-cluster prod prod-east
-    """
-    from kueue_gc.history.lives.store import NO_NAME
-    from kueue_gc.history.store.clusters import in_words
-    from kueue_gc.history.store.renaming import Renaming
-
     old, new = _cluster("OLD", old), _cluster("NEW", new)
     change = Renaming(_whole_store(options), old, new, rebuilt)
     if old not in change.clusters:
@@ -108,29 +68,7 @@ def rename_cluster(options: Options, old: str, new: str, rebuilt: bool, yes: boo
     _say(f"Moved {_records(change.apply())}.")
 
 
-@store.command(short_help="Give a label to a namespace's records.")
-@common_options
-@click.argument("label", metavar="KEY=VALUE")
-@click.option("--since", metavar="TIME", help="Only the hours from 2026-03, 2026-03-10, an RFC 3339 time, or 7d ago.")
-@click.option("--until", metavar="TIME", help="Only the hours up to this one. A month or a date means its start.")
-@click.option("--overwrite", is_flag=True, help="Also change the records that have another value.")
-@yes_option
 def relabel(options: Options, label: str, since: str | None, until: str | None, overwrite: bool, yes: bool) -> None:
-    """Give a label to those records of one namespace, live or past, that lack it.
-
-    The label stays even if the Namespace's changes. Label the Namespace too, or new jobs will lack it.
-
-    \b
-    Examples:
-      kueue-gc store relabel -n vision team=vision
-      kueue-gc store relabel -n vision team=speech --since 2026-03 --until 2026-04 --overwrite
-    """
-    from zoneinfo import ZoneInfo
-
-    from kueue_gc.core.durations import format_time
-    from kueue_gc.core.selectors import is_label_key, is_label_value
-    from kueue_gc.history.store.edits import NewLabel, Relabelling
-
     key, equals, value = label.partition("=")
     if not (equals and is_label_key(key) and is_label_value(value)):
         raise ConfigError(f"{label[:80]!r} is not a label; write it like team=vision")
@@ -150,18 +88,7 @@ def relabel(options: Options, label: str, since: str | None, until: str | None, 
         _say(f"Relabelled {_records(change.apply())}.")
 
 
-@store.command(short_help="Erase the records of a namespace's past Workloads.")
-@common_options
-@yes_option
 def forget(options: Options, yes: bool) -> None:
-    """Erase the records of one namespace's Workloads that are gone, and their names in other records.
-
-    \b
-    Examples:
-      kueue-gc store forget -n vision
-    """
-    from kueue_gc.history.store.edits import Forgetting
-
     namespace = _one_namespace(options)
     url, cluster = _own_cluster(options, options.load())
     change = Forgetting(url, cluster, namespace)
@@ -175,22 +102,7 @@ def forget(options: Options, yes: bool) -> None:
     _say(f"{change.live:,} live {'record remains' if change.live == 1 else 'records remain'} in that namespace.")
 
 
-@store.command(short_help="Apply a shorter history.keep.")
-@common_options
-@yes_option
 def prune(options: Options, yes: bool) -> None:
-    """Store this cluster's history.keep if it is shorter than the stored one, and erase the records that are past it.
-
-    Until then a shorter history.keep erases nothing.
-
-    \b
-    Examples:
-      kueue-gc store prune --config config.yaml
-    """
-    from kueue_gc.config.history import format_keep
-    from kueue_gc.history.store.clusters import in_words
-    from kueue_gc.history.store.edits import Pruning
-
     _refuse_namespaces(options)
     settings = options.load()
     url, cluster = _own_cluster(options, settings)
@@ -207,22 +119,7 @@ def prune(options: Options, yes: bool) -> None:
         _say(f"Erased {_records(change.apply())}.")
 
 
-@store.command(short_help="Give this clusterName's history to a rebuilt cluster.")
-@common_options
-@yes_option
 def adopt(options: Options, yes: bool) -> None:
-    """Bind the configured clusterName to the cluster that you are connected to. The records stay.
-
-    A name belongs to the cluster that first recorded under it, and no other may use it.
-
-    \b
-    Examples:
-      kueue-gc store adopt --config config.yaml --context prod
-    """
-    from kueue_gc.cluster.connection import read_cluster_uid
-    from kueue_gc.history.store.clusters import in_words
-    from kueue_gc.history.store.edits import Adoption
-
     _refuse_namespaces(options)
     settings = options.settings()
     url, cluster = _own_cluster(options, settings)
@@ -244,9 +141,7 @@ def adopt(options: Options, yes: bool) -> None:
     _say("Adopted.")
 
 
-def _url(options: Options, settings: "Settings") -> str:
-    from kueue_gc.app.history_source import file_in_the_pod
-
+def _url(options: Options, settings: Settings) -> str:
     if (file := file_in_the_pod(options, settings)) and not file.exists():
         raise ConfigError(f"{file} is in the daemon's pod; run this there with kubectl exec")
     return settings.history.read_url()
@@ -258,10 +153,8 @@ def _whole_store(options: Options) -> str:
     return _url(options, reader_settings(options))
 
 
-def _own_cluster(options: Options, settings: "Settings") -> tuple[str, str]:
+def _own_cluster(options: Options, settings: Settings) -> tuple[str, str]:
     """Gives the store's URL and the configured cluster."""
-    from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
-
     url = _url(options, settings)
     if is_postgresql(url) and not settings.cluster_name:
         raise ConfigError(NEEDS_CLUSTER_NAME)
@@ -274,24 +167,18 @@ def _refuse_namespaces(options: Options) -> None:
 
 
 def _one_namespace(options: Options) -> str:
-    from kueue_gc.core.selectors import is_glob
-
     if len(options.namespaces) != 1 or is_glob(options.namespaces[0]):
         raise ConfigError("--namespace: name exactly one namespace, without a glob")
     return options.namespaces[0]
 
 
 def _cluster(argument: str, name: str) -> str:
-    from kueue_gc.history.lives.store import NO_NAME
-
     if not name.strip() or not name.isprintable():
         raise ConfigError(f"{argument}: is empty, or not plain text")
     return "" if name == NO_NAME else name
 
 
 def _confirm(question: str, store_name: str, stored_format: int, yes: bool) -> None:
-    from kueue_gc.history.store.tables import FORMAT
-
     if stored_format != FORMAT:
         _say(f"It first migrates {store_name} to format {FORMAT}, which earlier releases cannot open.")
     if not yes:
@@ -307,11 +194,9 @@ def _place(cluster: str, namespace: str, store_name: str) -> str:
     return f"namespace {namespace}{f' of cluster {cluster}' if cluster else ''} in {store_name}"
 
 
-def _records(count: int) -> str:
-    return f"{count:,} record{'s' * (count != 1)}"
-
-
 def _say(line: str) -> None:
-    from kueue_gc.console.text import printable
-
     click.echo(printable(line))
+
+
+def _records(count: int) -> str:
+    return counted(count, "record")

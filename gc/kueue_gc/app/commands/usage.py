@@ -3,8 +3,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from kueue_gc.app.history_options import collect_garbage_rarely, parse_query, reader_settings
-from kueue_gc.app.history_source import HistorySource
+from kueue_gc.app.history_source import HistorySource, collect_garbage_rarely, parse_query, reader_settings
 from kueue_gc.app.options import Options
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.history.usage.output import write_breakdown, write_usage_csv, write_usage_json, write_usage_table

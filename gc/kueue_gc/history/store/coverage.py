@@ -16,6 +16,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select
 
 from kueue_gc.core.durations import format_time
+from kueue_gc.core.words import counted, plural
 from kueue_gc.history.store.tables import forgettings, losses, prunings, recordings
 
 _STILL_RECORDING = 15  # A recorder stores its progress more often than once in this many seconds.
@@ -119,10 +120,10 @@ class Coverage:
         named = {gap for gap in heapq.nlargest(_MOST_NAMED, gaps(), lambda gap: gap.seconds) if not gap.is_short}
         for gap in sorted(named):
             sweeps = self._single_sweeps(cluster, gap)
-            but = f", except for {sweeps:,} single sweep{'s' * (sweeps > 1)}" if sweeps else ""
+            but = f", except for {counted(sweeps, 'single sweep')}" if sweeps else ""
             yield f"{nobody} {_when(gap)}{but}."
         if rest := array("d", (gap.seconds for gap in gaps() if gap not in named)):
-            what = f"{'shorter' if named else 'short'} gap{'s' * (len(rest) > 1)}"
+            what = f"{'shorter' if named else 'short'} {plural(len(rest), 'gap')}"
             yield f"{nobody} in {len(rest):,} {what}, of {sum(rest):,.0f}s in all."
 
     def _gaps(self, cluster: str, since: float, until: float) -> Iterator[Gap]:

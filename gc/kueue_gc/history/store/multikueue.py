@@ -25,11 +25,6 @@ _WAIT = f"""coalesce(CASE WHEN {{row}}.multikueue AND {{row}}.run = 1 AND {{row}
 _IS_COPIED_WAIT = f"({{row}}.multikueue AND EXISTS (SELECT 1 FROM {views.SAME_JOB_3} AND NOT other.worker_copy))"
 
 
-def is_duplicate(stretches: Table | Alias) -> ColumnElement[bool]:
-    """The hours of such a stretch do not count, for either of the two reasons below."""
-    return _condition(views.IS_DUPLICATE_3, stretches)
-
-
 def counted_by_its_worker(stretches: Table | Alias) -> ColumnElement[bool]:
     return _condition(views.COUNTED_BY_ITS_WORKER_3, stretches)
 

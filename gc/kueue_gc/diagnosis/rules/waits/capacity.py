@@ -7,7 +7,7 @@ A queue draws first on what it kept, then on its parent's pool, and so on up to 
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
@@ -86,7 +86,7 @@ class Capacity:
         if own.largest:
             parts.append(f"held by {_holders_in_words(own)}")
         if queue and others.queues:
-            root, names = self.tree.root(queue.cohort), _some(others.queues[:_NAMED], len(others.queues))
+            root, names = self.tree.root(queue.cohort), first_few(others.queues, _NAMED)
             lent = f"cohort {root} has lent some to {names}"
             parts.append(
                 lent if others is borrowers else f"and what it could borrow is in use by {names}, which owns it"
@@ -137,11 +137,8 @@ def _largest(holders: Iterable[Holder]) -> list[Holder]:
 
 
 def _holders_in_words(held: Held) -> str:
-    return _some([f"{each.workload.key} ({format_quantity(each.amount)})" for each in held.largest], held.holder_count)
-
-
-def _some(names: Sequence[str], count: int) -> str:
-    return first_few(names, len(names), total=count)
+    largest = [f"{each.workload.key} ({format_quantity(each.amount)})" for each in held.largest]
+    return first_few(largest, len(largest), total=held.holder_count)
 
 
 @dataclass
