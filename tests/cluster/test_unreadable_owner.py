@@ -26,5 +26,5 @@ def test_an_unreadable_owner_is_unknown_and_neither_gone_nor_done(oddity):
     discovery = SimpleNamespace(resource=lambda kind: SimpleNamespace(namespaced=True))
     text = json.dumps(owner).replace('"metadata": {', f'"metadata": {{{oddity},', 1)
     record = Queries(discovery, plan.policy).owners(JOB, "a").record(msgspec.Raw(text.encode()))
-    listed = replace(plan.inventory, owners={(JOB, "a"): Listing({record.uid: record}, whole=True)})
+    listed = replace(plan.inventory, owners={(JOB, "a"): Listing({record.uid: record}, complete=True)})
     assert reasons(make_plan(listed, plan.policy, plan.at)) == {"x": "owner-unknown"}

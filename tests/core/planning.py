@@ -51,7 +51,7 @@ def plan_of(objects, config=None, unread=()):
         for kind in {POD, *(ref.kind for ref in workload.owners)}:
             wanted[kind, workload.namespace] = inventory.listing(kind, workload.namespace).found
     owners = {
-        (kind, namespace): Listing(problem="forbidden") if kind.name in unread else Listing(found, whole=True)
+        (kind, namespace): Listing(problem="forbidden") if kind.name in unread else Listing(found, complete=True)
         for (kind, namespace), found in wanted.items()
     }
     namespaces = inventory.namespaces

@@ -80,7 +80,7 @@ def inventories(draw):
             )
         )
     namespaces = {name: Namespace(name, annotations=draw(annotations), labels=draw(labels)) for name in NAMESPACES}
-    return Inventory(workloads, {key: Listing(each, whole=True) for key, each in found.items()}, namespaces)
+    return Inventory(workloads, {key: Listing(each, complete=True) for key, each in found.items()}, namespaces)
 
 
 any_inventories = inventories() | crowded_inventories()
@@ -237,7 +237,7 @@ def test_nothing_held_is_deleted_even_once_its_owners_are_gone_or_its_namespace_
     }
     later = Inventory(
         inventory.workloads,
-        {key: data.draw(st.sampled_from([each, Listing(whole=True)])) for key, each in inventory.owners.items()},
+        {key: data.draw(st.sampled_from([each, Listing(complete=True)])) for key, each in inventory.owners.items()},
         {name: data.draw(st.sampled_from([each, Namespace(name)])) for name, each in inventory.namespaces.items()},
     )
     assert not (deleted(inventory, with_hold(policy, match)) | deleted(later, with_hold(policy, match))) & held

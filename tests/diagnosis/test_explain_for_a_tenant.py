@@ -20,7 +20,7 @@ from kueue_gc.diagnosis.rules.waits import causes
 from kueue_gc.diagnosis.rules.waits.causes import Advice, Cause, Waiting
 from tests.diagnosis.admitted import admitted, unready, unready_job
 from tests.diagnosis.waiting import POD_SET, audit, unused, wait_of, waits
-from tests.history.stores import fill, life
+from tests.history.stores import fill, make_record
 from tests.lab.control_plane import allow
 from tests.lab.objects import job, status_condition, workload
 from tests.lab.product import environment, run
@@ -125,7 +125,11 @@ def test_a_history_api_that_refuses_or_is_down_does_not_hide_what_the_job_says(t
 
 
 def test_the_record_of_an_earlier_job_of_that_name_is_not_given_for_a_new_one(team, tmp_path):
-    fill(url := str(tmp_path / "history.db"), [life(f"{team.name}/{name}") for name in ("unlabelled", "gone")], None)
+    fill(
+        url := str(tmp_path / "history.db"),
+        [make_record(f"{team.name}/{name}") for name in ("unlabelled", "gone")],
+        None,
+    )
     config = {"history": {"url": url}}
     assert "lacks the label" in explain(team, "unlabelled", config=config).stderr
     assert explain(team, "gone", "-o", "json", config=config).json["gone"] is True

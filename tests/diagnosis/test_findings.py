@@ -239,7 +239,7 @@ def test_local_queues_that_cannot_be_read_are_not_taken_for_missing():
 
 
 def test_an_orphan_whose_pods_cannot_be_read_is_no_leak():
-    owners = {(JOB, NAMESPACE): Listing(whole=True), (POD, NAMESPACE): Listing(problem="forbidden")}
+    owners = {(JOB, NAMESPACE): Listing(complete=True), (POD, NAMESPACE): Listing(problem="forbidden")}
     audit = audit_of(cluster_queue("general"), *orphan(), owners=Inventory((), owners))
     assert (audit.findings, FindingKind.QUOTA_LEAK in audit.unchecked) == ((), True)
 

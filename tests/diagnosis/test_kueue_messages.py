@@ -21,7 +21,7 @@ NOT_MAPPED = (
 )
 NO_TEMPLATE = 'ResourceClaimTemplate.resource.k8s.io "g" not found'
 
-# The scheduler and the Workload's controller write these. Each key is a cause, whether waiting helps, and who mends it.
+# The scheduler and the Workload's controller write these. Each key is a cause, whether waiting helps, and who fixes it.
 IN_THE_QUEUE = {
     ("quota", YES, NOBODY): [
         POD_SET + unused(),
@@ -193,7 +193,7 @@ def verdict(wait):
 
 
 @pytest.mark.parametrize(("message", "expected"), rows(IN_THE_QUEUE))
-def test_a_message_gives_its_cause_whether_waiting_helps_and_who_can_mend_it(message, expected):
+def test_a_message_gives_its_cause_whether_waiting_helps_and_who_can_fix_it(message, expected):
     wait = diagnosis(waits(message))
     assert verdict(wait) == expected
     assert wait.cause.advice is not causes.UNEXPLAINED

@@ -48,7 +48,7 @@ def test_the_audit_names_the_cause_of_each_wait_on_real_kueue():
     assert by_queue["full"] == {"quota": 4, "resource-not-covered": 1, "too-large": 1}
 
 
-def test_an_hour_later_what_cannot_mend_itself_is_a_finding_and_hides_no_wait():
+def test_an_hour_later_what_cannot_fix_itself_is_a_finding_and_hides_no_wait():
     found = audit(WAITING, "2026-12-25T19:58:00Z")
     assert kinds(found) == [*NEVER_SCHEDULED, "check-stalled", *["never-admissible"] * 6, "local-queue-missing"]
     assert found["findings"][4]["object"] == "fifo/job-head-c6e68"

@@ -12,7 +12,7 @@ from tests.lab.product import run
 from tests.lab.queues import kueue_lease
 
 NOON, TEN = "2026-12-01T12:00:00Z", "2026-12-01T10:00:00Z"
-# Each row has a dump, a job and a time, and then the cause, whether waiting helps, who can mend it, and some words.
+# Each row has a dump, a job and a time, and then the cause, whether waiting helps, who can fix it, and some words.
 ROWS = [
     ("blocked-by-unready", "ml/train", NOON, "blocked-by-unready", None, "admin", "other/job-slow-1a2b3 is not ready"),
     ("blocked-by-unready", "ml/later", NOON, "blocked-by-unready", None, "admin", "explain other/job-slow-1a2b3"),

@@ -63,12 +63,12 @@ def test_the_fixes_for_missing_permissions_are_enough_to_collect_and_audit(lab, 
     assert {each["check"] for each in graded(result, "problem")} == {"permissions"}
 
     user = lab.user(rules_from_fixes(result))
-    mended = user.kubeconfig
-    assert doctor(mended, config).status == 0
-    lab.grant(user, rules_from_fixes(doctor(mended, config, "--once")))  # Only a single sweep looks for daemons.
-    assert run("run", "--once", "-o", "json", config=config, kubeconfig=mended).status == 0
+    fixed = user.kubeconfig
+    assert doctor(fixed, config).status == 0
+    lab.grant(user, rules_from_fixes(doctor(fixed, config, "--once")))  # Only a single sweep looks for daemons.
+    assert run("run", "--once", "-o", "json", config=config, kubeconfig=fixed).status == 0
     assert not lab.api.list("Workload", namespace)
-    assert run("audit", kubeconfig=mended).status == 0
+    assert run("audit", kubeconfig=fixed).status == 0
 
 
 def test_it_warns_of_each_served_kind_in_which_the_audit_cannot_look_for_jobs_without_a_workload(lab, namespace):

@@ -1,4 +1,4 @@
-"""Stores of both kinds, and lives to put in them."""
+"""Stores of both kinds, and records to put in them."""
 
 import json
 import sqlite3
@@ -10,8 +10,8 @@ import pytest
 
 from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.durations import parse_time
-from kueue_gc.history.lives.life import Amount, Life, LifeOutcome, RemovedBy, Run
-from kueue_gc.history.lives.stretches import Stretch, StretchKey, Wait
+from kueue_gc.history.records.record import Amount, Record, RecordOutcome, RemovedBy, Run
+from kueue_gc.history.records.stretches import Stretch, StretchKey, Wait
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.tables import clusters
 from kueue_gc.history.store.writer import StoreWriter
@@ -33,9 +33,9 @@ def ledger(url, cluster="prod", **options):
     return closing(StoreWriter(Database(lambda: str(url), writer=True, **options), cluster))
 
 
-def fill(url, lives, cluster="prod", recorded=()):
+def fill(url, records, cluster="prod", recorded=()):
     with ledger(url, cluster) as store:
-        store.save(lives)
+        store.save(records)
         for since, until in recorded:
             store.note_recording(since, until)
 
@@ -91,7 +91,7 @@ def ran(start, end, usage=None, **fields):
     return Run(admitted_at=at(start), ended_at=at(end), usage=gpus(8) if usage is None else usage, **fields)
 
 
-def life(key, *runs, created=0, **fields):
+def make_record(key, *runs, created=0, **fields):
     """That of the Job NAMESPACE/NAME. If its last run ended, it succeeded, and was collected an hour later."""
     namespace, name = key.split("/")
     defaults = {
@@ -105,10 +105,10 @@ def life(key, *runs, created=0, **fields):
         "owner_name": name,
         "local_queue": "main",
         "cluster_queue": runs[-1].cluster_queue if runs else None,
-        "outcome": LifeOutcome.RUNNING if runs else LifeOutcome.WAITING,
+        "outcome": RecordOutcome.RUNNING if runs else RecordOutcome.WAITING,
         "runs": runs,
     }
     if runs and (end := runs[-1].ended_at) is not None:
-        defaults |= {"outcome": LifeOutcome.SUCCEEDED, "ended_at": end, "seen_at": end}
+        defaults |= {"outcome": RecordOutcome.SUCCEEDED, "ended_at": end, "seen_at": end}
         defaults |= {"removed_at": end + HOUR, "removed_by": RemovedBy.KUEUE_GC, "reason": "expired"}
-    return Life(**defaults | fields)
+    return Record(**defaults | fields)

@@ -13,29 +13,29 @@ from click.testing import CliRunner
 from kueue_gc.app.cli import cli
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.errors import ConfigError, OperationError
-from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.life import Amount, LifeOutcome, Period, RemovedBy, Shrink
 from kueue_gc.history.output import steps
 from kueue_gc.history.query import RecordQuery
+from kueue_gc.history.records import apply
+from kueue_gc.history.records.record import Amount, Period, RecordOutcome, RemovedBy, Shrink
 from kueue_gc.history.store.reader import read_newest
 from tests.history.simulated import Simulated, decode
-from tests.history.stores import GIB, GPU, at, connect, fill, gpus, life, ran, sql
+from tests.history.stores import GIB, GPU, at, connect, fill, gpus, make_record, ran, sql
 from tests.history.usage_of import give_quota, quota
 from tests.lab.product import run
 
 FORMULA = "=cmd|' /C calc'!A0\x1b[2J"
 GRANT = (*gpus(8), Amount("memory", "a100", 256 * GIB))
 LIVES = [
-    life(
+    make_record(
         "vision/train",
         ran(1, 3, GRANT, ended_by="Preempted", preemptor_uid="uid-vision-urgent"),
         ran(4, 5, gpus(4, "h100"), shrinks=(Shrink(at(4.5), gpus(2, "h100")),)),
         labels={"team": "vision"}, evictions={"Preempted": 1}, requests={GPU: 8}, message="Reached the count",
     ),
-    life("vision/urgent", ran(3, 4), created=2.9, labels={"team": "vision"}),
-    life("speech/broke", ran(30, 31, gpus(1), cluster_queue="spot", estimated=True), created=30,
-         outcome=LifeOutcome.FAILED, message=FORMULA, labels={"team": FORMULA}, removed_by=RemovedBy.OTHER),
-    life("speech/waits", created=40, local_queue="night"),
+    make_record("vision/urgent", ran(3, 4), created=2.9, labels={"team": "vision"}),
+    make_record("speech/broke", ran(30, 31, gpus(1), cluster_queue="spot", estimated=True), created=30,
+         outcome=RecordOutcome.FAILED, message=FORMULA, labels={"team": FORMULA}, removed_by=RemovedBy.OTHER),
+    make_record("speech/waits", created=40, local_queue="night"),
 ]  # fmt: skip
 MARCH = ("--since", "2026-03-02", "--until", "2026-03-04")
 
@@ -86,20 +86,20 @@ def test_a_timeline_tells_the_whole_story(store):
 @pytest.mark.parametrize(
     ("one", "story"),
     [
-        (life("a/b", ran(1, None)), ["admitted", "running for 9h so far"]),
+        (make_record("a/b", ran(1, None)), ["admitted", "running for 9h so far"]),
         (
-            life("a/b", ran(1, 2, ended_by=None, estimated=True),
-                 outcome=LifeOutcome.WAITING, ended_at=None, removed_at=None),
+            make_record("a/b", ran(1, 2, ended_by=None, estimated=True),
+                 outcome=RecordOutcome.WAITING, ended_at=None, removed_at=None),
             ["admitted", "stopped after running about 1h: nobody saw why", "waiting for 8h so far"],
         ),
         (
-            life("a/b", ran(1, 2, ended_by="PodsReadyTimeout"),
-                 outcome=LifeOutcome.CANCELLED, ended_at=at(5), removed_by=RemovedBy.OTHER),
+            make_record("a/b", ran(1, 2, ended_by="PodsReadyTimeout"),
+                 outcome=RecordOutcome.CANCELLED, ended_at=at(5), removed_by=RemovedBy.OTHER),
             ["admitted", "evicted after running 1h: PodsReadyTimeout", "cancelled after waiting 3h", "deleted not by"],
         ),
         (
-            life("a/b", ran(1, 2, unseen=True, estimated=True), ran(2, 4, ended_by=None, estimated=True),
-                 outcome=LifeOutcome.UNKNOWN),
+            make_record("a/b", ran(1, 2, unseen=True, estimated=True), ran(2, 4, ended_by=None, estimated=True),
+                 outcome=RecordOutcome.UNKNOWN),
             ["ran unseen for 1h by Kueue's count", "admitted to gpu", "last seen how it ended is not known", "deleted"],
         ),
     ],
@@ -122,12 +122,12 @@ def test_explain_turns_to_this_clusters_history_for_a_workload_that_is_gone(stor
 
 
 def test_a_reader_that_waits_for_a_pager_lets_sqlite_empty_its_log(tmp_path):
-    fill(url := str(tmp_path / "history.db"), lives := [life(f"a/n{n}", created=n // 7) for n in range(300)])
+    fill(url := str(tmp_path / "history.db"), saved := [make_record(f"a/n{n}", created=n // 7) for n in range(300)])
     records = read_newest(lambda: url, RecordQuery(), at(99))
     first = next(records)
-    fill(url, [life("a/meanwhile", created=98)])
+    fill(url, [make_record("a/meanwhile", created=98)])
     assert sql(url, "PRAGMA wal_checkpoint(TRUNCATE)") == [(0, 0, 0)]
-    assert [each.life for each in (first, *records)] == lives[::-1]
+    assert [each.record for each in (first, *records)] == saved[::-1]
 
 
 def test_a_uid_gives_one_record(store):
@@ -140,7 +140,7 @@ def test_a_uid_gives_one_record(store):
 
 @pytest.mark.parametrize("recorded", [[(at(0), at(2))], []], ids=["a daemon", "only single sweeps with -n"])
 def test_an_open_record_of_a_cluster_that_nobody_records_any_more_is_unknown(url, recorded):
-    running = fold.with_version(None, decode(Simulated().admit(10).object), at(1), seen_live=True)
+    running = apply.with_version(None, decode(Simulated().admit(10).object), at(1), seen_live=True)
     fill(url, [running], recorded=recorded)
 
     def outcomes(*flags):
@@ -243,7 +243,11 @@ def test_usage_as_a_table_has_a_total_and_says_what_is_estimated_or_missing(stor
 def test_the_breakdown_is_by_cluster_queue_unless_told_and_says_what_it_does_not_show(tmp_path):
     starting = {"reserved_at": at(0.5), "unready": (Period(at(1), at(1.5)),)}
     runs = ran(1, 3, ended_by="Preempted", **starting), ran(4, 5, gpus(2), reserved_at=at(4), unready=())
-    fill(url := str(tmp_path / "history.db"), [life("a/b", *runs), life("a/waits")], recorded=[(at(0), at(48))])
+    fill(
+        url := str(tmp_path / "history.db"),
+        [make_record("a/b", *runs), make_record("a/waits")],
+        recorded=[(at(0), at(48))],
+    )
     give_quota(url, [quota("gpu", 4), quota("idle", 2)])
     assert lines(ask(url, "usage", "--breakdown", "--since", "2026-03-02", "--until", "2026-03-03")) == [
         "Hours of nvidia.com/gpu, 2026-03-02 (UTC)",
@@ -265,7 +269,7 @@ def test_the_breakdown_is_by_cluster_queue_unless_told_and_says_what_it_does_not
 
 
 def test_csv_keeps_the_released_columns_first_and_gives_the_period_and_what_was_not_recorded(tmp_path):
-    fill(url := str(tmp_path / "history.db"), [life("a/b", ran(0, 1))], recorded=[(at(0), at(47))])
+    fill(url := str(tmp_path / "history.db"), [make_record("a/b", ran(0, 1))], recorded=[(at(0), at(47))])
     give_quota(url, [quota("gpu", 4), quota("gpu", 2, resource="cpu")])
     (row,) = csv.DictReader(io.StringIO(ask(url, "usage", *MARCH, "--by", "clusterQueue", "-o", "csv")))
     assert list(row.items())[:12] == [
@@ -313,7 +317,10 @@ def test_a_month_or_a_time_of_day_is_read_in_the_time_zone(store, given, meant):
 
 def test_a_record_with_a_time_in_the_year_9999_can_be_shown(tmp_path):
     last = (parse_time("9999-12-31T23:59:59Z") - at(0)) / 3600
-    fill(url := str(tmp_path / "history.db"), [life("a/ends", ran(0, last)), life("a/starts", created=last)])
+    fill(
+        url := str(tmp_path / "history.db"),
+        [make_record("a/ends", ran(0, last)), make_record("a/starts", created=last)],
+    )
     for args in (["history"], ["history", "a/ends"], ["history", "a/starts"], ["history", "-o", "csv"]):
         assert "9999-12-31" in ask(url, *args, KUEUE_GC_TIME_ZONE="Pacific/Kiritimati")
     assert "2026-03-03 192 1" in " ".join(lines(ask(url, "usage", *MARCH, "--by", "day")))
@@ -378,5 +385,5 @@ def test_bad_input_is_refused_with_the_remedy(args, message):
 
 def test_the_name_of_a_resource_stays_text_in_a_tables_header(tmp_path):
     url = str(tmp_path / "history.db")
-    fill(url, [life("a/b", ran(0, 1, (Amount("example.com/\x1b[2J", None, 1),)))])
+    fill(url, [make_record("a/b", ran(0, 1, (Amount("example.com/\x1b[2J", None, 1),)))])
     assert "example.com/\\x1b[2J" in ask(url, "usage", *MARCH)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from kueue_gc.history.store.reader import read_store
-from tests.history.stores import START, at, fill, life, ran, sql
+from tests.history.stores import START, at, fill, make_record, ran, sql
 from tests.history.usage_of import usage_of
 
 
@@ -63,7 +63,7 @@ def test_pruned_time_and_the_future_do_not_count_as_recorded(coverage):
 
 
 def test_records_that_a_failover_lost_have_a_warning_of_their_own_and_are_no_harmless_gap(url):
-    fill(url, [life("a/b", ran(0, 1))], recorded=[(at(0), at(2)), (at(2) + 25, at(100))])
+    fill(url, [make_record("a/b", ran(0, 1))], recorded=[(at(0), at(2)), (at(2) + 25, at(100))])
     sql(url, f"INSERT INTO losses VALUES ('prod', {at(2)}, {at(2) + 20})")
     (warning,) = usage_of(url).warnings
     assert ("lost" in warning, "2026-03-02T02:00:00Z to 2026-03-02T02:00:20Z" in warning) == (True, True)
@@ -71,7 +71,7 @@ def test_records_that_a_failover_lost_have_a_warning_of_their_own_and_are_no_har
 
 
 def test_the_moments_of_many_single_sweeps_stay_in_the_database(url):
-    fill(url, [life("a/b", ran(0, 1))])
+    fill(url, [make_record("a/b", ran(0, 1))])
     usage_of(url)
     minutes = "WITH RECURSIVE minutes(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM minutes WHERE n < 49999)"
     sql(url, f"{minutes} INSERT INTO recordings SELECT 'prod', {START} + 60 * n, {START} + 60 * n FROM minutes")

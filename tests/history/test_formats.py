@@ -10,7 +10,7 @@ import pytest
 
 from kueue_gc.config.history import is_postgresql
 from kueue_gc.history.store.tables import FORMAT
-from tests.history.stores import GPU, ledger, life, ran, sql
+from tests.history.stores import GPU, ledger, make_record, ran, sql
 from tests.history.test_commands import ask
 
 ROOT = Path(__file__).parents[2]
@@ -74,10 +74,10 @@ def times_in(warnings):
 
 
 def test_a_saved_store_gives_the_same_records_and_figures_and_takes_new_ones(url, expected):
-    for cluster, lives in expected["lives"].items():
+    for cluster, saved in expected["lives"].items():
         with ledger(url, cluster) as store:
-            loaded = store.load([each["uid"] for each in lives])
-        assert as_much_as(lives, json.loads(msgspec.json.encode([loaded[each["uid"]] for each in lives]))) == lives
+            loaded = store.load([each["uid"] for each in saved])
+        assert as_much_as(saved, json.loads(msgspec.json.encode([loaded[each["uid"]] for each in saved]))) == saved
 
     def by_uid(document):
         return {each["uid"]: each for each in document["workloads"]}
@@ -95,7 +95,7 @@ def test_a_saved_store_gives_the_same_records_and_figures_and_takes_new_ones(url
         assert_same_figures(breakdown, json.loads(ask(url, *BREAKDOWN)))
     assert entries(url) == expected.get("clusters", {})
 
-    new = life("a/new", ran(0, 1))
+    new = make_record("a/new", ran(0, 1))
     with ledger(url) as store:
         store.save([new])
         assert store.load([new.uid]) == {new.uid: new}

@@ -7,18 +7,18 @@ from copy import deepcopy
 import pytest
 from msgspec.structs import replace
 
-from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.labels import LabelSource, relabelled, with_labels, without_own_labels
-from kueue_gc.history.lives.stretches import State, stretches_of, waits_of
-from kueue_gc.history.lives.version import OwnerReport
 from kueue_gc.history.output import steps
+from kueue_gc.history.records import apply
+from kueue_gc.history.records.labels import LabelSource, relabelled, with_labels, without_own_labels
+from kueue_gc.history.records.stretches import State, stretches_of, waits_of
+from kueue_gc.history.records.version import OwnerReport
 from tests.history.simulated import Simulated, decode
-from tests.history.stores import GPU, HOUR, START, at, fill, gpus, ledger, life, ran, sql, stored_hours
-from tests.history.test_lives import folded
+from tests.history.stores import GPU, HOUR, START, at, fill, gpus, ledger, make_record, ran, sql, stored_hours
+from tests.history.test_lives import applied
 from tests.history.usage_of import column, usage_of
 
 ADMIN, WORKLOAD, OWNER, NAMESPACE = LabelSource
-RUNS = life("a/b", ran(0, None, gpus(1)))
+RUNS = make_record("a/b", ran(0, None, gpus(1)))
 
 
 def held_by_team(record, until=10):
@@ -67,7 +67,7 @@ def test_a_job_that_may_no_longer_choose_its_label_keeps_it_for_its_past():
 
 
 def test_a_job_that_keeps_changing_its_own_label_cannot_grow_its_record_without_end(monkeypatch):
-    monkeypatch.setattr("kueue_gc.history.lives.labels._MOST_CHANGES", 5)
+    monkeypatch.setattr("kueue_gc.history.records.labels._MOST_CHANGES", 5)
     record = labelled(RUNS, *((hour, WORKLOAD, f"t{hour}") for hour in range(10)))
     assert held_by_team(record) == {"t0": 1, "t1": 1, "t2": 1, "t3": 1, "t4": 1, "t5": 5}
 
@@ -85,7 +85,7 @@ def test_a_job_that_keeps_changing_its_own_label_cannot_grow_its_record_without_
     ],
 )
 def test_an_admin_relabels_only_the_time_that_is_named(team, since, until, overwrite, hours, latest):
-    ended = labelled(life("a/b", ran(0, 10, gpus(1))), (0, NAMESPACE, team))
+    ended = labelled(make_record("a/b", ran(0, 10, gpus(1))), (0, NAMESPACE, team))
     record = relabelled(ended, "team", "new", at(since), at(until), overwrite)
     assert (held_by_team(record), record.labels.get("team")) == (hours, latest)
     assert relabelled(record, "team", "new", at(since), at(until), overwrite) == record
@@ -99,7 +99,7 @@ def test_no_label_from_the_cluster_replaces_an_admins():
 
 
 def test_a_namespace_that_changes_hands_leaves_last_months_hours_with_the_team_that_held_them(url):
-    record = labelled(life("a/b", ran(0, None)), (0, NAMESPACE, "vision"))
+    record = labelled(make_record("a/b", ran(0, None)), (0, NAMESPACE, "vision"))
     fill(url, [record], recorded=[(at(0), at(1000))])
     with ledger(url) as store:
         loaded = store.load([record.uid], every_run=False)
@@ -123,7 +123,7 @@ class Scene:
 
     def _catch_up(self):
         for seen_at, obj in self.workload.versions:
-            self.record = fold.with_version(self.record, decode(obj), seen_at, True)
+            self.record = apply.with_version(self.record, decode(obj), seen_at, True)
         self.workload.versions.clear()
 
     def _change(self):
@@ -149,7 +149,7 @@ class Scene:
             self.workload.touch()
             self._catch_up()
         elif self.source is OWNER:
-            self.record = fold.with_owner(self.record, OwnerReport(labels=labels), now)
+            self.record = apply.with_owner(self.record, OwnerReport(labels=labels), now)
         else:
             self.record = with_labels(self.record, labels, NAMESPACE, now)
 
@@ -163,21 +163,21 @@ class Scene:
         self.relabel_the_namespace()
 
     def go_unrecorded(self):
-        known = fold.last_known(self.record, self.workload.now)
+        known = apply.last_known(self.record, self.workload.now)
         for _ in range(self.chance.randint(1, 6)):
             self._change()
         (now, latest), self.workload.versions = self.workload.versions[-1], []
-        self.record = fold.with_version(self.record, decode(latest), now, False, known)
+        self.record = apply.with_version(self.record, decode(latest), now, False, known)
 
     def finish(self):
         self.workload.finish(900)
         self._catch_up()
 
     def vanish(self):
-        self.record = fold.vanished(self.record, self.workload.now + HOUR, self.workload.now)
+        self.record = apply.vanished(self.record, self.workload.now + HOUR, self.workload.now)
 
     def leave_the_scope(self):
-        self.record = fold.unwatched(self.record, self.workload.now)
+        self.record = apply.unwatched(self.record, self.workload.now)
 
     def happen(self, count, *events):
         for _ in range(count):
@@ -227,14 +227,14 @@ def test_a_records_hours_follow_it_to_a_new_cluster_name(url):
 
 
 def test_pruning_leaves_no_trace_of_a_namespace_among_the_hours(url):
-    fill(url, [life("gone/b", ran(1, 2)), life("stays/b", ran(1, None))])
+    fill(url, [make_record("gone/b", ran(1, 2)), make_record("stays/b", ran(1, None))])
     with ledger(url) as store:
         assert store.prune(at(10)) == 1
     assert sql(url, "SELECT DISTINCT namespace FROM stretch_keys") == [("stays",)]
 
 
 def test_a_daemon_that_prunes_every_minute_searches_for_unused_keys_once_an_hour(url):
-    fill(url, [life(f"{name}/b", ran(0, end)) for name, end in (("a", 1), ("b", 1.5), ("c", 2))])
+    fill(url, [make_record(f"{name}/b", ran(0, end)) for name, end in (("a", 1), ("b", 1.5), ("c", 2))])
     left = []
     with ledger(url) as store:
         for hour in (2.25, 2.75, 3.25):
@@ -245,10 +245,10 @@ def test_a_daemon_that_prunes_every_minute_searches_for_unused_keys_once_an_hour
 
 def test_the_time_before_the_first_admission_is_a_wait_except_while_the_workload_was_stopped():
     workload = Simulated().hold(10).release(20)
-    assert [(each.started_at - START, each.ended_at) for each in waits_of(folded(workload))] == [
+    assert [(each.started_at - START, each.ended_at) for each in waits_of(applied(workload))] == [
         (0, START + 10), (30, None),
     ]  # fmt: skip
-    waits = waits_of(folded(workload.admit(5).evict(5).admit(5)))
+    waits = waits_of(applied(workload.admit(5).evict(5).admit(5)))
     assert [(each.ended_at - START, each.first_admitted_at - START) for each in waits] == [(10, 35), (35, 35)]
 
 
@@ -266,7 +266,7 @@ def test_the_time_before_the_first_admission_is_a_wait_except_while_the_workload
 def test_a_job_that_runs_on_a_multikueue_worker_has_hours_while_another_check_is_pending(then, runs, seen_live):
     record = None
     for seen_at, obj in then(Simulated().reserve(10).start_on_a_worker(5)).versions:
-        record = fold.with_version(record, decode(obj), seen_at, seen_live)
+        record = apply.with_version(record, decode(obj), seen_at, seen_live)
     assert [(run.admitted_at - START, run.ended_at - START, run.ended_by) for run in record.runs] == runs
     first = record.runs[0]
     assert (first.delegated_to, first.estimated, first.reserved_at, record.reservations) == (
@@ -278,10 +278,10 @@ def test_a_job_that_runs_on_a_multikueue_worker_has_hours_while_another_check_is
 
 
 def test_such_a_job_counts_once_whether_or_not_its_worker_is_recorded(url):
-    manager = folded(Simulated().reserve().start_on_a_worker().finish(HOUR))
+    manager = applied(Simulated().reserve().start_on_a_worker().finish(HOUR))
     fill(url, [manager], recorded=[(at(0), at(100))])
     assert column(usage_of(url, "cluster"), "hours", GPU) == {"prod": 4}
-    copy = replace(folded(Simulated().admit().finish(HOUR)), uid="copy", worker_copy=True)
+    copy = replace(applied(Simulated().admit().finish(HOUR)), uid="copy", worker_copy=True)
     fill(url, [copy], "east", recorded=[(at(0), at(100))])
     assert column(usage_of(url, "cluster"), "hours", GPU) == {"east": 4}
     assert sql(url, "SELECT cluster FROM allocations") == [("east",)]
@@ -291,4 +291,4 @@ def test_a_multikueue_job_whose_checks_are_all_ready_begins_when_it_is_admitted(
     workload = Simulated().reserve(10).start_on_a_worker(5)
     ready = deepcopy(workload.object)
     ready["status"]["admissionChecks"][1]["state"] = "Ready"
-    assert fold.with_version(None, decode(ready), workload.now, True).runs == ()
+    assert apply.with_version(None, decode(ready), workload.now, True).runs == ()

@@ -16,13 +16,13 @@ from sqlalchemy import insert, select
 
 from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.errors import OperationError
-from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.life import RemovedBy, Stop
+from kueue_gc.history.records import apply
+from kueue_gc.history.records.record import RemovedBy, Stop
 from kueue_gc.history.store.database import Database, backend_for
 from kueue_gc.history.store.rows import run_row, workload_row
 from kueue_gc.history.store.saving import rewrite_stretches
 from kueue_gc.history.store.tables import FORMAT, runs, workloads
-from tests.history.stores import at, connect, fill, ledger, life, ran, sql, stored_hours
+from tests.history.stores import at, connect, fill, ledger, make_record, ran, sql, stored_hours
 from tests.history.test_commands import ask
 from tests.history.test_formats import ROOT, USAGE, put_saved_store
 from tests.history.test_usage_properties import random_life
@@ -91,9 +91,12 @@ def test_the_migration_writes_the_hours_that_a_recorder_would(url):
     put_saved_store(url, 2)
     chance = random.Random(0)
     stopped = (Stop(at(1), at(2), None), Stop(at(3), None, None))
-    lives = [*(random_life(chance, number) for number in range(100)), life("a/stops", stops=stopped, check_retries=2)]
+    records = [
+        *(random_life(chance, number) for number in range(100)),
+        make_record("a/stops", stops=stopped, check_retries=2),
+    ]
     with closing(backend_for(url).connect(writing=True)) as connection:
-        for number, each in enumerate(lives, start=1000):
+        for number, each in enumerate(records, start=1000):
             connection.execute(insert(workloads), workload_row(each, "prod") | {"id": number})
             for place, run in enumerate(each.runs, start=1):
                 connection.execute(insert(runs), run_row(run, number, place))
@@ -130,7 +133,7 @@ def test_what_a_sweep_was_about_to_delete_becomes_open_intents(url):
         (intended,) = store.load_with_intents().values()
         gone_before = store.load(["uid-speech-broke"])["uid-speech-broke"]
 
-    gone = fold.vanished(intended, at(99), None)
+    gone = apply.vanished(intended, at(99), None)
     assert (gone.uid, gone.removed_by, gone.removed_by_certain, gone.reason) == (WAITS, "kueue-gc", False, "orphaned")
     assert (gone_before.removed_by, gone_before.intent) == (RemovedBy.OTHER, None)
 
@@ -219,7 +222,7 @@ def test_grants_survive_and_reach_the_new_tables(postgres, number):
     assert answers(url_of(finance)) == answers(url)
     may_read = "has_table_privilege('stretch_keys', 'SELECT')"
     assert sql(url_of(only_hours), f"SELECT count(*) > 0, {may_read} FROM allocations") == [(True, False)]
-    fill(url_of(writer), [life("new/job", ran(0, 1))], "east")
+    fill(url_of(writer), [make_record("new/job", ran(0, 1))], "east")
     assert sql(url, "SELECT cluster FROM allocations WHERE namespace = 'new'") == [("east",)]
 
 

@@ -1,4 +1,4 @@
-"""The fold tells waiting from being stopped, retries from evictions, and ready pods from unready ones."""
+"""A record tells waiting from being stopped, retries from evictions, and ready pods from unready ones."""
 
 import pytest
 from hypothesis import given
@@ -6,24 +6,24 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from kueue_gc.history.entries import entry
-from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.life import FoldState, LifeOutcome
-from kueue_gc.history.lives.periods import MOST_PERIODS
-from kueue_gc.history.lives.version import OwnerReport
 from kueue_gc.history.output import resources_text, steps
+from kueue_gc.history.records import apply
+from kueue_gc.history.records.periods import MOST_PERIODS
+from kueue_gc.history.records.record import RecordOutcome, RecordState
+from kueue_gc.history.records.version import OwnerReport
 from tests.history.simulated import Simulated, decode
 from tests.history.stores import DAY, GPU, HOUR, START
-from tests.history.test_lives import SECONDS, folded
+from tests.history.test_lives import SECONDS, applied
 
 TIME_LIMIT = "The workload is deactivated due to exceeding the maximum execution time"
 
 
 def record(workload, seen=None, later=0):
-    return entry("", folded(workload, seen), workload.now + later)
+    return entry("", applied(workload, seen), workload.now + later)
 
 
-def story(workload, later=0, life=None):
-    return [f"{step.what} {step.detail}" for step in steps(life or folded(workload), workload.now + later)][1:]
+def story(workload, later=0, record=None):
+    return [f"{step.what} {step.detail}" for step in steps(record or applied(workload), workload.now + later)][1:]
 
 
 @pytest.mark.parametrize("seen", [None, [1, -1], [-1]], ids=["watched", "listed twice", "listed once"])
@@ -49,9 +49,9 @@ def test_a_stateful_set_at_zero_was_scaled_down_and_has_no_wait_or_eviction():
     owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "llm", "uid": "s", "controller": True}
     workload = Simulated(ownerReferences=[owner]).admit().hold(HOUR).release(60 * HOUR).admit(2)
 
-    life = folded(workload)
+    record = applied(workload)
 
-    assert (life.queued_seconds(workload.now), life.runs[1].stopped_seconds, life.evictions) == (2, 60 * HOUR, {})
+    assert (record.queued_seconds(workload.now), record.runs[1].stopped_seconds, record.evictions) == (2, 60 * HOUR, {})
     assert [line.split(", to gpu")[0] for line in story(workload)[1:4]] == [
         "scaled down after running 1h: StatefulSet scaled to zero; workload on hold",
         "resumed after being stopped for 2d12h",
@@ -78,18 +78,18 @@ def test_retries_of_an_admission_check_are_told_from_the_one_that_ended_a_run(se
         workload.reserve(1).evict(10, reason="AdmissionCheck")
     workload.reserve(1).admit(20).evict(30, reason="AdmissionCheck").reserve(1).admit(5)
 
-    life = folded(workload, seen)
+    record = applied(workload, seen)
 
-    assert (life.evictions, life.check_retries) == ({"AdmissionCheck": 4}, 3)
-    assert life.runs[-1].admitted_at - life.runs[-1].reserved_at == 5
-    assert [each.seconds(workload.now) for each in life.reservations] == ([] if seen else [10, 10, 10])
+    assert (record.evictions, record.check_retries) == ({"AdmissionCheck": 4}, 3)
+    assert record.runs[-1].admitted_at - record.runs[-1].reserved_at == 5
+    assert [each.seconds(workload.now) for each in record.reservations] == ([] if seen else [10, 10, 10])
 
 
 @pytest.mark.parametrize("end", [Simulated.finish, Simulated.terminate])
 def test_a_preemption_stays_when_the_job_ends_before_its_quota_is_taken_back(end):
     workload = end(Simulated().admit().tell_to_stop(HOUR, why="InCohortReclamation"), 30)
 
-    (run,) = folded(workload).runs
+    (run,) = applied(workload).runs
 
     assert (run.ended_by, run.evicted_at - START, run.ended_at - START) == ("Preempted", HOUR, HOUR + 30)
     assert (
@@ -99,17 +99,17 @@ def test_a_preemption_stays_when_the_job_ends_before_its_quota_is_taken_back(end
 
 def test_the_timeline_shows_that_the_job_ended_although_its_workload_was_never_finished():
     workload = Simulated().admit()
-    life = fold.with_owner(folded(workload), OwnerReport(LifeOutcome.SUCCEEDED, START + HOUR), START + HOUR)
+    record = apply.with_owner(applied(workload), OwnerReport(RecordOutcome.SUCCEEDED, START + HOUR), START + HOUR)
 
-    assert life.run_seconds(START + 10 * DAY) == 10 * DAY
-    assert story(workload, 10 * DAY, life)[1:] == [
+    assert record.run_seconds(START + 10 * DAY) == 10 * DAY
+    assert story(workload, 10 * DAY, record)[1:] == [
         "job ended its Job succeeded, but the Workload was not finished and kept its quota",
         "holding quota for 10d so far",
     ]
 
 
 def test_the_list_shows_what_a_waiting_job_asks_for_and_not_what_it_once_held():
-    assert resources_text(folded(Simulated(pods=4).admit(pods=2).evict(5))) == f"asks for 4 {GPU} (1 eviction)"
+    assert resources_text(applied(Simulated(pods=4).admit(pods=2).evict(5))) == f"asks for 4 {GPU} (1 eviction)"
 
 
 @pytest.mark.parametrize(
@@ -131,33 +131,33 @@ def test_a_container_that_crashes_for_weeks_keeps_its_record_small_and_its_sum_e
     workload = Simulated().ready(False).admit()
     for _ in range(2 * MOST_PERIODS):
         workload.ready(True, 300).ready(False, 2)
-    (run,) = folded(workload).runs
+    (run,) = applied(workload).runs
     assert (len(run.unready), run.unready_seconds(workload.now)) == (MOST_PERIODS, 2 * MOST_PERIODS * 300)
 
 
 def test_a_record_that_left_the_scope_is_unknown_and_estimated_until_it_is_seen_again():
-    running = folded(Simulated().admit(10))
-    left = fold.unwatched(running, START + 70)
+    running = applied(Simulated().admit(10))
+    left = apply.unwatched(running, START + 70)
     assert (left.outcome, left.runs[0].estimated, left.run_seconds(START + DAY)) == ("unknown", True, 60)
-    assert fold.seen_again(left) == running
+    assert apply.seen_again(left) == running
 
 
 def test_a_stopped_job_from_format_1_is_corrected_although_its_workload_has_not_changed():
     workload = Simulated().admit().deactivate(10)
-    today = folded(workload)
-    fields = {"stops": None, "check_retries": None, "outcome": LifeOutcome.WAITING}
-    migrated = replace(today, **fields, fold=replace(today.fold, format=FoldState().format))
+    today = applied(workload)
+    fields = {"stops": None, "check_retries": None, "outcome": RecordOutcome.WAITING}
+    migrated = replace(today, **fields, state=replace(today.state, format=RecordState().format))
 
-    life = fold.with_version(migrated, decode(workload.object), workload.now + DAY, False)
+    record = apply.with_version(migrated, decode(workload.object), workload.now + DAY, False)
 
-    assert (life.outcome, life.stopped_seconds(workload.now + DAY), life.check_retries) == ("stopped", DAY, None)
+    assert (record.outcome, record.stopped_seconds(workload.now + DAY), record.check_retries) == ("stopped", DAY, None)
 
 
 def test_a_resource_is_in_bytes_only_if_kueue_writes_it_with_a_binary_suffix():
     workload = Simulated().admit()
     workload.status["admission"]["podSetAssignments"][0]["resourceUsage"] |= {"a.io/vram": "80Gi", "b.io/mem": "81920"}
     workload.object["spec"]["podSets"][0]["template"]["spec"]["containers"][0]["resources"]["limits"][GPU] = "1Ki"
-    assert folded(workload.touch()).byte_resources == ("a.io/vram",)
+    assert applied(workload.touch()).byte_resources == ("a.io/vram",)
 
 
 @given(st.lists(st.tuples(st.sampled_from(["preempt", "hold", "deactivate", "retry"]), SECONDS, SECONDS), max_size=6))
@@ -185,9 +185,12 @@ def test_a_life_that_was_seen_whole_has_exactly_its_stopped_time_and_its_retries
 def test_a_reservation_ends_when_a_run_that_nobody_saw_began():
     workload = Simulated().reserve().admit(20).evict(HOUR)
 
-    life = folded(workload, [1, -1])
+    record = applied(workload, [1, -1])
 
-    assert ([each.seconds(workload.now) for each in life.reservations], life.run_seconds(workload.now)) == ([20], HOUR)
+    assert ([each.seconds(workload.now) for each in record.reservations], record.run_seconds(workload.now)) == (
+        [20],
+        HOUR,
+    )
 
 
 def test_checks_that_are_retried_on_two_flavors_in_turn_keep_the_record_small_and_the_sums_exact():
@@ -198,7 +201,7 @@ def test_checks_that_are_retried_on_two_flavors_in_turn_keep_the_record_small_an
             workload.status["admission"]["podSetAssignments"][0]["flavors"][GPU] = flavor
             workload.touch().evict(seconds, reason="AdmissionCheck")
 
-    periods = folded(workload).reservations
+    periods = applied(workload).reservations
 
     assert len(periods) == MOST_PERIODS
     for flavor, seconds in flavors.items():

@@ -16,13 +16,13 @@ from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.writer import StoreWriter, open_store
 from tests.history.recording.process import Process
 from tests.history.simulated import Simulated
-from tests.history.stores import fill, ledger, life, ran, sql
+from tests.history.stores import fill, ledger, make_record, ran, sql
 from tests.history.test_store_failures import settings
 from tests.lab.mounts import mount_small_disk, with_own_mounts
 from tests.lab.postgres import Postgres
 from tests.lab.waiting import wait_for
 
-ONE = life("a/one", ran(0, 1))
+ONE = make_record("a/one", ran(0, 1))
 
 
 def doctor(url):
@@ -69,7 +69,7 @@ def test_doctor_warns_of_asynchronous_replication_and_the_loss_in_a_failover_is_
             process.now += 100
             process.watches(late)
             process.watches(deleted, deleted=True)
-            assert process.life(deleted)
+            assert process.record(deleted)
             primary.stop()
             standby.start()
             standby.sql("SELECT pg_promote()")
@@ -81,7 +81,7 @@ def test_doctor_warns_of_asynchronous_replication_and_the_loss_in_a_failover_is_
 
             assert [each["event"] for each in logs] == ["history_unavailable", "history_lost", "history_available"]
             assert (logs[1]["since"], logs[1]["until"]) == ("2026-03-02T00:01:40Z", "2026-03-02T00:03:20Z")
-            assert [bool(process.life(each)) for each in (early, late, deleted)] == [True, True, False]
+            assert [bool(process.record(each)) for each in (early, late, deleted)] == [True, True, False]
 
 
 def test_doctor_warns_that_fsync_is_off(postgres):
@@ -129,7 +129,7 @@ def test_doctor_calls_a_store_writable_only_for_a_user_who_can_write_it(postgres
         assert f"cannot be written: the user lacks {right} on the table {table}" in doctor(url)[1]
         sql(owners, f"GRANT {right} ON {table} TO {user}")
     assert "can be written" in doctor(url)[1]
-    fill(url, [life("a/two", ran(0, 1))], recorded=[(1, 2)])
+    fill(url, [make_record("a/two", ran(0, 1))], recorded=[(1, 2)])
 
     sql(owners, "UPDATE kueue_gc_format SET version_num = '1'")
     assert "cannot be written: it has an older format" in doctor(url)[1]

@@ -4,8 +4,8 @@ import pytest
 
 from kueue_gc.core.policy import Scope
 from kueue_gc.core.selectors import parse_selector
-from kueue_gc.history.lives.quota import QueueQuota, QuotaSnapshot
 from kueue_gc.history.recording.quota import QuotaRecorder
+from kueue_gc.history.records.quota import QueueQuota, QuotaSnapshot
 from tests.history.stores import GPU, ledger, sql
 from tests.lab import objects
 from tests.lab.api import ref

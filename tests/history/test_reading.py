@@ -7,12 +7,14 @@ import pytest
 from kueue_gc.core.selectors import parse_selector
 from kueue_gc.history.query import RecordQuery
 from kueue_gc.history.store.reader import read_newest, read_store
-from tests.history.stores import at, fill, life, ran
+from tests.history.stores import at, fill, make_record, ran
 
 LIVES = [
-    life("team-a/moved", ran(0, 1, local_queue="day_1"), local_queue="night", labels={"team": "a", "x.io/size": "8"}),
-    life("team-b/spot", ran(0, 1, cluster_queue="50%"), created=-1, labels={"team": ""}),
-    life("other/waits", created=-2, local_queue="dayx1"),
+    make_record(
+        "team-a/moved", ran(0, 1, local_queue="day_1"), local_queue="night", labels={"team": "a", "x.io/size": "8"}
+    ),
+    make_record("team-b/spot", ran(0, 1, cluster_queue="50%"), created=-1, labels={"team": ""}),
+    make_record("other/waits", created=-2, local_queue="dayx1"),
 ]
 
 
@@ -35,7 +37,7 @@ def test_the_database_itself_finds_exactly_the_records_that_match(url):
         ({"until": at(-0.5)}, "spot waits"),
     ):
         with read_store(lambda: url, at(3)) as reader:
-            found = [record.life.owner_name for _, record in reader.scan(RecordQuery(**filters)) if record]
+            found = [record.record.owner_name for _, record in reader.scan(RecordQuery(**filters)) if record]
             assert (found, reader.count(RecordQuery(**filters), 9)) == (names.split(), len(found)), filters
 
 
@@ -49,11 +51,11 @@ def test_what_the_database_cannot_rule_out_is_still_not_shown(url, filters):
 
 def test_wide_records_are_read_a_few_at_a_time(url):
     images = tuple(f"{number:0300}" for number in range(2800))
-    fill(url, [life(f"a/n{number}", created=number, images=images) for number in range(30)])
+    fill(url, [make_record(f"a/n{number}", created=number, images=images) for number in range(30)])
     tracemalloc.start()
     try:
         with read_store(lambda: url, at(99)) as reader:
-            names = [record.life.owner_name for _, record in reader.scan(RecordQuery())]
+            names = [record.record.owner_name for _, record in reader.scan(RecordQuery())]
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -62,6 +64,6 @@ def test_wide_records_are_read_a_few_at_a_time(url):
 
 
 def test_a_long_list_has_each_record_once_and_in_order(url):
-    fill(url, [life(f"a/n{number}", created=number // 7) for number in range(800)])
-    listed = [record.life.owner_name for record in read_newest(lambda: url, RecordQuery(), at(999))]
+    fill(url, [make_record(f"a/n{number}", created=number // 7) for number in range(800)])
+    listed = [record.record.owner_name for record in read_newest(lambda: url, RecordQuery(), at(999))]
     assert listed == [f"n{number}" for number in reversed(range(800))]

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from kueue_gc.history.lives.life import LifeOutcome, RemovedBy
+from kueue_gc.history.records.record import RecordOutcome, RemovedBy
 from tests.history.stores import connect, ledger, sql
 from tests.lab import objects
 from tests.lab.api import ref
@@ -66,10 +66,14 @@ def test_once_records_what_it_keeps_and_what_it_deletes_and_no_secret_of_a_pod(l
 
     assert result.status == 0, result.stderr
     assert lab.api.names("Workload", namespace) == {kept["metadata"]["name"]}
-    life = record(url, due)
-    assert (life.outcome, life.removed_by, life.reason) == (LifeOutcome.SUCCEEDED, RemovedBy.KUEUE_GC, "expired")
-    assert (life.owner, life.labels, life.run_seconds(0)) == ("Job/due", {"team": "vision", "site": "north"}, 60)
-    assert (record(url, kept).outcome, record(url, kept).removed_at) == (LifeOutcome.RUNNING, None)
+    stored = record(url, due)
+    assert (stored.outcome, stored.removed_by, stored.reason) == (
+        RecordOutcome.SUCCEEDED,
+        RemovedBy.KUEUE_GC,
+        "expired",
+    )
+    assert (stored.owner, stored.labels, stored.run_seconds(0)) == ("Job/due", {"team": "vision", "site": "north"}, 60)
+    assert (record(url, kept).outcome, record(url, kept).removed_at) == (RecordOutcome.RUNNING, None)
     assert "busybox" in everything_in(url)
     assert "SECRET" not in everything_in(url)
 
@@ -115,13 +119,13 @@ def test_a_kill_at_any_moment_leaves_no_deleted_workload_without_its_record(lab,
         with Daemon(config(namespace, url, pacing={"maxPerSweep": 40}), lab.kubeconfig) as daemon:
             daemon.wait_for_log("workload_deleted", count=deletes)
             daemon.kill()
-        deleted, lives = gone(), records(url, workloads.values())
+        deleted, saved = gone(), records(url, workloads.values())
         assert deletes <= len(deleted) < len(workloads)
-        assert deleted <= {uid for uid, life in lives.items() if life.outcome is LifeOutcome.SUCCEEDED}
+        assert deleted <= {uid for uid, record in saved.items() if record.outcome is RecordOutcome.SUCCEEDED}
 
     sql(url, "update clusters set daemon_seen_at = daemon_seen_at - 60")
     assert run("run", "--once", config=config(namespace, url, dryRun=True), kubeconfig=lab.kubeconfig).status == 0
-    removed = {uid: life.removed_by for uid, life in records(url, workloads.values()).items() if life.removed_at}
+    removed = {uid: record.removed_by for uid, record in records(url, workloads.values()).items() if record.removed_at}
     assert removed == dict.fromkeys(gone(), RemovedBy.KUEUE_GC)
 
 
@@ -135,21 +139,25 @@ def test_a_daemon_that_never_sweeps_still_records_and_a_late_word_of_the_owner_c
         lab.api.patch_status(*ref(made), draft["status"])
 
         def wait_until(check, what):
-            return daemon.wait_for(lambda: (life := record(url, made)) and check(life) and life, what)
+            return daemon.wait_for(lambda: (stored := record(url, made)) and check(stored) and stored, what)
 
-        wait_until(lambda life: life.outcome is LifeOutcome.RUNNING and life.labels == {"team": "a"}, "its run")
+        wait_until(lambda stored: stored.outcome is RecordOutcome.RUNNING and stored.labels == {"team": "a"}, "its run")
         lab.api.patch(*ref(owner), {"metadata": {"labels": {"team": "b"}}})
-        wait_until(lambda life: life.labels == {"team": "b"}, "the owner's new label")
+        wait_until(lambda stored: stored.labels == {"team": "b"}, "the owner's new label")
         lab.api.delete(*ref(owner))
         lab.api.delete(*ref(made))
-        life = wait_until(lambda life: life.removed_at, "its removal")
+        stored = wait_until(lambda stored: stored.removed_at, "its removal")
 
-        assert (life.outcome, life.removed_by, life.labels) == (LifeOutcome.CANCELLED, RemovedBy.OTHER, {"team": "b"})
-        assert [(each.ended_by, each.estimated) for each in life.runs] == [("Deleted", False)]
+        assert (stored.outcome, stored.removed_by, stored.labels) == (
+            RecordOutcome.CANCELLED,
+            RemovedBy.OTHER,
+            {"team": "b"},
+        )
+        assert [(each.ended_by, each.estimated) for each in stored.runs] == [("Deleted", False)]
         assert len(daemon.logs("sweep_finished")) == 1
         assert daemon.terminate() == 0
     with ledger(url) as store:
-        assert store.recorded_until() >= life.removed_at
+        assert store.recorded_until() >= stored.removed_at
 
 
 def _job_spec():
@@ -202,7 +210,7 @@ def test_while_the_store_is_away_nothing_is_deleted_and_afterwards_nothing_is_mi
             postgres.start()
             daemon.wait_for_log("workload_deleted")
             daemon.wait_for(lambda: record(url, running).removed_by is RemovedBy.KUEUE_GC, "the delete's record")
-            assert record(url, brief).outcome is LifeOutcome.CANCELLED
+            assert record(url, brief).outcome is RecordOutcome.CANCELLED
             assert daemon.metric("held_back", cause="history-unavailable") == 0
 
 
@@ -218,7 +226,7 @@ def test_history_can_be_turned_on_by_a_reload_and_until_then_no_store_is_loaded(
 
         daemon.write_config(settings)
         daemon.wait_for(lambda: daemon.metric("history_records_total"), "a record")
-    assert record(url, fresh).outcome is LifeOutcome.SUCCEEDED
+    assert record(url, fresh).outcome is RecordOutcome.SUCCEEDED
 
 
 def test_a_reload_during_an_outage_of_the_store_keeps_the_changes_that_wait(lab, namespace, tmp_path):
@@ -237,7 +245,7 @@ def test_a_reload_during_an_outage_of_the_store_keeps_the_changes_that_wait(lab,
         url.parent.mkdir()
         daemon.wait_for(lambda: daemon.metric("history_records_total"), "a record", 30)
 
-    assert [life.outcome for life in records(url, brief).values()] == [LifeOutcome.CANCELLED] * 10
+    assert [record.outcome for record in records(url, brief).values()] == [RecordOutcome.CANCELLED] * 10
 
 
 def test_no_record_stays_running_when_a_reload_turns_history_off(lab, namespace, tmp_path):
@@ -287,7 +295,7 @@ def test_a_workload_that_history_cannot_take_holds_up_no_other_and_uses_none_of_
     assert lab.api.names("Workload", namespace) == {each["metadata"]["name"] for each in (odd, with_nul)}
     assert [each["level"] for each in result.logs("workload_not_recorded")] == ["warning"]
     assert [each["uid"] for each in result.logs("delete_deferred")] == [uid_of(odd)]
-    assert record(url, with_nul).outcome is LifeOutcome.SUCCEEDED
+    assert record(url, with_nul).outcome is RecordOutcome.SUCCEEDED
 
 
 def test_a_store_that_fails_between_the_recheck_and_the_write_stops_the_delete(lab, namespace, tmp_path):

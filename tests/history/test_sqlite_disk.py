@@ -17,7 +17,7 @@ from kueue_gc.history.store.writer import open_store
 from tests.core.planning import settings_of
 from tests.history.recording.process import Process
 from tests.history.simulated import Simulated
-from tests.history.stores import DAY, START, at, connect, fill, ledger, life, ran, sql
+from tests.history.stores import DAY, START, at, connect, fill, ledger, make_record, ran, sql
 from tests.history.test_commands import ask
 from tests.history.test_formats import put_saved_store
 from tests.lab.mounts import make_read_only, mount_small_disk, with_own_mounts
@@ -29,7 +29,7 @@ def doctor(path):
 
 
 def old_records(numbers, many):
-    return [life(f"a/n{next(numbers)}", ran(0, 1), message="x" * 900) for _ in range(many)]
+    return [make_record(f"a/n{next(numbers)}", ran(0, 1), message="x" * 900) for _ in range(many)]
 
 
 def fill_up_and_prune(folder):
@@ -54,7 +54,7 @@ def fill_up_and_prune(folder):
     ask(str(path), "store", "prune", "--yes", KUEUE_GC_HISTORY__KEEP="1d")
 
     process.until(11 * DAY)
-    assert (process.recorder.failure, all(process.life(each) for each in waiting)) == (None, True)
+    assert (process.recorder.failure, all(process.record(each) for each in waiting)) == (None, True)
     for _ in range(100):  # These take the room of the pruned records, and none may fail.
         process.store.save(old_records(numbers, 10))
     assert doctor(path).grade == "ok"
@@ -82,7 +82,7 @@ def migrate_without_room(folder):
     assert sql(url, "SELECT version_num FROM kueue_gc_format") == [("2",)]
     assert shutil.disk_usage(folder).free == 4 * 2**20
     (folder / "other").unlink()
-    fill(url, [life("a/new")])
+    fill(url, [make_record("a/new")])
     assert sql(url, "SELECT count(*) FROM workloads") == [(20 * 2**10 + 1,)]
 
 
@@ -112,10 +112,10 @@ def test_a_backup_without_room_leaves_nothing_and_does_not_advise_erasing_record
 
 def read_backups(folder):
     mount_small_disk(folder, 16)
-    lives = [life("a/two", created=1), life("a/one", ran(0, 1))]
-    fill(folder / "closed.db", lives)
+    records = [make_record("a/two", created=1), make_record("a/one", ran(0, 1))]
+    fill(folder / "closed.db", records)
     with ledger(folder / "live.db") as store:
-        store.save(lives)
+        store.save(records)
         sql(folder / "live.db", f"VACUUM INTO '{folder}/vacuumed.db'")
         for name, suffixes in (("snapshot", ("", "-wal", "-shm")), ("no-index", ("", "-wal"))):
             for suffix in suffixes:
@@ -124,10 +124,10 @@ def read_backups(folder):
     old_uids = sorted(uid for (uid,) in sql(folder / "old.db", "SELECT uid FROM workloads"))
     make_read_only(folder)
     old_records_read = read_newest((folder / "old.db").__str__, RecordQuery(), at(9))
-    assert sorted(each.life.uid for each in old_records_read) == old_uids != []
+    assert sorted(each.record.uid for each in old_records_read) == old_uids != []
     for name in ("vacuumed", "snapshot", "closed", "no-index"):
         path = folder / f"{name}.db"
-        assert [each.life for each in read_newest(path.__str__, RecordQuery(), at(9))] == lives, name
+        assert [each.record for each in read_newest(path.__str__, RecordQuery(), at(9))] == records, name
         assert "cannot be written" in doctor(path).detail, name
 
 
@@ -150,7 +150,7 @@ def test_a_reader_without_room_for_its_migrated_copy_says_where_to_make_some(tmp
 
 
 def test_a_read_without_locks_fails_if_a_writer_came_meanwhile(tmp_path, monkeypatch):
-    fill(path := tmp_path / "history.db", [life("a/one")])
+    fill(path := tmp_path / "history.db", [make_record("a/one")])
     monkeypatch.setattr("os.access", lambda *_: False)  # The reader sees the folder as a read-only mount.
     with pytest.raises(OperationError, match="changed while it was being read"), read_store(path.__str__, at(9)):
         fill(path, old_records(count(), 50))
@@ -170,7 +170,7 @@ def test_the_log_stays_short_while_a_pager_waits(tmp_path):
 @pytest.mark.parametrize("filesystem", ["nfs", "nfs4", "cifs", "smb3"])
 def test_run_refuses_a_network_filesystem_and_the_copy_that_it_gives_works(tmp_path, monkeypatch, filesystem):
     """No test can mount one, so the kernel's list of mounts is staged."""
-    fill(path := tmp_path / "history.db", [life("a/one", ran(0, 1))])
+    fill(path := tmp_path / "history.db", [make_record("a/one", ran(0, 1))])
     device, settings = path.stat().st_dev, settings_of({"history": {"url": str(path)}})
     mounts = f"7 1 999:9 / /nfs rw - nfs s:/a rw\n8 1 {os.major(device)}:{os.minor(device)} / /a\\040b rw shared:1 - "
     monkeypatch.setattr(sqlite, "_MOUNTS", tmp_path / "mountinfo")

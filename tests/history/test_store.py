@@ -13,15 +13,15 @@ from sqlalchemy import inspect
 
 from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.errors import OperationError
-from kueue_gc.history.lives.life import Amount, Intent, Shrink
-from kueue_gc.history.lives.store import OvertakenError, Present
+from kueue_gc.history.records.record import Amount, Intent, Shrink
+from kueue_gc.history.records.store import OvertakenError, Present
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.migrations import upgrade
 from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, metadata
-from tests.history.stores import GIB, at, fill, gpus, ledger, life, ran, sql
+from tests.history.stores import GIB, at, fill, gpus, ledger, make_record, ran, sql
 from tests.history.test_formats import put_saved_store
 
-RICH = life(
+RICH = make_record(
     "vision/train",
     ran(1, 2, gpus(8, None), ended_by=None, estimated=True, unseen=True),
     ran(2, 3.000000123, ended_by="Preempted", preemptor_uid="u", preempted_by="vision/job-urgent", delegated_to="w"),
@@ -33,7 +33,7 @@ RICH = life(
 
 
 def test_a_record_comes_back_as_it_was_saved_and_a_second_save_replaces_it(url):
-    waiting = life("vision/waits")
+    waiting = make_record("vision/waits")
     fill(url, [RICH, waiting])
     with ledger(url) as store:
         assert store.load([RICH.uid, waiting.uid, "no-such"]) == {RICH.uid: RICH, waiting.uid: waiting}
@@ -45,7 +45,7 @@ def test_a_record_comes_back_as_it_was_saved_and_a_second_save_replaces_it(url):
 
 
 def test_a_change_loads_and_writes_only_the_latest_runs(url):
-    whole = life("a/old", *(ran(n, n + 0.5, ended_by="Preempted") for n in range(50)))
+    whole = make_record("a/old", *(ran(n, n + 0.5, ended_by="Preempted") for n in range(50)))
     fill(url, [whole])
     sql(url, "UPDATE runs SET delegated_to = 'untouched' WHERE number < 50")
     with ledger(url) as store:
@@ -71,27 +71,27 @@ def test_a_save_is_refused_if_anything_in_the_record_changed_since_it_was_loaded
 def test_any_text_is_kept_as_text(url):
     text = "'); DROP TABLE runs; -- %s :name \\ \0 \n \U0001f680"
     long = "".join(f"{n * n:x}" for n in range(9000))
-    odd = life("a/b", ran(0, 1, gpus(1, text), ended_by=text), message=text, labels={"k": text}, owner_name=long)
+    odd = make_record("a/b", ran(0, 1, gpus(1, text), ended_by=text), message=text, labels={"k": text}, owner_name=long)
     with ledger(url, cluster="o'hare") as store:
         store.save([odd])
         assert store.load([odd.uid]) == {odd.uid: odd}
 
 
 def test_a_save_that_fails_part_way_keeps_nothing(url):
-    lives = [life(f"a/n{n}", ran(0, 1)) for n in range(501)]
+    records = [make_record(f"a/n{n}", ran(0, 1)) for n in range(501)]
     with ledger(url) as store:
         with pytest.raises(OperationError):
-            store.save([*lives, life("a/bad", resource_version=None)])
-        assert store.load([each.uid for each in lives]) == {}
-        store.save(lives)
-        assert len(store.load([each.uid for each in lives])) == 501
+            store.save([*records, make_record("a/bad", resource_version=None)])
+        assert store.load([each.uid for each in records]) == {}
+        store.save(records)
+        assert len(store.load([each.uid for each in records])) == 501
 
 
 def test_a_writer_lists_and_prunes_only_its_own_cluster_and_never_a_workload_that_exists(url):
-    exists = life("a/exists", ran(0, 1), removed_at=None)
-    old = [life(f"a/old{n}", ran(0, 1)) for n in range(520)]
-    fill(url, [exists, life("a/recent", ran(0, 50)), *old], recorded=[(at(0), at(1)), (at(1.5), at(60))])
-    fill(url, [life("b/old", ran(0, 1)), life("b/waits")], "other", recorded=[(at(0), at(1))])
+    exists = make_record("a/exists", ran(0, 1), removed_at=None)
+    old = [make_record(f"a/old{n}", ran(0, 1)) for n in range(520)]
+    fill(url, [exists, make_record("a/recent", ran(0, 50)), *old], recorded=[(at(0), at(1)), (at(1.5), at(60))])
+    fill(url, [make_record("b/old", ran(0, 1)), make_record("b/waits")], "other", recorded=[(at(0), at(1))])
     with ledger(url) as store:
         assert list(store.present()) == [Present(exists.uid, "a", exists.name, exists.ended_at is None)]
         assert [store.prune(at(10)) for _ in range(3)] == [500, 20, 0]
@@ -113,7 +113,7 @@ def test_noting_the_same_start_again_extends_a_period_of_recording(url):
 def test_clusters_that_start_together_make_one_store(postgres):
     url = postgres.database()
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda name: fill(url, [life(f"{name}/job")], name), "abc"))
+        list(pool.map(lambda name: fill(url, [make_record(f"{name}/job")], name), "abc"))
     assert sql(url, "SELECT count(*) FROM workloads") == [(3,)]
 
 

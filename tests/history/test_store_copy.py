@@ -14,7 +14,7 @@ from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.store.copying import Copy
 from kueue_gc.history.store.tables import metadata
-from tests.history.stores import GPU, at, fill, give_entry, ledger, life, ran, sql
+from tests.history.stores import GPU, at, fill, give_entry, ledger, make_record, ran, sql
 from tests.history.test_commands import LIVES, ask
 from tests.history.test_formats import USAGE, put_saved_store
 from tests.history.test_recording_commands import config, record, uid_of
@@ -137,11 +137,11 @@ def test_an_older_file_is_restored_into_postgresql_as_a_migration_would_leave_it
 
 
 def test_a_store_of_other_clusters_takes_the_copy_and_then_new_records(source, url):
-    fill(url, [life("x/theirs", ran(0, 2))], cluster="east")
+    fill(url, [make_record("x/theirs", ran(0, 2))], cluster="east")
     its_own = identity(url)
 
     ask(source, "store", "copy", url, "--yes")
-    fill(url, [life("x/later", ran(0, 1))])
+    fill(url, [make_record("x/later", ran(0, 1))])
 
     assert column(usage_of(url, "cluster"), "hours", GPU) == {"east": 16, "prod": 28 + 8}
     assert identity(url) == its_own
@@ -149,7 +149,7 @@ def test_a_store_of_other_clusters_takes_the_copy_and_then_new_records(source, u
 
 def test_runs_whose_record_was_deleted_by_hand_are_left_behind(tmp_path):
     source, target = str(tmp_path / "source.db"), str(tmp_path / "copy.db")
-    fill(source, [life(f"a/{name}", ran(0, 1)) for name in ("first", "deleted", "last")])
+    fill(source, [make_record(f"a/{name}", ran(0, 1)) for name in ("first", "deleted", "last")])
     sql(source, "DELETE FROM workloads WHERE owner_name = 'deleted'")  # SQLite's own shell does not cascade either.
 
     assert "Copied 2 records." in ask(source, "store", "copy", target, "--yes")
@@ -174,7 +174,7 @@ def test_a_copy_never_merges(source, url, tmp_path):
 
 def test_a_target_that_changes_while_the_question_waits_is_refused(source, url):
     copy = Copy(source, url, None)
-    fill(url, [life("x/theirs")])
+    fill(url, [make_record("x/theirs")])
 
     with pytest.raises(OperationError, match=r"already has cluster prod|made by something else"):
         copy.apply()
@@ -182,7 +182,7 @@ def test_a_target_that_changes_while_the_question_waits_is_refused(source, url):
 
 
 def test_the_name_goes_to_records_that_have_none_and_joins_those_that_have_it(source, url):
-    fill(source, [life("x/early", ran(-10, -9), created=-10)], cluster=None, recorded=[(at(-10), at(-1))])
+    fill(source, [make_record("x/early", ran(-10, -9), created=-10)], cluster=None, recorded=[(at(-10), at(-1))])
     give_quota(source, [quota("gpu", 8, start=-10, cluster=""), quota("gpu", 16)])
     if is_postgresql(url):
         with pytest.raises(ConfigError, match="--cluster-name"):
@@ -218,12 +218,16 @@ def test_a_signal_gives_one_line_and_a_failure_and_leaves_no_draft(source, url, 
 
 def test_a_copy_is_of_one_moment_and_holds_few_records_at_a_time(url, tmp_path):
     target = str(tmp_path / "copy.db")
-    fill(url, [life(f"a/n{n}", ran(0, 1), message="x" * 4000) for n in range(4000)])
+    fill(url, [make_record(f"a/n{n}", ran(0, 1), message="x" * 4000) for n in range(4000)])
     copy = Copy(url, target, None)
 
     def the_daemon_saves(copied):
         if copied == 500:
-            fill(url, [life("a/n3999", ran(0, 1), ran(2, 3)), life("a/new", ran(0, 1))], recorded=[(at(0), at(3))])
+            fill(
+                url,
+                [make_record("a/n3999", ran(0, 1), ran(2, 3)), make_record("a/new", ran(0, 1))],
+                recorded=[(at(0), at(3))],
+            )
 
     tracemalloc.start()
     try:

@@ -20,7 +20,7 @@ from kueue_gc.history.recording.events import DeleteFinished
 from kueue_gc.history.store import edits, renaming, steps
 from tests.history.recording.process import Process, before_next_save
 from tests.history.simulated import Simulated
-from tests.history.stores import GPU, at, fill, give_entry, gpus, ledger, life, ran, sql
+from tests.history.stores import GPU, at, fill, give_entry, gpus, ledger, make_record, ran, sql
 from tests.history.test_commands import LIVES, ask
 from tests.history.test_formats import put_saved_store
 from tests.history.test_recording_commands import NEVER, config, record
@@ -32,7 +32,9 @@ from tests.lab.product import Daemon, run
 RENAME = ("rename-cluster", "prod", "east")
 RELABEL = ("relabel", "-n", "vision", "project=cats")
 FORGET = ("forget", "-n", "vision")
-VICTIM = life("speech/victim", ran(0, 1, preemptor_uid="uid-vision-urgent", preempted_by="vision/job-urgent-1f3c2"))
+VICTIM = make_record(
+    "speech/victim", ran(0, 1, preemptor_uid="uid-vision-urgent", preempted_by="vision/job-urgent-1f3c2")
+)
 
 
 def change(url, *args):
@@ -89,7 +91,7 @@ def test_a_name_in_use_gains_no_hours_and_no_quota_from_what_was_left_open(url):
         unnamed.lists(running, gone)
     sql(url, "DELETE FROM recordings")
     fill(url, [], cluster=None, recorded=[(at(0), at(10))])
-    fill(url, [life("a/new", ran(20, 21), created=20)], recorded=[(at(0), at(0)), (at(20), at(30))])
+    fill(url, [make_record("a/new", ran(20, 21), created=20)], recorded=[(at(0), at(0)), (at(20), at(30))])
     give_quota(url, [quota("gpu", 8, cluster=""), quota("deleted", 1, cluster=""), quota("gpu", 16, start=20)])
     sql(url, "INSERT INTO prunings VALUES ('', 2), ('prod', 1)")
 
@@ -102,7 +104,7 @@ def test_a_name_in_use_gains_no_hours_and_no_quota_from_what_was_left_open(url):
     assert sql(url, "SELECT * FROM prunings") == [("prod", 2)]
     with recorder_on(url, now=at(30)) as process:
         process.lists(running)
-        assert (process.life(running).outcome, process.life(gone).ended_at) == ("running", at(10))
+        assert (process.record(running).outcome, process.record(gone).ended_at) == ("running", at(10))
 
 
 def test_going_back_to_an_earlier_name_adds_no_hours_to_what_was_left_open_there(url):
@@ -117,7 +119,7 @@ def test_going_back_to_an_earlier_name_adds_no_hours_to_what_was_left_open_there
 
     with recorder_on(url, now=at(31)) as process:
         process.lists()
-        assert process.life(gone).ended_at == at(10)
+        assert process.record(gone).ended_at == at(10)
 
 
 def test_a_rename_is_refused_while_the_old_name_is_being_recorded(url, monkeypatch):
@@ -140,8 +142,11 @@ def test_a_rename_is_refused_while_the_old_name_is_being_recorded(url, monkeypat
 
 
 def test_relabel_gives_a_label_only_to_this_clusters_records_of_that_namespace(url):
-    fill(url, [*LIVES, life("vision/bare"), life("vision/wrong", ran(0, 1), labels={"team": "x", "site": "n"})])
-    fill(url, [life("vision/theirs")], cluster="east")
+    fill(
+        url,
+        [*LIVES, make_record("vision/bare"), make_record("vision/wrong", ran(0, 1), labels={"team": "x", "site": "n"})],
+    )
+    fill(url, [make_record("vision/theirs")], cluster="east")
     before = labels(url)
 
     said = change(url, "relabel", "-n", "vision", "team=vision")
@@ -153,8 +158,11 @@ def test_relabel_gives_a_label_only_to_this_clusters_records_of_that_namespace(u
 
 
 def test_relabel_moves_only_the_hours_of_its_period(url):
-    often = life("a/often", *(ran(hour, hour + 1) for hour in range(0, 72, 2)), labels={"team": "x"})
-    fill(url, [often, life("a/bare", ran(0, 72, gpus(1))), life("a/early", ran(0, 1), labels={"team": "x"})])
+    often = make_record("a/often", *(ran(hour, hour + 1) for hour in range(0, 72, 2)), labels={"team": "x"})
+    fill(
+        url,
+        [often, make_record("a/bare", ran(0, 72, gpus(1))), make_record("a/early", ran(0, 1), labels={"team": "x"})],
+    )
     second_day = ("relabel", "-n", "a", "team=y", "--since", "2026-03-03", "--until", "2026-03-04")
 
     def hours():
@@ -174,7 +182,7 @@ def test_relabel_moves_only_the_hours_of_its_period(url):
 @pytest.mark.parametrize("flag", ["--since", "--until"])
 def test_relabel_does_not_make_a_running_job_last_until_a_time_that_was_not_recorded(flag, tmp_path):
     url = str(tmp_path / "history.db")
-    fill(url, [life("a/runs", ran(0, None)), life("b/ended", ran(0, 1))], recorded=[(at(0), at(30))])
+    fill(url, [make_record("a/runs", ran(0, None)), make_record("b/ended", ran(0, 1))], recorded=[(at(0), at(30))])
     with pytest.raises(ConfigError, match=f"{flag}: .*2026-03-03T06:00:00Z"):
         change(url, "relabel", "-n", "a", "team=y", flag, "2026-03-05")
     change(url, "relabel", "-n", "b", "team=y", flag, "2026-03-05")
@@ -190,7 +198,7 @@ def test_a_config_without_the_daemons_cluster_name_is_an_error_and_no_success(co
 
 
 def test_a_forgotten_namespace_leaves_no_trace_of_its_name_or_labels(url):
-    fill(url, [life("secret/one", ran(1, 2), labels={"team": "secret-team"}), *LIVES])
+    fill(url, [make_record("secret/one", ran(1, 2), labels={"team": "secret-team"}), *LIVES])
     change(url, "forget", "-n", "secret")
     assert "secret" not in repr(contents(url))
     assert is_postgresql(url) or b"secret" not in Path(url).read_bytes()
@@ -204,14 +212,16 @@ def test_a_save_that_was_under_way_does_not_undo_a_relabel_and_nor_does_a_later_
         for step in (workload.admit, workload.finish):
             step(after=10)
             process.watches(workload)
-            assert process.life(workload).labels == {"team": "vision"}
-        assert process.life(workload).outcome == "succeeded"
+            assert process.record(workload).labels == {"team": "vision"}
+        assert process.record(workload).outcome == "succeeded"
 
 
 def test_forget_erases_what_is_gone_and_its_names_and_nothing_else(url):
-    by_a_live_one = life("speech/other", ran(0, 1, preemptor_uid="uid-vision-live", preempted_by="vision/job-live"))
-    fill(url, [*LIVES, VICTIM, by_a_live_one, life("vision/live")], recorded=[(at(0), at(48))])
-    fill(url, [life("vision/theirs", ran(0, 1))], cluster="east")
+    by_a_live_one = make_record(
+        "speech/other", ran(0, 1, preemptor_uid="uid-vision-live", preempted_by="vision/job-live")
+    )
+    fill(url, [*LIVES, VICTIM, by_a_live_one, make_record("vision/live")], recorded=[(at(0), at(48))])
+    fill(url, [make_record("vision/theirs", ran(0, 1))], cluster="east")
     give_quota(url, [quota("gpu", 8)])
     before = labels(url).keys()
 
@@ -235,12 +245,12 @@ def test_a_save_that_was_under_way_does_not_bring_back_a_forgotten_name(url):
         victim.evict(after=10)
         process.watches(victim)
         process.watches(urgent, deleted=True)
-        assert process.life(victim).runs[0].preempted_by == "vision/urgent"
+        assert process.record(victim).runs[0].preempted_by == "vision/urgent"
         before_next_save(process, lambda: change(url, *FORGET))
         victim.admit(after=10)
         process.watches(victim)
-        assert [each.preempted_by for each in process.life(victim).runs] == [None, None]
-        assert process.life(urgent) is None
+        assert [each.preempted_by for each in process.record(victim).runs] == [None, None]
+        assert process.record(urgent) is None
 
 
 def test_a_slow_watch_does_not_bring_back_a_forgotten_record(url):
@@ -253,7 +263,7 @@ def test_a_slow_watch_does_not_bring_back_a_forgotten_record(url):
         workload.terminate(after=1)
         process.watches(workload)
         process.watches(workload, deleted=True)
-        assert (process.life(workload), process.recorder.failure) == (None, None)
+        assert (process.record(workload), process.recorder.failure) == (None, None)
 
 
 def test_run_and_doctor_give_the_command_for_records_under_an_earlier_name(lab, namespace, url):
@@ -268,7 +278,7 @@ def test_run_and_doctor_give_the_command_for_records_under_an_earlier_name(lab, 
 
     run("run", "--once", config=config(namespace, url, clusterName=old), kubeconfig=lab.kubeconfig)
     if old:
-        fill(url, [life("a/theirs", ran(0, None))], cluster="east", recorded=[(at(0), at(1))])
+        fill(url, [make_record("a/theirs", ran(0, None))], cluster="east", recorded=[(at(0), at(1))])
     assert (found := doctor())["fix"].endswith(f"move them: {command}")
     assert found["status"] == "warning"
 

@@ -15,12 +15,12 @@ from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.reader import read_store
 from kueue_gc.history.store.writer import open_store
 from tests.core.planning import settings_of
-from tests.history.stores import at, connect, fill, ledger, life, ran, sql
+from tests.history.stores import at, connect, fill, ledger, make_record, ran, sql
 from tests.history.test_formats import put_saved_store
 from tests.lab.postgres import PASSWORD, Postgres
 from tests.lab.product import run
 
-ONE, TWO = life("a/one", ran(0, 1)), life("a/two")
+ONE, TWO = make_record("a/one", ran(0, 1)), make_record("a/two")
 
 
 def settings(url):
@@ -126,7 +126,7 @@ def test_a_locked_store_fails_the_write_and_takes_the_next(url, monkeypatch):
 
 
 def test_a_full_disk_fails_the_write_and_keeps_what_was_there(tmp_path):
-    many = [life(f"a/n{n}", message="x" * 9000) for n in range(20)]
+    many = [make_record(f"a/n{n}", message="x" * 9000) for n in range(20)]
     with ledger(tmp_path / "history.db") as store:
         store.save([ONE])
         # SQLite's own limit gives the error that a full disk does.

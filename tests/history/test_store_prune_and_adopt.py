@@ -9,7 +9,7 @@ import pytest
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.doctor.history import check_history
 from tests.core.planning import settings_of
-from tests.history.stores import DAY, START, fill, give_entry, life, ran, sql
+from tests.history.stores import DAY, START, fill, give_entry, make_record, ran, sql
 from tests.history.test_commands import ask
 from tests.history.test_recording_commands import NEVER, config, record
 from tests.history.test_store_copy import contents
@@ -20,7 +20,9 @@ from tests.lab.product import Daemon, run
 
 def removed_days_ago(*days, namespace="a"):
     hours = {each: (time.time() - each * DAY - START) / 3600 for each in days}
-    return [life(f"{namespace}/d{each}", ran(hour - 2, hour - 1), created=hour - 2) for each, hour in hours.items()]
+    return [
+        make_record(f"{namespace}/d{each}", ran(hour - 2, hour - 1), created=hour - 2) for each, hour in hours.items()
+    ]
 
 
 def kept(url):
@@ -40,7 +42,7 @@ def doctor(url, keep):
 
 
 def test_prune_erases_and_stores_a_shorter_keep_for_the_configured_name_only(url):
-    fill(url, [*removed_days_ago(5, 50, 500), life("a/live")])
+    fill(url, [*removed_days_ago(5, 50, 500), make_record("a/live")])
     fill(url, removed_days_ago(500, namespace="theirs"), cluster="east")
     for cluster in ("prod", "east"):
         give_entry(url, cluster, keep=math.inf)
@@ -133,7 +135,7 @@ def test_adopt_refuses_the_wrong_context_and_an_account_that_cannot_tell(lab, ur
     def adopt(kubeconfig=lab.kubeconfig):
         return ask(url, "store", "adopt", "--yes", "--kubeconfig", str(kubeconfig), KUEUE_GC_CLUSTER_NAME="prod")
 
-    fill(url, [life("a/one")])
+    fill(url, [make_record("a/one")])
     give_entry(url, "prod", uid="elsewhere", daemon_seen_at=time.time())
     with pytest.raises(OperationError, match="recording cluster prod elsewhere"):
         adopt()

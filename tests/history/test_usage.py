@@ -8,22 +8,24 @@ import pytest
 from kueue_gc.core.durations import parse_time
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.selectors import parse_selector
-from kueue_gc.history.lives.life import Amount, Period, Reservation, Shrink, Stop
+from kueue_gc.history.records.record import Amount, Period, Reservation, Shrink, Stop
 from kueue_gc.history.usage.result import Usage
-from tests.history.stores import GIB, GPU, HOUR, START, at, fill, gpus, ledger, life, ran, sql
+from tests.history.stores import GIB, GPU, HOUR, START, at, fill, gpus, ledger, make_record, ran, sql
 from tests.history.usage_of import column, give_quota, quota, usage_of
 
-SHRINKS = life("a/shrinks", ran(0, 3, gpus(3), shrinks=(Shrink(at(1), gpus(2)), Shrink(at(2), gpus(1)))))
-VICTIM = life("a/victim", ran(1, 3, ended_by="Preempted"), ran(25, 26, gpus(4, "h100")), evictions={"Preempted": 1})
+SHRINKS = make_record("a/shrinks", ran(0, 3, gpus(3), shrinks=(Shrink(at(1), gpus(2)), Shrink(at(2), gpus(1)))))
+VICTIM = make_record(
+    "a/victim", ran(1, 3, ended_by="Preempted"), ran(25, 26, gpus(4, "h100")), evictions={"Preempted": 1}
+)
 ALL_THE_TIME = [(at(0), at(100))]
 
 
 @pytest.fixture
 def usage(tmp_path):
-    """Gives the usage of some lives. The two databases are compared in test_usage_properties.py."""
+    """Gives the usage of some records. The two databases are compared in test_usage_properties.py."""
 
-    def usage(lives, *by, **request):
-        fill(url := str(tmp_path / "history.db"), lives, recorded=[(at(0), at(50))])
+    def usage(records, *by, **request):
+        fill(url := str(tmp_path / "history.db"), records, recorded=[(at(0), at(50))])
         return usage_of(url, *by, **request)
 
     return usage
@@ -37,8 +39,8 @@ def usage(tmp_path):
         (VICTIM, 3, 25, 0),
         (SHRINKS, 0, 100, 6),
         (SHRINKS, 0.5, 1.5, 2.5),
-        (life("a/runs", ran(48, None)), 0, 100, 16),
-        (life("a/left-the-scope", ran(0, None), unwatched_since=at(1)), 0, 100, 8),
+        (make_record("a/runs", ran(48, None)), 0, 100, 16),
+        (make_record("a/left-the-scope", ran(0, None), unwatched_since=at(1)), 0, 100, 8),
     ],
 )
 def test_each_run_is_clipped_to_the_period(usage, one, since, until, hours):
@@ -47,7 +49,7 @@ def test_each_run_is_clipped_to_the_period(usage, one, since, until, hours):
 
 def test_bytes_count_in_gib_hours_and_each_resource_under_its_own_flavor(usage):
     amounts = (Amount("cpu", "spot", 0.5), Amount(GPU, "a100", 1), Amount("hugepages-2Mi", "spot", 4 * GIB))
-    found = usage([life("a/b", ran(0, 2, amounts))], "flavor")
+    found = usage([make_record("a/b", ran(0, 2, amounts))], "flavor")
     assert column(found, "hours") == {"spot": {"cpu": 1, "hugepages-2Mi": 8}, "a100": {GPU: 2}}
     assert column(found, "workloads") == {"spot": 1, "a100": 1}
 
@@ -55,7 +57,7 @@ def test_bytes_count_in_gib_hours_and_each_resource_under_its_own_flavor(usage):
 def test_gpu_memory_is_in_bytes_by_its_name_in_kueues_docs_or_by_its_suffix_and_not_otherwise(usage):
     sizes = {"gpu.memory": 80 * GIB, "example.com/gpu-memory": 40 * GIB, "x.io/vram": 8 * GIB, "x.io/gpumem": 3000}
     amounts = tuple(Amount(name, "a100", size) for name, size in sizes.items())
-    found = usage([life("a/b", ran(0, 1, amounts), byte_resources=("x.io/vram",))])
+    found = usage([make_record("a/b", ran(0, 1, amounts), byte_resources=("x.io/vram",))])
     assert found.total.hours == {"gpu.memory": 80, "example.com/gpu-memory": 40, "x.io/vram": 8, "x.io/gpumem": 3000}
 
 
@@ -68,62 +70,72 @@ def test_a_wait_and_an_eviction_count_on_the_day_that_they_ended(usage):
 
 def test_an_unseen_run_is_estimated_and_gives_no_wait(usage):
     unseen = ran(1, 2, gpus(8, None), ended_by=None, estimated=True, unseen=True)
-    figures = usage([life("a/b", unseen, ran(2, 5), evictions={"Preempted": 2})]).total.figures
+    figures = usage([make_record("a/b", unseen, ran(2, 5), evictions={"Preempted": 2})]).total.figures
     assert (figures["hours"], figures["estimated_hours"], figures["evicted_hours"]) == ({GPU: 32}, {GPU: 8}, {GPU: 8})
     assert (figures["evictions"], figures["wait_p50_seconds"]) == (2, None)
 
 
 def test_percentiles_are_by_nearest_rank(usage):
-    figures = usage([life(f"a/n{n}", ran(n, 30)) for n in range(20, 0, -1)]).total.figures
+    figures = usage([make_record(f"a/n{n}", ran(n, 30)) for n in range(20, 0, -1)]).total.figures
     assert (figures["wait_p50_seconds"], figures["wait_p95_seconds"]) == (10 * HOUR, 19 * HOUR)
 
 
 def test_a_wait_leaves_out_the_time_in_which_the_workload_was_stopped(usage):
     weekend = ran(41, 42, stops=(Stop(at(1), at(40.5), "scaled down"),))
-    figures = usage([life("a/b", ran(0, 1, ended_by="OnHold", stops=()), weekend)]).total.figures
+    figures = usage([make_record("a/b", ran(0, 1, ended_by="OnHold", stops=()), weekend)]).total.figures
     assert (figures["wait_p95_seconds"], figures["evictions"], figures["evicted_hours"]) == (HOUR / 2, 0, {})
 
 
 def test_a_job_that_never_started_counts_once_on_the_last_day_that_it_waited_and_has_the_longest_wait(usage):
-    lives = [
-        life("a/starves", created=1),
-        life("a/quick", ran(2, 3), created=2),
-        life("a/late", ran(45, 46), created=20),
+    records = [
+        make_record("a/starves", created=1),
+        make_record("a/quick", ran(2, 3), created=2),
+        make_record("a/late", ran(45, 46), created=20),
     ]
-    found = usage(lives, "day", "flavor", until=40)
+    found = usage(records, "day", "flavor", until=40)
     assert column(found, "not_started") == {("2026-03-02", "a100"): 0, ("2026-03-03", None): 2}
     assert column(found, "longest_wait_seconds") == {("2026-03-02", "a100"): 0, ("2026-03-03", None): 39 * HOUR}
     assert (found.total.figures["wait_p95_seconds"], found.total.figures["workloads"]) == (0, 1)
 
 
 def test_a_job_that_never_reserved_quota_counts_for_the_cluster_queue_that_its_local_queue_led_to(usage):
-    lives = [life("a/ran", ran(0, 1)), life("a/starves"), life("a/other", local_queue="other"), life("b/starves")]
-    lives += [life(f"c/{queue}", ran(0, 1, cluster_queue=queue)) for queue in ("old", "new")] + [life("c/either")]
-    assert column(usage(lives, "clusterQueue"), "not_started") == {"gpu": 1, "new": 0, "old": 0, None: 3}
-    assert column(usage(lives, "namespace", only={"queues": ("gpu",)}), "not_started") == {"a": 1}
+    records = [
+        make_record("a/ran", ran(0, 1)),
+        make_record("a/starves"),
+        make_record("a/other", local_queue="other"),
+        make_record("b/starves"),
+    ]
+    records += [make_record(f"c/{queue}", ran(0, 1, cluster_queue=queue)) for queue in ("old", "new")] + [
+        make_record("c/either")
+    ]
+    assert column(usage(records, "clusterQueue"), "not_started") == {"gpu": 1, "new": 0, "old": 0, None: 3}
+    assert column(usage(records, "namespace", only={"queues": ("gpu",)}), "not_started") == {"a": 1}
 
 
 @pytest.mark.parametrize(("now", "warned"), [(98, True), (99.99, False), (100, False)])
 def test_a_period_that_is_nearly_over_has_a_warning_that_it_is_not(usage, now, warned):
-    found = usage([life("a/b", ran(0, 1))], "namespace", now=now)
+    found = usage([make_record("a/b", ran(0, 1))], "namespace", now=now)
     assert any("not over" in each for each in found.warnings) == warned
 
 
 def test_a_multikueue_job_that_waits_counts_once_and_its_copies_are_not_unstarted_jobs(url):
-    fill(url, [life("waits/job"), life("ran/job", ran(1, 2, delegated_to="east"))], recorded=ALL_THE_TIME)
-    copies = [life("waits/job", uid="1", worker_copy=True), life("ran/job", uid="2", worker_copy=True, ended_at=at(1))]
+    fill(url, [make_record("waits/job"), make_record("ran/job", ran(1, 2, delegated_to="east"))], recorded=ALL_THE_TIME)
+    copies = [
+        make_record("waits/job", uid="1", worker_copy=True),
+        make_record("ran/job", uid="2", worker_copy=True, ended_at=at(1)),
+    ]
     fill(url, copies, "west", ALL_THE_TIME)
     assert column(usage_of(url, "cluster", "namespace"), "not_started") == {("prod", "ran"): 0, ("prod", "waits"): 1}
 
 
 def test_a_run_whose_pods_are_all_done_is_no_workload_of_a_null_flavor(usage):
-    done = life("a/b", ran(0, 2, shrinks=(Shrink(at(1), ()),)))
+    done = make_record("a/b", ran(0, 2, shrinks=(Shrink(at(1), ()),)))
     assert column(usage([done], "flavor"), "workloads") == {"a100": 1, None: 0}
 
 
 def test_each_run_counts_for_its_own_local_queue_also_under_a_filter(usage):
     runs = ran(0, 1, ended_by="Preempted", local_queue="day"), ran(2, 5, local_queue="night")
-    moved = [life("a/b", *runs, local_queue="night")]
+    moved = [make_record("a/b", *runs, local_queue="night")]
     assert column(usage(moved, "localQueue"), "hours", GPU) == {"day": 8, "night": 24}
     assert column(usage(moved, "localQueue", only={"queues": ("day",)}), "hours", GPU) == {"day": 8}
 
@@ -132,11 +144,11 @@ def test_retries_of_an_admission_check_are_no_evictions_and_their_quota_was_only
     retried = {"evictions": {"AdmissionCheck": 3}, "check_retries": 3}
     lost = (Reservation(at(0), at(1), "gpu", "main", gpus(8)),)
     waiting = (Reservation(at(47), None, "gpu", "main", gpus(2)),)
-    lives = [
-        life("ran/b", ran(4, 5, reserved_at=at(3.5)), reservations=lost, **retried),
-        life("waits/b", reservations=waiting, **retried),
+    records = [
+        make_record("ran/b", ran(4, 5, reserved_at=at(3.5)), reservations=lost, **retried),
+        make_record("waits/b", reservations=waiting, **retried),
     ]
-    found = usage(lives, "namespace")
+    found = usage(records, "namespace")
     assert (column(found, "evictions"), column(found, "check_retries")) == (
         {"ran": 0, "waits": 0},
         {"ran": 3, "waits": 3},
@@ -147,7 +159,7 @@ def test_retries_of_an_admission_check_are_no_evictions_and_their_quota_was_only
 
 def test_what_was_not_recorded_is_null_and_not_zero(usage):
     known = ran(0, 4, reserved_at=at(0), unready=(Period(at(0), at(1)),))
-    found = usage([life("old/b", ran(0, 1)), life("new/b", known, check_retries=0)], "namespace")
+    found = usage([make_record("old/b", ran(0, 1)), make_record("new/b", known, check_retries=0)], "namespace")
     assert column(found, "unready_hours") == {"old": None, "new": {GPU: 8}}
     assert column(found, "reserved_hours") == {"old": None, "new": {}}
     assert column(found, "check_retries") == {"old": None, "new": 0}
@@ -156,8 +168,8 @@ def test_what_was_not_recorded_is_null_and_not_zero(usage):
 
 def test_days_follow_the_time_zone_even_when_its_clocks_change(usage):
     start = (parse_time("2026-03-28T22:00:00Z") - START) / HOUR
-    lives = [life("a/b", ran(start, start + 26, gpus(1)))]
-    assert column(usage(lives, "month", "day", until=1000, zone=ZoneInfo("Europe/Berlin")), "hours", GPU) == {
+    records = [make_record("a/b", ran(start, start + 26, gpus(1)))]
+    assert column(usage(records, "month", "day", until=1000, zone=ZoneInfo("Europe/Berlin")), "hours", GPU) == {
         ("2026-03", "2026-03-28"): 1, ("2026-03", "2026-03-29"): 23, ("2026-03", "2026-03-30"): 2,
     }  # fmt: skip
 
@@ -165,7 +177,7 @@ def test_days_follow_the_time_zone_even_when_its_clocks_change(usage):
 def test_a_requested_gpu_that_was_not_granted_is_named(usage):
     credits = (Amount("example.com/credits", "a100", 80),)
     requests = {GPU: 8, "vpc.amazonaws.com/efa": 1, "amd.com/gpu": 0}
-    (warning,) = usage([life("a/b", ran(0, 1, credits), requests=requests)], until=50).warnings
+    (warning,) = usage([make_record("a/b", ran(0, 1, credits), requests=requests)], until=50).warnings
     assert warning.startswith("Some runs asked for nvidia.com/gpu and were granted none")
 
 
@@ -187,17 +199,17 @@ def test_a_requested_gpu_that_was_not_granted_is_named(usage):
 )
 def test_the_lead_resource_is_the_accelerator_that_people_count(usage, amounts, lead):
     granted = tuple(Amount(name, "a100", amount) for name, amount in amounts.items())
-    assert usage([life("a/b", ran(0, 1, granted))]).pick_resource(None) == lead
+    assert usage([make_record("a/b", ran(0, 1, granted))]).pick_resource(None) == lead
 
 
 def test_records_that_were_created_too_early_can_be_left_out(usage):
-    lives = [
-        life("a/waits"),
-        life("a/old", ran(0, 9)),
-        life("a/older", ran(2, 9), created=2),
-        life("a/new", ran(5, 6), created=5),
+    records = [
+        make_record("a/waits"),
+        make_record("a/old", ran(0, 9)),
+        make_record("a/older", ran(2, 9), created=2),
+        make_record("a/new", ran(5, 6), created=5),
     ]
-    total = usage(lives, since=1, only={"created_since": at(3)}).total
+    total = usage(records, since=1, only={"created_since": at(3)}).total
     assert (total.hours, total.figures["not_started"]) == ({GPU: 8}, 0)
 
 
@@ -214,11 +226,19 @@ def hours_in_the_view(url):
 
 def test_usage_and_the_sql_view_count_each_run_once_and_no_further_than_it_was_recorded(url):
     def delegated(name):
-        return life(f"{name}/job", ran(0, 1, delegated_to="worker"))
+        return make_record(f"{name}/job", ran(0, 1, delegated_to="worker"))
 
-    lives = [SHRINKS, VICTIM, life("open/job", ran(8, None)), life("a/variant", ran(0, 9), variant=True)]
-    fill(url, [*lives, delegated("both"), delegated("alone"), delegated("lost")], recorded=[(at(0), at(10))])
-    copies = [life("both/job", ran(0, 1), uid="1", worker_copy=True), life("lost/job", uid="2", worker_copy=True)]
+    records = [
+        SHRINKS,
+        VICTIM,
+        make_record("open/job", ran(8, None)),
+        make_record("a/variant", ran(0, 9), variant=True),
+    ]
+    fill(url, [*records, delegated("both"), delegated("alone"), delegated("lost")], recorded=[(at(0), at(10))])
+    copies = [
+        make_record("both/job", ran(0, 1), uid="1", worker_copy=True),
+        make_record("lost/job", uid="2", worker_copy=True),
+    ]
     fill(url, copies, "worker", recorded=ALL_THE_TIME)
     expected = {
         ("prod", "a"): 26,
@@ -237,12 +257,12 @@ def test_a_multikueue_job_has_the_managers_wait_and_the_winners_hours_and_never_
 
     def copy(name, cluster, start, end, **run):
         created = {"created": start, "uid": f"{name}-{cluster}-{start}", "worker_copy": True}
-        fill(url, [life(f"{name}/job", ran(start, end, **run), **created)], cluster, ALL_THE_TIME)
+        fill(url, [make_record(f"{name}/job", ran(start, end, **run), **created)], cluster, ALL_THE_TIME)
 
     sent = {"delegated_to": "east"}
     first, again = ran(10, 12, ended_by="Preempted", **sent), ran(15, 16, **sent)
-    managers = [life(f"{name}/job", ran(10, 20, **sent)) for name in ("won", "only-loser", "all")]
-    fill(url, [*managers, life("twice/job", first, again)], recorded=ALL_THE_TIME)
+    managers = [make_record(f"{name}/job", ran(10, 20, **sent)) for name in ("won", "only-loser", "all")]
+    fill(url, [*managers, make_record("twice/job", first, again)], recorded=ALL_THE_TIME)
     for name in ("won", "all"):
         copy(name, "east", 10 - second, 20 - second)
     for name in ("only-loser", "all"):

@@ -3,9 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from kueue_gc.history.lives.life import Amount, Period
+from kueue_gc.history.records.record import Amount, Period
 from kueue_gc.history.usage.page.quota import MOST_CHARTS
-from tests.history.stores import GPU, at, fill, gpus, life, ran
+from tests.history.stores import GPU, at, fill, gpus, make_record, ran
 from tests.history.test_commands import LIVES, MARCH, ask
 from tests.history.usage_of import give_quota, quota
 from tests.lab.browser import A4_WIDTH, lay_out_for_a4, sheets
@@ -16,14 +16,14 @@ MARKUP = '</title></li>"><img src=x onerror=alert(1)>{{ 7 * 7 }}'
 # Each queue has 8 a100. `busy` holds 12 throughout, `quiet` holds 4 for the first day, and `idle` runs nothing.
 # `quiet` also holds 2 h100, of which it has none.
 COHORT = [
-    life(
+    make_record(
         "vision/long",
         ran(0, 12, gpus(12), cluster_queue="busy", ended_by="Preempted", unready=(Period(at(0), at(1)),)),
         ran(12, 48, gpus(12), cluster_queue="busy", unready=()),
         labels={"team": "labs"},
     ),
-    life("speech/day", ran(0, 24, gpus(4), cluster_queue="quiet", unready=(Period(at(0), at(6)),))),
-    life("speech/other", ran(0, 48, gpus(2, "h100"), cluster_queue="quiet", reserved_at=at(0))),
+    make_record("speech/day", ran(0, 24, gpus(4), cluster_queue="quiet", unready=(Period(at(0), at(6)),))),
+    make_record("speech/other", ran(0, 48, gpus(2, "h100"), cluster_queue="quiet", reserved_at=at(0))),
 ]
 QUOTAS = [quota(name, 8) for name in ("busy", "quiet", "idle")]
 BROKEN_WORDS = """headings => headings.flatMap(heading => [...heading.childNodes].flatMap(node =>
@@ -41,10 +41,10 @@ def visit(browser, tmp_path):  # noqa: F811
     """Opens the page offline, as wide as a phone. It may load nothing but itself, and log no error."""
     context, trouble = browser.new_context(offline=True, viewport={"width": 390, "height": 800}), []
 
-    def visit(lives, *args, quotas=(), recorded=40):
+    def visit(records, *args, quotas=(), recorded=40):
         file, store = tmp_path / "usage.html", str(tmp_path / "history.db")
-        if lives:
-            fill(store, lives, recorded=[(at(0), at(recorded))])
+        if records:
+            fill(store, records, recorded=[(at(0), at(recorded))])
         if quotas:
             give_quota(store, quotas)
         file.write_text(ask(store, "usage", "-o", "html", *args), encoding="utf-8")
@@ -83,9 +83,9 @@ def test_the_page_shows_hours_over_time_by_team_and_flavor_with_waits_and_what_i
 
 
 def test_text_from_the_cluster_stays_text_and_many_teams_are_folded(visit):
-    lives = [life(f"a/n{n}", ran(0, 1), labels={"team": f"t{n}"}) for n in range(20)]
-    odd = life("a/odd", ran(0, 9, gpus(8, MARKUP), ended_by=MARKUP), labels={"team": MARKUP})
-    page = visit([*lives, odd], "--since", "2020-01-01", "--by", "label:team,flavor", "--queue", f"main,{MARKUP}")
+    records = [make_record(f"a/n{n}", ran(0, 1), labels={"team": f"t{n}"}) for n in range(20)]
+    odd = make_record("a/odd", ran(0, 9, gpus(8, MARKUP), ended_by=MARKUP), labels={"team": MARKUP})
+    page = visit([*records, odd], "--since", "2020-01-01", "--by", "label:team,flavor", "--queue", f"main,{MARKUP}")
     teams = lines(page, "#by-group tbody th")
     assert (teams[0], teams[-1], page.locator("img").count()) == (MARKUP, "10 more", 0)
     assert lines(page, "#over-time li") == ["Mar 2026"]
@@ -119,11 +119,11 @@ def test_each_queue_is_set_against_its_quota_by_flavor_with_the_borrower_first(v
 
 
 def test_a_queue_that_is_idle_on_average_but_full_on_one_day_is_not_the_one_named(visit):
-    lives = [
-        life("a/burst", ran(24, 48, gpus(16), cluster_queue="bursty")),
-        life("a/steady", ran(0, 96, gpus(3), cluster_queue="steady")),
+    records = [
+        make_record("a/burst", ran(24, 48, gpus(16), cluster_queue="bursty")),
+        make_record("a/steady", ran(0, 96, gpus(3), cluster_queue="steady")),
     ]
-    page = visit(lives, *FOUR_DAYS, quotas=[quota("bursty", 16), quota("steady", 8)], recorded=96)
+    page = visit(records, *FOUR_DAYS, quotas=[quota("bursty", 16), quota("steady", 8)], recorded=96)
     assert lines(page, ".finding") == ["steady left 5 GPUs unused on average, and 5 on its fullest day."]
     expect(page.locator(".queue").last).to_contain_text("Its fullest day, 3 Mar, left 0 unused.")
 
@@ -140,47 +140,52 @@ def test_a_queue_that_is_idle_on_average_but_full_on_one_day_is_not_the_one_name
     ],
 )
 def test_the_advice_goes_by_the_queues_and_the_quota_that_the_period_ended_with(visit, more, advice):
-    lives = [
-        life("a/busy", ran(0, 96, gpus(16), cluster_queue="busy")),
-        life("a/quiet", ran(0, 96, gpus(5), cluster_queue="quiet")),
+    records = [
+        make_record("a/busy", ran(0, 96, gpus(16), cluster_queue="busy")),
+        make_record("a/quiet", ran(0, 96, gpus(5), cluster_queue="quiet")),
     ]
     changed = {each.cluster_queue for each in more}
     quotas = [quota(name, 8, 0, 90 if name in changed else None) for name in ("busy", "quiet")]
-    assert lines(visit(lives, *FOUR_DAYS, quotas=[*quotas, *more], recorded=96), ".advice") == [advice]
+    assert lines(visit(records, *FOUR_DAYS, quotas=[*quotas, *more], recorded=96), ".advice") == [advice]
 
 
-BORROWS = life("a/busy", ran(0, 96, gpus(15), cluster_queue="busy"))
-QUICK = life("b/quick", ran(0, 1, gpus(1), cluster_queue="quiet"))
-IS_FULL = life("a/full", ran(0, 96, cluster_queue="busy"))
+BORROWS = make_record("a/busy", ran(0, 96, gpus(15), cluster_queue="busy"))
+QUICK = make_record("b/quick", ran(0, 1, gpus(1), cluster_queue="quiet"))
+IS_FULL = make_record("a/full", ran(0, 96, cluster_queue="busy"))
 
 
 @pytest.mark.parametrize(
-    ("lives", "more", "named", "gives", "unplaced"),
+    ("records", "more", "named", "gives", "unplaced"),
     [
-        ([BORROWS, QUICK, life("b/starves", created=24)], [], ["quiet", "3d"], False, 0),
-        ([BORROWS, life("b/late", ran(48, 49, cluster_queue="quiet"))], [], ["quiet", "2d"], False, 0),
-        ([BORROWS, QUICK, life("b/starves")], [quota("third", 2)], ["third", "busy", "2 GPUs"], True, 0),
-        ([BORROWS, life("c/starves")], [], ["quiet", "busy", "7 GPUs"], True, 1),
-        ([IS_FULL, life("a/may-not-borrow", created=24)], [], ["busy", "3d"], False, 0),
+        ([BORROWS, QUICK, make_record("b/starves", created=24)], [], ["quiet", "3d"], False, 0),
+        ([BORROWS, make_record("b/late", ran(48, 49, cluster_queue="quiet"))], [], ["quiet", "2d"], False, 0),
+        ([BORROWS, QUICK, make_record("b/starves")], [quota("third", 2)], ["third", "busy", "2 GPUs"], True, 0),
+        ([BORROWS, make_record("c/starves")], [], ["quiet", "busy", "7 GPUs"], True, 1),
+        ([IS_FULL, make_record("a/may-not-borrow", created=24)], [], ["busy", "3d"], False, 0),
     ],
 )
 def test_a_queue_whose_workloads_wait_is_not_told_to_give_or_that_all_is_well(
-    visit, lives, more, named, gives, unplaced
+    visit, records, more, named, gives, unplaced
 ):
-    page = visit(lives, *FOUR_DAYS, quotas=[quota("busy", 8), quota("quiet", 8), *more], recorded=96)
+    page = visit(records, *FOUR_DAYS, quotas=[quota("busy", 8), quota("quiet", 8), *more], recorded=96)
     assert (lines(page, ".advice b"), "could give" in page.inner_text(".advice")) == (named, gives)
     assert page.locator(".unplaced").count() == unplaced
 
 
 def test_the_headline_is_of_whole_gpus_and_counts_only_the_workloads_that_held_some(visit):
     others = (Amount("nvidia.com/mig-1g.5gb", "a100", 14),), (Amount("cpu", "a100", 4),)
-    lives = [life("a/gpus", ran(0, 1)), *(life(f"a/n{n}", ran(0, 1, each)) for n, each in enumerate(others))]
-    expect(visit(lives, *MARCH).locator("h1")).to_have_text("8.00 GPU-hours, held by 1 Workload")
+    records = [
+        make_record("a/gpus", ran(0, 1)),
+        *(make_record(f"a/n{n}", ran(0, 1, each)) for n, each in enumerate(others)),
+    ]
+    expect(visit(records, *MARCH).locator("h1")).to_have_text("8.00 GPU-hours, held by 1 Workload")
 
 
 def test_on_a_phone_a_table_keeps_its_first_column_in_view_and_no_heading_breaks_inside_a_word(visit):
     amounts = (*gpus(8), Amount("ephemeral-storage", "a100", 1), Amount("accelerators.example.com/devices", "a100", 1))
-    page = visit([life("a/b", ran(0, 30, amounts), labels={"team": "bioinformatics"})], *MARCH, "--by", "label:team")
+    page = visit(
+        [make_record("a/b", ran(0, 30, amounts), labels={"team": "bioinformatics"})], *MARCH, "--by", "label:team"
+    )
     page.press("#over-time summary", "Enter")
     table = page.locator("#rows .scrolls").first
     before = table.locator("tbody th").bounding_box()["x"]
@@ -190,7 +195,7 @@ def test_on_a_phone_a_table_keeps_its_first_column_in_view_and_no_heading_breaks
 
 
 def test_one_day_of_quota_is_too_little_for_advice_and_the_page_says_how_to_see_its_hours(visit):
-    day = life("a/b", ran(72, 96, gpus(12), cluster_queue="busy"))
+    day = make_record("a/b", ran(72, 96, gpus(12), cluster_queue="busy"))
     page = visit([day], *FOUR_DAYS, quotas=[quota("busy", 8, 72), quota("idle", 8, 72)], recorded=96)
     assert lines(page, ".advice") == ["Too little was recorded to say: 1d in all."]
     assert "fullest" not in page.inner_text("#quota")
@@ -226,7 +231,7 @@ def test_evicted_and_unready_hours_are_by_team_even_in_a_breakdown_by_queue(visi
 
 
 def test_quota_that_nobody_used_is_shown_for_the_resource_that_was_asked_for(visit):
-    on_cpus = life("a/b", ran(0, 1, (Amount("cpu", "a100", 4),)))
+    on_cpus = make_record("a/b", ran(0, 1, (Amount("cpu", "a100", 4),)))
     page = visit([on_cpus], *MARCH, "--resource", GPU, quotas=[quota("gpu", 8), quota("gpu", 64, resource="cpu")])
     expect(page.locator("h1")).to_have_text(f"Nothing held {GPU} in this period")
     assert lines(page, ".queue dd") == ["8", "0", "0", "8"]
@@ -270,7 +275,7 @@ def test_of_very_many_queues_the_furthest_from_their_quota_are_charted_and_names
 
 def test_on_a4_no_column_is_lost_the_legends_keep_their_colors_and_the_days_are_listed(visit):
     amounts = (*gpus(8), *(Amount(f"example.com/device-number-{n}", "a100", 10**7) for n in range(12)))
-    page = visit([life("a/b", ran(0, 30, amounts))], *MARCH, "--by", "namespace,clusterQueue,day", quotas=QUOTAS)
+    page = visit([make_record("a/b", ran(0, 30, amounts))], *MARCH, "--by", "namespace,clusterQueue,day", quotas=QUOTAS)
     lay_out_for_a4(page)
     edges = page.locator("th, td, .averages").evaluate_all("all => all.map(each => each.getBoundingClientRect().right)")
     assert max(edges) <= A4_WIDTH

@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from kueue_gc.history.lives.life import Amount, Period, Reservation, Shrink, Stop, is_eviction
-from tests.history.stores import GPU, HOUR, at, fill, life, ran
+from kueue_gc.history.records.record import Amount, Period, Reservation, Shrink, Stop, is_eviction
+from tests.history.stores import GPU, HOUR, at, fill, make_record, ran
 from tests.history.usage_of import give_quota, quota, usage_of
 
 # The period has the end of a month, and a day of 23 hours.
@@ -68,7 +68,7 @@ def random_life(chance, number):
         runs.append(run)
     evictions = Counter(run.ended_by for run in runs if is_eviction(run.ended_by))
     evictions += {"AdmissionCheck": retries, "NodeFailures": chance.choice((0, 0, 0, 1))}
-    return life(
+    return make_record(
         f"{chance.choice('ab')}/job-{number}",
         *runs,
         created=created,
@@ -89,9 +89,9 @@ def random_late_life(chance, number):
     if fate == "admitted":
         stops = tuple(Stop(each.since, each.until or at(UNTIL), None) for each in stops)
         run = ran(UNTIL + 1, UNTIL + 2, cluster_queue="east", local_queue="day", reserved_at=at(UNTIL + 1), stops=stops)
-        return life(f"a/late-{number}", run, **fields)
+        return make_record(f"a/late-{number}", run, **fields)
     ended_at = at(created + chance.choice((1, 24, 30))) if fate == "deleted" else None
-    return life(f"b/late-{number}", stops=stops, ended_at=ended_at, **fields)
+    return make_record(f"b/late-{number}", stops=stops, ended_at=ended_at, **fields)
 
 
 def random_quota(chance):
@@ -106,10 +106,10 @@ def random_quota(chance):
 
 
 class SlowCount:
-    def __init__(self, by, lives, quotas):
+    def __init__(self, by, records, quotas):
         self.by, self.sums, self.held = by, defaultdict(Counter), Counter()
         self.workloads, self.waits, self.not_started = defaultdict(set), defaultdict(list), defaultdict(list)
-        for each in lives:
+        for each in records:
             self.add_events(each)
             self.add_if_not_started(each)
             for hour in range(SINCE, UNTIL):
@@ -117,28 +117,28 @@ class SlowCount:
         if "clusterQueue" in by:
             self.add_quota(quotas)
 
-    def key(self, moment, flavor, cluster_queue, local_queue=None, life=None):
+    def key(self, moment, flavor, cluster_queue, local_queue=None, record=None):
         day = datetime.fromtimestamp(moment, ZONE).date().isoformat()
         values = {"cluster": "prod", "clusterQueue": cluster_queue, "localQueue": local_queue, "flavor": flavor}
         values |= {"day": day, "month": day[:7]}
-        values |= {"namespace": life.namespace, "label:team": life.labels.get("team")} if life else {}
+        values |= {"namespace": record.namespace, "label:team": record.labels.get("team")} if record else {}
         return tuple(values[key] for key in self.by)
 
-    def add_hour(self, life, moment):
+    def add_hour(self, record, moment):
         def within(start, end):
-            return start <= moment < (max(at(RECORDED), life.seen_at) if end is None else end)
+            return start <= moment < (max(at(RECORDED), record.seen_at) if end is None else end)
 
         def add(name, amounts, queues):
             for each in amounts:
-                key = self.key(moment, each.flavor, queues.cluster_queue, queues.local_queue, life)
+                key = self.key(moment, each.flavor, queues.cluster_queue, queues.local_queue, record)
                 self.sums[key][name, each.resource] += each.amount
                 if name == "hours":
-                    self.workloads[key].add(life.uid)
+                    self.workloads[key].add(record.uid)
                     self.held[queues.cluster_queue, each.flavor, each.resource, moment] += each.amount
 
-        for each in life.reservations:
+        for each in record.reservations:
             add("reserved_hours", each.usage * within(each.since, each.until), each)
-        for run in life.runs:
+        for run in record.runs:
             add("reserved_hours", run.usage * within(run.reserved_at, run.admitted_at), run)
             if within(run.admitted_at, run.ended_at):
                 amounts = [run.usage, *(each.usage for each in run.shrinks if each.at <= moment)][-1]
@@ -151,36 +151,36 @@ class SlowCount:
                     run,
                 )
 
-    def add_events(self, life):
+    def add_events(self, record):
         def keys(run, moment):
-            found = {self.key(moment, each.flavor, run.cluster_queue, run.local_queue, life) for each in run.usage}
+            found = {self.key(moment, each.flavor, run.cluster_queue, run.local_queue, record) for each in run.usage}
             for key in found if at(SINCE) <= moment < at(UNTIL) else ():
-                self.workloads[key].add(life.uid)
+                self.workloads[key].add(record.uid)
                 yield key
 
-        for before, run in pairwise((None, *life.runs)):
+        for before, run in pairwise((None, *record.runs)):
             for key in keys(run, run.admitted_at):
                 if not before:
-                    self.sums[key]["evictions"] += life.evictions.get("NodeFailures", 0)
-                    self.sums[key]["check_retries"] += life.check_retries
+                    self.sums[key]["evictions"] += record.evictions.get("NodeFailures", 0)
+                    self.sums[key]["check_retries"] += record.check_retries
                 if not (before and before.estimated):
-                    since = before.ended_at if before else life.created_at
+                    since = before.ended_at if before else record.created_at
                     self.waits[key].append(run.admitted_at - since - run.stopped_seconds)
             for key in keys(run, run.evicted_at) if run.evicted_at else ():
                 self.sums[key]["evictions"] += 1
 
-    def add_if_not_started(self, life):
-        first = life.runs[0] if life.runs else life
-        if life.runs and first.admitted_at < at(UNTIL):
+    def add_if_not_started(self, record):
+        first = record.runs[0] if record.runs else record
+        if record.runs and first.admitted_at < at(UNTIL):
             return
         waited = [
             moment
             for moment in map(at, range(FIRST, UNTIL))
-            if life.created_at <= moment < life.known_until(at(RECORDED))
+            if record.created_at <= moment < record.known_until(at(RECORDED))
             and not any(stop.since <= moment < (stop.until or math.inf) for stop in first.stops)
         ]
         if waited[-1] >= at(SINCE):
-            key = self.key(waited[-1], None, first.cluster_queue, first.local_queue, life)
+            key = self.key(waited[-1], None, first.cluster_queue, first.local_queue, record)
             self.not_started[key].append(len(waited) * HOUR)
 
     def add_quota(self, quotas):
@@ -224,11 +224,11 @@ def scene(request, url, monkeypatch):
     monkeypatch.setattr("kueue_gc.history.usage.sums.BATCH", (5, 25, 1000)[request.param])
     monkeypatch.setattr("kueue_gc.history.usage.quota._MOST_AT_ONCE", (2, 7, 1000)[request.param])
     chance = random.Random(request.param)
-    lives, quotas = [random_life(chance, number) for number in range(80)], list(random_quota(chance))
-    lives += [random_late_life(chance, number) for number in range(20)]
-    fill(url, lives, recorded=[(at(since), at(until)) for since, until in RECORDINGS])
+    records, quotas = [random_life(chance, number) for number in range(80)], list(random_quota(chance))
+    records += [random_late_life(chance, number) for number in range(20)]
+    fill(url, records, recorded=[(at(since), at(until)) for since, until in RECORDINGS])
     give_quota(url, quotas)
-    return lives, quotas
+    return records, quotas
 
 
 def test_the_figures_equal_those_of_a_slow_and_obvious_count(url, scene):

@@ -3,11 +3,11 @@
 import pytest
 
 from kueue_gc.core.selectors import parse_selector
-from kueue_gc.history.lives.life import LifeOutcome
-from tests.history.stores import GPU, HOUR, at, fill, gpus, ledger, life, ran, sql
+from kueue_gc.history.records.record import RecordOutcome
+from tests.history.stores import GPU, HOUR, at, fill, gpus, ledger, make_record, ran, sql
 from tests.history.usage_of import column, give_quota, quota, usage_of
 
-BUSY = [life("a/long", ran(0, 10)), life("b/burst", ran(4, 6))]
+BUSY = [make_record("a/long", ran(0, 10)), make_record("b/burst", ran(4, 6))]
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_the_series_has_what_each_queue_held_against_its_quota(store):
         (["clusterQueue", "namespace"], {}),
         (["clusterQueue"], {"only": {"namespaces": ("a",)}}),
         (["clusterQueue"], {"only": {"queues": ("main",)}}),
-        (["clusterQueue"], {"only": {"outcomes": (LifeOutcome.SUCCEEDED,)}}),
+        (["clusterQueue"], {"only": {"outcomes": (RecordOutcome.SUCCEEDED,)}}),
         (["clusterQueue"], {"only": {"selector": parse_selector("!team")}}),
         (["clusterQueue"], {"only": {"created_since": at(0)}}),
         (["clusterQueue"], {"with_quota": False}),
@@ -61,7 +61,7 @@ def test_a_filter_on_clusters_or_cluster_queues_keeps_the_figures(store):
 
 
 def test_quota_counts_only_from_when_it_was_first_recorded_and_until_now(url):
-    fill(url, [*BUSY, life("c/d", ran(0, 1, cluster_queue="unknown"))], recorded=[(at(0), at(100))])
+    fill(url, [*BUSY, make_record("c/d", ran(0, 1, cluster_queue="unknown"))], recorded=[(at(0), at(100))])
     give_quota(url, [quota("gpu", 10, start=5, end=8), quota("gpu", 4, start=8)])
     usage = usage_of(url, "clusterQueue", until=50, now=10)
     assert figures(usage) == {"gpu": (96, 38, 14, 4), "unknown": (8, None, None, None)}
@@ -83,7 +83,7 @@ def prune(url):
     [
         (lambda url: give_quota(url, [quota("part", 1, all_namespaces=False)]), "the scope leaves namespaces out"),
         (lambda url: sql(url, f"INSERT INTO forgettings VALUES ('prod', {at(1)})"), "records were forgotten"),
-        (lambda url: fill(url, [life("c/d", ran(0, 1, gpus(1, None)))]), "some estimated runs have no flavor"),
+        (lambda url: fill(url, [make_record("c/d", ran(0, 1, gpus(1, None)))]), "some estimated runs have no flavor"),
     ],
 )
 def test_a_warning_says_when_unused_hours_may_be_too_high(store, spoil, reason):
@@ -116,8 +116,8 @@ def test_with_nothing_recorded_a_queues_three_figures_are_null(store):
 
 
 def test_a_multikueue_managers_queue_counts_its_own_runs(url):
-    fill(url, [life("a/job", ran(0, 10, delegated_to="east"))], recorded=[(at(0), at(100))])
-    fill(url, [life("a/job", ran(0, 10), uid="copy", worker_copy=True)], "east", [(at(0), at(100))])
+    fill(url, [make_record("a/job", ran(0, 10, delegated_to="east"))], recorded=[(at(0), at(100))])
+    fill(url, [make_record("a/job", ran(0, 10), uid="copy", worker_copy=True)], "east", [(at(0), at(100))])
     give_quota(url, [quota("gpu", 10), quota("gpu", 8, cluster="east")])
     usage = usage_of(url, "cluster", "clusterQueue", until=10)
     assert figures(usage) == {("east", "gpu"): (80, 80, 0, 0), ("prod", "gpu"): (0, 100, 0, 20)}

@@ -58,7 +58,7 @@ def test_each_cause_is_named(scene, audit):
     assert full["waiting_by_cause"] == {"quota": 3, "resource-not-covered": 1, "too-large": 1}
 
 
-def test_only_what_cannot_mend_itself_is_a_finding(scene, audit):
+def test_only_what_cannot_fix_itself_is_a_finding(scene, audit):
     found = {(each["kind"], each["object"]): each for each in audit["findings"] if scene.team in str(each)}
     hopeless = ("too-large", "head", "uncovered", "intolerant", "shut-out", "over-the-limit", "outgrows")
     hopeless += ("intolerant-twin", *DEVICES.keys() & {"unmapped"})
@@ -102,7 +102,7 @@ def test_explain_follows_quota_through_a_tree_of_cohorts_and_says_so_if_it_may_n
 
 
 @pytest.mark.usefixtures("audit")
-def test_explain_says_who_can_mend_what_waiting_cannot(scene):
+def test_explain_says_who_can_fix_what_waiting_cannot(scene):
     expected = {"tainted-rack": "submitter", "one-rack": "admin", "outgrows": "submitter"}
     expected |= {"unmapped": "admin", "no-template": "submitter"} if DEVICES else {}
     found = {job: explain(scene, job, scene.kueue.lab.kubeconfig) for job in expected}

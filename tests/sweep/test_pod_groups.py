@@ -92,9 +92,9 @@ def test_a_shared_list_is_not_used_once_it_is_stale():
     assert shared.of(a) is shared.of(b)
     assert asked == [f"{GROUP} in (a,b,gone)", f"!{GROUP},{KUEUE}/managed=true"]
     now[0] += SHARED_FOR + 0.01
-    assert not shared.of(b).whole
+    assert not shared.of(b).complete
     assert len(asked) == 4
-    assert shared.of(gone).whole
+    assert shared.of(gone).complete
     assert asked[4:] == [""]
 
 
@@ -109,4 +109,4 @@ def test_a_list_that_hangs_holds_up_no_group_in_another_namespace():
         return {}
 
     shared = GroupPods([slow, other], list_pods, lambda: 0.0)
-    assert shared.of(slow).whole
+    assert shared.of(slow).complete

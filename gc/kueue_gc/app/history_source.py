@@ -17,8 +17,8 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.core.durations import parse_duration, parse_time
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.core.selectors import parse_selector
-from kueue_gc.history.lives.life import LifeOutcome
-from kueue_gc.history.query import LAST_MOMENT, RecordQuery, StoredLife
+from kueue_gc.history.query import LAST_MOMENT, RecordQuery, StoredRecord
+from kueue_gc.history.records.record import RecordOutcome
 
 if TYPE_CHECKING:
     from kueue_gc.history.api.client import HistoryClient
@@ -49,7 +49,7 @@ def parse_query(options: Options, flags: Mapping[str, Any], now: float, zone: Zo
         if not all(each and each.isprintable() for each in given):
             raise ConfigError(f"--{flag}: has a value that is empty, or is not plain text")
     try:
-        outcomes = tuple(LifeOutcome(word.lower()) for word in words["outcome"])
+        outcomes = tuple(RecordOutcome(word.lower()) for word in words["outcome"])
     except ValueError:
         raise ConfigError(f"--outcome: must be {OUTCOMES}") from None
     try:
@@ -109,7 +109,7 @@ class HistorySource:
         of_server = self._api.time_zone if self._api and "time_zone" not in settings.model_fields_set else None
         self.zone = of_server or ZoneInfo(settings.time_zone)
 
-    def newest(self, query: RecordQuery, now: float, most: int | None) -> Iterator[StoredLife]:
+    def newest(self, query: RecordQuery, now: float, most: int | None) -> Iterator[StoredRecord]:
         """`most` says how many records the caller expects to take, so that the API need not send more."""
         if self._failure:
             raise self._failure

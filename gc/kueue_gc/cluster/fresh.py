@@ -99,9 +99,9 @@ class GroupPods:
             if listing is None or self._monotonic() - answered_at > SHARED_FOR:
                 listing = self._list_by_label(namespace)
                 self._answers[namespace] = self._monotonic(), listing
-            if not (listing.whole or (namespace, workload.name) in listing.pod_groups):
+            if not (listing.complete or (namespace, workload.name) in listing.pod_groups):
                 # The group's pods are gone, or they lack the label.
-                listing = Listing(self._list_pods(namespace, "", ""), whole=True)
+                listing = Listing(self._list_pods(namespace, "", ""), complete=True)
                 self._answers[namespace] = self._monotonic(), listing
             return listing
 
@@ -168,9 +168,11 @@ class FreshEvidence:
         for kind in {ref.kind for ref in workload.owners} - {POD}:
             owners[kind, namespace] = self._owners(kind, workload)
         partial = Inventory([workload], owners)
-        if needs_every_pod(workload, partial) and not partial.listing(POD, namespace).whole:
+        if needs_every_pod(workload, partial) and not partial.listing(POD, namespace).complete:
             # Of pods that own nothing, only the live ones matter.
-            owners[POD, namespace] = Listing(self._list_pods(namespace, "", "" if owned_by_pods else LIVE), whole=True)
+            owners[POD, namespace] = Listing(
+                self._list_pods(namespace, "", "" if owned_by_pods else LIVE), complete=True
+            )
         return Inventory([workload], owners, self._namespace(namespace, NAMESPACE_MAX_AGE))
 
     def _namespace(self, name: str, max_age: float) -> Mapping[str, Namespace]:
@@ -215,7 +217,7 @@ class FreshEvidence:
                 return listing
 
         listing = (group_pods if group_pods and workload.pod_group else self.group_pods([workload])).of(workload)
-        return listing if listing.whole else self._owners(POD, workload, listing.found)
+        return listing if listing.complete else self._owners(POD, workload, listing.found)
 
     def _list_pods(self, namespace: str, labels: str, fields: str) -> Mapping[str, Owner]:
         return self._lists.read(self._queries.owners(POD, namespace, labels, fields))

@@ -78,7 +78,7 @@ class _Gathering:
 
         partial = Inventory(workloads, owners)
         for name in {workload.namespace for workload in workloads if needs_every_pod(workload, partial)}:
-            if not partial.listing(POD, name).whole:
+            if not partial.listing(POD, name).complete:
                 owners[POD, name] = self._every_pod(name, partial.listing(POD, name))
 
         inventory = Inventory(workloads, owners, namespaces, degraded=self.degraded, forbidden=self.forbidden)
@@ -127,7 +127,7 @@ class _Gathering:
 
     def _listing(self, kind: Kind, namespace: str) -> Listing:
         if kind != POD:
-            return Listing(self.cluster.source.read(self.queries.owners(kind, namespace)), whole=True)
+            return Listing(self.cluster.source.read(self.queries.owners(kind, namespace)), complete=True)
         found: dict[str, Owner] = {}
         for labels in _KUEUE_PODS:
             found |= self.cluster.source.read(self.queries.owners(POD, namespace, labels))
@@ -152,7 +152,7 @@ class _Gathering:
 
     def _every_pod(self, namespace: str, so_far: Listing) -> Listing:
         try:
-            return Listing(self.cluster.source.read(self.queries.owners(POD, namespace)), whole=True)
+            return Listing(self.cluster.source.read(self.queries.owners(POD, namespace)), complete=True)
         except ClusterError as error:
             return replace(so_far, problem=self._record_gap(error, "pods"))
 

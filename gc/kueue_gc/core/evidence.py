@@ -53,7 +53,7 @@ def _resolve(ref: OwnerRef, workload: Workload, inventory: Inventory) -> OwnerSt
             return OwnerStatus(kind, ref.name, State.UNKNOWN, note=owner.unreadable)
         note = f"{ref.kind} has no rule in ownerKinds" if owner.state is State.UNKNOWN else None
         return OwnerStatus(kind, owner.name or ref.name, owner.state, (owner,), note)
-    if listing.whole or ref.uid in listing.absent:
+    if listing.complete or ref.uid in listing.absent:
         return OwnerStatus(kind, ref.name, State.GONE)
     return OwnerStatus(kind, ref.name, State.UNKNOWN, note=listing.problem or "it was not looked for")
 
@@ -71,7 +71,7 @@ def _resolve_group(workload: Workload, owners: list[OwnerStatus], pods: Listing)
         return OwnerStatus(POD_GROUP, workload.name, State.UNKNOWN, note=f"pod {odd.name}: {odd.unreadable}")
     if State.RUNNING in states or any(pod.pod and pod.pod.live for pod in found):
         return group(State.RUNNING)
-    if pods.problem or any(owner.state is State.UNKNOWN for owner in owners) or not (found or pods.whole):
+    if pods.problem or any(owner.state is State.UNKNOWN for owner in owners) or not (found or pods.complete):
         return group(State.UNKNOWN, pods.problem or "not all of its pods were read")
     if not found:
         return group(State.GONE)
@@ -123,7 +123,7 @@ def pods_may_run(workload: Workload, inventory: Inventory) -> str | None:
             return f"pod {pod} is live"
     if _pods_are_untraceable(workload):
         return "its pods may carry nothing that names it"
-    if not pods.whole:
+    if not pods.complete:
         return f"its pods could not be read: {pods.problem or 'they were not looked for'}"
     return None
 

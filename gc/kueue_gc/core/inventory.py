@@ -14,7 +14,7 @@ class Listing:
 
     # The key is the UID. These may cover other namespaces too.
     found: Mapping[str, Owner] = field(default_factory=dict)
-    whole: bool = False  # Nothing was left out, so whatever is not here is gone.
+    complete: bool = False  # Nothing was left out, so whatever is not here is gone.
     absent: Set[str] = frozenset()  # The API server said that these UIDs are gone.
     problem: str | None = None  # This says why the kind could not be read.
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypedDict
 from msgspec import Meta
 
 from kueue_gc.core.durations import format_time
-from kueue_gc.history.lives.life import Amount, Life, Run
+from kueue_gc.history.records.record import Amount, Record, Run
 from kueue_gc.history.wording import amounts_text
 
 SCHEMA = 1
@@ -79,44 +79,44 @@ class RecordEntry(TypedDict):
     reason: Annotated[str | None, Meta(description="Why kueue-gc deleted it.")]
 
 
-def entry(cluster: str, life: Life, now: float, with_runs: bool = True) -> RecordEntry:
+def entry(cluster: str, record: Record, now: float, with_runs: bool = True) -> RecordEntry:
     return {
         "cluster": cluster or None,
-        "namespace": life.namespace,
-        "name": life.name,
-        "uid": life.uid,
-        "owner": life.owner,
-        "local_queue": life.local_queue,
-        "cluster_queue": life.cluster_queue,
-        "priority": life.priority,
-        "labels": life.labels,
-        "images": life.images,
-        "requests": {resource: _plain(amount) for resource, amount in life.requests.items()},
-        "created_at": format_time(life.created_at),
-        "ended_at": format_time(life.ended_at),
-        "outcome": life.outcome.value,
-        "message": life.message,
-        "wait_seconds": _seconds(life.wait_seconds(now)),
-        "stopped_seconds": _seconds(life.stopped_seconds(now)),
-        "run_seconds": _seconds(life.run_seconds(now)),
-        "estimated": any(run.estimated for run in life.runs),
-        "evictions": life.evictions,
-        "check_retries": life.check_retries,
-        "runs": [_run(run, life.known_until(now)) for run in life.runs] if with_runs else [],
-        "removed_at": format_time(life.removed_at),
-        "removed_by": life.removed_by.value if life.removed_by else None,
-        "removed_by_certain": life.removed_by_certain,
-        "reason": life.reason,
+        "namespace": record.namespace,
+        "name": record.name,
+        "uid": record.uid,
+        "owner": record.owner,
+        "local_queue": record.local_queue,
+        "cluster_queue": record.cluster_queue,
+        "priority": record.priority,
+        "labels": record.labels,
+        "images": record.images,
+        "requests": {resource: _plain(amount) for resource, amount in record.requests.items()},
+        "created_at": format_time(record.created_at),
+        "ended_at": format_time(record.ended_at),
+        "outcome": record.outcome.value,
+        "message": record.message,
+        "wait_seconds": _seconds(record.wait_seconds(now)),
+        "stopped_seconds": _seconds(record.stopped_seconds(now)),
+        "run_seconds": _seconds(record.run_seconds(now)),
+        "estimated": any(run.estimated for run in record.runs),
+        "evictions": record.evictions,
+        "check_retries": record.check_retries,
+        "runs": [_run(run, record.known_until(now)) for run in record.runs] if with_runs else [],
+        "removed_at": format_time(record.removed_at),
+        "removed_by": record.removed_by.value if record.removed_by else None,
+        "removed_by_certain": record.removed_by_certain,
+        "reason": record.reason,
     }
 
 
-def csv_entry(cluster: str, life: Life, now: float) -> dict[str, Any]:
+def csv_entry(cluster: str, record: Record, now: float) -> dict[str, Any]:
     return {
-        **entry(cluster, life, now, with_runs=False),
-        "labels": ",".join(f"{key}={value}" for key, value in sorted(life.labels.items())),
-        "runs": len(life.runs),
-        "evictions": sum(life.evictions.values()),
-        "granted": _amounts_text(life.runs[-1].usage, life.byte_resources) if life.runs else None,
+        **entry(cluster, record, now, with_runs=False),
+        "labels": ",".join(f"{key}={value}" for key, value in sorted(record.labels.items())),
+        "runs": len(record.runs),
+        "evictions": sum(record.evictions.values()),
+        "granted": _amounts_text(record.runs[-1].usage, record.byte_resources) if record.runs else None,
     }
 
 

@@ -12,12 +12,12 @@ from kueue_gc.console.formats import write_csv, write_json
 from kueue_gc.console.terminal import open_console, say, show_rows
 from kueue_gc.core.words import plural
 from kueue_gc.history.entries import CSV_COLUMNS, SCHEMA, csv_entry, entry
-from kueue_gc.history.lives.labels import label_periods
-from kueue_gc.history.lives.life import ON_HOLD, PREEMPTED, Life, LifeOutcome, RemovedBy, Run, Stop, is_eviction
-from kueue_gc.history.query import StoredLife
+from kueue_gc.history.query import StoredRecord
+from kueue_gc.history.records.labels import label_periods
+from kueue_gc.history.records.record import ON_HOLD, PREEMPTED, Record, RecordOutcome, RemovedBy, Run, Stop, is_eviction
 from kueue_gc.history.wording import amounts_text, length_text, moment_text, requests_text
 
-_STYLES = {LifeOutcome.SUCCEEDED: "bold green", LifeOutcome.FAILED: "bold red"}
+_STYLES = {RecordOutcome.SUCCEEDED: "bold green", RecordOutcome.FAILED: "bold red"}
 _WORTH_TELLING = 60  # A delay of fewer seconds is normal, and the timeline leaves it out.
 _WHY_PREEMPTED = {
     "InClusterQueue": "for priority within its queue",
@@ -33,65 +33,66 @@ class Step(NamedTuple):
     detail: str
 
 
-def show_timeline(console: Console, cluster: str, life: Life, now: float, zone: ZoneInfo) -> None:
-    owner = f" ({life.owner})" if life.owner else ""
-    say(console, f"{life.key}{owner}: {life.outcome.value}", _STYLES.get(life.outcome, "bold"))
-    say(console, _summary(life, now))
-    facts = {"cluster": cluster, "priority": life.priority, "image": ", ".join(life.images)}
+def show_timeline(console: Console, cluster: str, record: Record, now: float, zone: ZoneInfo) -> None:
+    owner = f" ({record.owner})" if record.owner else ""
+    say(console, f"{record.key}{owner}: {record.outcome.value}", _STYLES.get(record.outcome, "bold"))
+    say(console, _summary(record, now))
+    facts = {"cluster": cluster, "priority": record.priority, "image": ", ".join(record.images)}
     said = [f"{name} {value}" for name, value in facts.items() if value]
-    if said := said + [f"{key}={value}" for key, value in sorted(life.labels.items())]:
+    if said := said + [f"{key}={value}" for key, value in sorted(record.labels.items())]:
         say(console, ", ".join(said), "dim")
     say(console)
-    every = steps(life, now)
+    every = steps(record, now)
     rows = [(moment_text(step.at, zone), step.what) for step in every]
     show_rows(console, (f"TIME ({zone.key})", "EVENT", "DETAIL"), lambda: rows, (step.detail for step in every))
 
 
-def _summary(life: Life, now: float) -> str:
-    about = "about " if any(run.estimated for run in life.runs) else ""
-    verb = "held quota for" if _owner_ended_early(life, now) else "ran"
-    ran = f"{verb} {about}{length_text(life.run_seconds(now))}" if life.runs else "was not seen to run"
-    if life.outcome in (LifeOutcome.WAITING, LifeOutcome.STOPPED) and not life.runs:
+def _summary(record: Record, now: float) -> str:
+    about = "about " if any(run.estimated for run in record.runs) else ""
+    verb = "held quota for" if _owner_ended_early(record, now) else "ran"
+    ran = f"{verb} {about}{length_text(record.run_seconds(now))}" if record.runs else "was not seen to run"
+    if record.outcome in (RecordOutcome.WAITING, RecordOutcome.STOPPED) and not record.runs:
         ran = "has not run yet"
-    line = f"It waited {about}{length_text(life.queued_seconds(now))} and {ran}"
-    sentences = [f"{line}, in {len(life.runs)} runs." if len(life.runs) > 1 else f"{line}."]
-    unready = sum(run.unready_seconds(life.known_until(now)) or 0 for run in life.runs)
+    line = f"It waited {about}{length_text(record.queued_seconds(now))} and {ran}"
+    sentences = [f"{line}, in {len(record.runs)} runs." if len(record.runs) > 1 else f"{line}."]
+    unready = sum(run.unready_seconds(record.known_until(now)) or 0 for run in record.runs)
     if unready >= _WORTH_TELLING:
         sentences.append(f"Its pods were not ready for {length_text(unready)} of that.")
-    if stopped := life.stopped_seconds(now):
+    if stopped := record.stopped_seconds(now):
         sentences.append(f"It was stopped for {length_text(stopped)}.")
-    if life.interruptions:
-        sentences.append(f"Evictions: {', '.join(f'{count} {why}' for why, count in life.interruptions.items())}.")
-    if life.check_retries:
-        sentences.append(f"Retries of admission checks: {life.check_retries}.")
+    if record.interruptions:
+        sentences.append(f"Evictions: {', '.join(f'{count} {why}' for why, count in record.interruptions.items())}.")
+    if record.check_retries:
+        sentences.append(f"Retries of admission checks: {record.check_retries}.")
     return " ".join(sentences)
 
 
-def steps(life: Life, now: float) -> list[Step]:
-    first_queue = (life.runs[0].local_queue if life.runs else None) or life.local_queue
+def steps(record: Record, now: float) -> list[Step]:
+    first_queue = (record.runs[0].local_queue if record.runs else None) or record.local_queue
     queue = f"in LocalQueue {first_queue}" if first_queue else "with no queue"
-    told = [Step(life.created_at, "created", f"{queue}, asking for {requests_text(life)}" if life.requests else queue)]
+    told = [
+        Step(record.created_at, "created", f"{queue}, asking for {requests_text(record)}" if record.requests else queue)
+    ]
     previous = None
-    for run in life.runs:
-        told += _wait_steps(life, previous, run.stops or ())
-        told += _admission_steps(life, previous, run)
+    for run in record.runs:
+        told += _wait_steps(record, previous, run.stops or ())
+        told += _admission_steps(record, previous, run)
         previous = run
-    told += _wait_steps(life, previous, life.stops or ())
-    if ended_at := _owner_ended_early(life, now):
-        detail = (
-            f"its {life.owner_kind} {life.fold.owner_outcome}, but the Workload was not finished and kept its quota"
-        )
+    told += _wait_steps(record, previous, record.stops or ())
+    if ended_at := _owner_ended_early(record, now):
+        outcome = record.state.owner_outcome
+        detail = f"its {record.owner_kind} {outcome}, but the Workload was not finished and kept its quota"
         told.insert(sum(step.at <= ended_at for step in told), Step(ended_at, "job ended", detail))
-    told.append(_last_step(life, life.known_until(now)))
-    if life.removed_at is not None:
-        told.append(Step(life.removed_at, "deleted", _remover(life)))
-    for change in _label_steps(life):
+    told.append(_last_step(record, record.known_until(now)))
+    if record.removed_at is not None:
+        told.append(Step(record.removed_at, "deleted", _remover(record)))
+    for change in _label_steps(record):
         told.insert(sum(step.at <= change.at for step in told), change)
     return told
 
 
-def _label_steps(life: Life) -> Iterator[Step]:
-    for earlier, later in pairwise(label_periods(life)):
+def _label_steps(record: Record) -> Iterator[Step]:
+    for earlier, later in pairwise(label_periods(record)):
         values = (
             (key, earlier.labels.get(key), later.labels.get(key)) for key in sorted(earlier.labels | later.labels)
         )
@@ -99,22 +100,25 @@ def _label_steps(life: Life) -> Iterator[Step]:
             yield Step(earlier.until, "relabelled", ", ".join(changes))
 
 
-def _owner_ended_early(life: Life, now: float) -> float | None:
+def _owner_ended_early(record: Record, now: float) -> float | None:
     """Gives the time at which the owner ended, if the Workload held its quota long after that."""
-    ended_at, is_done = life.fold.owner_ended_at, life.fold.owner_outcome in (LifeOutcome.SUCCEEDED, LifeOutcome.FAILED)
-    if not (is_done and ended_at and life.runs):
+    ended_at, is_done = (
+        record.state.owner_ended_at,
+        record.state.owner_outcome in (RecordOutcome.SUCCEEDED, RecordOutcome.FAILED),
+    )
+    if not (is_done and ended_at and record.runs):
         return None
-    return ended_at if (life.runs[-1].ended_at or life.known_until(now)) - ended_at >= _WORTH_TELLING else None
+    return ended_at if (record.runs[-1].ended_at or record.known_until(now)) - ended_at >= _WORTH_TELLING else None
 
 
-def _admission_steps(life: Life, previous: Run | None, run: Run) -> Iterator[Step]:
+def _admission_steps(record: Record, previous: Run | None, run: Run) -> Iterator[Step]:
     if run.unseen:
         took = length_text(run.seconds(run.admitted_at))
         yield Step(run.admitted_at, "ran unseen", f"for {took} by Kueue's count; when, and on what, is estimated")
         return
     parts = []
     if not (previous and previous.unseen):
-        waiting_since = (previous and previous.ended_at) or life.created_at
+        waiting_since = (previous and previous.ended_at) or record.created_at
         waited = f"after waiting {length_text(max(0, run.admitted_at - waiting_since - (run.stopped_seconds or 0)))}"
         reserved = run.admitted_at - (run.reserved_at or run.admitted_at)
         parts.append(waited + (f" ({length_text(reserved)} with quota reserved)" if reserved >= _WORTH_TELLING else ""))
@@ -123,18 +127,18 @@ def _admission_steps(life: Life, previous: Run | None, run: Run) -> Iterator[Ste
     parts.append(f"to {run.cluster_queue or 'a ClusterQueue'}")
     if run.delegated_to:
         parts.append(f"on worker {run.delegated_to}")
-    granted = f"{', '.join(parts)}: {amounts_text(run.usage, life.byte_resources)}"
+    granted = f"{', '.join(parts)}: {amounts_text(run.usage, record.byte_resources)}"
     yield Step(run.admitted_at, "admitted", granted + (" (estimated)" if run.estimated else ""))
     for shrink in run.shrinks:
         if run.ended_at is None or shrink.at < run.ended_at:
-            yield Step(shrink.at, "shrank", f"to {amounts_text(shrink.usage, life.byte_resources)}")
+            yield Step(shrink.at, "shrank", f"to {amounts_text(shrink.usage, record.byte_resources)}")
 
 
-def _wait_steps(life: Life, run: Run | None, stops: Sequence[Stop]) -> Iterator[Step]:
+def _wait_steps(record: Record, run: Run | None, stops: Sequence[Stop]) -> Iterator[Step]:
     """Tells how a run ended, and then each stop before the next run. A stop that ended the run is told only once."""
     ending_stop = stops[0] if run and stops and _was_stopped(run) and not run.unseen else None
-    if run and not run.unseen and not _lasted_to_the_end(run, life):
-        yield _end_of_run(life, run, ending_stop.why if ending_stop else None)
+    if run and not run.unseen and not _lasted_to_the_end(run, record):
+        yield _end_of_run(record, run, ending_stop.why if ending_stop else None)
     for stop in stops:
         if stop is not ending_stop:
             yield Step(stop.since, "stopped", stop.why or "")
@@ -146,14 +150,14 @@ def _was_stopped(run: Run) -> bool:
     return (run.ended_by or "").startswith((ON_HOLD, "Deactivated"))
 
 
-def _lasted_to_the_end(run: Run, life: Life) -> bool:
+def _lasted_to_the_end(run: Run, record: Record) -> bool:
     if run.ended_at is None:
         return True
-    is_last = run is life.runs[-1] and life.ended_at is not None and run.ended_at >= life.ended_at
+    is_last = run is record.runs[-1] and record.ended_at is not None and run.ended_at >= record.ended_at
     return is_last and not (run.unseen or is_eviction(run.ended_by))
 
 
-def _end_of_run(life: Life, run: Run, why_stopped: str | None) -> Step:
+def _end_of_run(record: Record, run: Run, why_stopped: str | None) -> Step:
     at = max(run.admitted_at, min(filter(None, (run.evicted_at, run.ended_at))))
     took = f"after running {'about ' * run.estimated}{length_text(at - run.admitted_at)}"
     if run.ended_by == PREEMPTED:
@@ -161,7 +165,7 @@ def _end_of_run(life: Life, run: Run, why_stopped: str | None) -> Step:
         why = _WHY_PREEMPTED.get(run.preemption_reason or "", run.preemption_reason)
         return Step(at, "preempted", ", ".join(filter(None, (took, by and f"by {by}", why))))
     if run.ended_by == ON_HOLD:
-        what = "scaled down" if life.owner_kind in ("StatefulSet", "LeaderWorkerSet") else "stopped"
+        what = "scaled down" if record.owner_kind in ("StatefulSet", "LeaderWorkerSet") else "stopped"
         return Step(at, what, _with(took, why_stopped or "it was put on hold"))
     if why_stopped:
         return Step(at, "stopped", _with(took, why_stopped))
@@ -169,31 +173,31 @@ def _end_of_run(life: Life, run: Run, why_stopped: str | None) -> Step:
     return Step(at, what, _with(took, run.ended_by or "nobody saw why"))
 
 
-def _last_step(life: Life, until: float) -> Step:
-    if life.outcome is LifeOutcome.UNKNOWN:
-        return Step(until, "last seen", _with("how it ended is not known", life.message))
-    run, stop = life.runs[-1] if life.runs else None, life.current_stop
-    if run and _lasted_to_the_end(run, life):
-        doing, seconds = "holding quota" if _owner_ended_early(life, until) else "running", until - run.admitted_at
+def _last_step(record: Record, until: float) -> Step:
+    if record.outcome is RecordOutcome.UNKNOWN:
+        return Step(until, "last seen", _with("how it ended is not known", record.message))
+    run, stop = record.runs[-1] if record.runs else None, record.current_stop
+    if run and _lasted_to_the_end(run, record):
+        doing, seconds = "holding quota" if _owner_ended_early(record, until) else "running", until - run.admitted_at
     elif stop:
         doing, seconds = "being stopped for", until - stop.since
-    elif run and life.ended_at is not None and run.ended_at == life.ended_at:
-        return Step(until, life.outcome.value, _with("before its quota was taken back", life.message))
+    elif run and record.ended_at is not None and run.ended_at == record.ended_at:
+        return Step(until, record.outcome.value, _with("before its quota was taken back", record.message))
     else:
-        waiting_since = (run and run.ended_at) or life.created_at
-        doing, seconds = "waiting", until - waiting_since - sum(each.seconds(until) for each in life.stops or ())
+        waiting_since = (run and run.ended_at) or record.created_at
+        doing, seconds = "waiting", until - waiting_since - sum(each.seconds(until) for each in record.stops or ())
     took = length_text(max(0, seconds))
-    if life.ended_at is not None:
-        return Step(until, life.outcome.value, _with(f"after {doing} {took}", life.message))
-    what = doing if doing == "holding quota" else life.outcome.value
-    return Step(until, what, _with(f"for {took} so far", life.message))
+    if record.ended_at is not None:
+        return Step(until, record.outcome.value, _with(f"after {doing} {took}", record.message))
+    what = doing if doing == "holding quota" else record.outcome.value
+    return Step(until, what, _with(f"for {took} so far", record.message))
 
 
-def _remover(life: Life) -> str:
-    if life.removed_by is not RemovedBy.KUEUE_GC:
+def _remover(record: Record) -> str:
+    if record.removed_by is not RemovedBy.KUEUE_GC:
         return "not by kueue-gc"
-    doubt = " (probably, as the answer to its delete was lost)" if life.removed_by_certain is False else ""
-    return _with("by kueue-gc", life.reason) + doubt
+    doubt = " (probably, as the answer to its delete was lost)" if record.removed_by_certain is False else ""
+    return _with("by kueue-gc", record.reason) + doubt
 
 
 def _with(text: str, more: str | None) -> str:
@@ -203,7 +207,7 @@ def _with(text: str, more: str | None) -> str:
 _TABLE_ROWS, _TIMELINES = 50, 10  # This many records are shown without --limit.
 
 
-def write_records(records: Iterator[StoredLife], output: str, limit: int | None, named: bool, zone: ZoneInfo) -> None:
+def write_records(records: Iterator[StoredRecord], output: str, limit: int | None, named: bool, zone: ZoneInfo) -> None:
     if output == "json":
         write_json({"schema": SCHEMA}, (entry(*each) for each in islice(records, limit)), sys.stdout.buffer)
     elif output == "csv":
@@ -216,7 +220,7 @@ def write_records(records: Iterator[StoredLife], output: str, limit: int | None,
             say(open_console(), f"These are the newest {len(shown)}. For more, use --limit, or -o csv.", "dim")
 
 
-def show_timelines(records: Iterable[StoredLife], zone: ZoneInfo) -> None:
+def show_timelines(records: Iterable[StoredRecord], zone: ZoneInfo) -> None:
     console = open_console()
     for place, record in enumerate(records):
         if place:
@@ -224,7 +228,7 @@ def show_timelines(records: Iterable[StoredLife], zone: ZoneInfo) -> None:
         show_timeline(console, *record, zone)
 
 
-def _show_list(records: list[StoredLife], zone: ZoneInfo) -> None:
+def _show_list(records: list[StoredRecord], zone: ZoneInfo) -> None:
     console = open_console()
     if not records:
         say(console, "No record matches.")
@@ -234,28 +238,30 @@ def _show_list(records: list[StoredLife], zone: ZoneInfo) -> None:
     titles = ["WORKLOAD", *["CLUSTER"] * several, "QUEUE", created, "OUTCOME", "WAITED", "RAN", "RESOURCES"]
     rows = [
         [
-            life.key,
+            record.key,
             *[cluster] * several,
-            life.local_queue or "-",
-            moment_text(life.created_at, zone),
-            life.outcome.value,
-            length_text(life.queued_seconds(now)),
-            ran_text(life, now),
+            record.local_queue or "-",
+            moment_text(record.created_at, zone),
+            record.outcome.value,
+            length_text(record.queued_seconds(now)),
+            ran_text(record, now),
         ]
-        for cluster, life, now in records
+        for cluster, record, now in records
     ]
-    show_rows(console, titles, lambda: rows, (resources_text(each.life) for each in records))
+    show_rows(console, titles, lambda: rows, (resources_text(each.record) for each in records))
 
 
-def ran_text(life: Life, now: float) -> str:
-    return "~" * any(run.estimated for run in life.runs) + length_text(life.run_seconds(now)) if life.runs else "-"
+def ran_text(record: Record, now: float) -> str:
+    return (
+        "~" * any(run.estimated for run in record.runs) + length_text(record.run_seconds(now)) if record.runs else "-"
+    )
 
 
-def resources_text(life: Life) -> str:
+def resources_text(record: Record) -> str:
     """Words what a job was last granted or, while it waits, what it asks for."""
-    evictions = sum(life.interruptions.values())
-    if life.outcome is LifeOutcome.WAITING and life.requests:
-        granted = f"asks for {requests_text(life)}"
+    evictions = sum(record.interruptions.values())
+    if record.outcome is RecordOutcome.WAITING and record.requests:
+        granted = f"asks for {requests_text(record)}"
     else:
-        granted = amounts_text(life.runs[-1].usage, life.byte_resources) if life.runs else "-"
+        granted = amounts_text(record.runs[-1].usage, record.byte_resources) if record.runs else "-"
     return f"{granted} ({evictions} {plural(evictions, 'eviction')})" if evictions else granted

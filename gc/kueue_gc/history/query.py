@@ -4,15 +4,15 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from kueue_gc.core.selectors import Selector, admits
-from kueue_gc.history.lives.life import Life, LifeOutcome, Run
+from kueue_gc.history.records.record import Record, RecordOutcome, Run
 
 LAST_MOMENT = 7258118400  # No period goes beyond the start of the year 2200.
 
 
-class StoredLife(NamedTuple):
+class StoredRecord(NamedTuple):
     cluster: str  # This is empty without a clusterName.
-    life: Life
-    known_until: float  # A life that has not ended is known up to then, which is as far as its cluster was recorded.
+    record: Record
+    known_until: float  # A record that has not ended is known up to then, which is as far as its cluster was recorded.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +25,7 @@ class RecordQuery:
     cluster_is_implied: bool = False  # The history API set `clusters` unasked, so no output calls that a filter.
     namespaces: tuple[str, ...] = ()  # Each is a name or a glob.
     queues: tuple[str, ...] = ()  # Each is a name or a glob, of a LocalQueue or a ClusterQueue.
-    outcomes: tuple[LifeOutcome, ...] = ()
+    outcomes: tuple[RecordOutcome, ...] = ()
     selector: Selector = field(default_factory=Selector)
     # A record is in the period if its Workload waited or ran at some time from `since` and before `until`.
     since: float | None = None
@@ -43,10 +43,10 @@ class RecordQuery:
         """A filter on LocalQueues is no obstacle, since only the ClusterQueues that it names get figures."""
         return not replace(self, clusters=(), queues=()).narrows
 
-    def selects(self, life: Life) -> bool:
-        if not (admits(self.namespaces, life.namespace) and self.selector.matches(life.labels)):
+    def selects(self, record: Record) -> bool:
+        if not (admits(self.namespaces, record.namespace) and self.selector.matches(record.labels)):
             return False
-        queued: tuple[Life | Run, ...] = (life, *life.runs)
+        queued: tuple[Record | Run, ...] = (record, *record.runs)
         return not self.queues or any(
             admits(self.queues, each.local_queue) or admits(self.queues, each.cluster_queue) for each in queued
         )

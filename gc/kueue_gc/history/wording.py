@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from kueue_gc.history.lives.life import Amount, Life
+from kueue_gc.history.records.record import Amount, Record
 
 GIB = 2**30
 _LAST_MOMENT = 253402214400  # It is still the year 9999 then in every time zone, and Python has no later one.
@@ -31,9 +31,9 @@ def amounts_text(amounts: Iterable[Amount], byte_resources: Collection[str] = ()
     return "; ".join(groups) or "nothing"
 
 
-def requests_text(life: Life) -> str:
-    amounts = (Amount(resource, None, amount) for resource, amount in life.requests.items())
-    return amounts_text(amounts, life.byte_resources)
+def requests_text(record: Record) -> str:
+    amounts = (Amount(resource, None, amount) for resource, amount in record.requests.items())
+    return amounts_text(amounts, record.byte_resources)
 
 
 def _amount(amount: Amount, byte_resources: Collection[str]) -> str:

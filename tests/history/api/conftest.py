@@ -4,31 +4,31 @@ import pytest
 from msgspec.structs import replace
 
 from kueue_gc.core.durations import format_time
-from kueue_gc.history.lives.life import LifeOutcome
+from kueue_gc.history.records.record import RecordOutcome
 from tests.history import stores
 from tests.history.api.scene import Cluster
-from tests.history.stores import at, fill, gpus, life, ran
+from tests.history.stores import at, fill, gpus, make_record, ran
 
 url = stores.url
 
 TEAM = {"team": "vision"}
 THIS_CLUSTER = [
-    life(
+    make_record(
         "vision/train",
         ran(1, 2, ended_by="Preempted", preemptor_uid="uid-speech-secret"),
         ran(2, 3, ended_by="Preempted", preemptor_uid="uid-vision-urgent"),
         ran(4, 5),
         labels=TEAM, evictions={"Preempted": 2}, created=1,
     ),
-    life("vision/urgent", ran(3, 4, gpus(1)), created=3, labels=TEAM),
-    life("vision/broke", ran(5, 6, gpus(2)), created=5, outcome=LifeOutcome.FAILED),
-    life("vision/train", ran(0.5, 0.5), created=0.5, uid="uid-older-train", name="job-train-older"),
-    life("vision/earlier-holder", ran(-9, 1, gpus(100)), created=-9),
-    life("speech/secret", ran(2, 3, gpus(1000)), created=2, labels={"team": "speech"}),
-    life("gone/job", ran(2, 3, gpus(1)), created=2),
+    make_record("vision/urgent", ran(3, 4, gpus(1)), created=3, labels=TEAM),
+    make_record("vision/broke", ran(5, 6, gpus(2)), created=5, outcome=RecordOutcome.FAILED),
+    make_record("vision/train", ran(0.5, 0.5), created=0.5, uid="uid-older-train", name="job-train-older"),
+    make_record("vision/earlier-holder", ran(-9, 1, gpus(100)), created=-9),
+    make_record("speech/secret", ran(2, 3, gpus(1000)), created=2, labels={"team": "speech"}),
+    make_record("gone/job", ran(2, 3, gpus(1)), created=2),
 ]  # fmt: skip
-OTHER_CLUSTER = [replace(life("vision/elsewhere", ran(1, 2, gpus(10_000)), created=9), labels=TEAM)]
-UNNAMED_CLUSTER = [life("vision/unnamed", ran(1, 2, gpus(100_000)), created=9)]
+OTHER_CLUSTER = [replace(make_record("vision/elsewhere", ran(1, 2, gpus(10_000)), created=9), labels=TEAM)]
+UNNAMED_CLUSTER = [make_record("vision/unnamed", ran(1, 2, gpus(100_000)), created=9)]
 
 
 @pytest.fixture(scope="package")

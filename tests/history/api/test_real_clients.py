@@ -10,19 +10,21 @@ import pytest
 import urllib3
 
 from kueue_gc.history.api.protocol import GROUP
-from kueue_gc.history.lives.life import Shrink
+from kueue_gc.history.records.record import Shrink
 from tests.history.api.scene import ROOT
-from tests.history.stores import GPU, at, fill, gpus, life, ran, sql
+from tests.history.stores import GPU, at, fill, gpus, make_record, ran, sql
 from tests.lab.product import run
 from tests.lab.waiting import wait_for
 
-MANY = [life(f"vision/n{n}", ran(1, 2), created=n / 2000) for n in range(1200)]
+MANY = [make_record(f"vision/n{n}", ran(1, 2), created=n / 2000) for n in range(1200)]
 GROUP_OF_PODS = {"name": "group", "owner_kind": None, "owner_name": None}
 # The pod group ran three times. A Job has since taken the name of another.
 RUN_AGAIN = [
-    *(life("speech/group", ran(n, n + 1), created=n, uid=f"run-{n}", **GROUP_OF_PODS) for n in (1, 2, 3)),
-    life("speech/x", ran(4, 5), created=4, uid="pods", **GROUP_OF_PODS | {"name": "train"}),
-    life("speech/train", ran(14, 16, shrinks=(Shrink(at(15), gpus(4)),)), created=5, uid="job", labels={"a": "b"}),
+    *(make_record("speech/group", ran(n, n + 1), created=n, uid=f"run-{n}", **GROUP_OF_PODS) for n in (1, 2, 3)),
+    make_record("speech/x", ran(4, 5), created=4, uid="pods", **GROUP_OF_PODS | {"name": "train"}),
+    make_record(
+        "speech/train", ran(14, 16, shrinks=(Shrink(at(15), gpus(4)),)), created=5, uid="job", labels={"a": "b"}
+    ),
 ]
 
 

@@ -23,7 +23,7 @@ from kueue_gc.history.store.backend import StoreError
 from kueue_gc.history.store.reader import read_newest, read_store
 from tests.history.api.conftest import shared_store
 from tests.history.api.scene import ROOT
-from tests.history.stores import fill, life, ran
+from tests.history.stores import fill, make_record, ran
 from tests.history.test_formats import put_saved_store
 from tests.lab.api import ApiError
 from tests.lab.process import free_port
@@ -51,7 +51,7 @@ def test_a_fault_gives_503_only_to_queries_and_a_namespace_can_still_be_deleted(
             assert doctors_word(cluster) == "problem"
 
             serve.write_config(good)
-            serve.wait_for(lambda: cluster.api.answers(f"{ROOT}/workloadrecords"), "the mended config")
+            serve.wait_for(lambda: cluster.api.answers(f"{ROOT}/workloadrecords"), "the fixed config")
             assert doctors_word(cluster) == "ok"
         assert (serve.terminate(), "s3cr3t" in serve.stderr) == (0, False)
 
@@ -67,7 +67,7 @@ def test_a_store_of_an_older_format_gives_503_until_a_writer_has_migrated_it(clu
         )
         status, text = ask()
         assert (status, "older format" in text, serve.get(ROOT, cluster.proxy)[0]) == (503, True, 200)
-        fill(url, [life("a/b")])
+        fill(url, [make_record("a/b")])
         assert ask()[0] == 200
 
 
@@ -90,12 +90,12 @@ def pages(url, **parameters):
 
 @pytest.mark.parametrize("bound", [("LONGEST_PAGE", 4), ("_MOST_BYTES", 1), ("_LONGEST_SCAN", 0)])
 def test_pages_are_bounded_and_together_have_each_record_once_although_many_are_as_old(url, bound, monkeypatch):
-    lives = [life(f"a/n{n}", ran(1, 2), created=n // 5, labels={"odd": "y"} if n % 2 else {}) for n in range(20)]
-    fill(url, lives)
+    saved = [make_record(f"a/n{n}", ran(1, 2), created=n // 5, labels={"odd": "y"} if n % 2 else {}) for n in range(20)]
+    fill(url, saved)
     monkeypatch.setattr(records, *bound)
     found = list(pages(url, labelSelector="odd", limit="1000"))
     assert max(map(len, found)) <= 4
-    assert [uid for page in found for uid in page] == [each.uid for each in reversed(lives) if each.labels]
+    assert [uid for page in found for uid in page] == [each.uid for each in reversed(saved) if each.labels]
 
 
 def unpaged(url, as_table=False, **parameters):
@@ -109,11 +109,11 @@ def unpaged(url, as_table=False, **parameters):
 
 @pytest.mark.parametrize("bound", [("LONGEST_PAGE", 4), ("_MOST_BYTES", 1), ("_LONGEST_SCAN", 0)])
 def test_a_list_without_a_limit_comes_in_bounded_parts_that_make_one_document(url, bound, monkeypatch):
-    fill(url, lives := [life(f"a/n{n}", ran(1, 2), created=n // 5) for n in range(12)])
+    fill(url, saved := [make_record(f"a/n{n}", ran(1, 2), created=n // 5) for n in range(12)])
     monkeypatch.setattr(records, *bound)
-    left_out = f"metadata.name!={lives[11].name},metadata.name!={lives[5].name},metadata.name!={lives[0].name}"
+    left_out = f"metadata.name!={saved[11].name},metadata.name!={saved[5].name},metadata.name!={saved[0].name}"
     parts = list(unpaged(url, fieldSelector=left_out))
-    whole, expected = json.loads(b"".join(parts)), [lives[n].name for n in (10, 9, 8, 7, 6, 4, 3, 2, 1)]
+    whole, expected = json.loads(b"".join(parts)), [saved[n].name for n in (10, 9, 8, 7, 6, 4, 3, 2, 1)]
     assert (whole["metadata"], [each["metadata"]["name"] for each in whole["items"]]) == ({}, expected)
     assert max(part.count(b'"WorkloadRecord"') for part in parts) <= 4
     table = json.loads(b"".join(unpaged(url, as_table=True, fieldSelector=left_out)))
@@ -121,7 +121,7 @@ def test_a_list_without_a_limit_comes_in_bounded_parts_that_make_one_document(ur
 
 
 def test_too_long_a_list_is_refused_before_it_begins_and_only_what_is_selected_counts(url, monkeypatch):
-    fill(url, [life(f"a/n{n}", ran(1, 2), labels={"early": "y"} if n < 5 else {}) for n in range(6)])
+    fill(url, [make_record(f"a/n{n}", ran(1, 2), labels={"early": "y"} if n < 5 else {}) for n in range(6)])
     monkeypatch.setattr(records, "LONGEST_PAGE", 2)
     monkeypatch.setattr(records, "LONGEST_LIST", 5)
     with pytest.raises(ConfigError, match="limit and continue"):
@@ -131,7 +131,7 @@ def test_too_long_a_list_is_refused_before_it_begins_and_only_what_is_selected_c
 
 
 def test_a_query_that_takes_too_long_is_ended(url):
-    fill(url, [life("a/b")])
+    fill(url, [make_record("a/b")])
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
     with pytest.raises(StoreError, match="did not answer"), read_store(lambda: url, 0, limit=2) as reader:
         reader.connection.exec_driver_sql(endless)
@@ -250,7 +250,7 @@ def test_the_globs_that_tenants_send_do_not_pile_up_in_memory():
     def compiled_patterns():
         return sum(isinstance(each, re.Pattern) for each in gc.get_objects())
 
-    before, one = compiled_patterns(), life("a/b")
+    before, one = compiled_patterns(), make_record("a/b")
     assert not any(parse_query({"queues": f"q{n}*"}).selects(one) for n in range(4000))
     assert compiled_patterns() - before < 3000
     with pytest.raises(ConfigError, match="queues: has a value of over"):

@@ -12,11 +12,11 @@ from kueue_gc.history.api import records, usages
 from kueue_gc.history.api.access import View
 from kueue_gc.history.api.objects import Shape, StatusError
 from kueue_gc.history.store.reader import read_store
-from tests.history.stores import at, fill, life, ran, sql
+from tests.history.stores import at, fill, make_record, ran, sql
 
 VISION = View("prod", "vision", at(0))
-OWN = [life(f"vision/{name}", ran(1, 2), created=1) for name in "abc"]
-OTHERS = [life(f"speech/{name}", ran(1, 2), created=1, byte_resources=("speech.io/cache",)) for name in "abc"]
+OWN = [make_record(f"vision/{name}", ran(1, 2), created=1) for name in "abc"]
+OTHERS = [make_record(f"speech/{name}", ran(1, 2), created=1, byte_resources=("speech.io/cache",)) for name in "abc"]
 
 
 def page(url, **parameters):
@@ -61,13 +61,13 @@ def test_no_record_is_lost_if_the_last_one_of_a_page_is_pruned_before_the_next(a
 
 
 def test_a_newer_record_that_the_tenant_cannot_see_takes_no_name_from_theirs(url, alone):
-    fill(url, [*OWN, life("speech/a", created=2)])
-    fill(url, [life("vision/a", created=2, uid="elsewhere")], "other")
+    fill(url, [*OWN, make_record("speech/a", created=2)])
+    fill(url, [make_record("vision/a", created=2, uid="elsewhere")], "other")
     assert page(url) == page(alone)
 
 
 def test_the_name_of_an_older_record_gets_nothing_outside_the_view_or_under_another_name(url):
-    fill(url, [*OWN, *OTHERS, earlier := life("vision/a", created=-1, uid="of-the-earlier-holder")])
+    fill(url, [*OWN, *OTHERS, earlier := make_record("vision/a", created=-1, uid="of-the-earlier-holder")])
     for uid in (OTHERS[0].uid, earlier.uid, OWN[1].uid):
         with read_store(lambda: url, at(99)) as reader, pytest.raises(StatusError, match="no record"):
             records.get_record(reader, VISION, f"{OWN[0].name}~{uid}", Shape("WorkloadRecord", False, {}))
@@ -79,24 +79,32 @@ def test_usage_does_not_name_the_resources_of_others(url, alone):
 
 
 def test_usage_counts_only_the_tenants_own_workloads_that_never_started(url):
-    waiting = [life("vision/own", created=4), life("speech/x", created=1), life("vision/earlier-holder", created=-1)]
+    waiting = [
+        make_record("vision/own", created=4),
+        make_record("speech/x", created=1),
+        make_record("vision/earlier-holder", created=-1),
+    ]
     fill(url, waiting, recorded=[(at(0), at(10))])
-    fill(url, [life("vision/elsewhere", created=1)], "other", recorded=[(at(0), at(20))])
+    fill(url, [make_record("vision/elsewhere", created=1)], "other", recorded=[(at(0), at(20))])
     (row,) = usage(url)["usage"]["rows"]
     assert (row["not_started"], row["longest_wait_seconds"]) == (1, 6 * 3600)
 
 
 def test_a_multikueue_worker_does_not_tell_the_wait_in_its_managers_cluster(url):
-    fill(url, [life("vision/job", ran(10, 20), created=10, worker_copy=True)])
+    fill(url, [make_record("vision/job", ran(10, 20), created=10, worker_copy=True)])
     before = usage(url)
-    fill(url, [replace(life("vision/job", ran(10, 20, delegated_to="prod")), uid="on-the-manager")], "manager")
+    fill(url, [replace(make_record("vision/job", ran(10, 20, delegated_to="prod")), uid="on-the-manager")], "manager")
     assert (usage(url), before["usage"]["rows"][0]["wait_p50_seconds"]) == (before, 0)
 
 
 def test_a_multikueue_manager_does_not_tell_what_its_workers_recorded(url):
-    fill(url, [life("vision/job", ran(10, 20, delegated_to="east"))])
+    fill(url, [make_record("vision/job", ran(10, 20, delegated_to="east"))])
     before = usage(url)
-    fill(url, [replace(life("vision/job", ran(10, 20), created=10, worker_copy=True), uid="on-the-worker")], "east")
+    fill(
+        url,
+        [replace(make_record("vision/job", ran(10, 20), created=10, worker_copy=True), uid="on-the-worker")],
+        "east",
+    )
     assert (usage(url), before["usage"]["rows"][0]["workloads"]) == (before, 1)
 
 

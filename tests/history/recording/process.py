@@ -104,7 +104,7 @@ class Process:
         self.now = START + seconds
         self.recorder.commit()
 
-    def life(self, workload):
+    def record(self, workload):
         return self.store.load([workload.uid]).get(workload.uid)
 
     def lists_without_commit(self, *workloads):
@@ -116,7 +116,7 @@ class Process:
     def break_store(self):
         sql(self.path, "alter table runs rename to away")
 
-    def mend_store(self):
+    def fix_store(self):
         sql(self.path, "alter table away rename to runs")
 
     def periods(self):

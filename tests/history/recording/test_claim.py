@@ -40,7 +40,7 @@ def test_a_name_with_a_uid_belongs_to_that_cluster(start, writer, expected):
 
 
 def outcome(process, old, new):
-    changed = (process.life(new) is not None, process.life(old).removed_at is not None)
+    changed = (process.record(new) is not None, process.record(old).removed_at is not None)
     if any(changed):
         return "records"
     return "fails" if process.recorder.failure else "writes nothing"
@@ -99,9 +99,13 @@ def test_a_run_beside_a_daemon_records_only_what_it_deletes(start, writer):
         assert batch.begin(due) is None
         batch.finish(due, confirmed=True)
         once.recorder.commit()
-        assert once.life(due).removed_by == "kueue-gc"
+        assert once.record(due).removed_by == "kueue-gc"
 
-    assert (bool(once.life(due)), once.life(other), once.life(running).outcome) == (writer is ARMED, None, "running")
+    assert (bool(once.record(due)), once.record(other), once.record(running).outcome) == (
+        writer is ARMED,
+        None,
+        "running",
+    )
     assert once.periods() == [(0, 0)]
 
 
@@ -115,7 +119,7 @@ def test_a_narrower_run_leaves_other_namespaces_alone_until_nobody_has_recorded_
     once = start(now=START + after, scope={"namespaces": ["other"]}, **DRY)
     once.lists(query=once.queries.workloads(WORKLOADS, "other"))
 
-    assert (once.life(workload).unwatched_since, len(once.periods())) == (unwatched_since, periods)
+    assert (once.record(workload).unwatched_since, len(once.periods())) == (unwatched_since, periods)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +133,7 @@ def test_a_second_daemon_that_would_undo_the_work_of_the_first_waits_until_that_
         first.until(seconds)
         second.now = first.now
         second.lists(workload)
-        assert (bool(second.recorder.failure), first.life(workload).outcome) == (waits, "running")
+        assert (bool(second.recorder.failure), first.record(workload).outcome) == (waits, "running")
 
     second.until(90)
     assert second.recorder.failure is None
@@ -142,7 +146,7 @@ def test_a_run_takes_its_labels_as_the_daemon_does_while_that_is_down(start, own
     once.namespaces["ml"] = {"team": "vision"}
     once.lists(workload)
 
-    assert once.life(workload).labels == {"team": "vision"}
+    assert once.record(workload).labels == {"team": "vision"}
 
 
 @pytest.mark.parametrize(
@@ -168,7 +172,7 @@ def test_a_writer_prunes_by_the_longer_of_its_own_keep_and_the_stored_one(
     process.lists()
     process.recorder.prune(0)
 
-    assert process.life(gone) is None if is_pruned else process.life(gone)
+    assert process.record(gone) is None if is_pruned else process.record(gone)
     assert sql(process.path, "select keep from clusters") == [(stored_days * DAY,)]
 
 
@@ -182,4 +186,4 @@ def test_a_run_neither_sets_nor_applies_a_keep_while_the_daemon_is_being_upgrade
     once.lists()
     once.recorder.prune(0)
 
-    assert (bool(once.life(gone)), sql(once.path, "select keep from clusters")) == (True, [(None,)])
+    assert (bool(once.record(gone)), sql(once.path, "select keep from clusters")) == (True, [(None,)])

@@ -20,7 +20,7 @@ def test_one_wrong_clock_is_outvoted(start, wrong):
     process.set_clocks()
     process.until(HOUR + 100)
 
-    (run,) = process.life(workload).runs
+    (run,) = process.record(workload).runs
     assert (run.seconds(0), run.estimated) == (pytest.approx(HOUR, abs=1), False)
     assert [each for period in process.periods() for each in period] == pytest.approx(
         [0, HOUR, HOUR, HOUR + 100], abs=1
@@ -50,7 +50,7 @@ def test_when_both_clocks_jump_the_time_between_is_not_recorded_and_the_run_is_a
     process.until(HOUR + 100)
 
     assert process.periods() == [(0, HOUR), (HOUR, HOUR)]
-    assert [(run.seconds(0), run.estimated) for run in process.life(workload).runs] == [(HOUR, True)]
+    assert [(run.seconds(0), run.estimated) for run in process.record(workload).runs] == [(HOUR, True)]
 
 
 def test_a_clock_that_steps_back_a_little_does_not_keep_a_vanished_workload_running(start):
@@ -62,4 +62,4 @@ def test_a_clock_that_steps_back_a_little_does_not_keep_a_vanished_workload_runn
     process.set_clocks(wall=-2)
     process.lists()
 
-    assert process.life(workload).outcome == "unknown"
+    assert process.record(workload).outcome == "unknown"

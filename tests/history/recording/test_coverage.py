@@ -3,8 +3,8 @@
 import pytest
 from structlog.testing import capture_logs
 
-from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.life import LifeOutcome
+from kueue_gc.history.records import apply
+from kueue_gc.history.records.record import RecordOutcome
 from tests.history.recording.process import WORKLOADS
 from tests.history.simulated import Simulated
 from tests.history.stores import START
@@ -27,8 +27,8 @@ def test_a_list_closes_no_record_in_a_namespace_that_it_does_not_cover(start, sc
     second = start(now=START + 900, **scope)
     second.lists(query=second.queries.workloads(WORKLOADS, listed_in))
 
-    life = second.life(workload)
-    assert (life.removed_at, life.unwatched_since) == (None, unwatched_since)
+    record = second.record(workload)
+    assert (record.removed_at, record.unwatched_since) == (None, unwatched_since)
 
 
 def test_only_time_with_a_healthy_watch_counts_as_recorded(start):
@@ -54,7 +54,7 @@ def test_a_watch_that_resumes_from_its_version_leaves_no_gap_and_what_it_brings_
     process.handler.watch_resumed(process.workloads)
     process.until(300)
 
-    assert (process.periods(), process.life(workload).runs[0].estimated) == ([(0, 300)], True)
+    assert (process.periods(), process.record(workload).runs[0].estimated) == ([(0, 300)], True)
 
 
 def test_a_scope_of_two_namespaces_is_recorded_only_while_both_are_watched(start):
@@ -83,13 +83,13 @@ def test_a_workload_that_can_no_longer_be_read_is_unwatched_until_it_can(start, 
     with capture_logs() as logs:
         (process.lists if listed else process.watches)(make_unreadable(workload))
         process.watches(workload.touch())
-    assert process.life(workload).unwatched_since == START + 60
+    assert process.record(workload).unwatched_since == START + 60
     assert [(each["event"], each["log_level"]) for each in logs] == [("workload_not_recorded", "warning")]
     assert "Expected `int" in logs[0]["error"]
 
     workload.object["spec"]["priority"] = 1
     process.watches(workload.touch())
-    assert (process.life(workload).outcome, process.life(workload).unwatched_since) == (LifeOutcome.RUNNING, None)
+    assert (process.record(workload).outcome, process.record(workload).unwatched_since) == (RecordOutcome.RUNNING, None)
 
 
 def test_the_record_of_a_workload_that_is_deleted_while_it_cannot_be_read_is_closed(start):
@@ -98,20 +98,20 @@ def test_the_record_of_a_workload_that_is_deleted_while_it_cannot_be_read_is_clo
     process.until(60)
     process.watches(make_unreadable(workload), deleted=True)
 
-    life = process.life(workload)
-    assert (life.outcome, life.removed_at, life.run_seconds(0)) == (LifeOutcome.UNKNOWN, START + 60, 60)
+    record = process.record(workload)
+    assert (record.outcome, record.removed_at, record.run_seconds(0)) == (RecordOutcome.UNKNOWN, START + 60, 60)
 
 
-def test_a_workload_that_the_fold_cannot_take_does_not_stop_the_recording_of_others(start, monkeypatch):
-    odd, plain, process, with_version = Simulated("odd").admit(), Simulated("plain"), start(), fold.with_version
+def test_a_workload_that_cannot_be_applied_does_not_stop_the_recording_of_others(start, monkeypatch):
+    odd, plain, process, with_version = Simulated("odd").admit(), Simulated("plain"), start(), apply.with_version
     process.lists(odd)
     monkeypatch.setattr(
-        fold, "with_version", lambda life, new, *rest: 1 / 0 if life else with_version(life, new, *rest)
+        apply, "with_version", lambda record, new, *rest: 1 / 0 if record else with_version(record, new, *rest)
     )
     process.lists(odd.touch(), plain)
 
-    assert (process.recorder.failure, bool(process.life(plain))) == (None, True)
-    assert process.life(odd).unwatched_since == START
+    assert (process.recorder.failure, bool(process.record(plain))) == (None, True)
+    assert process.record(odd).unwatched_since == START
 
 
 def test_records_in_a_namespace_whose_watch_stays_broken_are_unwatched_until_it_is_listed_again(start):
@@ -124,12 +124,12 @@ def test_records_in_a_namespace_whose_watch_stays_broken_are_unwatched_until_it_
     process.handler.watch_broke(in_a)
 
     process.until(600)
-    assert process.life(lost).unwatched_since is None
+    assert process.record(lost).unwatched_since is None
     process.until(700)
-    assert [process.life(each).unwatched_since for each in (lost, kept)] == [START + 60, None]
+    assert [process.record(each).unwatched_since for each in (lost, kept)] == [START + 60, None]
     assert process.handler.needs_list.is_set()
     process.lists(lost, query=in_a)
-    assert process.life(lost).unwatched_since is None
+    assert process.record(lost).unwatched_since is None
 
 
 def test_records_are_unwatched_if_a_new_process_can_never_list_them(start):
@@ -141,7 +141,7 @@ def test_records_are_unwatched_if_a_new_process_can_never_list_them(start):
     second.until(1000)
     second.until(1700)
 
-    assert second.life(workload).unwatched_since == START + 60
+    assert second.record(workload).unwatched_since == START + 60
 
 
 @pytest.mark.parametrize(("takes", "is_blind"), [(900, False), (3700, True)])
@@ -152,4 +152,4 @@ def test_a_long_list_is_no_blindness_and_causes_no_other_unless_it_never_ends(st
     process.until(takes)
 
     assert (process.handler.needs_list.is_set()) is is_blind
-    assert process.life(workload).outcome == ("unknown" if is_blind else "running")
+    assert process.record(workload).outcome == ("unknown" if is_blind else "running")

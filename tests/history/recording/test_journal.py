@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from kueue_gc.api.errors import ApiError
 from kueue_gc.cluster.gate import StaleEvidenceError
-from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.life import Intent, RemovedBy
+from kueue_gc.history.records import apply
+from kueue_gc.history.records.record import Intent, RemovedBy
 from kueue_gc.sweep.brakes.brake import HeldBackError
 from kueue_gc.sweep.outcome import Outcome
 from tests.history.recording.sweeps import Batch
@@ -17,8 +17,8 @@ OURS, OTHERS, IN_DOUBT = (RemovedBy.KUEUE_GC, True), (RemovedBy.OTHER, True), (R
 
 
 def remover(process, workload):
-    life = process.life(workload)
-    return life.removed_by, life.removed_by_certain
+    record = process.record(workload)
+    return record.removed_by, record.removed_by_certain
 
 
 @pytest.mark.parametrize("recorded", ["nothing", "an older version", "another UID", "it, in a store since emptied"])
@@ -67,7 +67,7 @@ def test_a_workload_waits_for_the_labels_of_its_namespace(start):
     assert batch.begin(workload) is None
     batch.finish(workload, confirmed=True)
     process.recorder.commit()
-    assert process.life(workload).labels == {"team": "vision"}
+    assert process.record(workload).labels == {"team": "vision"}
 
 
 @pytest.mark.parametrize(("deleted", "outcome"), [(False, Outcome.CHANGED), (True, Outcome.GONE)])
@@ -102,7 +102,7 @@ def test_what_was_read_back_before_the_store_failed_no_longer_counts(start):
     for step in (batch.begin, batch.check):
         with pytest.raises(HeldBackError, match="history-unavailable"):
             step(second)
-    process.mend_store()
+    process.fix_store()
     sql(process.path, "delete from workloads")
     process.recorder.commit()
     with pytest.raises(StaleEvidenceError):
@@ -121,7 +121,7 @@ def test_the_gate_refuses_an_old_intent_and_the_next_try_renews_it(start):
         batch.check(workload)
     batch.begin(workload)
     batch.check(workload)
-    assert process.life(workload).intent.at == START + 31
+    assert process.record(workload).intent.at == START + 31
 
 
 def test_only_the_intents_that_the_pace_needs_soon_are_opened_and_unused_ones_are_withdrawn(start):
@@ -129,7 +129,7 @@ def test_only_the_intents_that_the_pace_needs_soon_are_opened_and_unused_ones_ar
     process.lists(*due)
     batch = Batch(process, *due)
     batch.begin(due[0], per_second=3)
-    assert [bool(process.life(each).intent) for each in due] == [True] * 4 + [False] * 5
+    assert [bool(process.record(each).intent) for each in due] == [True] * 4 + [False] * 5
 
     batch.finish(due[0], confirmed=True)
     batch.end()
@@ -144,7 +144,7 @@ def test_more_intents_are_opened_before_those_ahead_run_out_and_never_more_than_
     batch, ahead = Batch(process, *due), []
     for place, workload in enumerate(due[:6]):
         batch.begin(workload, per_second=4)
-        ahead.append(sum(bool(process.life(each).intent) for each in due[place + 1 :]))
+        ahead.append(sum(bool(process.record(each).intent) for each in due[place + 1 :]))
 
     assert ahead == [4, 3, 4, 3, 4, 3]
 
@@ -157,7 +157,7 @@ def test_an_intent_is_withdrawn_although_its_workload_was_given_up_while_it_was_
     batch.begin(first)
     process.recorder.commit()
 
-    assert process.life(second).intent is None
+    assert process.record(second).intent is None
 
 
 def test_an_answer_counts_although_the_deleted_event_was_committed_first_and_the_backlog_is_full(start):
@@ -171,7 +171,7 @@ def test_an_answer_counts_although_the_deleted_event_was_committed_first_and_the
     process.break_store()
     process.watches(Simulated("other").admit().evict(), since=0)
     batch.finish(workload, confirmed=True)
-    process.mend_store()
+    process.fix_store()
     process.recorder.commit()
 
     assert remover(process, workload) == OURS
@@ -248,7 +248,7 @@ def test_a_list_that_only_seems_to_be_later_does_not_take_back_a_confirmed_delet
 def test_a_delete_that_format_1_had_confirmed_is_certain_although_the_migration_opened_an_intent(start):
     workload, process = Simulated().finish().terminate(), start()
     process.lists(workload)
-    confirmed = fold.deleted_by_us(process.life(workload), "expired")
+    confirmed = apply.deleted_by_us(process.record(workload), "expired")
     process.store.save([replace(confirmed, intent=Intent("expired", START, ("",)))])
 
     process.lists()

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from kueue_gc.cluster.gate import StaleEvidenceError
-from kueue_gc.history.lives.life import RemovedBy
+from kueue_gc.history.records.record import RemovedBy
 from kueue_gc.sweep.outcome import Outcome
 from tests.history.recording.sweeps import Batch
 from tests.history.simulated import Simulated, raw
@@ -133,11 +133,11 @@ class Journal(RuleBasedStateMachine):
     @invariant()
     def the_store_never_lies(self):
         for workload in self.workloads:
-            life = self.process.life(workload)
+            record = self.process.record(workload)
             if workload.deleted_by == "us":
-                assert life.removed_by in (None, RemovedBy.KUEUE_GC)
-            elif life and life.removed_by is RemovedBy.KUEUE_GC:
-                assert not life.removed_by_certain
+                assert record.removed_by in (None, RemovedBy.KUEUE_GC)
+            elif record and record.removed_by is RemovedBy.KUEUE_GC:
+                assert not record.removed_by_certain
 
     def teardown(self):
         """Once everything has arrived, each record is closed, and is in doubt only for a cause."""
@@ -150,9 +150,9 @@ class Journal(RuleBasedStateMachine):
         self.commits()
         self.the_store_never_lies()
         for workload in self.workloads:
-            if life := self.process.life(workload):
-                assert (life.removed_at is not None) == workload.gone
-                assert not workload.gone or life.removed_by_certain or workload.may_be_in_doubt
+            if record := self.process.record(workload):
+                assert (record.removed_at is not None) == workload.gone
+                assert not workload.gone or record.removed_by_certain or workload.may_be_in_doubt
 
 
 def test_removed_by_is_true_in_every_order(start):
@@ -172,5 +172,5 @@ def test_a_delete_whose_answer_was_lost_is_ours_but_in_doubt(start, steps):
         getattr(journal, step)()
     journal.teardown()
 
-    life = journal.process.life(journal.workloads[0])
-    assert (life.removed_by, life.removed_by_certain) == (RemovedBy.KUEUE_GC, False)
+    record = journal.process.record(journal.workloads[0])
+    assert (record.removed_by, record.removed_by_certain) == (RemovedBy.KUEUE_GC, False)

@@ -1,6 +1,6 @@
 """A list opens, closes and corrects records."""
 
-from kueue_gc.history.lives.life import LifeOutcome
+from kueue_gc.history.records.record import RecordOutcome
 from tests.history.recording.process import job_of
 from tests.history.simulated import Simulated, raw
 from tests.history.stores import START
@@ -25,14 +25,14 @@ def test_what_a_complete_list_lacks_ends_when_recording_last_did(start):
 
     second = start(now=START + 900)
     second.lists(complete=False)
-    assert second.life(workload).removed_at is None
+    assert second.record(workload).removed_at is None
     second.lists()
 
-    life = second.life(workload)
-    assert (life.outcome, life.run_seconds(0), life.runs[0].estimated) == (LifeOutcome.UNKNOWN, 60, True)
+    record = second.record(workload)
+    assert (record.outcome, record.run_seconds(0), record.runs[0].estimated) == (RecordOutcome.UNKNOWN, 60, True)
     second.until(950)
     second.lists(workload)
-    assert (second.life(workload).outcome, second.life(workload).removed_at) == (LifeOutcome.RUNNING, None)
+    assert (second.record(workload).outcome, second.record(workload).removed_at) == (RecordOutcome.RUNNING, None)
 
 
 def test_a_run_that_ended_in_a_gap_keeps_the_time_that_was_recorded(start):
@@ -44,7 +44,7 @@ def test_a_run_that_ended_in_a_gap_keeps_the_time_that_was_recorded(start):
     second = start(now=workload.now)
     second.lists(workload)
 
-    assert [run.seconds(workload.now) for run in second.life(workload).runs] == [600, 110, 0]
+    assert [run.seconds(workload.now) for run in second.record(workload).runs] == [600, 110, 0]
 
 
 def test_a_workload_that_cannot_be_read_is_not_taken_for_gone(start):
@@ -53,7 +53,7 @@ def test_a_workload_that_cannot_be_read_is_not_taken_for_gone(start):
     workload.status["conditions"] *= 2
     process.lists(workload.touch())
 
-    assert process.life(workload).removed_at is None
+    assert process.record(workload).removed_at is None
 
 
 def test_an_older_version_is_ignored_from_a_watch_and_believed_from_a_fresh_list(start):
@@ -63,9 +63,9 @@ def test_an_older_version_is_ignored_from_a_watch_and_believed_from_a_fresh_list
 
     process.handler.saw(process.workloads, raw(running))
     process.until(20)
-    assert process.life(workload).outcome is LifeOutcome.SUCCEEDED
+    assert process.record(workload).outcome is RecordOutcome.SUCCEEDED
     process.lists(running)
-    assert process.life(workload).outcome is LifeOutcome.RUNNING
+    assert process.record(workload).outcome is RecordOutcome.RUNNING
 
 
 def test_a_list_does_not_close_a_workload_that_its_watch_brings_before_the_next_commit(start):
@@ -74,4 +74,4 @@ def test_a_list_does_not_close_a_workload_that_its_watch_brings_before_the_next_
     process.handler.list_ended(process.workloads)
     process.watches(workload)
 
-    assert (process.life(workload).outcome, process.life(workload).removed_at) == (LifeOutcome.RUNNING, None)
+    assert (process.record(workload).outcome, process.record(workload).removed_at) == (RecordOutcome.RUNNING, None)

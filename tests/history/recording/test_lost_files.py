@@ -16,7 +16,7 @@ from kueue_gc.history.store import sqlite
 from kueue_gc.sweep.brakes.brake import HeldBackError
 from tests.history.recording.sweeps import Batch
 from tests.history.simulated import Simulated, raw
-from tests.history.stores import connect, fill, ledger, life, sql
+from tests.history.stores import connect, fill, ledger, make_record, sql
 
 _NAMES = """
 import json, sqlite3, sys
@@ -50,7 +50,7 @@ def index_of(path):
 
 
 def replace_with_another_store(path):
-    fill(other := path.with_name("other.db"), [life(f"b/n{n}", message="x" * 3000) for n in range(20)])
+    fill(other := path.with_name("other.db"), [make_record(f"b/n{n}", message="x" * 3000) for n in range(20)])
     other.replace(path)
 
 
@@ -87,40 +87,40 @@ def test_a_fault_stops_the_deletes_until_a_new_process_would_find_their_records(
 
 @pytest.mark.parametrize("fault", ["log removed", "file replaced"])
 def test_a_fault_in_the_middle_of_a_write_fails_it(tmp_path, fault):
-    fill(path := tmp_path / "history.db", [life("a/one")])
+    fill(path := tmp_path / "history.db", [make_record("a/one")])
     with ledger(path) as store:
-        store.save([life("a/two")])
+        store.save([make_record("a/two")])
         with pytest.raises(OperationError, match=FAULTS[fault][1]), store._database.transaction(True) as connection:  # noqa: PT012
             connection.exec_driver_sql("UPDATE workloads SET message = 'new'")
             FAULTS[fault][0](path)
-        store.save([life("a/three")])
+        store.save([make_record("a/three")])
         assert "job-three-1f3c2" in found_after_a_kill(path)
 
 
 def test_a_fault_during_the_commit_fails_the_write(tmp_path):
     with ledger(path := tmp_path / "history.db") as store:
-        store.save([life("a/one")])
+        store.save([make_record("a/one")])
         file = store._database._connection.connection.driver_connection
         file.set_trace_callback(lambda statement: statement == "COMMIT" and log_of(path).unlink())
         with pytest.raises(OperationError, match="was removed"):
-            store.save([life("a/two")])
+            store.save([make_record("a/two")])
 
 
 def test_a_removed_log_is_held_on_to_until_a_reader_lets_it_be_saved(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite, "LOCK_WAIT", 0.05)
     fill(path := tmp_path / "history.db", [])
     with ledger(path) as store, connect(path) as reader:
-        store.save([life("a/one")])
+        store.save([make_record("a/one")])
         reader.execute("BEGIN").execute("SELECT * FROM workloads").fetchall()
-        store.save([life("a/two")])
+        store.save([make_record("a/two")])
         log_of(path).unlink()
         for _ in range(2):
             with pytest.raises(OperationError, match="was removed"):
-                store.save([life("a/three")])
+                store.save([make_record("a/three")])
         reader.execute("COMMIT")
         with suppress(OperationError):
             store.identity()
-        store.save([life("a/three")])
+        store.save([make_record("a/three")])
         assert len(found_after_a_kill(path)) == 3
 
 
@@ -128,42 +128,42 @@ def test_a_moved_file_is_held_on_to_until_a_reader_lets_it_be_made_whole(tmp_pat
     monkeypatch.setattr(sqlite, "LOCK_WAIT", 0.05)
     fill(path := tmp_path / "history.db", [])
     with ledger(path) as store:
-        store.save([life("a/one")])
+        store.save([make_record("a/one")])
         with connect(path) as reader:
             reader.execute("BEGIN").execute("SELECT * FROM workloads").fetchall()
-            store.save([life("a/two")])
+            store.save([make_record("a/two")])
             path.rename(moved := tmp_path / "moved.db")
             with pytest.raises(OperationError, match="was removed"):
-                store.save([life("a/three")])
+                store.save([make_record("a/three")])
         with suppress(OperationError):
             store.identity()
-        store.save([life("a/three")])
+        store.save([make_record("a/three")])
         assert found_after_a_kill(path) == {"job-three-1f3c2"}
     assert sorted(json.loads(in_a_new_process(_NAMES, moved))) == ["job-one-1f3c2", "job-two-1f3c2"]
 
 
 def test_an_emptied_file_fails_the_write(tmp_path):
     with ledger(path := tmp_path / "history.db") as store:
-        store.save([life("a/one")])
+        store.save([make_record("a/one")])
         os.truncate(path, 0)
         with pytest.raises(OperationError, match="removed or replaced"):
-            store.save([life("a/two")])
+            store.save([make_record("a/two")])
 
 
 def test_the_checks_keep_sqlites_locks_and_mind_no_other_writer_or_checkpoint(tmp_path):
     (tmp_path / "link.db").symlink_to(path := tmp_path / "history.db")
     with ledger(tmp_path / "link.db") as store:
         for mode in ("PASSIVE", "RESTART", "TRUNCATE"):
-            store.save([life(f"a/{mode}")])
-            fill(path, [life(f"b/{mode}")])
+            store.save([make_record(f"a/{mode}")])
+            fill(path, [make_record(f"b/{mode}")])
             sql(path, f"PRAGMA wal_checkpoint({mode})")
         with store._database.transaction(writing=True):
             write = "import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=0).execute('BEGIN IMMEDIATE')"
             with pytest.raises(AssertionError, match="database is locked"):
                 in_a_new_process(write, path)
-        store.save([life("a/last")])
+        store.save([make_record("a/last")])
         assert len(json.loads(in_a_new_process(_NAMES, path))) == 7
-        store.save([life("a/after")])  # The other process would have removed the log, had it found no lock.
+        store.save([make_record("a/after")])  # The other process would have removed the log, had it found no lock.
 
 
 def test_a_store_that_goes_back_without_any_error_is_noticed_and_filled_again(start):
@@ -183,5 +183,5 @@ def test_a_store_that_goes_back_without_any_error_is_noticed_and_filled_again(st
     process.lists_if_asked(first, second)
 
     assert [(each["event"], each["since"]) for each in logs] == [("history_lost", "2026-03-02T00:01:40Z")]
-    assert process.life(second)
+    assert process.record(second)
     assert process.periods() == [(0, 100), (200, 200)]

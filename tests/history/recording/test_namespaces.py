@@ -4,7 +4,7 @@ import pytest
 
 from kueue_gc.cluster.queries import NAMESPACE_QUERY
 from kueue_gc.core.records import POD
-from kueue_gc.history.lives.labels import split_by_labels
+from kueue_gc.history.records.labels import split_by_labels
 from tests.history.recording.process import job_of
 from tests.history.simulated import KUEUE, Simulated, raw
 from tests.history.stores import START
@@ -19,7 +19,7 @@ def of_team(team):
 
 def teams(process, workload):
     """Gives each team that the Workload had, with the second from which it applies."""
-    parts = split_by_labels(process.life(workload), START, None)
+    parts = split_by_labels(process.record(workload), START, None)
     return [(since - START, labels.get("team")) for since, _, labels in parts]
 
 
@@ -35,7 +35,7 @@ def test_a_new_label_applies_from_when_it_was_seen_with_no_list_and_no_gap(start
     process.watches(running.finish(200))
     assert not process.handler.needs_list.is_set()
     if store_is_away:
-        process.mend_store()
+        process.fix_store()
     process.until(300)
 
     assert (teams(process, running), teams(process, done)) == ([(0, "vision"), (100, "speech")], [(0, "vision")])

@@ -17,10 +17,10 @@ def test_a_short_outage_of_the_store_loses_nothing(start):
     process.watches(workload, since=0)
     assert process.recorder.failure
 
-    process.mend_store()
+    process.fix_store()
     process.until(100)
 
-    assert [(run.seconds(0), run.estimated) for run in process.life(workload).runs] == [(10, False), (20, False)]
+    assert [(run.seconds(0), run.estimated) for run in process.record(workload).runs] == [(10, False), (20, False)]
     assert (process.recorder.failure, process.periods()) == (None, [(0, 100)])
 
 
@@ -33,12 +33,12 @@ def test_in_a_long_outage_the_backlog_stays_bounded_and_a_list_makes_up_for_it_o
     process.watches(workload, since=0)
     assert (len(process.backlog), process.lists_if_asked(workload)) == (2, False)
 
-    process.mend_store()
+    process.fix_store()
     process.until(100)
     assert "catching up" in journal.failure
     process.lists_if_asked(workload)
 
-    assert [(run.seconds(0), run.estimated) for run in process.life(workload).runs] == [(10, True), (20, False)]
+    assert [(run.seconds(0), run.estimated) for run in process.record(workload).runs] == [(10, True), (20, False)]
     assert (journal.failure, process.periods()) == (None, [(0, 0), (100, 100)])
 
 
@@ -68,14 +68,14 @@ def test_a_store_that_comes_back_from_a_backup_does_not_claim_the_time_that_it_l
     process.until(500)
     process.break_store()
     process.watches(Simulated("other"))
-    process.mend_store()
+    process.fix_store()
     sql(process.path, f"update recordings set ended_at = {START + 60}")
 
     process.until(600)
     process.lists_if_asked()
     process.until(700)
 
-    assert (process.periods(), process.life(lost).run_seconds(0)) == ([(0, 60), (600, 700)], 60)
+    assert (process.periods(), process.record(lost).run_seconds(0)) == ([(0, 60), (600, 700)], 60)
     assert sql(process.path, "select started_at, ended_at from losses") == [(START + 60, START + 500)]
 
 
@@ -86,10 +86,10 @@ def test_a_slice_is_still_counted_once_if_the_store_refused_it_at_first(start):
     process.lists(new, complete=False)
     before_next_save(process, process.break_store)
     process.watches(old)
-    process.mend_store()
+    process.fix_store()
     process.recorder.commit()
 
-    assert process.life(old).run_seconds(0) == 20
+    assert process.record(old).run_seconds(0) == 20
 
 
 def test_the_next_recorder_saves_what_was_waiting_and_does_not_believe_the_old_scopes_list(start):
@@ -99,12 +99,12 @@ def test_the_next_recorder_saves_what_was_waiting_and_does_not_believe_the_old_s
     old.break_store()
     old.lists(brief)
     old.watches(brief.touch(), deleted=True)
-    old.mend_store()
+    old.fix_store()
 
     new = start(backlog=old.backlog.for_next_recorder())
     new.recorder.commit()
 
-    assert [new.life(each).outcome for each in (brief, elsewhere)] == ["cancelled", "running"]
+    assert [new.record(each).outcome for each in (brief, elsewhere)] == ["cancelled", "running"]
 
 
 def test_a_batch_that_a_full_disk_refuses_again_and_again_takes_no_more_memory(start):

@@ -15,7 +15,7 @@ def test_only_records_of_workloads_that_went_long_ago_are_pruned(start):
     assert not process.recorder.prune(0)
     process.until(31 * DAY)
     assert process.recorder.prune(0)
-    assert (process.life(gone), bool(process.life(stays))) == (None, True)
+    assert (process.record(gone), bool(process.record(stays))) == (None, True)
 
 
 def test_a_record_is_not_pruned_while_the_list_that_reopens_it_waits_in_the_backlog(start):
@@ -31,7 +31,7 @@ def test_a_record_is_not_pruned_while_the_list_that_reopens_it_waits_in_the_back
     second.recorder.prune(0)
     second.recorder.commit()
 
-    assert [run.estimated for run in second.life(workload).runs] == [False, False]
+    assert [run.estimated for run in second.record(workload).runs] == [False, False]
 
 
 def test_pruning_makes_room_while_saves_fail(start):
@@ -42,7 +42,7 @@ def test_pruning_makes_room_while_saves_fail(start):
     save = restarted.store.save
 
     def save_if_there_is_room(*arguments):
-        if restarted.life(gone):
+        if restarted.record(gone):
             raise OperationError("database or disk is full")
         return save(*arguments)
 
@@ -52,6 +52,6 @@ def test_pruning_makes_room_while_saves_fail(start):
     restarted.recorder.thread.start()
 
     try:
-        wait_for(lambda: process.life(waiting), "the save to succeed", 20)
+        wait_for(lambda: process.record(waiting), "the save to succeed", 20)
     finally:
         restarted.recorder.close(60)

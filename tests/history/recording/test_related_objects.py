@@ -4,7 +4,7 @@ import pytest
 
 from kueue_gc.api.errors import ApiError
 from kueue_gc.cluster.queries import NAMESPACE_QUERY
-from kueue_gc.history.lives.life import LifeOutcome
+from kueue_gc.history.records.record import RecordOutcome
 from tests.history.recording.process import job_of
 from tests.history.simulated import KUEUE, Simulated, gpu_seconds, raw
 from tests.history.stores import START
@@ -29,8 +29,8 @@ def test_the_word_and_labels_of_an_owner_that_is_deleted_at_once_count_whichever
     for step in (owner_goes, workload_goes) if owner_first else (workload_goes, owner_goes):
         step()
 
-    assert (process.life(workload).outcome, process.life(workload).labels) == (
-        LifeOutcome.SUCCEEDED,
+    assert (process.record(workload).outcome, process.record(workload).labels) == (
+        RecordOutcome.SUCCEEDED,
         {"team": "vision"},
     )
 
@@ -41,24 +41,24 @@ def test_a_label_that_a_finished_owner_is_given_later_is_recorded(start):
     process.lists(workload)
     process.lists(job_of(workload, "failed"), query=process.jobs)
     process.lists(workload.touch())
-    assert process.life(workload).outcome is LifeOutcome.FAILED
+    assert process.record(workload).outcome is RecordOutcome.FAILED
 
     process.handler.saw(process.jobs, raw(job_of(workload, "failed", labels={"team": "vision"})))
     process.recorder.commit()
 
-    assert process.life(workload).labels == {"team": "vision"}
+    assert process.record(workload).labels == {"team": "vision"}
 
 
 def test_a_namespace_is_recorded_from_when_the_selector_takes_it_in(start):
     workload, process = Simulated().admit(), start(scope={"namespaceSelector": "tier=batch"})
     process.lists(objects.namespace("ml"), query=NAMESPACE_QUERY)
     process.lists(workload)
-    assert process.life(workload) is None
+    assert process.record(workload) is None
 
     process.handler.saw(NAMESPACE_QUERY, raw(objects.namespace("ml", labels={"tier": "batch"})))
     process.lists_if_asked(workload)
 
-    assert process.life(workload).outcome is LifeOutcome.RUNNING
+    assert process.record(workload).outcome is RecordOutcome.RUNNING
 
 
 def test_a_preemptor_is_named(start):
@@ -66,7 +66,7 @@ def test_a_preemptor_is_named(start):
     process.lists(urgent)
     process.watches(victim, since=0)
 
-    assert process.life(victim).runs[0].preempted_by == "ml/urgent"
+    assert process.record(victim).runs[0].preempted_by == "ml/urgent"
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["old one first", "new one first"])
@@ -79,8 +79,8 @@ def test_slices_that_overlap_are_counted_once(start, order, end):
     for each in [old, new][::order]:
         process.watches(each)
 
-    assert [gpu_seconds(process.life(each).runs[0]) for each in (old, new)] == [2 * 20, 4 * 40]
-    assert process.life(old).outcome is LifeOutcome.REPLACED
+    assert [gpu_seconds(process.record(each).runs[0]) for each in (old, new)] == [2 * 20, 4 * 40]
+    assert process.record(old).outcome is RecordOutcome.REPLACED
 
 
 def test_a_namespace_label_is_read_from_the_namespace_alone(start):
@@ -91,7 +91,7 @@ def test_a_namespace_label_is_read_from_the_namespace_alone(start):
     process.lists(workload)
     process.lists(job_of(workload, "running", labels=own), query=process.jobs)
 
-    assert process.life(workload).labels == {"team": "vision", "project": "own"}
+    assert process.record(workload).labels == {"team": "vision", "project": "own"}
 
 
 def test_a_key_that_moves_to_namespace_labels_is_taken_from_live_jobs_and_old_bills_stay(start):
@@ -103,7 +103,7 @@ def test_a_key_that_moves_to_namespace_labels_is_taken_from_live_jobs_and_old_bi
     process.namespaces["ml"] = {"team": "vision"}
     process.lists(*workloads)
 
-    assert [process.life(each).labels for each in workloads] == [{"team": "vision"}, own]
+    assert [process.record(each).labels for each in workloads] == [{"team": "vision"}, own]
 
 
 def test_a_namespace_that_could_not_be_read_at_first_labels_its_workloads_once_it_can(start):
@@ -118,7 +118,7 @@ def test_a_namespace_that_could_not_be_read_at_first_labels_its_workloads_once_i
     del process.read_namespace
     process.until(60)
 
-    assert process.life(first).labels == {"team": "vision"}
+    assert process.record(first).labels == {"team": "vision"}
 
 
 def test_a_namespace_is_read_without_the_lock_that_the_sweep_needs(start):

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from kueue_gc.history.lives.life import LifeOutcome, RemovedBy
-from tests.history.stores import DAY, HOUR, START, fill, life, ran, sql
+from kueue_gc.history.records.record import RecordOutcome, RemovedBy
+from tests.history.stores import DAY, HOUR, START, fill, make_record, ran, sql
 from tests.history.test_recording_commands import NEVER, config, record
 from tests.lab.control_plane import Lab
 from tests.lab.objects import finished_job, job, workload
@@ -31,7 +31,7 @@ def running_in(lab, namespace):
 def old_records(url):
     """Adds two records whose Workloads went 500 days and 5 days ago."""
     hours = [(time.time() - days * DAY - START) / HOUR for days in (500, 5)]
-    fill(url, [life(f"old/job-{n}", ran(hour, hour + 1), created=hour) for n, hour in enumerate(hours)])
+    fill(url, [make_record(f"old/job-{n}", ran(hour, hour + 1), created=hour) for n, hour in enumerate(hours)])
 
 
 def count_old(url):
@@ -97,7 +97,7 @@ def test_a_store_that_was_just_migrated_is_not_taken_over_from_another_cluster(l
 
     assert run("run", "--once", config=config(namespace, url), kubeconfig=lab.kubeconfig).status == 0
     uid = lab.api.find("Namespace", None, "kube-system")["metadata"]["uid"]
-    assert (sql(url, "select uid from clusters"), record(url, running).outcome) == ([(uid,)], LifeOutcome.RUNNING)
+    assert (sql(url, "select uid from clusters"), record(url, running).outcome) == ([(uid,)], RecordOutcome.RUNNING)
 
 
 def test_a_narrower_run_with_fewer_labels_loses_nothing_beside_a_daemon_or_while_that_is_down(lab, namespace, url):
@@ -112,14 +112,14 @@ def test_a_narrower_run_with_fewer_labels_loses_nothing_beside_a_daemon_or_while
             wait_until_recorded(daemon, url, running)
             lab.load(owner, due)
             assert run("run", "--once", config=narrower | {"dryRun": True}, kubeconfig=lab.kubeconfig).status == 0
-            assert (record(url, running).outcome, record(url, due)) == (LifeOutcome.RUNNING, None)
+            assert (record(url, running).outcome, record(url, due)) == (RecordOutcome.RUNNING, None)
         as_if_a_minute_had_passed(url)
         periods = sql(url, "select * from recordings")
 
         assert run("run", "--once", config=narrower, kubeconfig=lab.kubeconfig).status == 0
     finally:
         lab.purge(other)
-    assert (record(url, running).outcome, sql(url, "select * from recordings")) == (LifeOutcome.RUNNING, periods)
+    assert (record(url, running).outcome, sql(url, "select * from recordings")) == (RecordOutcome.RUNNING, periods)
     assert (record(url, due).removed_by, record(url, due).labels) == (RemovedBy.KUEUE_GC, {"team": "vision"})
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kueue_gc.history.lives.life import LifeOutcome
+from kueue_gc.history.records.record import RecordOutcome
 from tests.history.recording.process import before_next_save
 from tests.history.simulated import Simulated, raw
 from tests.history.stores import START
@@ -11,7 +11,7 @@ from tests.history.stores import START
 def test_a_process_that_has_lost_the_lease_writes_nothing(start):
     workload, process = Simulated(), start(leader=False)
     process.lists(workload)
-    assert (process.life(workload), process.periods()) == (None, [])
+    assert (process.record(workload), process.periods()) == (None, [])
 
 
 def test_a_process_that_loses_the_lease_does_not_write_the_rest_of_its_backlog(start, monkeypatch):
@@ -20,7 +20,7 @@ def test_a_process_that_loses_the_lease_does_not_write_the_rest_of_its_backlog(s
     before_next_save(process, lambda: setattr(process, "leader", False))
     process.lists(first, second)
 
-    assert (process.life(second), process.periods(), process.recorder.failure) == (None, [], None)
+    assert (process.record(second), process.periods(), process.recorder.failure) == (None, [], None)
 
 
 @pytest.mark.parametrize("known", [True, False])
@@ -35,8 +35,8 @@ def test_a_writer_that_was_held_up_does_not_overwrite_the_record_of_a_deleted_wo
     before_next_save(old, new_leader_collects_it)
     old.watches(workload.admit(1))
 
-    life = new.life(workload)
-    assert (life.outcome, life.removed_at, old.recorder.failure) == (LifeOutcome.SUCCEEDED, START + 100, None)
+    record = new.record(workload)
+    assert (record.outcome, record.removed_at, old.recorder.failure) == (RecordOutcome.SUCCEEDED, START + 100, None)
 
 
 def test_a_list_neither_closes_nor_takes_back_what_another_writer_saw_a_moment_after_it_began(start):
@@ -52,4 +52,7 @@ def test_a_list_neither_closes_nor_takes_back_what_another_writer_saw_a_moment_a
     other.handler.list_ended(other.workloads)
     other.recorder.commit()
 
-    assert (other.life(changed).outcome, other.life(created).outcome) == (LifeOutcome.SUCCEEDED, LifeOutcome.WAITING)
+    assert (other.record(changed).outcome, other.record(created).outcome) == (
+        RecordOutcome.SUCCEEDED,
+        RecordOutcome.WAITING,
+    )

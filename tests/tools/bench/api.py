@@ -16,7 +16,7 @@ import urllib3
 
 from kueue_gc.core.durations import format_time
 from tests.history.api.scene import READ, ROOT, Cluster, client_context
-from tests.history.stores import DAY, START, fill, life, ran, sql
+from tests.history.stores import DAY, START, fill, make_record, ran, sql
 from tests.history.usage_of import give_quota, quota
 from tests.lab.objects import finished_job
 from tests.lab.product import Daemon, run
@@ -101,7 +101,7 @@ def _beside(figures, what, load, usual_query):
 def _wide(number):
     """A Job with 2,800 containers makes a record of about 850 kB."""
     images = tuple(f"registry.example.com/{'x' * 270}:{number}-{place}" for place in range(2800))
-    return life(f"team-wide/job-{number}", ran(1, 2), created=number / 3600, images=images)
+    return make_record(f"team-wide/job-{number}", ran(1, 2), created=number / 3600, images=images)
 
 
 def _read_wide(cluster, ask):

@@ -5,11 +5,11 @@ import time
 
 from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.durations import format_time
-from kueue_gc.history.lives import fold
+from kueue_gc.history.records import apply
 from tests.history.simulated import Simulated, decode
 from tests.history.stores import DAY, START, connect, ledger, sql
 from tests.history.test_formats import as_much_as
-from tests.history.test_lives import folded
+from tests.history.test_lives import applied
 from tests.lab.product import run
 from tests.lab.releases import LAST_RELEASE, as_release
 from tests.tools.bench.large_stores import DATABASES, RECORDS, empty_store, large_store, migrated
@@ -81,7 +81,7 @@ def _changes(url, count, rounds):
     for _ in range(count):
         workload.admit(5).evict(60)
     with ledger(url) as store:
-        store.save([folded(workload)])
+        store.save([applied(workload)])
         medians = []
         for _ in rounds:
             workload.versions.clear()
@@ -91,7 +91,7 @@ def _changes(url, count, rounds):
             for at, obj in workload.versions:
                 started = time.perf_counter()
                 loaded = store.load([workload.uid], every_run=False)
-                store.save([fold.with_version(loaded[workload.uid], decode(obj), at, True)], loaded)
+                store.save([apply.with_version(loaded[workload.uid], decode(obj), at, True)], loaded)
                 times.append(1000 * (time.perf_counter() - started))
             medians.append(sorted(times)[len(times) // 2])
     return medians

@@ -5,8 +5,8 @@ import uuid
 
 from msgspec.structs import replace
 
-from kueue_gc.history.lives.life import Amount, FoldState, LifeOutcome, Shrink
-from tests.history.stores import GIB, GPU, START, life, ran
+from kueue_gc.history.records.record import Amount, RecordOutcome, RecordState, Shrink
+from tests.history.stores import GIB, GPU, START, make_record, ran
 
 TEAMS = {"vision": 9, "speech": 6, "forecasting": 4, "genomics": 3, "render": 2, "search": 2, "risk": 1, "labs": 1}
 DAYS = 400  # history.keep
@@ -36,7 +36,7 @@ def made_up(count, hours, seed=0, evicted=0.0):
             replace(run, local_queue="main", reserved_at=run.admitted_at, unready=(), stops=()) for run in all_runs
         ]
         uid = str(uuid.UUID(int=chance.getrandbits(128)))
-        yield life(
+        yield make_record(
             f"team-{team}/train-model-{uid[:8]}",
             *all_runs,
             created=created,
@@ -48,16 +48,16 @@ def made_up(count, hours, seed=0, evicted=0.0):
             images=(f"registry.example.com/{team}/trainer:2026.03.{number % 30}",),
             requests={each.resource: each.amount for each in usage},
             evictions={"Preempted": 1} if len(all_runs) > 1 else {},
-            outcome=LifeOutcome.SUCCEEDED,
+            outcome=RecordOutcome.SUCCEEDED,
             message="Reached expected number of succeeded pods",
-            fold=FoldState(
+            state=RecordState(
                 admitted=True,
                 pods=size,
                 finished_at=all_runs[-1].ended_at,
-                finished_as=LifeOutcome.SUCCEEDED,
+                finished_as=RecordOutcome.SUCCEEDED,
                 gone_at=all_runs[-1].ended_at + 3600,
                 deleted_for="expired",
-                owner_outcome=LifeOutcome.SUCCEEDED,
+                owner_outcome=RecordOutcome.SUCCEEDED,
                 owner_ended_at=all_runs[-1].ended_at,
                 label_sources={"team": 2, "example.com/project": 1},
             ),

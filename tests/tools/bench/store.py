@@ -109,8 +109,8 @@ def _write(url, seed):
     """The median milliseconds of saving one new record."""
     times = []
     with ledger(url) as store:
-        for life in made_up(201, 24, seed):
+        for record in made_up(201, 24, seed):
             started = time.perf_counter()
-            store.save([life])
+            store.save([record])
             times.append(time.perf_counter() - started)
     return 1000 * sorted(times)[len(times) // 2]

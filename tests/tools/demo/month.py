@@ -8,8 +8,8 @@ import random
 from dataclasses import dataclass, field
 
 from kueue_gc.core.durations import parse_time
-from kueue_gc.history.lives.life import PREEMPTED, Amount, Period
-from tests.history.stores import GIB, GPU, HOUR, START, at, fill, life, ran
+from kueue_gc.history.records.record import PREEMPTED, Amount, Period
+from tests.history.stores import GIB, GPU, HOUR, START, at, fill, make_record, ran
 from tests.history.usage_of import give_quota, quota
 
 PERIOD = ("--since", "2026-03", "--until", "2026-04")
@@ -47,11 +47,11 @@ class _Job:
 
 
 def make_store(url):
-    lives = [
-        life(f"{job.team}/job-{number}", *job.runs, created=job.created, labels={"team": job.team})
+    records = [
+        make_record(f"{job.team}/job-{number}", *job.runs, created=job.created, labels={"team": job.team})
         for number, job in enumerate(_finished_jobs())
     ]
-    fill(url, lives, "demo", [(at(_FIRST_HOUR), at(_FIRST_HOUR + _HOURS))])
+    fill(url, records, "demo", [(at(_FIRST_HOUR), at(_FIRST_HOUR + _HOURS))])
     sizes = {GPU: 1, "cpu": 8, "memory": 64 * GIB}
     periods = [
         quota(queue, gpus * size, _FIRST_HOUR, resource=resource, cluster="demo")

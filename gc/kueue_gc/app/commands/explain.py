@@ -21,7 +21,7 @@ from kueue_gc.diagnosis.explain.explain import explain as explain_job
 from kueue_gc.diagnosis.explain.gone import record_in_history, why_not_in_the_dump
 from kueue_gc.diagnosis.explain.text import write_explanation
 from kueue_gc.diagnosis.reading.source import Source
-from kueue_gc.history.query import RecordQuery, StoredLife
+from kueue_gc.history.query import RecordQuery, StoredRecord
 
 
 def explain(options: Options, name: str, output: str, at: float | None, dumps: tuple[str, ...]) -> None:
@@ -101,7 +101,7 @@ def _show_record(options: Options, settings: Settings, source: Source, explanati
 
     history, job = cache(lambda: HistorySource(options, settings)), explanation.job
 
-    def newest() -> StoredLife | None:
+    def newest() -> StoredRecord | None:
         own_cluster = (settings.cluster_name or "",) if settings.history.enabled else ()
         query = RecordQuery(name=job.name, namespaces=(job.namespace,), clusters=own_cluster)
         return next(history().newest(query, time.time(), 1), None)

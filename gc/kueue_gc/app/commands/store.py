@@ -17,7 +17,7 @@ from kueue_gc.core.durations import format_time
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.core.selectors import is_glob, is_label_key, is_label_value
 from kueue_gc.core.words import counted
-from kueue_gc.history.lives.store import NO_NAME
+from kueue_gc.history.records.store import NO_NAME
 from kueue_gc.history.store.clusters import in_words
 from kueue_gc.history.store.copying import Copy
 from kueue_gc.history.store.edits import Adoption, Forgetting, NewLabel, Pruning, Relabelling

@@ -96,7 +96,7 @@ class _Collection:
             found, damage = self._owners[kind], self._damaged.get(kind)
             # A dump may simply leave a kind out, so an owner is gone only if others of its kind are there.
             present = set() if damage else {owner.namespace for owner in found.values()}
-            whole = Listing(found, whole=True)
+            whole = Listing(found, complete=True)
             lacking = Listing(found, problem=damage or f"the dump has no {kind} in that namespace")
             owners |= {(kind, name): whole if name in present else lacking for name in names}
             if missing := names - present:

@@ -10,15 +10,15 @@ from kueue_gc.diagnosis.explain.explain import Explanation, kind_called
 from kueue_gc.diagnosis.reading.source import NamedJob, Source
 
 if TYPE_CHECKING:
-    from kueue_gc.history.lives.life import Life
-    from kueue_gc.history.query import StoredLife
+    from kueue_gc.history.query import StoredRecord
+    from kueue_gc.history.records.record import Record
 
 _NO_RECORD = "History has no record of it"
 
 
 def record_in_history(
-    source: Source, explanation: Explanation, newest: "Callable[[], StoredLife | None]"
-) -> "StoredLife":
+    source: Source, explanation: Explanation, newest: "Callable[[], StoredRecord | None]"
+) -> "StoredRecord":
     """Returns the newest record of that name, or raises OperationError with what else is known."""
     from kueue_gc.history.api.client import NotServedError
     from kueue_gc.history.store.backend import NoStoreYet
@@ -32,7 +32,7 @@ def record_in_history(
         record, why_not = None, "This cluster does not serve history; an admin can turn on historyApi.enabled"
     except OperationError as error:
         record, why_not = None, f"History could not be read: {error}"
-    if record and not (job and _is_of_an_earlier_job(record.life, job)):
+    if record and not (job and _is_of_an_earlier_job(record.record, job)):
         return record
     if job is None:
         raise OperationError(
@@ -67,11 +67,11 @@ def _likeliest_job(source: Source, explanation: Explanation) -> NamedJob | None:
     return max(jobs, key=lambda job: (job.names_a_queue, job.created_at), default=None)
 
 
-def _is_of_an_earlier_job(life: "Life", job: NamedJob) -> bool:
+def _is_of_an_earlier_job(record: "Record", job: NamedJob) -> bool:
     """A job is often submitted again under its old name, and the old one's record says nothing of the new one."""
     if job.state.done:
-        return life.removed_at is not None and life.removed_at < job.created_at
-    return life.created_at < job.created_at
+        return record.removed_at is not None and record.removed_at < job.created_at
+    return record.created_at < job.created_at
 
 
 def _why_it_has_no_workload(job: NamedJob) -> str:

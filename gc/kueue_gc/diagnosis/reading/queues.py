@@ -24,7 +24,7 @@ from kueue_gc.diagnosis.rules.queue_findings import KUEUE_LEASE
 from kueue_gc.diagnosis.rules.snapshot import AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ProvisioningApi
 
 if TYPE_CHECKING:
-    from kueue_gc.history.lives.quota import QueueQuota
+    from kueue_gc.history.records.quota import QueueQuota
 
 KUEUE_CONFIG_MAP = "kueue-manager-config"
 _CONFIG_MAPS = Resource("", "v1", "configmaps")
@@ -42,7 +42,7 @@ def read_cluster_queues(cluster: Cluster) -> dict[str, ClusterQueue]:
 
 def read_nominal_quota(cluster: Cluster) -> dict[str, "QueueQuota"]:
     """History records this. It is read here, since a second decoder of ClusterQueues would need a second watch."""
-    from kueue_gc.history.lives.quota import QueueQuota
+    from kueue_gc.history.records.quota import QueueQuota
 
     def nominal(queue: ClusterQueue) -> dict[tuple[str, str], float]:
         return {(each.flavor, each.resource): float(each.nominal) for each in queue.quotas or ()}

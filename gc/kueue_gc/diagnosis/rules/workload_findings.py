@@ -203,7 +203,7 @@ def _empty_group_holds_quota(workload: Workload, job: Job) -> Fault | None:
     Until it is admitted no pod is due: a MultiKueue worker's copy may wait hours for nodes before it gets any.
     """
     inventory = job.snapshot.owners
-    if not (workload.pod_group and inventory and inventory.listing(POD, workload.namespace).whole):
+    if not (workload.pod_group and inventory and inventory.listing(POD, workload.namespace).complete):
         return None
     if not condition(workload, "Admitted") or (age := job.stuck_for(quiet_since(workload))) is None:
         return None

@@ -13,8 +13,8 @@ from kueue_gc.api.resources import NAMESPACES, Resource
 from kueue_gc.api.wire import Time, Wire
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.history.api.objects import StatusError, unavailable
-from kueue_gc.history.lives.life import Life
 from kueue_gc.history.query import RecordQuery
+from kueue_gc.history.records.record import Record
 
 log = structlog.get_logger()
 
@@ -50,16 +50,16 @@ class View:
             query = replace(query, namespaces=(self.namespace,))
         return replace(query, created_since=self.created_since)
 
-    def redact(self, life: Life) -> Life:
+    def redact(self, record: Record) -> Record:
         """A tenant saw the UID of their job's preemptor on the Workload, but not which other team it belongs to."""
         if not self.namespace:
-            return life
+            return record
         own = f"{self.namespace}/"
         runs = (
             run if (run.preempted_by or own).startswith(own) else replace_fields(run, preempted_by=None)
-            for run in life.runs
+            for run in record.runs
         )
-        return replace_fields(life, runs=tuple(runs))
+        return replace_fields(record, runs=tuple(runs))
 
 
 class _Created(Wire):

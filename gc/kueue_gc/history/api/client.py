@@ -16,7 +16,7 @@ from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.core.selectors import is_glob
 from kueue_gc.history.api import protocol
 from kueue_gc.history.api.protocol import GROUP, RECORDS, USAGES, VERSION, WholeRecord, WholeUsage
-from kueue_gc.history.query import RecordQuery, StoredLife
+from kueue_gc.history.query import RecordQuery, StoredRecord
 from kueue_gc.history.usage.request import UsageRequest
 from kueue_gc.history.usage.result import Usage
 
@@ -65,10 +65,10 @@ class HistoryClient:
             raise
         self.time_zone = protocol.parse_zone({}, zone) if zone else None
 
-    def newest(self, query: RecordQuery, most: int | None) -> Iterator[StoredLife]:
+    def newest(self, query: RecordQuery, most: int | None) -> Iterator[StoredRecord]:
         page = most or protocol.LONGEST_PAGE
         lists = [self._list(namespace, query, page) for namespace in self._namespaces("list", RECORDS, query)]
-        return heapq.merge(*lists, key=lambda record: -record.life.created_at)
+        return heapq.merge(*lists, key=lambda record: -record.record.created_at)
 
     def usage(self, request: UsageRequest, for_page: bool) -> Usage:
         namespace, *more = self._namespaces("get", USAGES, request.query)
@@ -85,11 +85,11 @@ class HistoryClient:
             raise ConfigError("--namespace: a glob needs the right to the whole cluster's history; name your namespace")
         return list(dict.fromkeys(query.namespaces)) or [self._client.credentials.namespace or "default"]
 
-    def _list(self, namespace: str, query: RecordQuery, page: int) -> Iterator[StoredLife]:
+    def _list(self, namespace: str, query: RecordQuery, page: int) -> Iterator[StoredRecord]:
         parameters = protocol.query_parameters(query) | {"limit": str(page)}
         while True:
             answer = self._read(Request("list", RECORDS.at(namespace), parameters), _Page)
-            yield from (StoredLife(each.cluster, each.life, each.known_until) for each in answer.items)
+            yield from (StoredRecord(each.cluster, each.life, each.known_until) for each in answer.items)
             if not answer.metadata.token:
                 return
             parameters |= {"continue": answer.metadata.token}

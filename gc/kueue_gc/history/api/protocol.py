@@ -13,8 +13,8 @@ from msgspec import Struct
 from kueue_gc.api.resources import Resource
 from kueue_gc.core.errors import ConfigError
 from kueue_gc.core.selectors import parse_selector
-from kueue_gc.history.lives.life import Life, LifeOutcome
 from kueue_gc.history.query import LAST_MOMENT, RecordQuery
+from kueue_gc.history.records.record import Record, RecordOutcome
 from kueue_gc.history.usage.request import UsageRequest, parse_keys
 from kueue_gc.history.usage.result import Usage
 
@@ -34,7 +34,7 @@ Parameters = Mapping[str, str]
 
 class WholeRecord(Struct):
     cluster: str
-    life: Life
+    life: Record  # Clients and servers of other releases know it by this name.
     known_until: float
 
 
@@ -79,11 +79,11 @@ def parse_query(parameters: Parameters) -> RecordQuery:
     )
 
 
-def parse_outcome(word: str) -> LifeOutcome:
+def parse_outcome(word: str) -> RecordOutcome:
     try:
-        return LifeOutcome(word)
+        return RecordOutcome(word)
     except ValueError:
-        raise ConfigError(f"outcome: {word[:80]!r} is not one of {', '.join(LifeOutcome)}") from None
+        raise ConfigError(f"outcome: {word[:80]!r} is not one of {', '.join(RecordOutcome)}") from None
 
 
 def usage_parameters(request: UsageRequest, for_page: bool) -> dict[str, str]:

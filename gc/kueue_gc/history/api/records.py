@@ -24,9 +24,9 @@ from kueue_gc.history.api.access import View
 from kueue_gc.history.api.objects import END_OF_LIST, Column, Item, Part, Shape, StatusError
 from kueue_gc.history.api.protocol import GROUP, LONGEST_PAGE, RECORDS, WHOLE, Parameters
 from kueue_gc.history.entries import entry
-from kueue_gc.history.lives.life import Life, LifeOutcome
 from kueue_gc.history.output import ran_text, resources_text
-from kueue_gc.history.query import RecordQuery, StoredLife
+from kueue_gc.history.query import RecordQuery, StoredRecord
+from kueue_gc.history.records.record import Record, RecordOutcome
 from kueue_gc.history.store.reader import Position, StoreReader
 from kueue_gc.history.wording import length_text
 
@@ -40,17 +40,19 @@ _Token = tuple[float, Annotated[str, msgspec.Meta(pattern="^[ -~]+$")]]
 _LAST_ROW = 2**63 - 1
 _FIELD_TERM = re.compile(r"\s*([\w.]+)\s*(==?|!=)\s*+(\S*)\s*")
 
-_CELLS: dict[Column, Callable[[Life, float], str]] = {
-    Column("Name", "The Workload's name"): lambda life, now: life.name,
-    Column("Job", "The Workload's owner"): lambda life, now: life.owner or "",
-    Column("Queue", "Its latest LocalQueue"): lambda life, now: life.local_queue or "",
-    Column("Outcome", "How it ended, or what it does now"): lambda life, now: life.outcome.value,
-    Column("Waited", "Its time in the queue"): lambda life, now: length_text(life.queued_seconds(now)),
+_CELLS: dict[Column, Callable[[Record, float], str]] = {
+    Column("Name", "The Workload's name"): lambda record, now: record.name,
+    Column("Job", "The Workload's owner"): lambda record, now: record.owner or "",
+    Column("Queue", "Its latest LocalQueue"): lambda record, now: record.local_queue or "",
+    Column("Outcome", "How it ended, or what it does now"): lambda record, now: record.outcome.value,
+    Column("Waited", "Its time in the queue"): lambda record, now: length_text(record.queued_seconds(now)),
     Column("Ran", "Its time admitted; ~ is estimated"): ran_text,
-    Column("Evictions", "How often it was evicted"): lambda life, now: str(sum(life.interruptions.values())),
-    Column("Age", "The time since it was created"): lambda life, now: format_age(max(0, time.time() - life.created_at)),
-    Column("Resources", "What it was last granted, or asks for", wide=True): lambda life, now: resources_text(life),
-    Column("Message", "Kueue's last word on it", wide=True): lambda life, now: life.message or "",
+    Column("Evictions", "How often it was evicted"): lambda record, now: str(sum(record.interruptions.values())),
+    Column("Age", "The time since it was created"): lambda record, now: format_age(
+        max(0, time.time() - record.created_at)
+    ),
+    Column("Resources", "What it was last granted, or asks for", wide=True): lambda record, now: resources_text(record),
+    Column("Message", "Kueue's last word on it", wide=True): lambda record, now: record.message or "",
 }
 COLUMNS = list(_CELLS)
 
@@ -99,7 +101,7 @@ class _Pages:
         size, previous, last = 0, None, None
         with closing(reader.scan(self.query, after)) as scan:
             for position, record in scan:
-                is_wanted = record is not None and self._has_fields(record.life)
+                is_wanted = record is not None and self._has_fields(record.record)
                 is_full = len(items) >= most or size >= _MOST_BYTES
                 if previous and ((is_full and is_wanted) or time.monotonic() > deadline):
                     last = previous
@@ -133,22 +135,22 @@ def _rename_older(reader: StoreReader, view: View, items: list[Item]) -> None:
             item.rename(f"{name}~{uid}")
 
 
-def _item(record: StoredLife, view: View, shape: Shape) -> Item:
-    cluster, life, now = record._replace(life=view.redact(record.life))
+def _item(stored: StoredRecord, view: View, shape: Shape) -> Item:
+    cluster, record, now = stored._replace(record=view.redact(stored.record))
     metadata = {
-        "name": life.name,
-        "namespace": life.namespace,
-        "uid": life.uid,
-        "creationTimestamp": format_time(life.created_at),
-        "labels": life.labels,
+        "name": record.name,
+        "namespace": record.namespace,
+        "uid": record.uid,
+        "creationTimestamp": format_time(record.created_at),
+        "labels": record.labels,
     }
 
     def body() -> dict[str, Any]:
         if WHOLE in shape.parameters:
-            return msgspec.structs.asdict(protocol.WholeRecord(cluster, life, now))
-        return {"record": entry(cluster, life, now)}
+            return msgspec.structs.asdict(protocol.WholeRecord(cluster, record, now))
+        return {"record": entry(cluster, record, now)}
 
-    return shape.item(metadata, body, lambda: [cell(life, now) for cell in _CELLS.values()])
+    return shape.item(metadata, body, lambda: [cell(record, now) for cell in _CELLS.values()])
 
 
 def _limit(parameters: Parameters) -> int:
@@ -176,15 +178,15 @@ def _position(reader: StoreReader, view: View, token: str | None) -> Position | 
         return next((position for position, _ in scan), Position(created_at, _LAST_ROW, uid))
 
 
-def _with_field_selector(query: RecordQuery, text: str) -> tuple[RecordQuery, Callable[[Life], bool]]:
+def _with_field_selector(query: RecordQuery, text: str) -> tuple[RecordQuery, Callable[[Record], bool]]:
     """Gives the query, narrowed as far as the store can do that, and the test that has the last word."""
     # A Workload's name finds all of its records, and NAME~UID finds one.
-    fields: dict[str, Callable[[Life], tuple[str, ...]]] = {
-        "outcome": lambda life: (life.outcome.value,),
-        "metadata.name": lambda life: (life.name, f"{life.name}~{life.uid}"),
-        "metadata.namespace": lambda life: (life.namespace,),
+    fields: dict[str, Callable[[Record], tuple[str, ...]]] = {
+        "outcome": lambda record: (record.outcome.value,),
+        "metadata.name": lambda record: (record.name, f"{record.name}~{record.uid}"),
+        "metadata.namespace": lambda record: (record.namespace,),
     }
-    terms, outcomes = [], set(query.outcomes or LifeOutcome)
+    terms, outcomes = [], set(query.outcomes or RecordOutcome)
     for part in filter(None, text.split(",")):
         if not (match := _FIELD_TERM.fullmatch(part)) or match[1] not in fields:
             raise ConfigError(
@@ -200,4 +202,4 @@ def _with_field_selector(query: RecordQuery, text: str) -> tuple[RecordQuery, Ca
             query = _named(query, value)
         elif field == "metadata.namespace" and must_equal and not (query.namespaces or is_glob(value)):
             query = replace(query, namespaces=(value,))
-    return query, lambda life: all((value in read(life)) == must_equal for read, must_equal, value in terms)
+    return query, lambda record: all((value in read(record)) == must_equal for read, must_equal, value in terms)

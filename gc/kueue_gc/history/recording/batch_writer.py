@@ -1,4 +1,4 @@
-"""The batch writer loads the records that a batch of events touches, folds the events in, and saves what changed."""
+"""The batch writer loads the records that a batch of events touches, applies the events, and saves what changed."""
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace as replace_scope
@@ -8,10 +8,6 @@ from msgspec.structs import replace
 
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.policy import Scope
-from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.labels import LabelSource, with_labels, without_own_labels
-from kueue_gc.history.lives.life import Life
-from kueue_gc.history.lives.runs import needs_every_run
 from kueue_gc.history.recording.claim import Claim
 from kueue_gc.history.recording.deletes import is_older
 from kueue_gc.history.recording.events import (
@@ -28,6 +24,10 @@ from kueue_gc.history.recording.events import (
 from kueue_gc.history.recording.journal import LANDS_WITHIN, with_finished_delete, withdraw_intents
 from kueue_gc.history.recording.namespaces import NOT_KNOWN
 from kueue_gc.history.recording.owners import OwnerIndex
+from kueue_gc.history.records import apply
+from kueue_gc.history.records.labels import LabelSource, with_labels, without_own_labels
+from kueue_gc.history.records.record import Record
+from kueue_gc.history.records.runs import needs_every_run
 from kueue_gc.history.store.writer import StoreWriter
 
 log = structlog.get_logger()
@@ -69,7 +69,7 @@ class BatchWriter:
                 written += self._relabel(event)
             elif isinstance(event, CoverageLost):
                 lost = [each.uid for each in self._store.present() if each.namespace not in event.still_watched]
-                written += self._change_each(lost, fold.unwatched)
+                written += self._change_each(lost, apply.unwatched)
         return written
 
     def write_own_deletes(self, batch: Sequence[Event]) -> int:
@@ -101,106 +101,110 @@ class BatchWriter:
                 uids.add(event.uid)
         uids |= self._owners.pending.keys()
         stored = self._load(uids, batch) if uids else {}
-        lives = dict(stored)
+        records = dict(stored)
         for event in batch:
             if isinstance(event, WorkloadSeen):
-                self._apply_version(event, lives)
-            elif isinstance(event, DeleteFinished) and event.uid in lives:
-                lives[event.uid] = with_finished_delete(lives[event.uid], event)
+                self._apply_version(event, records)
+            elif isinstance(event, DeleteFinished) and event.uid in records:
+                records[event.uid] = with_finished_delete(records[event.uid], event)
             elif isinstance(event, WorkloadUnreadable):
-                self._lose_sight_of(event.uid, event.at, event.deleted, lives)
-        self._end_replaced_slices(batch, stored, lives)
-        complete = [self._with_related_objects(life, lives) for life in lives.values()]
-        written = self._save([life for life in complete if life != stored.get(life.uid)], stored)
-        for life in complete if self._replaced_at else ():
-            self._replaced_at.pop((life.namespace, life.name), None)
+                self._lose_sight_of(event.uid, event.at, event.deleted, records)
+        self._end_replaced_slices(batch, stored, records)
+        complete = [self._with_related_objects(record, records) for record in records.values()]
+        written = self._save([record for record in complete if record != stored.get(record.uid)], stored)
+        for record in complete if self._replaced_at else ():
+            self._replaced_at.pop((record.namespace, record.name), None)
         self._owners.committed()
         self._remember_closed_early(batch, stored)
         return written
 
-    def _remember_closed_early(self, batch: Sequence[Event], stored: Mapping[str, Life]) -> None:
-        were_open = {uid for uid, life in stored.items() if life.removed_at is None} if self._watching else set()
+    def _remember_closed_early(self, batch: Sequence[Event], stored: Mapping[str, Record]) -> None:
+        were_open = {uid for uid, record in stored.items() if record.removed_at is None} if self._watching else set()
         self._closed_early |= {each.uid for each in batch if isinstance(each, DeleteFinished) and each.gone} & were_open
         self._closed_early -= {each.version.uid for each in batch if isinstance(each, WorkloadSeen) and each.deleted}
 
-    def _load(self, uids: Set[str], batch: Sequence[Event]) -> dict[str, Life]:
+    def _load(self, uids: Set[str], batch: Sequence[Event]) -> dict[str, Record]:
         """Loads only the latest runs of each record, unless a restore of etcd has undone more than those."""
         stored = dict(self._store.load(uids, every_run=False))
         versions = (event.version for event in batch if isinstance(event, WorkloadSeen))
         undone = {each.uid for each in versions if each.uid in stored and needs_every_run(stored[each.uid], each)}
         return stored | dict(self._store.load(undone)) if undone else stored
 
-    def _apply_version(self, event: WorkloadSeen, lives: dict[str, Life]) -> None:
-        """Folds one version of a Workload into its record in `lives`, unless the record has a newer one."""
+    def _apply_version(self, event: WorkloadSeen, records: dict[str, Record]) -> None:
+        """Applies one version of a Workload to its record in `records`, unless the record has a newer one."""
         version = event.version
-        life, namespace = lives.get(version.uid), event.namespace.facts or NOT_KNOWN
-        if life is None and not namespace.selected:
+        record, namespace = records.get(version.uid), event.namespace.facts or NOT_KNOWN
+        if record is None and not namespace.selected:
             return
-        if life is None and version.uid in self._closed_early and not event.listed:
+        if record is None and version.uid in self._closed_early and not event.listed:
             return
-        if life and is_older(version.resource_version, life.resource_version):
+        if record and is_older(version.resource_version, record.resource_version):
             # Versions go backwards after a restore of etcd, which only a list younger than the record can show.
-            from_fresh_list = event.listed and event.at >= life.seen_at
+            from_fresh_list = event.listed and event.at >= record.seen_at
             if not from_fresh_list:
                 return
-        is_after_a_gap = event.listed and life is not None and life.resource_version != version.resource_version
-        unchanged_until = fold.last_known(life, self._store.recorded_until()) if life and is_after_a_gap else 0
-        if life and _shows_that_it_exists(event, life):
-            life = fold.seen_again(life, was_restored=event.at > (life.removed_at or 0) + _CLOCKS_DIFFER)
-        if life and event.seen_live:
+        is_after_a_gap = event.listed and record is not None and record.resource_version != version.resource_version
+        unchanged_until = apply.last_known(record, self._store.recorded_until()) if record and is_after_a_gap else 0
+        if record and _shows_that_it_exists(event, record):
+            record = apply.seen_again(record, was_restored=event.at > (record.removed_at or 0) + _CLOCKS_DIFFER)
+        if record and event.seen_live:
             # A live event shows that the Workload existed until now, so no old intent deleted it. That is settled
-            # before the fold, because this version may carry the deletionTimestamp of somebody else's delete.
-            life = fold.without_intent_before(life, event.at - self._intents_last)
+            # before it is applied, because this version may carry the deletionTimestamp of somebody else's delete.
+            record = apply.without_intent_before(record, event.at - self._intents_last)
         try:
-            life = fold.with_version(life, version, event.at, event.seen_live, unchanged_until)
+            record = apply.with_version(record, version, event.at, event.seen_live, unchanged_until)
         except Exception:  # One odd Workload must not stop the recording, and with it the deletes, of all the others.
             log.exception("workload_not_recorded", workload=f"{version.namespace}/{version.name}")
-            self._lose_sight_of(version.uid, event.at, event.deleted, lives)
+            self._lose_sight_of(version.uid, event.at, event.deleted, records)
             return
         if event.listed:
-            life = fold.without_intent_before(life, event.at - self._intents_last)
-        life = without_own_labels(life, self._claim.label_keys.namespace_labels, event.at)
-        life = with_labels(life, namespace.labels, LabelSource.NAMESPACE, max(event.at, event.namespace.since))
-        lives[version.uid] = fold.removed(life, event.at, event.seen_live) if event.deleted else life
+            record = apply.without_intent_before(record, event.at - self._intents_last)
+        record = without_own_labels(record, self._claim.label_keys.namespace_labels, event.at)
+        record = with_labels(record, namespace.labels, LabelSource.NAMESPACE, max(event.at, event.namespace.since))
+        records[version.uid] = apply.removed(record, event.at, event.seen_live) if event.deleted else record
 
-    def _lose_sight_of(self, uid: str, at: float, deleted: bool, lives: dict[str, Life]) -> None:
+    def _lose_sight_of(self, uid: str, at: float, deleted: bool, records: dict[str, Record]) -> None:
         """Ends the record, if there is one, where recording last was, because the latest version cannot be used."""
-        if life := lives.get(uid):
+        if record := records.get(uid):
             end = self._store.recorded_until()
-            lives[uid] = fold.vanished(life, at, end) if deleted else fold.unwatched(life, end)
+            records[uid] = apply.vanished(record, at, end) if deleted else apply.unwatched(record, end)
 
-    def _end_replaced_slices(self, batch: Sequence[Event], stored: dict[str, Life], lives: dict[str, Life]) -> None:
+    def _end_replaced_slices(
+        self, batch: Sequence[Event], stored: dict[str, Record], records: dict[str, Record]
+    ) -> None:
         """Ends an elastic job's old slice when the next was admitted, so that their quota is counted once."""
         slices = {event.version.uid: event.version.replaces for event in batch if isinstance(event, WorkloadSeen)}
         for uid, previous in slices.items():
-            if previous and uid in lives and lives[uid].runs and not lives[uid].unloaded_runs:
-                namespace = lives[uid].namespace
-                self._replaced_at[namespace, previous] = lives[uid].runs[0].admitted_at
-                for life in self._store.load_named(namespace, previous):
-                    stored.setdefault(life.uid, life)
-                    lives.setdefault(life.uid, life)
-        for life in list(lives.values()) if self._replaced_at else ():
-            at = self._replaced_at.get((life.namespace, life.name))
-            if at is not None and life.created_at <= at and (life.ended_at is None or at <= life.ended_at):
-                lives[life.uid] = fold.replaced(life, at)
+            if previous and uid in records and records[uid].runs and not records[uid].unloaded_runs:
+                namespace = records[uid].namespace
+                self._replaced_at[namespace, previous] = records[uid].runs[0].admitted_at
+                for record in self._store.load_named(namespace, previous):
+                    stored.setdefault(record.uid, record)
+                    records.setdefault(record.uid, record)
+        for record in list(records.values()) if self._replaced_at else ():
+            at = self._replaced_at.get((record.namespace, record.name))
+            if at is not None and record.created_at <= at and (record.ended_at is None or at <= record.ended_at):
+                records[record.uid] = apply.replaced(record, at)
 
-    def _with_related_objects(self, life: Life, lives: dict[str, Life]) -> Life:
+    def _with_related_objects(self, record: Record, records: dict[str, Record]) -> Record:
         """Adds what other objects know: the owner's report and the preemptors' names."""
-        life = self._owners.apply(life)
-        unnamed = {run.preemptor_uid for run in life.runs if run.preemptor_uid and not run.preempted_by}
+        record = self._owners.apply(record)
+        unnamed = {run.preemptor_uid for run in record.runs if run.preemptor_uid and not run.preempted_by}
         if not unnamed:
-            return life
-        found = dict(self._store.load(unnamed - lives.keys(), every_run=False))
-        found |= {uid: lives[uid] for uid in unnamed & lives.keys()}
+            return record
+        found = dict(self._store.load(unnamed - records.keys(), every_run=False))
+        found |= {uid: records[uid] for uid in unnamed & records.keys()}
         runs = (
             replace(run, preempted_by=found[run.preemptor_uid].key) if run.preemptor_uid in found else run
-            for run in life.runs
+            for run in record.runs
         )
-        return replace(life, runs=tuple(runs))
+        return replace(record, runs=tuple(runs))
 
     def _relabel(self, event: NamespaceRelabelled) -> int:
         uids = [each.uid for each in self._store.present(event.name)]
-        return self._change_each(uids, lambda life, _: with_labels(life, event.labels, LabelSource.NAMESPACE, event.at))
+        return self._change_each(
+            uids, lambda record, _: with_labels(record, event.labels, LabelSource.NAMESPACE, event.at)
+        )
 
     def _close_unlisted(self, event: WorkloadsListed, seen_since: Set[str]) -> int:
         """Closes the records of the Workloads that a complete list lacks, and returns how many it saved.
@@ -221,33 +225,35 @@ class BatchWriter:
             self.has_left_records_out = (self._store.recorded_until() or 0) > event.began_at - _ABANDONED_AFTER
             left_the_scope = [] if self.has_left_records_out else left_the_scope
 
-        def closed(life: Life, recorded_until: float | None) -> Life:
-            seen_by_another_process_since = life.seen_at > event.began_at
-            return life if seen_by_another_process_since else fold.vanished(life, event.began_at, recorded_until)
+        def closed(record: Record, recorded_until: float | None) -> Record:
+            seen_by_another_process_since = record.seen_at > event.began_at
+            return record if seen_by_another_process_since else apply.vanished(record, event.began_at, recorded_until)
 
-        written = self._change_each(list(gone), closed) + self._change_each(left_the_scope, fold.unwatched)
+        written = self._change_each(list(gone), closed) + self._change_each(left_the_scope, apply.unwatched)
         self._owners.keep_workloads(event.uids, seen_since, {each.uid for each in unlisted} - gone)
         self._replaced_at.clear()
         self._closed_early.clear()
         return written
 
-    def _change_each(self, uids: Sequence[str], change: Callable[[Life, float | None], Life]) -> int:
+    def _change_each(self, uids: Sequence[str], change: Callable[[Record, float | None], Record]) -> int:
         """Gives `change` each record and the time until which it was recorded. Returns how many it saved."""
         written, until = 0, self._store.recorded_until() if uids else None
         for start in range(0, len(uids), BATCH):
-            lives = self._store.load(uids[start : start + BATCH], every_run=False)
-            written += self._save([after for life in lives.values() if (after := change(life, until)) != life], lives)
+            records = self._store.load(uids[start : start + BATCH], every_run=False)
+            written += self._save(
+                [after for record in records.values() if (after := change(record, until)) != record], records
+            )
         return written
 
-    def _save(self, lives: list[Life], loaded: Mapping[str, Life]) -> int:
-        if lives:
-            self._store.save(lives, loaded)
-        return len(lives)
+    def _save(self, records: list[Record], loaded: Mapping[str, Record]) -> int:
+        if records:
+            self._store.save(records, loaded)
+        return len(records)
 
 
-def _shows_that_it_exists(event: WorkloadSeen, life: Life) -> bool:
+def _shows_that_it_exists(event: WorkloadSeen, record: Record) -> bool:
     """A slow watch brings old versions after a delete's answer has closed the record, and they must not reopen it."""
-    if life.removed_at is None:
+    if record.removed_at is None:
         return True
-    is_new_and_alive = event.version.resource_version != life.resource_version and event.version.deleted_at is None
-    return event.at > life.removed_at and not event.deleted and (event.listed or is_new_and_alive)
+    is_new_and_alive = event.version.resource_version != record.resource_version and event.version.deleted_at is None
+    return event.at > record.removed_at and not event.deleted and (event.listed or is_new_and_alive)

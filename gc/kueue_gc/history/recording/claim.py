@@ -21,7 +21,7 @@ from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import OperationError
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import WORKLOAD
-from kueue_gc.history.lives.store import Present
+from kueue_gc.history.records.store import Present
 from kueue_gc.history.store.clusters import CHECK_OR_ADOPT, DAEMON_MAY_RETURN, ClusterEntry, LabelKeys, in_words
 from kueue_gc.history.store.writer import StoreWriter
 

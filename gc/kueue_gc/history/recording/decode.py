@@ -29,8 +29,8 @@ from kueue_gc.cluster.decode.workload_wire import (
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.quantities import parse_quantity
 from kueue_gc.core.records import WORKLOAD, State
-from kueue_gc.history.lives.life import ON_HOLD, Amount, LifeOutcome
-from kueue_gc.history.lives.version import OwnerReport, Readiness, WorkloadVersion
+from kueue_gc.history.records.record import ON_HOLD, Amount, RecordOutcome
+from kueue_gc.history.records.version import OwnerReport, Readiness, WorkloadVersion
 from kueue_gc.history.wording import is_in_bytes
 
 _LONGEST_TEXT = 300
@@ -211,13 +211,13 @@ def _check_of_early_worker(status: Status) -> Check | None:
     return next((each for each in checks if _WORKER.match(parse_detail(each.message, str) or "")), None)
 
 
-_OUTCOMES = {State.SUCCEEDED: LifeOutcome.SUCCEEDED, State.FAILED: LifeOutcome.FAILED}
+_OUTCOMES = {State.SUCCEEDED: RecordOutcome.SUCCEEDED, State.FAILED: RecordOutcome.FAILED}
 
 
 def decode_owner_report(decoder: OwnerDecoder, raw: msgspec.Raw, deleted: bool) -> tuple[str, str, OwnerReport]:
     """Returns an owner's namespace, UID and report. It raises ValueError if the owner cannot be read."""
     owner, state = decoder.with_own_state(raw)
     deleted |= owner.state is State.TERMINATING
-    outcome = _OUTCOMES.get(state, LifeOutcome.CANCELLED if deleted and state is State.RUNNING else None)
+    outcome = _OUTCOMES.get(state, RecordOutcome.CANCELLED if deleted and state is State.RUNNING else None)
     report = OwnerReport(outcome, owner.ended_at, owner.labels, owner.pod.group_size if owner.pod else None)
     return owner.namespace, owner.uid, report

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from kueue_gc.api.query import Query
-from kueue_gc.history.lives.version import OwnerReport, WorkloadVersion
 from kueue_gc.history.recording.deletes import Effect
+from kueue_gc.history.records.version import OwnerReport, WorkloadVersion
 
 CAPACITY = 20_000  # This many events take about 20 MB.
 _ROOM_FOR_LISTS = 500  # A list waits while this many do, which leaves the rest to watches, as they cannot wait.

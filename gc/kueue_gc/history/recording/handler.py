@@ -21,7 +21,6 @@ from kueue_gc.cluster.inventory import reads_whole_cluster
 from kueue_gc.cluster.queries import NAMESPACE_QUERY
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import KUEUE_GROUP, UNRECOGNISED, WORKLOAD, Kind, Workload
-from kueue_gc.history.lives.version import WorkloadVersion
 from kueue_gc.history.recording.decode import VersionDecoder, decode_owner_report
 from kueue_gc.history.recording.events import (
     Backlog,
@@ -34,6 +33,7 @@ from kueue_gc.history.recording.events import (
     WorkloadUnreadable,
 )
 from kueue_gc.history.recording.namespaces import Namespaces
+from kueue_gc.history.records.version import WorkloadVersion
 
 log = structlog.get_logger()
 

@@ -19,10 +19,10 @@ from typing import TYPE_CHECKING
 
 from kueue_gc.core.errors import OperationError
 from kueue_gc.core.policy import Scope
-from kueue_gc.history.lives import fold
-from kueue_gc.history.lives.life import Life
 from kueue_gc.history.recording.deletes import Effect, PlannedDelete, Refusal, is_older
 from kueue_gc.history.recording.events import DeleteFinished
+from kueue_gc.history.records import apply
+from kueue_gc.history.records.record import Record
 from kueue_gc.history.store.writer import StoreWriter
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class _Entry:
     failures: int  # The recorder's store had failed this often. After another failure it may be a different store.
     began_at: float
     saved: bool = False  # The transaction succeeded, and `record` is what it found.
-    record: Life | None = None
+    record: Record | None = None
 
     @property
     def is_recorded(self) -> bool:
@@ -186,33 +186,39 @@ class Journal:
 
 def open_intents(
     store: StoreWriter, deletes: Collection[PlannedDelete], attempt: str, now: float
-) -> Mapping[str, Life]:
+) -> Mapping[str, Record]:
     """Saves an intent in each record that has the version which was judged. Returns the records as it found them.
 
     The one transaction that saves the intents fails if any of those records has changed since it was loaded.
     """
     found = store.load([each.uid for each in deletes], every_run=False)
     ready = [
-        (life, each) for each in deletes if (life := found.get(each.uid)) and each.is_met_by(life.resource_version)
+        (record, each)
+        for each in deletes
+        if (record := found.get(each.uid)) and each.is_met_by(record.resource_version)
     ]
-    opened = [fold.with_intent(life, each.reason, attempt, now) for life, each in ready if life.removed_at is None]
+    opened = [
+        apply.with_intent(record, each.reason, attempt, now) for record, each in ready if record.removed_at is None
+    ]
     store.save(opened, found)
     return found
 
 
-def with_finished_delete(life: Life, event: DeleteFinished) -> Life:
+def with_finished_delete(record: Record, event: DeleteFinished) -> Record:
     if event.effect is Effect.NONE:
-        return fold.without_attempt(life, event.attempt)
+        return apply.without_attempt(record, event.attempt)
     if event.effect is Effect.CONFIRMED:
-        life = fold.deleted_by_us(life, event.reason)
-    elif not life.intent:  # A process that was suspended can find that its intent was withdrawn as stale meanwhile.
-        life = fold.with_intent(life, event.reason, event.attempt, event.at)
-    return fold.removed(life, event.at, seen_live=True) if event.gone else life
+        record = apply.deleted_by_us(record, event.reason)
+    elif not record.intent:  # A process that was suspended can find that its intent was withdrawn as stale meanwhile.
+        record = apply.with_intent(record, event.reason, event.attempt, event.at)
+    return apply.removed(record, event.at, seen_live=True) if event.gone else record
 
 
 def withdraw_intents(store: StoreWriter, scope: Scope, opened_before: float) -> None:
     """Withdraws the old intents of Workloads that still exist. The store must be in step with a healthy watch."""
-    found = {uid: life for uid, life in store.load_with_intents().items() if scope.covers(life.namespace)}
-    changed = [after for life in found.values() if (after := fold.without_intent_before(life, opened_before)) != life]
+    found = {uid: record for uid, record in store.load_with_intents().items() if scope.covers(record.namespace)}
+    changed = [
+        after for record in found.values() if (after := apply.without_intent_before(record, opened_before)) != record
+    ]
     if changed:
         store.save(changed, found)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import structlog
 
-from kueue_gc.history.lives.store import NO_NAME
 from kueue_gc.history.recording.events import Event, WorkloadSeen
+from kueue_gc.history.records.store import NO_NAME
 from kueue_gc.history.store.writer import StoreWriter
 
 log = structlog.get_logger()

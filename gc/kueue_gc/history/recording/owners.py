@@ -9,12 +9,12 @@ from collections.abc import Set
 from msgspec.structs import replace
 
 from kueue_gc.core.records import POD
-from kueue_gc.history.lives.fold import with_owner, with_pod_group
-from kueue_gc.history.lives.life import Life, LifeOutcome
 from kueue_gc.history.recording.events import ListRun, OwnerSeen, WorkloadSeen
+from kueue_gc.history.records.apply import with_owner, with_pod_group
+from kueue_gc.history.records.record import Record, RecordOutcome
 
 _LINGERING = 5_000  # This many deleted objects stay in the index, to match a late event from the other watch.
-_DONE = (LifeOutcome.SUCCEEDED, LifeOutcome.FAILED)
+_DONE = (RecordOutcome.SUCCEEDED, RecordOutcome.FAILED)
 
 
 class OwnerIndex:
@@ -60,23 +60,27 @@ class OwnerIndex:
         if event.deleted:
             self._deleted[owner, None] = None
 
-    def apply(self, life: Life) -> Life:
-        """Returns the record with its owner's report folded in, if one is pending."""
-        if life.uid not in self.pending:
-            return life
+    def apply(self, record: Record) -> Record:
+        """Returns the record with its owner's report applied, if one is pending."""
+        if record.uid not in self.pending:
+            return record
         # When an owner goes, another's old label may begin to count. That must not move the hours that have passed.
-        earliest = self._pending_since[life.uid]
-        if life.uid in self._groups:
-            pods = [self._reports.get(pod) for pod in self._groups[life.uid]]
+        earliest = self._pending_since[record.uid]
+        if record.uid in self._groups:
+            pods = [self._reports.get(pod) for pod in self._groups[record.uid]]
             at = max([earliest, *(each.at for each in pods if each)])
-            return with_pod_group(life, [each.report if each else None for each in pods], at)
-        owner = self.pending[life.uid]
+            return with_pod_group(record, [each.report if each else None for each in pods], at)
+        owner = self.pending[record.uid]
         if (event := self._reports.get(owner)) is None:
-            return life
+            return record
         report = event.report
-        if report.outcome in _DONE and life.fold.finished_at is not None and self._workloads.get(owner) == life.uid:
+        if (
+            report.outcome in _DONE
+            and record.state.finished_at is not None
+            and self._workloads.get(owner) == record.uid
+        ):
             self._final_reports.add(owner)
-        return with_owner(life, report, max(earliest, event.at))
+        return with_owner(record, report, max(earliest, event.at))
 
     def committed(self) -> None:
         """Drops what is no longer needed, now that the batch is in the store."""

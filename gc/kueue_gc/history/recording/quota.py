@@ -14,7 +14,7 @@ import structlog
 from kueue_gc.api.errors import ClusterError, StoppedError
 from kueue_gc.api.watch import StillListingError
 from kueue_gc.core.policy import Scope
-from kueue_gc.history.lives.quota import QueueQuota, QuotaSnapshot
+from kueue_gc.history.records.quota import QueueQuota, QuotaSnapshot
 
 log = structlog.get_logger()
 

@@ -3,7 +3,7 @@
 1. A list or a watch, which the sweep and the audit share, hands each object to the EventHandler (handler.py). That
    decodes it into an event, and puts that in the bounded Backlog (events.py).
 2. Twice a second, the recorder's thread gives the oldest events to the BatchWriter. That loads the records which they
-   touch, applies the pure functions of `history/lives`, and saves those that changed in one transaction
+   touch, applies the pure functions of `history/records`, and saves those that changed in one transaction
    (batch_writer.py). Before any write, the Claim checks that this process may make it (claim.py).
 3. Only then do those events leave the backlog. The recorder also saves the period in which the watch was healthy and
    no event was lost, so that readers can tell which time was recorded.
@@ -37,9 +37,6 @@ from kueue_gc.console.watched_thread import WatchedThread
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.core.policy import Policy
-from kueue_gc.history.lives.life import Life
-from kueue_gc.history.lives.quota import QueueQuota, QuotaSnapshot
-from kueue_gc.history.lives.store import OvertakenError
 from kueue_gc.history.recording.batch_writer import BATCH, BatchWriter
 from kueue_gc.history.recording.claim import Access, Claim
 from kueue_gc.history.recording.deletes import PlannedDelete
@@ -49,6 +46,9 @@ from kueue_gc.history.recording.journal import open_intents
 from kueue_gc.history.recording.other_names import OtherNames
 from kueue_gc.history.recording.quota import QuotaRecorder
 from kueue_gc.history.recording.subscription import Subscription, peeking
+from kueue_gc.history.records.quota import QueueQuota, QuotaSnapshot
+from kueue_gc.history.records.record import Record
+from kueue_gc.history.records.store import OvertakenError
 from kueue_gc.history.store.writer import StoreWriter
 
 log = structlog.get_logger()
@@ -214,7 +214,7 @@ class Recorder:
         self.handler.start_over()
         return True
 
-    def open_intents(self, deletes: Collection[PlannedDelete], attempt: str) -> Mapping[str, Life]:
+    def open_intents(self, deletes: Collection[PlannedDelete], attempt: str) -> Mapping[str, Record]:
         """Commits the backlog and then the intents, and returns the records. It raises OperationError if that fails."""
         self.commit()
         if failure := self.failure:

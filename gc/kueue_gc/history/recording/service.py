@@ -17,10 +17,10 @@ from kueue_gc.console.watched_thread import WatchedThread
 from kueue_gc.core.policy import Policy
 
 if TYPE_CHECKING:
-    from kueue_gc.history.lives.quota import QueueQuota
     from kueue_gc.history.recording.events import Backlog
     from kueue_gc.history.recording.journal import Journal
     from kueue_gc.history.recording.recorder import Recorder
+    from kueue_gc.history.records.quota import QueueQuota
 
 log = structlog.get_logger()
 

@@ -15,14 +15,14 @@ from sqlalchemy import ColumnElement, Connection, delete, func, select, tuple_, 
 from kueue_gc.config.history import HistorySettings, format_keep
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.errors import ConfigError
-from kueue_gc.history.lives.labels import relabelled
-from kueue_gc.history.lives.life import Life
+from kueue_gc.history.records.labels import relabelled
+from kueue_gc.history.records.record import Record
 from kueue_gc.history.store.backend import StoreError
 from kueue_gc.history.store.clusters import count_records, in_words, read_entry, set_keep, set_uid
 from kueue_gc.history.store.coverage import Coverage
 from kueue_gc.history.store.database import backend_for
-from kueue_gc.history.store.rows import read_lives
-from kueue_gc.history.store.saving import drop_unused_keys, save_lives
+from kueue_gc.history.store.rows import read_records
+from kueue_gc.history.store.saving import drop_unused_keys, save_records
 from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.steps import STEP, Transaction, in_steps, reading, repeat, writing
 from kueue_gc.history.store.tables import clusters, forgettings, runs, workloads
@@ -86,22 +86,22 @@ class Relabelling(_NamespaceEdit):
     def _count(self, connection: Connection) -> None:
         super()._count(connection)
         recorded_until = Coverage(connection, time.time()).known_until(self._cluster)
-        while lives := self._next_records(connection, lock=False):
-            for life in lives:
-                filled, overwritten = (relabelled(life, *self._label, overwrite) for overwrite in (False, True))
+        while records := self._next_records(connection, lock=False):
+            for record in records:
+                filled, overwritten = (relabelled(record, *self._label, overwrite) for overwrite in (False, True))
                 self.with_another_value += overwritten != filled
-                if (overwritten if self._overwrite else filled) != life:
+                if (overwritten if self._overwrite else filled) != record:
                     self.records += 1
-                    self._refuse_an_unrecorded_time(life, recorded_until)
+                    self._refuse_an_unrecorded_time(record, recorded_until)
 
-    def _refuse_an_unrecorded_time(self, life: Life, recorded_until: float) -> None:
+    def _refuse_an_unrecorded_time(self, record: Record, recorded_until: float) -> None:
         """A change of labels ends a stretch, so a job that is still running would be billed until then."""
-        known_until = max(life.seen_at, recorded_until)
-        is_open = life.ended_at is None and life.unwatched_since is None
+        known_until = max(record.seen_at, recorded_until)
+        is_open = record.ended_at is None and record.unwatched_since is None
         for flag, moment in (("--since", self._label.since), ("--until", self._label.until)):
             if is_open and moment is not None and moment > known_until:
                 raise ConfigError(
-                    f"{flag}: {life.key} has not ended, and is recorded only up to {format_time(known_until)}; "
+                    f"{flag}: {record.key} has not ended, and is recorded only up to {format_time(known_until)}; "
                     f"give no later time than that, or leave {flag} out"
                 )
 
@@ -113,14 +113,14 @@ class Relabelling(_NamespaceEdit):
         return self._changed
 
     def _step(self, connection: Connection) -> int:
-        loaded = {life.uid: life for life in self._next_records(connection, lock=True)}
-        lives = (relabelled(life, *self._label, self._overwrite) for life in loaded.values())
-        changed = [life for life in lives if life != loaded[life.uid]]
-        save_lives(connection, self._backend, self._cluster, changed, loaded)
+        loaded = {record.uid: record for record in self._next_records(connection, lock=True)}
+        records = (relabelled(record, *self._label, self._overwrite) for record in loaded.values())
+        changed = [record for record in records if record != loaded[record.uid]]
+        save_records(connection, self._backend, self._cluster, changed, loaded)
         self._changed += len(changed)
         return len(loaded)
 
-    def _next_records(self, connection: Connection, lock: bool) -> list[Life]:
+    def _next_records(self, connection: Connection, lock: bool) -> list[Record]:
         order = workloads.c["created_at", "id"]
         query = select(workloads).where(self._own).order_by(*order).limit(STEP)
         if self._read_until:
@@ -128,7 +128,7 @@ class Relabelling(_NamespaceEdit):
         rows = connection.execute(query.with_for_update() if lock else query).mappings().all()
         if rows:
             self._read_until = (rows[-1]["created_at"], rows[-1]["id"])
-        return read_lives(connection, rows, latest_runs=1)
+        return read_records(connection, rows, latest_runs=1)
 
 
 class Forgetting(_NamespaceEdit):

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import JSON, ColumnElement, FromClause, exists, func, or_, type_coerce
 
 from kueue_gc.core.selectors import Term, is_glob
-from kueue_gc.history.lives.life import LifeOutcome
 from kueue_gc.history.query import RecordQuery
+from kueue_gc.history.records.record import RecordOutcome
 from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import runs, workloads
 
@@ -50,7 +50,7 @@ def narrowed(workloads: FromClause, query: RecordQuery, by_name: bool = False) -
     if query.outcomes:
         is_wanted = workloads.c.outcome.in_([each.value for each in query.outcomes])
         # An open record may turn out to be abandoned as it is read.
-        yield is_wanted | workloads.c.ended_at.is_(None) if LifeOutcome.UNKNOWN in query.outcomes else is_wanted
+        yield is_wanted | workloads.c.ended_at.is_(None) if RecordOutcome.UNKNOWN in query.outcomes else is_wanted
 
 
 def _has_label(term: Term) -> ColumnElement[bool]:

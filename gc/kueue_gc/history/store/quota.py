@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from kueue_gc.history.lives.quota import QuotaSnapshot
+from kueue_gc.history.records.quota import QuotaSnapshot
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.tables import quota_periods
 

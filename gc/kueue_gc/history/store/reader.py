@@ -8,13 +8,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Table, Text, bindparam, cast, func, literal, select
 
-from kueue_gc.history.lives.fold import unwatched
-from kueue_gc.history.lives.life import Life
-from kueue_gc.history.query import RecordQuery, StoredLife
+from kueue_gc.history.query import RecordQuery, StoredRecord
+from kueue_gc.history.records.apply import unwatched
+from kueue_gc.history.records.record import Record
 from kueue_gc.history.store.coverage import Coverage
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.filters import matching, narrowed
-from kueue_gc.history.store.rows import read_lives
+from kueue_gc.history.store.rows import read_records
 from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import JSON_TEXT, byte_resources, runs, workloads
 
@@ -34,7 +34,7 @@ class Position(NamedTuple):
 
 
 # The record is None if the database could not rule it out, and Python did.
-Found = tuple[Position, StoredLife | None]
+Found = tuple[Position, StoredRecord | None]
 
 
 def _bytes_of_row(table: Table) -> ColumnElement[int]:
@@ -54,7 +54,7 @@ def read_store(read_url: Callable[[], str], now: float, limit: float | None = No
         yield StoreReader(connection, now)
 
 
-def read_newest(read_url: Callable[[], str], query: RecordQuery, now: float) -> Iterator[StoredLife]:
+def read_newest(read_url: Callable[[], str], query: RecordQuery, now: float) -> Iterator[StoredRecord]:
     """Yields whole records, the latest created first.
 
     No transaction is open while the caller has control, because a pager that waits would make SQLite's log grow.
@@ -131,35 +131,35 @@ class StoreReader:
     def _load(self, ids: list[int], query: RecordQuery) -> list[Found]:
         rows = self.connection.execute(_ROWS, {"ids": ids}).mappings().all()
         found = {}
-        for row, stored in zip(rows, read_lives(self.connection, rows), strict=True):
-            life = self._unknown_if_abandoned(row["cluster"], stored)
-            is_selected = query.selects(life) and (not query.outcomes or life.outcome in query.outcomes)
-            record = self._stored(row["cluster"], self._with_preemptors(life)) if is_selected else None
-            found[row["id"]] = Position(row["created_at"], row["id"], row["uid"]), record
+        for row, stored in zip(rows, read_records(self.connection, rows), strict=True):
+            record = self._unknown_if_abandoned(row["cluster"], stored)
+            is_selected = query.selects(record) and (not query.outcomes or record.outcome in query.outcomes)
+            selected = self._stored(row["cluster"], self._with_preemptors(record)) if is_selected else None
+            found[row["id"]] = Position(row["created_at"], row["id"], row["uid"]), selected
         return [found[row_id] for row_id in ids]
 
-    def _stored(self, cluster: str, life: Life) -> StoredLife:
-        return StoredLife(cluster, life, max(self.coverage.known_until(cluster), life.seen_at))
+    def _stored(self, cluster: str, record: Record) -> StoredRecord:
+        return StoredRecord(cluster, record, max(self.coverage.known_until(cluster), record.seen_at))
 
-    def _unknown_if_abandoned(self, cluster: str, life: Life) -> Life:
+    def _unknown_if_abandoned(self, cluster: str, record: Record) -> Record:
         """A recorder that is gone for good could not mark its open records, so they are marked as they are read.
 
         A record that format 1 wrote last stays as that release showed it.
         """
-        if life.ended_at is not None or life.fold.format == 1:
-            return life
+        if record.ended_at is not None or record.state.format == 1:
+            return record
         recorded_until = self.coverage.known_until(cluster)
-        is_abandoned = max(recorded_until, life.seen_at) < self.coverage.now - _ABANDONED_AFTER
-        return unwatched(life, recorded_until) if is_abandoned else life
+        is_abandoned = max(recorded_until, record.seen_at) < self.coverage.now - _ABANDONED_AFTER
+        return unwatched(record, recorded_until) if is_abandoned else record
 
-    def _with_preemptors(self, life: Life) -> Life:
+    def _with_preemptors(self, record: Record) -> Record:
         """A preemptor may have been recorded later than its victim."""
-        unnamed = [run.preemptor_uid for run in life.runs if run.preemptor_uid and not run.preempted_by]
+        unnamed = [run.preemptor_uid for run in record.runs if run.preemptor_uid and not run.preempted_by]
         if not unnamed:
-            return life
+            return record
         found = self.connection.execute(
             select(*workloads.c["uid", "namespace", "name"]).where(workloads.c.uid.in_(unnamed))
         )
         names = {row.uid: f"{row.namespace}/{row.name}" for row in found}
-        named = (replace(run, preempted_by=run.preempted_by or names.get(run.preemptor_uid)) for run in life.runs)
-        return replace(life, runs=tuple(named))
+        named = (replace(run, preempted_by=run.preempted_by or names.get(run.preemptor_uid)) for run in record.runs)
+        return replace(record, runs=tuple(named))

@@ -11,13 +11,13 @@ from sqlalchemy import Connection, Table, delete, insert, select, update
 
 from kueue_gc.config.history import NEEDS_CLUSTER_NAME, is_postgresql
 from kueue_gc.core.errors import ConfigError
-from kueue_gc.history.lives.fold import unwatched
-from kueue_gc.history.lives.store import NO_NAME
+from kueue_gc.history.records.apply import unwatched
+from kueue_gc.history.records.store import NO_NAME
 from kueue_gc.history.store.backend import Backend, StoreError
 from kueue_gc.history.store.clusters import change_entry, count_records, in_words, read_entry, recorded_until
 from kueue_gc.history.store.quota import QuotaPeriod, read_quota_periods
-from kueue_gc.history.store.rows import read_lives
-from kueue_gc.history.store.saving import save_lives
+from kueue_gc.history.store.rows import read_records
+from kueue_gc.history.store.saving import save_records
 from kueue_gc.history.store.steps import STEP, Transaction, in_steps, reading, writing
 from kueue_gc.history.store.tables import (
     clusters,
@@ -122,8 +122,8 @@ def _mark_unwatched(connection: Connection, backend: Backend, cluster: str, unti
         *(column.is_(None) for column in workloads.c["removed_at", "ended_at", "unwatched_since"]),
     )
     rows = connection.execute(unfinished.limit(STEP).with_for_update()).mappings().all()
-    loaded = {life.uid: life for life in read_lives(connection, rows, latest_runs=1)}
-    save_lives(connection, backend, cluster, [unwatched(life, until) for life in loaded.values()], loaded)
+    loaded = {record.uid: record for record in read_records(connection, rows, latest_runs=1)}
+    save_records(connection, backend, cluster, [unwatched(record, until) for record in loaded.values()], loaded)
     return len(rows)
 
 

@@ -1,4 +1,4 @@
-"""This turns lives into rows, and back. A field goes into the column of its name, or into `internal` if none has it."""
+"""Turns records into rows, and back. A field goes into the column of its name, or into `internal` if none has it."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, RowMapping, Table, func, select
 
-from kueue_gc.history.lives.life import Life, Run
-from kueue_gc.history.lives.stretches import StretchKey
+from kueue_gc.history.records.record import Record, Run
+from kueue_gc.history.records.stretches import StretchKey
 from kueue_gc.history.store.tables import JSON_TEXT, runs, workloads
 
 # PostgreSQL refuses a NUL in text, and a long value in an index. One such record must not block all the others.
@@ -26,9 +26,9 @@ class _Layout:
         self._null_for = {name: defaults[name] for name in self._json if table.c[name].nullable}
         self._indexed = {column.name for index in table.indexes for column in index.columns}
         self._rest = {
-            name: default
-            for name, default in defaults.items()
-            if name not in table.columns and name not in ("runs", "unloaded_runs")
+            field.name: (field.encode_name, field.default)
+            for field in msgspec.structs.fields(record)
+            if field.name not in table.columns and field.name not in ("runs", "unloaded_runs")
         }
 
     def row(self, record: msgspec.Struct, fields: Set[str] | None = None) -> dict[str, Any]:
@@ -37,7 +37,9 @@ class _Layout:
         for name in self._json if fields is None else fields & self._json:
             value = getattr(record, name)
             row[name] = None if name in self._null_for and value == self._null_for[name] else _json(value)
-        internal = {name: value for name, default in self._rest.items() if (value := getattr(record, name)) != default}
+        internal = {
+            key: value for name, (key, default) in self._rest.items() if (value := getattr(record, name)) != default
+        }
         for name in self._plain:
             value = stored = getattr(record, name)
             if isinstance(value, str) and (len(value) > _LONGEST_INDEXED or "\0" in value):
@@ -63,21 +65,21 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-_LIFE, _RUN = _Layout(Life, workloads), _Layout(Run, runs)
-_LIFE_FIELDS = [field.name for field in msgspec.structs.fields(Life)]
+_RECORD, _RUN = _Layout(Record, workloads), _Layout(Run, runs)
+_RECORD_FIELDS = [field.name for field in msgspec.structs.fields(Record)]
 
 
-def workload_row(life: Life, cluster: str) -> dict[str, Any]:
-    return _LIFE.row(life) | {"cluster": cluster}
+def workload_row(record: Record, cluster: str) -> dict[str, Any]:
+    return _RECORD.row(record) | {"cluster": cluster}
 
 
-def changed_fields(life: Life, before: Life) -> frozenset[str]:
-    pairs = zip(_LIFE_FIELDS, msgspec.structs.astuple(life), msgspec.structs.astuple(before), strict=True)
+def changed_fields(record: Record, before: Record) -> frozenset[str]:
+    pairs = zip(_RECORD_FIELDS, msgspec.structs.astuple(record), msgspec.structs.astuple(before), strict=True)
     return frozenset([name for name, new, old in pairs if new is not old and new != old])
 
 
-def changed_columns(life: Life, fields: Set[str]) -> dict[str, Any]:
-    return _LIFE.row(life, fields)
+def changed_columns(record: Record, fields: Set[str]) -> dict[str, Any]:
+    return _RECORD.row(record, fields)
 
 
 def run_row(run: Run, workload_id: int, number: int) -> dict[str, Any]:
@@ -93,8 +95,8 @@ def key_row(key: StretchKey) -> dict[str, Any]:
     return row | {"labels": _json(dict(key.labels)), "usage": _json(key.usage), "not_granted": _json(key.not_granted)}
 
 
-def read_lives(connection: Connection, rows: Sequence[RowMapping], latest_runs: int | None = None) -> list[Life]:
-    """Gives the lives of a few rows of `workloads`, with all their runs or only the latest."""
+def read_records(connection: Connection, rows: Sequence[RowMapping], latest_runs: int | None = None) -> list[Record]:
+    """Gives the records of a few rows of `workloads`, with all their runs or only the latest."""
     if not rows:
         return []
     ids = [row["id"] for row in rows]
@@ -107,9 +109,9 @@ def read_lives(connection: Connection, rows: Sequence[RowMapping], latest_runs: 
     found: Mapping[int, list[RowMapping]] = defaultdict(list)
     for run in connection.execute(query.order_by(runs.c.workload_id, runs.c.number)).mappings():
         found[run["workload_id"]].append(run)
-    return [_life(row, found[row["id"]]) for row in rows]
+    return [_record(row, found[row["id"]]) for row in rows]
 
 
-def _life(row: RowMapping, run_rows: Sequence[RowMapping]) -> Life:
+def _record(row: RowMapping, run_rows: Sequence[RowMapping]) -> Record:
     loaded = {"runs": list(map(_RUN.fields, run_rows)), "unloaded_runs": run_rows[0]["number"] - 1 if run_rows else 0}
-    return msgspec.convert(_LIFE.fields(row) | loaded, Life)
+    return msgspec.convert(_RECORD.fields(row) | loaded, Record)

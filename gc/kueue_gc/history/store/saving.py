@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, bindparam, delete, exists, insert, select, update
 
-from kueue_gc.history.lives.life import Life
-from kueue_gc.history.lives.stretches import NO_RUN, Stretch, StretchKey, Wait, stretches_of, waits_of
+from kueue_gc.history.records.record import Record
+from kueue_gc.history.records.stretches import NO_RUN, Stretch, StretchKey, Wait, stretches_of, waits_of
 from kueue_gc.history.store.backend import Backend
-from kueue_gc.history.store.rows import changed_columns, changed_fields, key_row, read_lives, run_row, workload_row
+from kueue_gc.history.store.rows import changed_columns, changed_fields, key_row, read_records, run_row, workload_row
 from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import byte_resources, runs, stretch_keys, stretches, waits, workloads
 
@@ -26,12 +26,12 @@ _FIELDS_OF_A_DELETE = {
     "removed_by",
     "removed_by_certain",
     "reason",
-    "fold",
+    "state",
 }
 
 
-def save_lives(
-    connection: Connection, backend: Backend, cluster: str, lives: Sequence[Life], loaded: Mapping[str, Life] = {}
+def save_records(
+    connection: Connection, backend: Backend, cluster: str, records: Sequence[Record], loaded: Mapping[str, Record] = {}
 ) -> None:
     """Adds or replaces a few hundred records at most. A record may have only its latest runs.
 
@@ -39,44 +39,44 @@ def save_lives(
     """
     # A delete changes a few columns. Writing only those spares most of the indexes, and a drain much of its time.
     updates, changed = defaultdict(list), []
-    for life in lives:
-        fields = changed_fields(life, loaded[life.uid]) if life.uid in loaded else None
-        if fields is not None and life.ended_at is not None and fields <= _FIELDS_OF_A_DELETE:
-            updates[fields].append(changed_columns(life, fields) | {"its_uid": life.uid})
+    for record in records:
+        fields = changed_fields(record, loaded[record.uid]) if record.uid in loaded else None
+        if fields is not None and record.ended_at is not None and fields <= _FIELDS_OF_A_DELETE:
+            updates[fields].append(changed_columns(record, fields) | {"its_uid": record.uid})
         else:
-            changed.append(life)
+            changed.append(record)
     for rows in updates.values():
         connection.execute(update(workloads).where(workloads.c.uid == bindparam("its_uid")), rows)
     if changed:
-        _save_whole(connection, backend, cluster, changed, loaded)
+        _save_in_full(connection, backend, cluster, changed, loaded)
 
 
-def _save_whole(
-    connection: Connection, backend: Backend, cluster: str, lives: Sequence[Life], loaded: Mapping[str, Life]
+def _save_in_full(
+    connection: Connection, backend: Backend, cluster: str, records: Sequence[Record], loaded: Mapping[str, Record]
 ) -> None:
-    connection.execute(backend.upsert(workloads, ["uid"]), [workload_row(life, cluster) for life in lives])
-    for resource in sorted({resource for life in lives for resource in life.byte_resources}):
+    connection.execute(backend.upsert(workloads, ["uid"]), [workload_row(record, cluster) for record in records])
+    for resource in sorted({resource for record in records for resource in record.byte_resources}):
         connection.execute(backend.upsert(byte_resources, ["resource"]), {"resource": resource})
-    changed = [life for life in lives if life.uid not in loaded or _hours_differ(life, loaded[life.uid])]
+    changed = [record for record in records if record.uid not in loaded or _hours_differ(record, loaded[record.uid])]
     if not changed:
         return
-    query = select(workloads.c.uid, workloads.c.id).where(workloads.c.uid.in_([life.uid for life in changed]))
+    query = select(workloads.c.uid, workloads.c.id).where(workloads.c.uid.in_([record.uid for record in changed]))
     ids = {row.uid: row.id for row in connection.execute(query)}
-    _save_runs(connection, {ids[life.uid]: life for life in changed}, loaded)
-    _replace_stretches(connection, cluster, {ids[life.uid]: life for life in changed if not life.unloaded_runs})
-    for life in changed:
-        if life.unloaded_runs:
-            _update_long_record(connection, cluster, ids[life.uid], life, loaded.get(life.uid))
+    _save_runs(connection, {ids[record.uid]: record for record in changed}, loaded)
+    _replace_stretches(connection, cluster, {ids[record.uid]: record for record in changed if not record.unloaded_runs})
+    for record in changed:
+        if record.unloaded_runs:
+            _update_long_record(connection, cluster, ids[record.uid], record, loaded.get(record.uid))
 
 
 def rewrite_stretches(connection: Connection, workload_ids: Collection[int]) -> None:
     """Works out the stretches of a few hundred records again, from the records as they are stored."""
     rows = connection.execute(select(workloads).where(workloads.c.id.in_(workload_ids))).mappings().all()
-    by_cluster: dict[str, dict[int, Life]] = defaultdict(dict)
-    for row, life in zip(rows, read_lives(connection, rows), strict=True):
-        by_cluster[row["cluster"]][row["id"]] = life
-    for cluster, lives in by_cluster.items():
-        _replace_stretches(connection, cluster, lives)
+    by_cluster: dict[str, dict[int, Record]] = defaultdict(dict)
+    for row, record in zip(rows, read_records(connection, rows), strict=True):
+        by_cluster[row["cluster"]][row["id"]] = record
+    for cluster, records in by_cluster.items():
+        _replace_stretches(connection, cluster, records)
 
 
 def drop_unused_keys(connection: Connection, cluster: str) -> None:
@@ -85,50 +85,52 @@ def drop_unused_keys(connection: Connection, cluster: str) -> None:
     connection.execute(delete(stretch_keys).where(Unindexed(stretch_keys.c.cluster) == cluster, *unused))
 
 
-def _hours_differ(life: Life, before: Life) -> bool:
-    if (life.runs, life.labels, life.earlier_labels) != (before.runs, before.labels, before.earlier_labels):
+def _hours_differ(record: Record, before: Record) -> bool:
+    if (record.runs, record.labels, record.earlier_labels) != (before.runs, before.labels, before.earlier_labels):
         return True
-    return stretches_of(life) != stretches_of(before) or waits_of(life) != waits_of(before)
+    return stretches_of(record) != stretches_of(before) or waits_of(record) != waits_of(before)
 
 
-def _save_runs(connection: Connection, lives: Mapping[int, Life], loaded: Mapping[str, Life]) -> None:
+def _save_runs(connection: Connection, records: Mapping[int, Record], loaded: Mapping[str, Record]) -> None:
     """Writes each record's runs again, from the first one that differs from what was loaded."""
     ids_by_kept_runs, rows = defaultdict(list), []
-    for workload_id, life in lives.items():
-        pairs = zip(life.runs, loaded[life.uid].runs if life.uid in loaded else (), strict=False)
+    for workload_id, record in records.items():
+        pairs = zip(record.runs, loaded[record.uid].runs if record.uid in loaded else (), strict=False)
         same = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-        kept = life.unloaded_runs + same
+        kept = record.unloaded_runs + same
         ids_by_kept_runs[kept].append(workload_id)
-        rows += [run_row(run, workload_id, number) for number, run in enumerate(life.runs[same:], start=kept + 1)]
+        rows += [run_row(run, workload_id, number) for number, run in enumerate(record.runs[same:], start=kept + 1)]
     for kept, ids in ids_by_kept_runs.items():
         connection.execute(delete(runs).where(runs.c.workload_id.in_(ids), runs.c.number > kept))
     if rows:
         connection.execute(insert(runs), rows)
 
 
-def _replace_stretches(connection: Connection, cluster: str, lives: Mapping[int, Life]) -> None:
-    if lives:
+def _replace_stretches(connection: Connection, cluster: str, records: Mapping[int, Record]) -> None:
+    if records:
         for table in (stretches, waits):
-            connection.execute(delete(table).where(table.c.workload_id.in_(lives)))
-        _insert(connection, cluster, {each: [*stretches_of(life), *waits_of(life)] for each, life in lives.items()})
+            connection.execute(delete(table).where(table.c.workload_id.in_(records)))
+        _insert(
+            connection, cluster, {each: [*stretches_of(record), *waits_of(record)] for each, record in records.items()}
+        )
 
 
 def _update_long_record(
-    connection: Connection, cluster: str, workload_id: int, life: Life, before: Life | None
+    connection: Connection, cluster: str, workload_id: int, record: Record, before: Record | None
 ) -> None:
     """A job may be preempted thousands of times, so its earlier runs are read only if the change can reach them."""
-    oldest = life.unloaded_runs + 1
+    oldest = record.unloaded_runs + 1
 
-    def past(record: Life) -> object:
-        return record.labels, record.earlier_labels, [each for each in stretches_of(record) if each.run == oldest]
+    def past(of: Record) -> object:
+        return of.labels, of.earlier_labels, [each for each in stretches_of(of) if each.run == oldest]
 
     # An unseen run may carry counts that depend on every run.
-    if before is None or past(life) != past(before) or any(run.unseen for run in (*life.runs, *before.runs)):
+    if before is None or past(record) != past(before) or any(run.unseen for run in (*record.runs, *before.runs)):
         rewrite_stretches(connection, [workload_id])
         return
     for outdated in (stretches.c.run == NO_RUN, stretches.c.run > oldest):
         connection.execute(delete(stretches).where(stretches.c.workload_id == workload_id, outdated))
-    _insert(connection, cluster, {workload_id: [each for each in stretches_of(life) if each.run != oldest]})
+    _insert(connection, cluster, {workload_id: [each for each in stretches_of(record) if each.run != oldest]})
 
 
 def _insert(connection: Connection, cluster: str, found: Mapping[int, Sequence[Stretch | Wait]]) -> None:

@@ -115,7 +115,7 @@ runs = Table(
     sqlite_with_rowid=False,
 )
 
-# These three hold what `lives/stretches.py` works out from a record, and its classes describe the columns.
+# These three hold what `records/stretches.py` works out from a record, and its classes describe the columns.
 stretch_keys = Table(
     "stretch_keys",
     metadata,

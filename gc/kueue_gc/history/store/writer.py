@@ -10,14 +10,14 @@ from sqlalchemy import ColumnElement, Connection, delete, select
 
 from kueue_gc.config.settings import Settings
 from kueue_gc.core.errors import ConfigError, OperationError
-from kueue_gc.history.lives.life import Life
-from kueue_gc.history.lives.quota import QuotaSnapshot
-from kueue_gc.history.lives.store import OvertakenError, Present
+from kueue_gc.history.records.quota import QuotaSnapshot
+from kueue_gc.history.records.record import Record
+from kueue_gc.history.records.store import OvertakenError, Present
 from kueue_gc.history.store import clusters
 from kueue_gc.history.store.database import AroundMigration, Database, check_can_record
 from kueue_gc.history.store.quota import save_quota
-from kueue_gc.history.store.rows import read_lives
-from kueue_gc.history.store.saving import drop_unused_keys, save_lives
+from kueue_gc.history.store.rows import read_records
+from kueue_gc.history.store.saving import drop_unused_keys, save_records
 from kueue_gc.history.store.sqlite import Unindexed
 from kueue_gc.history.store.tables import (
     losses,
@@ -73,40 +73,40 @@ class StoreWriter:
         with self._database.transaction() as connection:
             return str(connection.scalar(select(store_identity.c.id)))
 
-    def load(self, uids: Collection[str], every_run: bool = True) -> dict[str, Life]:
+    def load(self, uids: Collection[str], every_run: bool = True) -> dict[str, Record]:
         """Without `every_run` a record has only its latest runs, so that its age adds nothing to the cost."""
         with self._database.transaction() as connection:
             return _load(connection, list(uids), None if every_run else _LATEST_RUNS)
 
-    def load_with_intents(self) -> dict[str, Life]:
+    def load_with_intents(self) -> dict[str, Record]:
         query = select(workloads.c.uid).where(*self._present, workloads.c.intent.is_not(None))
         with self._database.transaction() as connection:
             return _load(connection, connection.scalars(query).all(), _LATEST_RUNS)
 
-    def load_named(self, namespace: str, name: str) -> list[Life]:
+    def load_named(self, namespace: str, name: str) -> list[Record]:
         query = select(workloads).where(workloads.c.name == name, workloads.c.namespace == namespace)
         query = query.where(Unindexed(workloads.c.cluster) == self._cluster)
         with self._database.transaction() as connection:
-            return read_lives(connection, connection.execute(query).mappings().all())
+            return read_records(connection, connection.execute(query).mappings().all())
 
-    def save(self, lives: Collection[Life], loaded: Mapping[str, Life] | None = None) -> None:
+    def save(self, records: Collection[Record], loaded: Mapping[str, Record] | None = None) -> None:
         """Adds or replaces all of them or none. When it returns, they are on disk.
 
         `loaded` has the records that they were made from. OvertakenError is raised if any has changed in the store.
         """
         with self._database.transaction(writing=True) as connection:
-            for some in _in_steps(list({life.uid: life for life in lives}.values())):
+            for some in _in_steps(list({record.uid: record for record in records}.values())):
                 known = {} if loaded is None else self._lock_unchanged(connection, some, loaded)
-                save_lives(connection, self._database.backend, self._cluster, some, known)
+                save_records(connection, self._database.backend, self._cluster, some, known)
 
     def _lock_unchanged(
-        self, connection: Connection, lives: Sequence[Life], loaded: Mapping[str, Life]
-    ) -> dict[str, Life]:
+        self, connection: Connection, records: Sequence[Record], loaded: Mapping[str, Record]
+    ) -> dict[str, Record]:
         """Gives those of the loaded records that are under this cluster's name. It raises if any has changed."""
-        query = select(workloads).where(workloads.c.uid.in_([life.uid for life in lives])).with_for_update()
+        query = select(workloads).where(workloads.c.uid.in_([record.uid for record in records])).with_for_update()
         rows = connection.execute(query).mappings().all()
-        stored = {life.uid: life for life in read_lives(connection, rows, latest_runs=_LATEST_RUNS)}
-        if stored != {life.uid: _with_latest_runs(loaded[life.uid]) for life in lives if life.uid in loaded}:
+        stored = {record.uid: record for record in read_records(connection, rows, latest_runs=_LATEST_RUNS)}
+        if stored != {record.uid: _with_latest_runs(loaded[record.uid]) for record in records if record.uid in loaded}:
             raise OvertakenError
         return {uid: loaded[uid] for uid, row in zip(stored, rows, strict=True) if row["cluster"] == self._cluster}
 
@@ -177,17 +177,17 @@ class StoreWriter:
         self._database.close()
 
 
-def _load(connection: Connection, uids: Sequence[str], latest_runs: int | None) -> dict[str, Life]:
-    found: dict[str, Life] = {}
+def _load(connection: Connection, uids: Sequence[str], latest_runs: int | None) -> dict[str, Record]:
+    found: dict[str, Record] = {}
     for some in _in_steps(uids):
         rows = connection.execute(select(workloads).where(workloads.c.uid.in_(some))).mappings().all()
-        found.update((life.uid, life) for life in read_lives(connection, rows, latest_runs=latest_runs))
+        found.update((record.uid, record) for record in read_records(connection, rows, latest_runs=latest_runs))
     return found
 
 
-def _with_latest_runs(life: Life) -> Life:
-    surplus = max(0, len(life.runs) - _LATEST_RUNS)
-    return replace(life, runs=life.runs[surplus:], unloaded_runs=life.unloaded_runs + surplus)
+def _with_latest_runs(record: Record) -> Record:
+    surplus = max(0, len(record.runs) - _LATEST_RUNS)
+    return replace(record, runs=record.runs[surplus:], unloaded_runs=record.unloaded_runs + surplus)
 
 
 def _in_steps(items: Sequence[T]) -> Iterator[Sequence[T]]:

@@ -16,9 +16,9 @@ from typing import NamedTuple
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.selectors import admits
 from kueue_gc.core.words import first_few
-from kueue_gc.history.lives.life import Amount
-from kueue_gc.history.lives.stretches import State
 from kueue_gc.history.query import RecordQuery
+from kueue_gc.history.records.record import Amount
+from kueue_gc.history.records.stretches import State
 from kueue_gc.history.store.coverage import RecordedTime
 from kueue_gc.history.store.quota import QuotaPeriod, read_quota_periods
 from kueue_gc.history.store.reader import StoreReader

@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from kueue_gc.core.selectors import Term, admits
-from kueue_gc.history.lives.stretches import State
 from kueue_gc.history.query import RecordQuery
+from kueue_gc.history.records.stretches import State
 from kueue_gc.history.store.reader import StoreReader
 from kueue_gc.history.usage.calendar import Calendar
 from kueue_gc.history.usage.quota import QueueFigures

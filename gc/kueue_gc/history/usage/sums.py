@@ -38,8 +38,8 @@ from sqlalchemy import (
 )
 
 from kueue_gc.core.selectors import Selector
-from kueue_gc.history.lives.life import Amount
-from kueue_gc.history.lives.stretches import State
+from kueue_gc.history.records.record import Amount
+from kueue_gc.history.records.stretches import State
 from kueue_gc.history.store import multikueue
 from kueue_gc.history.store.filters import narrowed
 from kueue_gc.history.store.reader import StoreReader

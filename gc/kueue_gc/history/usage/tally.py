@@ -14,7 +14,7 @@ from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 from kueue_gc.core.errors import ConfigError
-from kueue_gc.history.lives.stretches import State
+from kueue_gc.history.records.stretches import State
 from kueue_gc.history.usage.quota import Balance, ToHours
 from kueue_gc.history.usage.request import LABEL, keeps_queues_whole
 from kueue_gc.history.usage.result import FIGURES, HOURS, QUOTA_HOURS, UNSEEN, Key, UsageRow

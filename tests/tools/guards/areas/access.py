@@ -101,8 +101,8 @@ GUARDS = (
     Guard(
         "api-preemptor",
         "history/api/records.py",
-        "view.redact(record.life)",
-        "record.life",
+        "view.redact(stored.record)",
+        "stored.record",
         _KUBECTL,
         "preemptor_is_named and sqlite",
     ),

@@ -69,8 +69,8 @@ _OF_THE_JOURNAL = (
     ),
     Guard(
         "confirmed-outlasts-a-list",
-        "history/lives/fold.py",
-        "None if was_restored else life.fold.deleted_for",
+        "history/records/apply.py",
+        "None if was_restored else record.state.deleted_for",
         "None",
         _JOURNAL_TESTS,
         "only_seems",
@@ -97,7 +97,7 @@ _OF_THE_RECORDS = (
     Guard(
         "owners-label-never-backdated",
         "history/recording/owners.py",
-        "earliest = self._pending_since[life.uid]",
+        "earliest = self._pending_since[record.uid]",
         "earliest = 0.0",
         _TESTS + "test_namespaces.py",
         "keeps_its_past",
@@ -105,8 +105,8 @@ _OF_THE_RECORDS = (
     Guard(
         "job-cannot-choose-who-pays",
         _WRITER,
-        "without_own_labels(life, self._claim.label_keys.namespace_labels, event.at)",
-        "life",
+        "without_own_labels(record, self._claim.label_keys.namespace_labels, event.at)",
+        "record",
         _TESTS + "test_related_objects.py",
         "moves_to_namespace_labels",
     ),
@@ -121,8 +121,8 @@ _OF_THE_RECORDS = (
     Guard(
         "history-stale-writer",
         _WRITER,
-        "self._store.save(lives, loaded)",
-        "self._store.save(lives)",
+        "self._store.save(records, loaded)",
+        "self._store.save(records)",
         _TESTS + "test_writers.py",
         "a_writer_that_was_held_up",
     ),

@@ -7,7 +7,7 @@ _HOURS, _MIGRATION = "tests/history/test_hours.py", "tests/history/test_migratio
 GUARDS = (
     Guard(
         "changed-label-spares-the-past",
-        "history/lives/labels.py",
+        "history/records/labels.py",
         " and period.until > since",
         "",
         _HOURS,
@@ -15,7 +15,7 @@ GUARDS = (
     ),
     Guard(
         "gap-spares-recorded-hours",
-        "history/lives/fold.py",
+        "history/records/apply.py",
         "min(unchanged_until, now)",
         "0",
         _HOURS,
@@ -23,7 +23,7 @@ GUARDS = (
     ),
     Guard(
         "relabel-keeps-to-its-period",
-        "history/lives/labels.py",
+        "history/records/labels.py",
         " and start < period.until <= end",
         "",
         _HOURS,

@@ -1,7 +1,7 @@
 """The third format stores each record's hours as stretches, and what binds a clusterName to its cluster.
 
 Once it is released, a change to the tables is a new revision, never an edit here. That is why this has its own copy of
-the rules in `lives/stretches.py`. The earlier formats kept only a record's latest labels, so all its hours get those.
+the rules in `records/stretches.py`. The earlier formats kept only a record's latest labels, so all its hours get those.
 """
 
 import hashlib

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from kueue_gc.core.records import OwnerRef
-from kueue_gc.history.lives.life import Amount, LifeOutcome
+from kueue_gc.history.records.record import Amount, RecordOutcome
 
 
 class Readiness(Struct, frozen=True, gc=False):
@@ -65,7 +65,7 @@ class WorkloadVersion(Struct, frozen=True, gc=False, kw_only=True):
 class OwnerReport(Struct, frozen=True, gc=False):
     """An owner says this of itself."""
 
-    outcome: LifeOutcome | None = None  # It succeeded or failed, or was cancelled by being deleted unfinished.
+    outcome: RecordOutcome | None = None  # It succeeded or failed, or was cancelled by being deleted unfinished.
     ended_at: float | None = None
     labels: Mapping[str, str] = {}
     group_size: int | None = None  # A pod's group has this many pods.

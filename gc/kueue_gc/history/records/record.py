@@ -6,7 +6,7 @@ A field that is None in a record of format 1 was not recorded then. It stays Non
 from collections.abc import Iterator
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 PREEMPTED = "Preempted"
 ADMISSION_CHECK = "AdmissionCheck"
@@ -18,7 +18,7 @@ def is_eviction(ended_by: str | None) -> bool:
     return ended_by is not None and ended_by not in NOT_EVICTIONS
 
 
-class LifeOutcome(StrEnum):
+class RecordOutcome(StrEnum):
     WAITING = "waiting"
     RUNNING = "running"
     STOPPED = "stopped"  # It is deactivated or on hold, and so is not waiting.
@@ -76,7 +76,7 @@ class LabelPeriod(Struct, frozen=True, gc=False, array_like=True):
 
     until: float
     labels: dict[str, str]
-    sources: dict[str, int]  # As in FoldState.label_sources.
+    sources: dict[str, int]  # As in RecordState.label_sources.
 
 
 class Intent(Struct, frozen=True, gc=False, array_like=True):
@@ -135,13 +135,13 @@ class Run(Struct, frozen=True, gc=False, omit_defaults=True):
         yield since, self.ended_at, usage
 
 
-class FoldState(Struct, frozen=True, gc=False, omit_defaults=True):
-    """The fold needs these to apply the next version.
+class RecordState(Struct, frozen=True, gc=False, omit_defaults=True):
+    """These are needed to apply the next version.
 
     A store keeps them as one JSON value under these names, so a field may be added, with a default, and never renamed.
     """
 
-    format: int = 1  # The fold of this format applied the latest version.
+    format: int = 1  # A writer of this format applied the latest version.
     admitted: bool = False  # The last run is the admission that the Workload still shows.
     unsure_amounts: bool = False  # The amounts of the current run changed at a moment that nobody saw.
     began_on_worker: bool = False  # A MultiKueue worker began the last run before its manager had admitted it.
@@ -152,19 +152,19 @@ class FoldState(Struct, frozen=True, gc=False, omit_defaults=True):
     past_seconds: float = 0  # This is Kueue's sum of execution time, as last seen.
     explained_seconds: float = 0  # The recorded runs account for this much of Kueue's sum.
     finished_at: float | None = None
-    finished_as: LifeOutcome | None = None
+    finished_as: RecordOutcome | None = None
     replaced_at: float | None = None  # The next slice was admitted then.
     deleted_at: float | None = None  # This is the Workload's deletionTimestamp.
     gone_at: float | None = None  # The Workload was last known to exist then.
     gone_unseen: bool = False  # Nobody saw the delete as it happened, so gone_at is an estimate.
     vanished: bool = False  # Only a list showed that it is gone, so its last version is not known.
     deleted_for: str | None = None  # This confirms an intent: the API server accepted a delete made for this reason.
-    owner_outcome: LifeOutcome | None = None
+    owner_outcome: RecordOutcome | None = None
     owner_ended_at: float | None = None
     label_sources: dict[str, int] = {}  # Each label that is not the Workload's own has its LabelSource here.
 
 
-class Life(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
+class Record(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     uid: str
     namespace: str
     name: str
@@ -181,13 +181,13 @@ class Life(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     images: tuple[str, ...] = ()
     requests: dict[str, float] = {}  # All its pods together asked for these.
     byte_resources: tuple[str, ...] = ()  # Kueue wrote these with a binary suffix, which their names do not imply.
-    outcome: LifeOutcome = LifeOutcome.WAITING
+    outcome: RecordOutcome = RecordOutcome.WAITING
     message: str | None = None
     ended_at: float | None = None
     evictions: dict[str, int] = {}  # The counts are by reason, and include evictions that nobody saw.
     check_retries: int | None = None  # Admission checks caused this many of the evictions without interrupting a run.
     runs: tuple[Run, ...] = ()  # The oldest comes first. They never overlap, nor do those of an elastic job's slices.
-    unloaded_runs: int = 0  # This many runs come before `runs`, and were left in the store as the fold needs none.
+    unloaded_runs: int = 0  # This many runs come before `runs`, and were left in the store as a new version needs none.
     stops: tuple[Stop, ...] | None = None  # These came after the last run. Each run has those before it.
     reservations: tuple[Reservation, ...] = ()  # These have led to no run. One that does becomes its `reserved_at`.
     variant: bool = False  # Another Workload owns it and has the same runs, so these must not be counted.
@@ -200,7 +200,7 @@ class Life(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     removed_by: RemovedBy | None = None
     removed_by_certain: bool | None = None
     reason: str | None = None  # kueue-gc deleted it for this reason.
-    fold: FoldState = FoldState()
+    state: RecordState = field(default=RecordState(), name="fold")  # Stores have it under this name.
 
     @property
     def key(self) -> str:

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from kueue_gc.history.lives.life import LabelPeriod, Life
+from kueue_gc.history.records.record import LabelPeriod, Record
 
 # After this many changes a job's own labels keep their values, so that a job cannot make its record grow without end.
 _MOST_CHANGES = 1000
@@ -29,21 +29,23 @@ class LabelSource(IntEnum):
 _THE_JOBS_OWN = (LabelSource.WORKLOAD, LabelSource.OWNER)
 
 
-def with_labels(life: Life, labels: Mapping[str, str], source: LabelSource, at: float) -> Life:
+def with_labels(record: Record, labels: Mapping[str, str], source: LabelSource, at: float) -> Record:
     """Applies the labels that a source had at this time."""
     for key, value in labels.items():
-        is_known = life.labels.get(key) == value and life.fold.label_sources.get(key, LabelSource.WORKLOAD) <= source
-        if life.earlier_labels or not is_known:
-            life = _with_label(life, key, value, source, at)
-    return life
+        is_known = (
+            record.labels.get(key) == value and record.state.label_sources.get(key, LabelSource.WORKLOAD) <= source
+        )
+        if record.earlier_labels or not is_known:
+            record = _with_label(record, key, value, source, at)
+    return record
 
 
-def _with_label(life: Life, key: str, value: str, source: LabelSource, at: float) -> Life:
-    periods = label_periods(life)
+def _with_label(record: Record, key: str, value: str, source: LabelSource, at: float) -> Record:
+    periods = label_periods(record)
     changed_at = _last_change(periods, key, source)
     if source is LabelSource.NAMESPACE:
         # A Namespace that changes hands does not take along the jobs that have ended.
-        may_change = life.ended_at is None and at >= changed_at
+        may_change = record.ended_at is None and at >= changed_at
     else:
         may_change = len(periods) <= _MOST_CHANGES
     since = max(at, changed_at) if may_change else math.inf
@@ -54,63 +56,65 @@ def _with_label(life: Life, key: str, value: str, source: LabelSource, at: float
         return source == _source(period, key) and period.until > since
 
     periods = _cut(periods, since)
-    return _with_periods(life, [_set(each, key, value, source) if takes_it(each) else each for each in periods])
+    return _with_periods(record, [_set(each, key, value, source) if takes_it(each) else each for each in periods])
 
 
-def without_own_labels(life: Life, keys: Collection[str], at: float) -> Life:
+def without_own_labels(record: Record, keys: Collection[str], at: float) -> Record:
     """From now on only the Namespace may give these labels, so a job that has not ended loses its own values."""
-    sources = life.fold.label_sources
-    own = {key for key in keys if key in life.labels and sources.get(key, LabelSource.WORKLOAD) in _THE_JOBS_OWN}
-    if not own or life.ended_at is not None:
-        return life
+    sources = record.state.label_sources
+    own = {key for key in keys if key in record.labels and sources.get(key, LabelSource.WORKLOAD) in _THE_JOBS_OWN}
+    if not own or record.ended_at is not None:
+        return record
     return _with_periods(
-        life, [_without(each, own) if each.until > at else each for each in _cut(label_periods(life), at)]
+        record, [_without(each, own) if each.until > at else each for each in _cut(label_periods(record), at)]
     )
 
 
-def relabelled(life: Life, key: str, value: str, since: float | None, until: float | None, overwrite: bool) -> Life:
+def relabelled(
+    record: Record, key: str, value: str, since: float | None, until: float | None, overwrite: bool
+) -> Record:
     """Gives the record an admin's label between these times: where it has none, or with `overwrite` another value."""
-    ended_at = math.inf if life.ended_at is None else life.ended_at
-    if (since is not None and since > ended_at) or (until is not None and until <= life.created_at):
-        return life
-    start = -math.inf if since is None or since <= life.created_at else since
+    ended_at = math.inf if record.ended_at is None else record.ended_at
+    if (since is not None and since > ended_at) or (until is not None and until <= record.created_at):
+        return record
+    start = -math.inf if since is None or since <= record.created_at else since
     end = math.inf if until is None or until >= ended_at else until
 
     def takes_it(period: LabelPeriod) -> bool:
         needs_it = key not in period.labels or (overwrite and period.labels[key] != value)
         return needs_it and start < period.until <= end
 
-    periods = _cut(_cut(label_periods(life), start), end)
+    periods = _cut(_cut(label_periods(record), start), end)
     return _with_periods(
-        life, [_set(each, key, value, LabelSource.ADMIN) if takes_it(each) else each for each in periods]
+        record, [_set(each, key, value, LabelSource.ADMIN) if takes_it(each) else each for each in periods]
     )
 
 
-def labels_at(life: Life, moment: float) -> Mapping[str, str]:
-    return next((each.labels for each in life.earlier_labels if moment < each.until), life.labels)
+def labels_at(record: Record, moment: float) -> Mapping[str, str]:
+    return next((each.labels for each in record.earlier_labels if moment < each.until), record.labels)
 
 
 def split_by_labels(
-    life: Life, since: float, until: float | None
+    record: Record, since: float, until: float | None
 ) -> Iterator[tuple[float, float | None, Mapping[str, str]]]:
     """Yields the start, end and labels of each part of this time. There is at least one, and the last may be open."""
-    labels = labels_at(life, since)
-    for period, following in pairwise(label_periods(life)) if life.earlier_labels else ():
+    labels = labels_at(record, since)
+    for period, following in pairwise(label_periods(record)) if record.earlier_labels else ():
         if since < period.until and (until is None or period.until < until) and following.labels != labels:
             yield since, period.until, labels
             since, labels = period.until, following.labels
     yield since, until, labels
 
 
-def label_periods(life: Life) -> list[LabelPeriod]:
-    return [*life.earlier_labels, LabelPeriod(math.inf, life.labels, life.fold.label_sources)]
+def label_periods(record: Record) -> list[LabelPeriod]:
+    return [*record.earlier_labels, LabelPeriod(math.inf, record.labels, record.state.label_sources)]
 
 
-def _with_periods(life: Life, periods: list[LabelPeriod]) -> Life:
+def _with_periods(record: Record, periods: list[LabelPeriod]) -> Record:
     """Joins the periods that are alike, which undoes a cut that changed nothing."""
     earlier = (each for each, following in pairwise(periods) if replace(each, until=following.until) != following)
-    state = replace(life.fold, label_sources=periods[-1].sources)
-    return replace(life, earlier_labels=tuple(earlier), labels=periods[-1].labels, fold=state)
+    state = replace(record.state, label_sources=periods[-1].sources)
+    return replace(record, earlier_labels=tuple(earlier), labels=periods[-1].labels, state=state)
 
 
 def _cut(periods: list[LabelPeriod], at: float) -> list[LabelPeriod]:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kueue_gc.history.lives.labels import labels_at, split_by_labels
-from kueue_gc.history.lives.life import Amount, Life, Run, is_eviction
+from kueue_gc.history.records.labels import labels_at, split_by_labels
+from kueue_gc.history.records.record import Amount, Record, Run, is_eviction
 
 NO_RUN = 0  # Runs are numbered from 1.
 
@@ -67,111 +67,111 @@ class Wait(NamedTuple):
     multikueue: bool
 
 
-def stretches_of(life: Life) -> list[Stretch]:
+def stretches_of(record: Record) -> list[Stretch]:
     """Where earlier runs were left in the store, the first run that is here gets a wrong wait and wrong counts."""
-    if life.variant:
+    if record.variant:
         return []
-    found = list(_reservations_without_a_run(life))
-    waiting_since: float | None = life.created_at
-    for number, run in enumerate(life.runs, start=life.unloaded_runs + 1):
+    found = list(_reservations_without_a_run(record))
+    waiting_since: float | None = record.created_at
+    for number, run in enumerate(record.runs, start=record.unloaded_runs + 1):
         is_guess = waiting_since is None or run.unseen
         wait = None if is_guess else run.admitted_at - (waiting_since or 0) - (run.stopped_seconds or 0)
-        found += _stretches_of_run(life, number, run, wait)
+        found += _stretches_of_run(record, number, run, wait)
         waiting_since = None if run.estimated else run.ended_at
-    return [*found, *_counts(life)]
+    return [*found, *_counts(record)]
 
 
-def waits_of(life: Life) -> list[Wait]:
+def waits_of(record: Record) -> list[Wait]:
     """Gives nothing if the first run was left in the store."""
-    if life.variant or life.unloaded_runs:
+    if record.variant or record.unloaded_runs:
         return []
-    first = life.runs[0] if life.runs else None
+    first = record.runs[0] if record.runs else None
     admitted_at = first.admitted_at if first else None
-    end = _last_known(life) if admitted_at is None else admitted_at
+    end = _last_known(record) if admitted_at is None else admitted_at
     key = StretchKey(
-        namespace=life.namespace,
-        local_queue=(first and first.local_queue) or life.local_queue,
-        cluster_queue=first.cluster_queue if first else life.cluster_queue,
+        namespace=record.namespace,
+        local_queue=(first and first.local_queue) or record.local_queue,
+        cluster_queue=first.cluster_queue if first else record.cluster_queue,
         state=State.WAITING,
     )
     parts: list[tuple[float, float | None]] = []
-    since = life.created_at
-    for stop in (first or life).stops or ():
+    since = record.created_at
+    for stop in (first or record).stops or ():
         parts.append((since, _earliest(stop.since, end)))
         since = max(since, math.inf if stop.until is None else stop.until)
     parts.append((since, end))
-    return [Wait(*each, admitted_at, life.worker_copy) for part in parts for each in _labelled(life, key, *part)]
+    return [Wait(*each, admitted_at, record.worker_copy) for part in parts for each in _labelled(record, key, *part)]
 
 
-def _stretches_of_run(life: Life, number: int, run: Run, wait: float | None) -> Iterator[Stretch]:
-    key, multikueue = _key_of(life, run), _is_multikueue(life, run)
-    end = _last_known(life) if run.ended_at is None else run.ended_at
+def _stretches_of_run(record: Record, number: int, run: Run, wait: float | None) -> Iterator[Stretch]:
+    key, multikueue = _key_of(record, run), _is_multikueue(record, run)
+    end = _last_known(record) if run.ended_at is None else run.ended_at
     if run.reserved_at is not None:
-        for each in _labelled(life, replace(key, state=State.RESERVED), run.reserved_at, run.admitted_at):
+        for each in _labelled(record, replace(key, state=State.RESERVED), run.reserved_at, run.admitted_at):
             yield Stretch(number, *each, multikueue)
 
     held = []
     for since, until, usage in run.stretches():
         until = _earliest(until, end)
-        held += _labelled(life, replace(key, usage=usage), since, until)
+        held += _labelled(record, replace(key, usage=usage), since, until)
         for period in run.unready or ():
             unready = replace(key, usage=usage, state=State.UNREADY)
-            for each in _labelled(life, unready, max(since, period.since), _earliest(period.until, until)):
+            for each in _labelled(record, unready, max(since, period.since), _earliest(period.until, until)):
                 yield Stretch(number, *each, multikueue)
     # A run that ended at once still had its wait.
-    first, *rest = held or [_moment(life, key, run.admitted_at)]
+    first, *rest = held or [_moment(record, key, run.admitted_at)]
     yield Stretch(number, *first, multikueue, wait)
     yield from (Stretch(number, *each, multikueue) for each in rest)
 
-    if reason := _eviction_of(life, run):
+    if reason := _eviction_of(record, run):
         evicted = replace(key, state=State.EVENT, eviction_reason=reason)
         at = run.evicted_at or run.ended_at or run.admitted_at
-        yield Stretch(number, *_moment(life, evicted, at), multikueue, evictions=1)
+        yield Stretch(number, *_moment(record, evicted, at), multikueue, evictions=1)
 
 
-def _reservations_without_a_run(life: Life) -> Iterator[Stretch]:
-    for each in life.reservations:
+def _reservations_without_a_run(record: Record) -> Iterator[Stretch]:
+    for each in record.reservations:
         key = StretchKey(
-            namespace=life.namespace,
+            namespace=record.namespace,
             local_queue=each.local_queue,
             cluster_queue=each.cluster_queue,
             usage=each.usage,
             state=State.RESERVED,
             knows_reservation=True,
-            knows_retries=life.check_retries is not None,
+            knows_retries=record.check_retries is not None,
         )
-        for part in _labelled(life, key, each.since, _earliest(each.until, _last_known(life))):
+        for part in _labelled(record, key, each.since, _earliest(each.until, _last_known(record))):
             yield Stretch(NO_RUN, *part)
 
 
-def _counts(life: Life) -> Iterator[Stretch]:
+def _counts(record: Record) -> Iterator[Stretch]:
     """Kueue does not say when these happened, so they count with the first unseen run, or else with the first run."""
-    retries = life.check_retries or None
-    if not life.runs:
+    retries = record.check_retries or None
+    if not record.runs:
         if retries:
             key = StretchKey(
-                namespace=life.namespace,
-                local_queue=life.local_queue,
-                cluster_queue=life.cluster_queue,
+                namespace=record.namespace,
+                local_queue=record.local_queue,
+                cluster_queue=record.cluster_queue,
                 state=State.EVENT,
                 knows_retries=True,
             )
-            yield Stretch(NO_RUN, *_moment(life, key, _last_known(life) or life.seen_at), check_retries=retries)
+            yield Stretch(NO_RUN, *_moment(record, key, _last_known(record) or record.seen_at), check_retries=retries)
         return
-    placed = sum(_eviction_of(life, run) is not None for run in life.runs)
-    unplaced = max(0, sum(life.evictions.values()) - placed - (retries or 0)) or None
+    placed = sum(_eviction_of(record, run) is not None for run in record.runs)
+    unplaced = max(0, sum(record.evictions.values()) - placed - (retries or 0)) or None
     if unplaced or retries:
-        place = next((place for place, run in enumerate(life.runs) if run.unseen), 0)
-        run = life.runs[place]
-        moment = _moment(life, replace(_key_of(life, run), state=State.EVENT), run.admitted_at)
-        yield Stretch(life.unloaded_runs + place + 1, *moment, _is_multikueue(life, run), None, unplaced, retries)
+        place = next((place for place, run in enumerate(record.runs) if run.unseen), 0)
+        run = record.runs[place]
+        moment = _moment(record, replace(_key_of(record, run), state=State.EVENT), run.admitted_at)
+        yield Stretch(record.unloaded_runs + place + 1, *moment, _is_multikueue(record, run), None, unplaced, retries)
 
 
-def _key_of(life: Life, run: Run) -> StretchKey:
-    requested = set() if run.unseen else {resource for resource, amount in life.requests.items() if amount}
+def _key_of(record: Record, run: Run) -> StretchKey:
+    requested = set() if run.unseen else {resource for resource, amount in record.requests.items() if amount}
     return StretchKey(
-        namespace=life.namespace,
-        local_queue=run.local_queue or life.local_queue,
+        namespace=record.namespace,
+        local_queue=run.local_queue or record.local_queue,
         cluster_queue=run.cluster_queue,
         usage=run.usage,
         state=State.HELD,
@@ -180,23 +180,23 @@ def _key_of(life: Life, run: Run) -> StretchKey:
         evicted=is_eviction(run.ended_by) or (run.unseen and not run.ended_by),
         knows_readiness=run.unready is not None,
         knows_reservation=run.reserved_at is not None,
-        knows_retries=life.check_retries is not None,
+        knows_retries=record.check_retries is not None,
         not_granted=tuple(sorted(requested.difference(each.resource for each in run.usage))),
     )
 
 
-def _eviction_of(life: Life, run: Run) -> str | None:
+def _eviction_of(record: Record, run: Run) -> str | None:
     """Gives the reason of the eviction that has ended this run, or is ending it."""
-    reason = life.fold.eviction if run.ended_at is None else run.ended_by
+    reason = record.state.eviction if run.ended_at is None else run.ended_by
     return reason if is_eviction(reason) else None
 
 
-def _is_multikueue(life: Life, run: Run) -> bool:
-    return life.worker_copy or run.delegated_to is not None
+def _is_multikueue(record: Record, run: Run) -> bool:
+    return record.worker_copy or run.delegated_to is not None
 
 
-def _last_known(life: Life) -> float | None:
-    return life.unwatched_since if life.ended_at is None else life.ended_at
+def _last_known(record: Record) -> float | None:
+    return record.unwatched_since if record.ended_at is None else record.ended_at
 
 
 def _earliest(*ends: float | None) -> float | None:
@@ -206,15 +206,15 @@ def _earliest(*ends: float | None) -> float | None:
 _Part = tuple[StretchKey, float, float | None]
 
 
-def _labelled(life: Life, key: StretchKey, since: float, until: float | None) -> list[_Part]:
+def _labelled(record: Record, key: StretchKey, since: float, until: float | None) -> list[_Part]:
     """Cuts a time where the labels changed. A time without length has no parts."""
     if since >= (math.inf if until is None else until):
         return []
-    return [(_with_labels(key, labels), start, end) for start, end, labels in split_by_labels(life, since, until)]
+    return [(_with_labels(key, labels), start, end) for start, end, labels in split_by_labels(record, since, until)]
 
 
-def _moment(life: Life, key: StretchKey, at: float) -> _Part:
-    return _with_labels(key, labels_at(life, at)), at, at
+def _moment(record: Record, key: StretchKey, at: float) -> _Part:
+    return _with_labels(key, labels_at(record, at)), at, at
 
 
 def _with_labels(key: StretchKey, labels: Mapping[str, str]) -> StretchKey:

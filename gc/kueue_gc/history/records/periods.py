@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from msgspec.structs import astuple, replace
 
-from kueue_gc.history.lives.life import Life, Period, Reservation, Run, Stop
-from kueue_gc.history.lives.version import Readiness, WorkloadVersion
+from kueue_gc.history.records.record import Period, Record, Reservation, Run, Stop
+from kueue_gc.history.records.version import Readiness, WorkloadVersion
 
 P = TypeVar("P", bound=Period)
 
@@ -19,24 +19,24 @@ MOST_PERIODS = 100
 
 
 def follow_stops(
-    life: Life, runs: tuple[Run, ...], version: WorkloadVersion, now: float
+    record: Record, runs: tuple[Run, ...], version: WorkloadVersion, now: float
 ) -> tuple[tuple[Run, ...], tuple[Stop, ...] | None]:
     """Gives `runs`, in which a new run has been handed the stops before it, and the stops since the last run."""
-    stops = life.stops
+    stops = record.stops
     is_stopped = version.stopped and not version.admitted
-    if stops and (stop := life.current_stop):
+    if stops and (stop := record.current_stop):
         if is_stopped and not version.finished_at:
             stop = replace(stop, why=version.message)
         elif not is_stopped:
             resumed = (version.reactivated_at, version.reserved_changed_at if version.reserved else None)
             stop = replace(stop, until=min([max(now, stop.since), *(at for at in resumed if at and at >= stop.since)]))
         stops = (*stops[:-1], stop)
-    for place in range(len(life.runs), len(runs)) if stops is not None else ():
+    for place in range(len(record.runs), len(runs)) if stops is not None else ():
         before = tuple(_ended_by(each, runs[place].admitted_at) for each in stops or ())
         runs, stops = (*runs[:place], replace(runs[place], stops=before), *runs[place + 1 :]), ()
     if is_stopped and not (stops and stops[-1].until is None) and version.finished_at is None:
-        ends = [life.created_at, *(each.until or 0 for each in stops or ()), (runs[-1].ended_at or 0) if runs else 0]
-        stops = _appended(stops or (), Stop(max(_stopped_at(life, version, now), *ends), None, version.message))
+        ends = [record.created_at, *(each.until or 0 for each in stops or ()), (runs[-1].ended_at or 0) if runs else 0]
+        stops = _appended(stops or (), Stop(max(_stopped_at(record, version, now), *ends), None, version.message))
     return runs, stops
 
 
@@ -44,29 +44,29 @@ def _ended_by(stop: Stop, at: float) -> Stop:
     return replace(stop, since=min(stop.since, at), until=min(at, at if stop.until is None else stop.until))
 
 
-def _stopped_at(life: Life, version: WorkloadVersion, now: float) -> float:
-    is_first_sight = life.fold.format == 1
+def _stopped_at(record: Record, version: WorkloadVersion, now: float) -> float:
+    is_first_sight = record.state.format == 1
     if version.stopped_at is None:
         return now
-    fits = is_first_sight or life.fold.admitted or version.stopped_at >= math.floor(life.seen_at) - 1
+    fits = is_first_sight or record.state.admitted or version.stopped_at >= math.floor(record.seen_at) - 1
     return version.stopped_at if fits else now
 
 
 def follow_reservations(
-    life: Life, runs: tuple[Run, ...], version: WorkloadVersion, now: float
+    record: Record, runs: tuple[Run, ...], version: WorkloadVersion, now: float
 ) -> tuple[Reservation, ...]:
     """Gives the reservations that have led to no run that was seen. `runs` has the version applied."""
-    periods, changed_at = life.reservations, version.reserved_changed_at
+    periods, changed_at = record.reservations, version.reserved_changed_at
     current = periods[-1] if periods and periods[-1].until is None else None
     if current and version.reserved and changed_at == current.since:
         return periods[:-1] if version.admitted else periods
     if current:
         # Where it holds quota anew, nobody saw when it lost the old, so that counts only as far as it was seen.
-        until = math.floor(life.seen_at) if version.reserved else changed_at or now
+        until = math.floor(record.seen_at) if version.reserved else changed_at or now
         admissions = (run.admitted_at for run in runs if run.unseen and (run.ended_at or 0) > current.since)
         until = min(until, changed_at or now, *admissions)
         periods = (*periods[:-1], replace(current, until=max(current.since, until)))
-    has_run_on_it = changed_at is not None and bool(life.runs) and life.runs[-1].admitted_at >= changed_at
+    has_run_on_it = changed_at is not None and bool(record.runs) and record.runs[-1].admitted_at >= changed_at
     if version.reserved and not version.admitted and changed_at is not None and not has_run_on_it:
         opened = Reservation(changed_at, None, version.cluster_queue, version.local_queue, version.granted)
         periods = _appended(periods, opened)

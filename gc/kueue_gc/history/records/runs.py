@@ -8,31 +8,31 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from kueue_gc.history.lives.life import (
+from kueue_gc.history.records.periods import follow_readiness
+from kueue_gc.history.records.record import (
     ADMISSION_CHECK,
     NOT_EVICTIONS,
     ON_HOLD,
     PREEMPTED,
     Amount,
-    FoldState,
-    Life,
+    Record,
+    RecordState,
     Run,
     Shrink,
 )
-from kueue_gc.history.lives.periods import follow_readiness
-from kueue_gc.history.lives.version import WorkloadVersion
+from kueue_gc.history.records.version import WorkloadVersion
 
 _ROUNDING = 1.0  # Kueue's times and its sum are whole seconds, and each is cut off by itself.
 
 
-def with_run_on_worker(life: Life, version: WorkloadVersion, now: float) -> WorkloadVersion:
+def with_run_on_worker(record: Record, version: WorkloadVersion, now: float) -> WorkloadVersion:
     """Shows a Workload as admitted while a MultiKueue worker runs its job.
 
     The worker does not wait for the manager's other admission checks, so the condition Admitted may come late or never.
     """
-    state, reserved_at = life.fold, version.reserved_changed_at or 0
-    if state.began_on_worker and life.runs:
-        run = life.runs[-1]
+    state, reserved_at = record.state, version.reserved_changed_at or 0
+    if state.began_on_worker and record.runs:
+        run = record.runs[-1]
         if state.admitted and version.reserved and reserved_at <= run.admitted_at:
             return replace(version, admitted=True, admitted_changed_at=run.admitted_at)
         if not version.admitted:
@@ -44,9 +44,11 @@ def with_run_on_worker(life: Life, version: WorkloadVersion, now: float) -> Work
     return version
 
 
-def follow_runs(life: Life, version: WorkloadVersion, now: float, seen_live: bool) -> tuple[tuple[Run, ...], FoldState]:
+def follow_runs(
+    record: Record, version: WorkloadVersion, now: float, seen_live: bool
+) -> tuple[tuple[Run, ...], RecordState]:
     """Gives the runs with this version applied. It leaves the end of the current admission for `settle` to fill in."""
-    runs, state = list(life.runs), life.fold
+    runs, state = list(record.runs), record.state
     if version.past_seconds < state.past_seconds:  # Kueue clears it when maximumExecutionTimeSeconds is exceeded.
         state = replace(state, explained_seconds=0)
     changed_at = version.admitted_changed_at
@@ -57,7 +59,7 @@ def follow_runs(life: Life, version: WorkloadVersion, now: float, seen_live: boo
     elif not same_admission:
         unexplained = max(0.0, version.past_seconds - state.explained_seconds)
         if state.admitted and changed_at is not None:
-            runs[-1], unexplained = _close(life, version, changed_at, unexplained, seen_live)
+            runs[-1], unexplained = _close(record, version, changed_at, unexplained, seen_live)
             if version.past_seconds == state.past_seconds:  # Kueue's sum may still rise in a later version.
                 state = replace(state, explained_seconds=state.explained_seconds + runs[-1].seconds(now))
         if unexplained and changed_at is not None:
@@ -72,21 +74,21 @@ def follow_runs(life: Life, version: WorkloadVersion, now: float, seen_live: boo
             runs, state = _open(runs, state, version, changed_at)
         runs[-1], state = _follow_admission(runs[-1], state, version, now, seen_live)
         if state.follows_readiness:
-            runs[-1] = replace(runs[-1], unready=follow_readiness(runs[-1], version.readiness, life.seen_at))
+            runs[-1] = replace(runs[-1], unready=follow_readiness(runs[-1], version.readiness, record.seen_at))
     return tuple(runs), replace(state, past_seconds=version.past_seconds, pods=version.pods)
 
 
-def needs_every_run(life: Life, version: WorkloadVersion) -> bool:
+def needs_every_run(record: Record, version: WorkloadVersion) -> bool:
     """Says whether the version undoes runs that were left in the store."""
-    return bool(life.unloaded_runs) and (version.admitted_changed_at or 0) < (life.runs[0].ended_at or 0)
+    return bool(record.unloaded_runs) and (version.admitted_changed_at or 0) < (record.runs[0].ended_at or 0)
 
 
-def _went_back(last: Run, state: FoldState, changed_at: float | None) -> bool:
+def _went_back(last: Run, state: RecordState, changed_at: float | None) -> bool:
     """Says whether the version is from before what is recorded, as it is after a restore of etcd."""
     return changed_at is None or changed_at < (last.admitted_at if state.admitted else last.ended_at or 0)
 
 
-def _rewind(runs: list[Run], state: FoldState, version: WorkloadVersion) -> tuple[list[Run], FoldState]:
+def _rewind(runs: list[Run], state: RecordState, version: WorkloadVersion) -> tuple[list[Run], RecordState]:
     """Drops the runs since the time that the cluster went back to, as they would overlap its own account."""
     back_to = version.admitted_changed_at
     kept = [run for run in runs if back_to is not None and run.ended_at is not None and run.ended_at <= back_to]
@@ -94,9 +96,11 @@ def _rewind(runs: list[Run], state: FoldState, version: WorkloadVersion) -> tupl
     return kept, replace(state, admitted=False, unsure_amounts=True, eviction=None, explained_seconds=explained)
 
 
-def _close(life: Life, version: WorkloadVersion, by: float, unexplained: float, seen_live: bool) -> tuple[Run, float]:
+def _close(
+    record: Record, version: WorkloadVersion, by: float, unexplained: float, seen_live: bool
+) -> tuple[Run, float]:
     """Ends the current run, which was over by the time `by`. It also gives the seconds that remain unexplained."""
-    run, state = life.runs[-1], life.fold
+    run, state = record.runs[-1], record.state
     evictions = sum(version.evictions.values()) - state.earlier_evictions
     longest = by - run.admitted_at
     sum_agrees = abs(unexplained - longest) <= _ROUNDING
@@ -106,12 +110,12 @@ def _close(life: Life, version: WorkloadVersion, by: float, unexplained: float, 
     if end_is_known:
         seconds, unexplained = longest, 0
     else:
-        last_seen = max(0.0, life.seen_at // 1 - run.admitted_at)
+        last_seen = max(0.0, record.seen_at // 1 - run.admitted_at)
         seconds = unexplained if evictions <= 1 and unexplained else min(last_seen, unexplained or last_seen)
         seconds = min(seconds, longest)
         unexplained = max(0.0, unexplained - seconds)
     is_latest = end_is_known or evictions <= 1
-    reason = state.eviction or ((_why_it_stopped(version) or _new_reason(life, version)) if is_latest else None)
+    reason = state.eviction or ((_why_it_stopped(version) or _new_reason(record, version)) if is_latest else None)
     unsure_amounts = state.unsure_amounts or (not seen_live and version.pods != state.pods)
     closed = replace(
         _with_eviction(run, version) if is_latest and not state.eviction and reason == version.eviction else run,
@@ -135,8 +139,10 @@ def _with_eviction(run: Run, version: WorkloadVersion) -> Run:
     return replace(run, preemptor_uid=version.preemptor_uid, preemption_reason=version.preemption_reason)
 
 
-def _new_reason(life: Life, version: WorkloadVersion) -> str | None:
-    return next((reason for reason, count in version.evictions.items() if count > life.evictions.get(reason, 0)), None)
+def _new_reason(record: Record, version: WorkloadVersion) -> str | None:
+    return next(
+        (reason for reason, count in version.evictions.items() if count > record.evictions.get(reason, 0)), None
+    )
 
 
 def _unseen_run(runs: list[Run], version: WorkloadVersion, until: float, seconds: float) -> list[Run]:
@@ -156,7 +162,7 @@ def _unseen_run(runs: list[Run], version: WorkloadVersion, until: float, seconds
     return [run if version.admitted else _with_eviction(run, version)] if since < until else []
 
 
-def _open(runs: list[Run], state: FoldState, version: WorkloadVersion, at: float) -> tuple[list[Run], FoldState]:
+def _open(runs: list[Run], state: RecordState, version: WorkloadVersion, at: float) -> tuple[list[Run], RecordState]:
     queues = {"cluster_queue": version.cluster_queue, "local_queue": version.local_queue}
     guess = queues | {"usage": _without_flavors(version.granted), "delegated_to": version.delegated_to}
     known = max((index + 1 for index, run in enumerate(runs) if not run.unseen), default=0)
@@ -175,8 +181,8 @@ def _open(runs: list[Run], state: FoldState, version: WorkloadVersion, at: float
 
 
 def _follow_admission(
-    run: Run, state: FoldState, version: WorkloadVersion, now: float, seen_live: bool
-) -> tuple[Run, FoldState]:
+    run: Run, state: RecordState, version: WorkloadVersion, now: float, seen_live: bool
+) -> tuple[Run, RecordState]:
     held = run.shrinks[-1].usage if run.shrinks else run.usage
     if version.held and version.held != held:
         earlier = tuple(each for each in run.shrinks if each.at < now)
@@ -196,27 +202,27 @@ def _without_flavors(usage: tuple[Amount, ...]) -> tuple[Amount, ...]:
 
 
 def follow_evictions(
-    life: Life, runs: tuple[Run, ...], state: FoldState, version: WorkloadVersion
+    record: Record, runs: tuple[Run, ...], state: RecordState, version: WorkloadVersion
 ) -> tuple[dict[str, int], int | None]:
     """Gives the evictions by reason, and how many of them are retries of admission checks, which ended no run.
 
     `runs` and `state` have the version applied. It works from what the version adds, so it needs only the latest runs.
     """
     interrupted = _interruptions(runs, state)
-    interrupted.subtract(_interruptions(life.runs, life.fold))
+    interrupted.subtract(_interruptions(record.runs, record.state))
     if not version.evictions:
         # This Kueue does not count evictions, so those that were seen to end a run are all that is known.
-        seen = Counter(life.evictions) + Counter({reason: count for reason, count in interrupted.items() if reason})
-        return dict(seen), life.check_retries
+        seen = Counter(record.evictions) + Counter({reason: count for reason, count in interrupted.items() if reason})
+        return dict(seen), record.check_retries
     by_checks = version.evictions.get(ADMISSION_CHECK, 0)
-    new_by_checks = by_checks - life.evictions.get(ADMISSION_CHECK, 0) - interrupted[ADMISSION_CHECK]
+    new_by_checks = by_checks - record.evictions.get(ADMISSION_CHECK, 0) - interrupted[ADMISSION_CHECK]
     # A run that ended for an unknown reason took one of the new evictions too.
-    new_of_any_kind = sum(version.evictions.values()) - sum(life.evictions.values()) - interrupted.total()
-    retries = min(by_checks, (life.check_retries or 0) + max(0, min(new_by_checks, new_of_any_kind)))
-    return dict(version.evictions), retries if retries or life.check_retries is not None else None
+    new_of_any_kind = sum(version.evictions.values()) - sum(record.evictions.values()) - interrupted.total()
+    retries = min(by_checks, (record.check_retries or 0) + max(0, min(new_by_checks, new_of_any_kind)))
+    return dict(version.evictions), retries if retries or record.check_retries is not None else None
 
 
-def _interruptions(runs: tuple[Run, ...], state: FoldState) -> Counter[str | None]:
+def _interruptions(runs: tuple[Run, ...], state: RecordState) -> Counter[str | None]:
     """Counts the runs that an eviction has ended or is ending, by its reason. None is for a reason that nobody saw."""
     ended = runs[:-1] if state.admitted else runs
     reasons = Counter(run.ended_by for run in ended if run.ended_by not in NOT_EVICTIONS)
