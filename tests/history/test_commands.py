@@ -20,7 +20,7 @@ from kueue_gc.history.records.record import Amount, Period, RecordOutcome, Remov
 from kueue_gc.history.store.reader import read_newest
 from tests.history.simulated import Simulated, decode
 from tests.history.stores import GIB, GPU, at, connect, fill, gpus, make_record, ran, sql
-from tests.history.usage_of import give_quota, quota
+from tests.history.usage.usage_of import give_quota, quota
 from tests.lab.product import run
 
 FORMULA = "=cmd|' /C calc'!A0\x1b[2J"

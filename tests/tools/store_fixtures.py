@@ -26,11 +26,11 @@ from kueue_gc.history.records.record import (
 )
 from kueue_gc.history.store.tables import FORMAT
 from tests.history.simulated import decode
+from tests.history.store.test_formats import BREAKDOWN, BY_TEAM, STORES, USAGE, entries
+from tests.history.store.test_store import RICH
 from tests.history.stores import GIB, START, at, fill, give_entry, gpus, ledger, make_record, ran, sql
 from tests.history.test_commands import LIVES, ask
-from tests.history.test_formats import BREAKDOWN, BY_TEAM, STORES, USAGE, entries
-from tests.history.test_store import RICH
-from tests.history.usage_of import give_quota, quota
+from tests.history.usage.usage_of import give_quota, quota
 from tests.lab.postgres import Postgres
 from tests.lab.tools import tool
 

@@ -23,8 +23,8 @@ from kueue_gc.history.store.backend import StoreError
 from kueue_gc.history.store.reader import read_newest, read_store
 from tests.history.api.conftest import shared_store
 from tests.history.api.scene import ROOT
+from tests.history.store.test_formats import put_saved_store
 from tests.history.stores import fill, make_record, ran
-from tests.history.test_formats import put_saved_store
 from tests.lab.api import ApiError
 from tests.lab.process import free_port
 from tests.lab.product import run

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from kueue_gc.history.records.record import RecordOutcome, RemovedBy
+from tests.history.recording.test_commands import NEVER, config, record
 from tests.history.stores import DAY, HOUR, START, fill, make_record, ran, sql
-from tests.history.test_recording_commands import NEVER, config, record
 from tests.lab.control_plane import Lab
 from tests.lab.objects import finished_job, job, workload
 from tests.lab.product import Daemon, run

@@ -17,7 +17,7 @@ import urllib3
 from kueue_gc.core.durations import format_time
 from tests.history.api.scene import READ, ROOT, Cluster, client_context
 from tests.history.stores import DAY, START, fill, make_record, ran, sql
-from tests.history.usage_of import give_quota, quota
+from tests.history.usage.usage_of import give_quota, quota
 from tests.lab.objects import finished_job
 from tests.lab.product import Daemon, run
 from tests.tools.bench.large_stores import DATABASES, RECORDS, empty_store, fill_with, large_store

@@ -6,7 +6,7 @@ import pytest
 
 from kueue_gc.core.durations import format_time
 from tests.history.stores import DAY, GIB, GPU, START, sql
-from tests.history.usage_of import give_quota, quota
+from tests.history.usage.usage_of import give_quota, quota
 from tests.lab.product import COMMAND, run
 from tests.lab.releases import LAST_RELEASE, as_release
 from tests.tools.bench.large_stores import DATABASES, large_store

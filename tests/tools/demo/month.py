@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from kueue_gc.core.durations import parse_time
 from kueue_gc.history.records.record import PREEMPTED, Amount, Period
 from tests.history.stores import GIB, GPU, HOUR, START, at, fill, make_record, ran
-from tests.history.usage_of import give_quota, quota
+from tests.history.usage.usage_of import give_quota, quota
 
 PERIOD = ("--since", "2026-03", "--until", "2026-04")
 QUOTA = {"vision": 16, "science": 12, "speech": 20}

@@ -3,7 +3,7 @@
 from tests.tools.guards.guard import Guard
 
 _SQLITE = "history/store/sqlite.py"
-_LOST, _DISK = "tests/history/recording/test_lost_files.py", "tests/history/test_sqlite_disk.py"
+_LOST, _DISK = "tests/history/recording/test_lost_files.py", "tests/history/store/test_sqlite_disk.py"
 
 GUARDS = (
     Guard(

@@ -6,7 +6,7 @@ _JOURNAL, _CLAIM = "history/recording/journal.py", "history/recording/claim.py"
 _WRITER, _RECORDER = "history/recording/batch_writer.py", "history/recording/recorder.py"
 _TESTS = "tests/history/recording/"
 _JOURNAL_TESTS, _ORDERS = _TESTS + "test_journal.py", _TESTS + "test_journal_orders.py"
-_CLAIM_TESTS, _COMMANDS = _TESTS + "test_claim.py", "tests/history/test_recording_commands.py"
+_CLAIM_TESTS, _COMMANDS = _TESTS + "test_claim.py", "tests/history/recording/test_commands.py"
 
 _OF_THE_JOURNAL = (
     Guard(

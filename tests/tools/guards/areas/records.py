@@ -2,7 +2,7 @@
 
 from tests.tools.guards.guard import Guard
 
-_HOURS, _MIGRATION = "tests/history/test_hours.py", "tests/history/test_migration.py"
+_HOURS, _MIGRATION = "tests/history/records/test_hours.py", "tests/history/store/test_migration.py"
 
 GUARDS = (
     Guard(

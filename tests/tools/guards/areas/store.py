@@ -4,8 +4,8 @@ from tests.tools.guards.guard import Guard
 
 _COPY, _RENAME, _EDITS = (f"history/store/{name}.py" for name in ("copying", "renaming", "edits"))
 _COMMAND = "app/commands/store.py"
-_COPIES, _CHANGES = "tests/history/test_store_copy.py", "tests/history/test_store_edits.py"
-_PRUNES = "tests/history/test_store_prune_and_adopt.py"
+_COPIES, _CHANGES = "tests/history/store/test_copy.py", "tests/history/store/test_edits.py"
+_PRUNES = "tests/history/store/test_prune_and_adopt.py"
 
 GUARDS = (
     Guard("store-asks-first", _COMMAND, "if not yes:", "if False:", _CHANGES, "without_a_yes and sqlite"),
@@ -71,7 +71,7 @@ GUARDS = (
         "config/history.py",
         "if isinstance(keep, str) and",
         "if False and",
-        "tests/history/test_store_failures.py",
+        "tests/history/store/test_failures.py",
         "cannot_work",
     ),
     Guard(

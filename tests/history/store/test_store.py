@@ -18,8 +18,8 @@ from kueue_gc.history.records.store import OvertakenError, Present
 from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.migrations import upgrade
 from kueue_gc.history.store.tables import FORMAT, FORMAT_TABLE, metadata
+from tests.history.store.test_formats import put_saved_store
 from tests.history.stores import GIB, at, fill, gpus, ledger, make_record, ran, sql
-from tests.history.test_formats import put_saved_store
 
 RICH = make_record(
     "vision/train",

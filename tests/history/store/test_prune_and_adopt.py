@@ -9,10 +9,10 @@ import pytest
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.doctor.history import check_history
 from tests.core.planning import settings_of
+from tests.history.recording.test_commands import NEVER, config, record
+from tests.history.store.test_copy import contents
 from tests.history.stores import DAY, START, fill, give_entry, make_record, ran, sql
 from tests.history.test_commands import ask
-from tests.history.test_recording_commands import NEVER, config, record
-from tests.history.test_store_copy import contents
 from tests.lab import objects
 from tests.lab.control_plane import Lab, allow
 from tests.lab.product import Daemon, run

@@ -22,10 +22,10 @@ from kueue_gc.history.store.database import Database, backend_for
 from kueue_gc.history.store.rows import run_row, workload_row
 from kueue_gc.history.store.saving import rewrite_stretches
 from kueue_gc.history.store.tables import FORMAT, runs, workloads
+from tests.history.store.test_formats import ROOT, USAGE, put_saved_store
 from tests.history.stores import at, connect, fill, ledger, make_record, ran, sql, stored_hours
 from tests.history.test_commands import ask
-from tests.history.test_formats import ROOT, USAGE, put_saved_store
-from tests.history.test_usage_properties import random_life
+from tests.history.usage.test_properties import random_life
 from tests.lab import objects
 from tests.lab.product import Daemon
 from tests.lab.releases import as_release

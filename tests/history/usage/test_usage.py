@@ -11,7 +11,7 @@ from kueue_gc.core.selectors import parse_selector
 from kueue_gc.history.records.record import Amount, Period, Reservation, Shrink, Stop
 from kueue_gc.history.usage.result import Usage
 from tests.history.stores import GIB, GPU, HOUR, START, at, fill, gpus, ledger, make_record, ran, sql
-from tests.history.usage_of import column, give_quota, quota, usage_of
+from tests.history.usage.usage_of import column, give_quota, quota, usage_of
 
 SHRINKS = make_record("a/shrinks", ran(0, 3, gpus(3), shrinks=(Shrink(at(1), gpus(2)), Shrink(at(2), gpus(1)))))
 VICTIM = make_record(
@@ -22,7 +22,7 @@ ALL_THE_TIME = [(at(0), at(100))]
 
 @pytest.fixture
 def usage(tmp_path):
-    """Gives the usage of some records. The two databases are compared in test_usage_properties.py."""
+    """Gives the usage of some records. The two databases are compared in test_properties.py."""
 
     def usage(records, *by, **request):
         fill(url := str(tmp_path / "history.db"), records, recorded=[(at(0), at(50))])

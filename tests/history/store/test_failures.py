@@ -15,8 +15,8 @@ from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.reader import read_store
 from kueue_gc.history.store.writer import open_store
 from tests.core.planning import settings_of
+from tests.history.store.test_formats import put_saved_store
 from tests.history.stores import at, connect, fill, ledger, make_record, ran, sql
-from tests.history.test_formats import put_saved_store
 from tests.lab.postgres import PASSWORD, Postgres
 from tests.lab.product import run
 

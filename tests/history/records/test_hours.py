@@ -12,10 +12,10 @@ from kueue_gc.history.records import apply
 from kueue_gc.history.records.labels import LabelSource, relabelled, with_labels, without_own_labels
 from kueue_gc.history.records.stretches import State, stretches_of, waits_of
 from kueue_gc.history.records.version import OwnerReport
+from tests.history.records.test_apply import applied
 from tests.history.simulated import Simulated, decode
 from tests.history.stores import GPU, HOUR, START, at, fill, gpus, ledger, make_record, ran, sql, stored_hours
-from tests.history.test_lives import applied
-from tests.history.usage_of import column, usage_of
+from tests.history.usage.usage_of import column, usage_of
 
 ADMIN, WORKLOAD, OWNER, NAMESPACE = LabelSource
 RUNS = make_record("a/b", ran(0, None, gpus(1)))

@@ -16,8 +16,8 @@ from kueue_gc.history.store.database import Database
 from kueue_gc.history.store.writer import StoreWriter, open_store
 from tests.history.recording.process import Process
 from tests.history.simulated import Simulated
+from tests.history.store.test_failures import settings
 from tests.history.stores import fill, ledger, make_record, ran, sql
-from tests.history.test_store_failures import settings
 from tests.lab.mounts import mount_small_disk, with_own_mounts
 from tests.lab.postgres import Postgres
 from tests.lab.waiting import wait_for

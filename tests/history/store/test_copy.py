@@ -14,11 +14,11 @@ from kueue_gc.config.history import is_postgresql
 from kueue_gc.core.errors import ConfigError, OperationError
 from kueue_gc.history.store.copying import Copy
 from kueue_gc.history.store.tables import metadata
+from tests.history.recording.test_commands import config, record, uid_of
+from tests.history.store.test_formats import USAGE, put_saved_store
 from tests.history.stores import GPU, at, fill, give_entry, ledger, make_record, ran, sql
 from tests.history.test_commands import LIVES, ask
-from tests.history.test_formats import USAGE, put_saved_store
-from tests.history.test_recording_commands import config, record, uid_of
-from tests.history.usage_of import column, give_quota, quota, usage_of
+from tests.history.usage.usage_of import column, give_quota, quota, usage_of
 from tests.lab import objects
 from tests.lab.product import Daemon, run
 from tests.lab.releases import as_release

@@ -13,7 +13,7 @@ from kueue_gc.history.store.tables import FORMAT
 from tests.history.stores import GPU, ledger, make_record, ran, sql
 from tests.history.test_commands import ask
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 STORES = ROOT / "tests" / "data" / "stores"
 USAGE = ("usage", "--since", "2026-03-01", "--until", "2026-12-26", "--by", "cluster,namespace,flavor", "-o", "json")
 BREAKDOWN = (*USAGE[:5], "--by", "cluster,clusterQueue,flavor", "-o", "json")

@@ -11,7 +11,7 @@ import pytest
 
 from kueue_gc.history.records.record import Amount, Period, Reservation, Shrink, Stop, is_eviction
 from tests.history.stores import GPU, HOUR, at, fill, make_record, ran
-from tests.history.usage_of import give_quota, quota, usage_of
+from tests.history.usage.usage_of import give_quota, quota, usage_of
 
 # The period has the end of a month, and a day of 23 hours.
 ZONE, FIRST, SINCE, UNTIL, RECORDED, NOW = ZoneInfo("Europe/Berlin"), 600, 630, 760, 750, 755

@@ -7,7 +7,7 @@ import pytest
 
 from kueue_gc.history.store.reader import read_store
 from tests.history.stores import START, at, fill, make_record, ran, sql
-from tests.history.usage_of import usage_of
+from tests.history.usage.usage_of import usage_of
 
 
 @pytest.fixture

@@ -17,9 +17,9 @@ from kueue_gc.history.store.writer import open_store
 from tests.core.planning import settings_of
 from tests.history.recording.process import Process
 from tests.history.simulated import Simulated
+from tests.history.store.test_formats import put_saved_store
 from tests.history.stores import DAY, START, at, connect, fill, ledger, make_record, ran, sql
 from tests.history.test_commands import ask
-from tests.history.test_formats import put_saved_store
 from tests.lab.mounts import make_read_only, mount_small_disk, with_own_mounts
 from tests.lab.product import run
 

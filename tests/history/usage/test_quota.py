@@ -5,7 +5,7 @@ import pytest
 from kueue_gc.core.selectors import parse_selector
 from kueue_gc.history.records.record import RecordOutcome
 from tests.history.stores import GPU, HOUR, at, fill, gpus, ledger, make_record, ran, sql
-from tests.history.usage_of import column, give_quota, quota, usage_of
+from tests.history.usage.usage_of import column, give_quota, quota, usage_of
 
 BUSY = [make_record("a/long", ran(0, 10)), make_record("b/burst", ran(4, 6))]
 

@@ -7,7 +7,7 @@ from kueue_gc.history.records.record import Amount, Period
 from kueue_gc.history.usage.page.quota import MOST_CHARTS
 from tests.history.stores import GPU, at, fill, gpus, make_record, ran
 from tests.history.test_commands import LIVES, MARCH, ask
-from tests.history.usage_of import give_quota, quota
+from tests.history.usage.usage_of import give_quota, quota
 from tests.lab.browser import A4_WIDTH, lay_out_for_a4, sheets
 from tests.report.test_page import browser, lines  # noqa: F401
 from tests.tools.demo import month

@@ -22,7 +22,7 @@ SUCCEEDED, FAILED, CANCELLED, UNKNOWN = map(RecordOutcome, ("succeeded", "failed
 @pytest.fixture(scope="module", params=[lambda obj: obj, in_v1beta1], ids=["v1beta2", "v1beta1"])
 def watched(request):
     records = {}
-    for line in (Path(__file__).parents[1] / "data" / "lives.jsonl").read_text().splitlines():
+    for line in (Path(__file__).parents[2] / "data" / "lives.jsonl").read_text().splitlines():
         event = json.loads(line)
         version, at = decode(request.param(event["object"])), parse_time(event["seen_at"])
         name = version.owners[0].name

@@ -19,13 +19,13 @@ from kueue_gc.history.recording.deletes import Effect
 from kueue_gc.history.recording.events import DeleteFinished
 from kueue_gc.history.store import edits, renaming, steps
 from tests.history.recording.process import Process, before_next_save
+from tests.history.recording.test_commands import NEVER, config, record
 from tests.history.simulated import Simulated
+from tests.history.store.test_copy import answers, contents, with_their_keys
+from tests.history.store.test_formats import put_saved_store
 from tests.history.stores import GPU, at, fill, give_entry, gpus, ledger, make_record, ran, sql
 from tests.history.test_commands import LIVES, ask
-from tests.history.test_formats import put_saved_store
-from tests.history.test_recording_commands import NEVER, config, record
-from tests.history.test_store_copy import answers, contents, with_their_keys
-from tests.history.usage_of import column, give_quota, quota, usage_of
+from tests.history.usage.usage_of import column, give_quota, quota, usage_of
 from tests.lab import objects
 from tests.lab.product import Daemon, run
 

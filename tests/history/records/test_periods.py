@@ -11,9 +11,9 @@ from kueue_gc.history.records import apply
 from kueue_gc.history.records.periods import MOST_PERIODS
 from kueue_gc.history.records.record import RecordOutcome, RecordState
 from kueue_gc.history.records.version import OwnerReport
+from tests.history.records.test_apply import SECONDS, applied
 from tests.history.simulated import Simulated, decode
 from tests.history.stores import DAY, GPU, HOUR, START
-from tests.history.test_lives import SECONDS, applied
 
 TIME_LIMIT = "The workload is deactivated due to exceeding the maximum execution time"
 
