@@ -89,7 +89,8 @@ def test_a_long_list_of_namespaces_works_with_only_roles(lab, many):
     for name in names[1:]:
         lab.grant(user, rules, name)
     lab.load(finished_job(name, "due", DAY) for name in names)
-    result = product.run("run", "--once", "-o", "json", config=settings(*names), kubeconfig=user.kubeconfig)
+    args = "run", "--once", "--standalone", "-o", "json"
+    result = product.run(*args, config=settings(*names), kubeconfig=user.kubeconfig)
     assert (result.status, result.json["warnings"]) == (0, [])
     assert sum(each["outcome"] == "deleted" for each in result.json["workloads"]) == 6
 

@@ -107,7 +107,9 @@ class Assembly:
         others = None
         if not (flags.standalone or (own and flags.lease)):
             named = LeaseClient(client, *flags.lease) if flags.lease else configured_lease(client, settings)
-            search = LeaseSearch(named, only_named=bool(flags.lease), takes_named=bool(own))
+            search = LeaseSearch(
+                named, only_named=bool(flags.lease), takes_named=bool(own), only_when_due=self._is_daemon
+            )
             others = OtherLeases(search, self.breaker, self._clock, policy if flags.approve else None)
 
         def leases() -> list[LeaseState]:

@@ -32,6 +32,7 @@ class LeaseSearch:
     named: LeaseClient
     only_named: bool = False  # --lease named it, so it must exist, and no others count.
     takes_named: bool = False  # This process takes the named Lease, and obeys it through OwnLease.
+    only_when_due: bool = False  # A daemon at rest makes no request, while a single run always says what it lacks.
 
     def read(self, retry: bool) -> list[LeaseState]:
         named = self.named if retry else self.named.without_retries()
@@ -76,6 +77,9 @@ class OtherLeases(Brake):
         return [self._unreadable, *found] if self._unreadable else found
 
     def before_sweep(self, plan: Plan, stop: threading.Event) -> None:
+        if self._search.only_when_due and not plan.due():
+            self.states, self._unreadable = (), None
+            return
         self._read(must_succeed=True)
         self._memory.change(self._with_the_daemons_allowance)
 
