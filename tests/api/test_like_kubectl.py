@@ -15,6 +15,8 @@ from tests.api.stand_ins import HttpProxy
 from tests.lab import product
 from tests.lab.control_plane import Lab
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture(scope="module")
 def certificates(tmp_path_factory):

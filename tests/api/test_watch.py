@@ -9,6 +9,8 @@ from tests.lab.control_plane import allow
 from tests.lab.objects import finished_job, job, pod, pod_group, workload
 from tests.sweep.sweeping import DAY, exists, name_of, path_of, settings
 
+pytestmark = pytest.mark.e2e
+
 COLLECTIONS = "/(workloads|jobs|pods|namespaces)$"
 
 

@@ -12,6 +12,8 @@ from tests.lab.objects import finished_job
 from tests.lab.proxy import Proxy
 from tests.lab.waiting import wait_for
 
+pytestmark = pytest.mark.e2e
+
 SHORT = 4
 LONG = 3600  # no test outwaits this one
 

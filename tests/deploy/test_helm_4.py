@@ -9,6 +9,8 @@ from tests.deploy.chart import CHART, NAME, WITH_HISTORY_API, attempt, documents
 from tests.deploy.test_install import EVERYTHING, wait_until_it_may
 from tests.lab.api import ref
 
+pytestmark = pytest.mark.e2e
+
 INSTALLS = [
     {},
     EVERYTHING | {"config": {"dryRun": False}},

@@ -3,12 +3,16 @@
 import re
 import shlex
 
+import pytest
+
 from tests.deploy.chart import NAME, ROOT, install, quietly
 from tests.deploy.pod import Pod
 from tests.deploy.test_install import OLD, wait_until_it_may
 from tests.lab import product
 from tests.lab.objects import finished_job
 from tests.lab.waiting import wait_for
+
+pytestmark = pytest.mark.e2e
 
 
 def test_the_runbook_stops_it_through_a_helm_upgrade_shows_why_and_resumes(lab, home, namespace, tmp_path):

@@ -13,6 +13,8 @@ from tests.lab.api import ref
 from tests.lab.objects import finished_job
 from tests.lab.releases import release_source
 
+pytestmark = pytest.mark.e2e
+
 
 def without_waiting(heading):
     return blocks(heading)[0].splitlines()[0].replace(" --wait", "")

@@ -14,6 +14,8 @@ from tests.lab.product import Daemon
 from tests.lab.queues import cluster_queue, kueue_lease, local_queue, micro_time
 from tests.lab.web import WebServer
 
+pytestmark = pytest.mark.e2e
+
 SECRET = "/services/T000/B000/s3cr3t"
 
 

@@ -15,6 +15,8 @@ from tests.lab.crds import install_stand_in
 from tests.lab.process import spawn
 from tests.lab.waiting import wait_for
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture
 def client(lab, proxy):

@@ -19,6 +19,8 @@ from tests.lab.product import environment
 from tests.lab.tools import Unavailable
 from tests.tools.dist import build
 
+pytestmark = pytest.mark.e2e
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -10,6 +10,8 @@ from tests.lab.browser import A4_WIDTH, chromium, lay_out_for_a4, sheets
 from tests.lab.product import run
 from tests.report.dumps import DAY, save
 
+pytestmark = pytest.mark.e2e
+
 ROWS = ".rows tbody tr"
 
 

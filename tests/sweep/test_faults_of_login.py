@@ -20,6 +20,8 @@ from tests.lab.plugin import Plugin
 from tests.lab.waiting import wait_for
 from tests.sweep.sweeping import DAY, both_ways, exists, load_due, load_held, path_of, settings, sweep
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture
 def plugin(lab, tmp_path):

@@ -18,6 +18,8 @@ from tests.lab.process import free_port, spawn
 from tests.lab.waiting import wait_for
 from tests.sweep.sweeping import DAY, exists, load_due, load_held, name_of, settings, sweep
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.mark.parametrize(("method", "path"), [("GET", "/workloads$"), ("DELETE", "")])
 def test_sigterm_ends_the_daemon_with_status_0_while_a_request_hangs(lab, proxy, namespace, method, path):

@@ -10,6 +10,8 @@ from tests.lab.objects import finished_job, workload
 from tests.lab.proxy_rules import Rule
 from tests.sweep.sweeping import DAY, HTML, both_ways, load_due, load_held, new_namespace, settings, sweep
 
+pytestmark = pytest.mark.e2e
+
 
 def load_two_pages(lab, namespace):
     """Three that are due, on the first page, and enough that are not for a second."""

@@ -3,6 +3,8 @@
 import base64
 from contextlib import contextmanager
 
+import pytest
+
 from tests.lab import product
 from tests.lab.api import ApiError, ref
 from tests.lab.objects import FINALIZER
@@ -16,6 +18,8 @@ from tests.sweep.sweeping import (
     settings,
     sweep,
 )
+
+pytestmark = pytest.mark.e2e
 
 
 @contextmanager

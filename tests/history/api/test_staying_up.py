@@ -30,6 +30,8 @@ from tests.lab.process import free_port
 from tests.lab.product import run
 from tests.lab.waiting import wait_for
 
+pytestmark = pytest.mark.e2e
+
 
 def doctors_word(cluster):
     return check_history_api(connect(cluster.lab.kubeconfig, None, 60).client).grade

@@ -15,6 +15,8 @@ from tests.lab.control_plane import User
 from tests.lab.product import run
 from tests.lab.proxy import Proxy
 
+pytestmark = pytest.mark.e2e
+
 OWN = ["job-broke-1f3c2", "job-urgent-1f3c2", "job-train-1f3c2", "job-train-older"]
 OWN_HOURS = 24 + 1 + 2
 MARCH = ("--since", "2026-03", "--until", "2026-04")

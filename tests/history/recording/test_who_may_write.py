@@ -12,6 +12,8 @@ from tests.lab.control_plane import Lab
 from tests.lab.objects import finished_job, job, workload
 from tests.lab.product import Daemon, run
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture(scope="module")
 def other_cluster():

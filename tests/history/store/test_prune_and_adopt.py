@@ -17,6 +17,8 @@ from tests.lab import objects
 from tests.lab.control_plane import Lab, allow
 from tests.lab.product import Daemon, run
 
+pytestmark = pytest.mark.e2e
+
 
 def removed_days_ago(*days, namespace="a"):
     hours = {each: (time.time() - each * DAY - START) / 3600 for each in days}

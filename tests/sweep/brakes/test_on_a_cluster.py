@@ -20,6 +20,8 @@ from tests.lab.web import WebServer
 from tests.sweep.simulation import JumpingTime
 from tests.sweep.sweeping import DAY, load_due, new_namespace, settings
 
+pytestmark = pytest.mark.e2e
+
 
 def elected(*namespaces, **more):
     election = {"enabled": True, "namespace": namespaces[0], "leaseDuration": "6s"}
