@@ -1,1 +1,5 @@
-"""Reads and changes a live cluster. It holds the decoders, the inventory, the re-check, the Lease and the gate."""
+"""Reads and changes a live cluster.
+
+Start at `inventory.py`, which gathers what a plan is made from. `fresh.py` reads the evidence again before a delete,
+and `gate.py` makes every write. `elector.py` and `lease.py` keep the Lease.
+"""

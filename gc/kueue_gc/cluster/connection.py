@@ -1,4 +1,4 @@
-"""A connection to one cluster: its client, the version at which Kueue's kinds are read, and its UID.
+"""A connection to one cluster has a client, and finds the version of Kueue's kinds to read and the cluster's UID.
 
 The version is the one that the CRD stores. Any other goes through Kueue's conversion webhook, which is slow and goes
 down with Kueue. Without the right to read the CRD, the preferred version is tried first.
@@ -101,6 +101,8 @@ class KueueDiscovery(Discovery):
 
 @dataclass(frozen=True)
 class Cluster:
+    """Its `source` answers from watches in the daemon, and makes a new list for each read in a one-off command."""
+
     client: Client
     discovery: KueueDiscovery
     source: Source

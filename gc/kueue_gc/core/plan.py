@@ -36,6 +36,7 @@ class Plan:
 
 
 def make_plan(inventory: Inventory, policy: Policy, now: float) -> Plan:
+    """Safety is judged first, so only the Workloads that are safe to delete count for `keepLast` and `keepAtMost`."""
     covers = cache(policy.scope.covers)
     verdicts = []
     groups: defaultdict[Group, list[Workload]] = defaultdict(list)

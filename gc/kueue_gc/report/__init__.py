@@ -1,1 +1,1 @@
-"""This package shows a plan as a table, JSON, CSV or HTML. It also explains one Workload, and compares two configs."""
+"""This package shows a plan as a table, JSON, CSV or HTML, and compares two configs. Start at `report.py`."""

@@ -78,6 +78,7 @@ class Collector:
         return LivePlan(make_plan(inventory, self.policy, self.clock.now()), workloads)
 
     def sweep(self, live: LivePlan, stop: threading.Event, is_leader: Callable[[], bool], on_result: OnResult) -> Swept:
+        """Deletes what is due, unless this is a dry run, or history or a brake holds the sweep back."""
         plan, workloads = live
         for warning in plan.inventory.warnings:
             log.warning("evidence_missing", detail=warning)

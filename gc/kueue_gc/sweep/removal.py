@@ -90,6 +90,7 @@ class Remover:
         return DEFERRED
 
     def _attempt(self, attempts: Attempts, shared: _SharedTurn | None = None) -> RemovalResult:
+        """The journal and the brakes may wait, so they come before the re-check, which the write follows at once."""
         workload = attempts.planned.workload
         current = None
         if workload.terminating_since is not None or attempts.sent_a_write:
@@ -154,6 +155,7 @@ class Remover:
         return None
 
     def _release(self, gate: Gate, held: Metadata, attempts: Attempts) -> RemovalResult:
+        """Takes Kueue's finalizer off a terminating Workload, if the policy allows that."""
         workload = attempts.planned.workload
         waiting = f"held by {', '.join(held.finalizers or ())}"
         if KUEUE_FINALIZER not in (held.finalizers or ()) or not self.policy.release_finalizers:

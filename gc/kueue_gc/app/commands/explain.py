@@ -1,3 +1,5 @@
+"""`explain` shows one job from a cluster or a dump. For a job that has left the cluster, it shows its history."""
+
 import json
 import time
 from contextlib import suppress

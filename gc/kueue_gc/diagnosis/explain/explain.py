@@ -105,7 +105,7 @@ def policy_for(job: JobName, settings: Settings, namespaces: tuple[str, ...]) ->
 
 
 def explain(source: Source, job: JobName, settings: Settings, policy: Policy, has_config: bool) -> Explanation:
-    """`policy` is the one that `policy_for` gives."""
+    """Diagnoses the job, and judges its Workload under `policy`, which must be the one that `policy_for` gives."""
     workloads = _workloads_of(
         job, [each for each in source.workloads([job.namespace]) if each.namespace == job.namespace]
     )

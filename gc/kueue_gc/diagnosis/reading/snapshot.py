@@ -38,7 +38,7 @@ class OneJob(NamedTuple):
 
 
 def read_snapshot(source: Source, limits: Limits, only: OneJob | None = None) -> Snapshot:
-    """Only StoppedError is raised."""
+    """Reads what an audit needs, or with `only` what bears on one job. Only StoppedError is raised."""
     reader = _Reader(source, limits, only)
     snapshot = reader.one_namespace(only) if only else reader.every_namespace()
     if only or snapshot.cluster_queues is not None:
@@ -189,6 +189,7 @@ class _Reader:
         return _attempt(read)
 
     def with_second_look(self, snapshot: Snapshot) -> Snapshot:
+        """A queue that counts more than its Workloads hold may only lag behind. Such counts are marked as unsettled."""
         now, stuck_after = self._source.now(), self._limits.stuck_after
         if not (queues := [queue for queue, *_ in excesses(snapshot) if now - queue.changed_at >= stuck_after]):
             return snapshot

@@ -31,8 +31,8 @@ class Diagnosis:
         """Diagnoses the job of an unfinished Workload."""
         wait, admitted = self.waits.get(workload.uid), AdmittedJob(workload, self._snapshot, self._now)
         # Without the LocalQueues, a wait rests on Kueue's message alone, which may be stale. It then makes no finding.
-        certain = None if self._snapshot.local_queues is None else wait
-        job = Job(admitted, self._limits, certain, self._behind[workload.key])
+        certain_wait = None if self._snapshot.local_queues is None else wait
+        job = Job(admitted, self._limits, certain_wait, self._behind[workload.key])
         return JobDiagnosis(wait, admitted.diagnosis, tuple(workload_findings(job)))
 
     def without_workload(self) -> list[MissingWorkload]:

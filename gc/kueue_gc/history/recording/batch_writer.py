@@ -21,7 +21,7 @@ from kueue_gc.history.recording.events import (
     WorkloadsListed,
     WorkloadUnreadable,
 )
-from kueue_gc.history.recording.journal import LANDS_WITHIN, with_finished_delete, withdraw_intents
+from kueue_gc.history.recording.intents import LANDS_WITHIN, with_finished_delete, withdraw_intents
 from kueue_gc.history.recording.namespaces import NOT_KNOWN
 from kueue_gc.history.recording.owners import OwnerIndex
 from kueue_gc.history.records import apply
@@ -42,7 +42,7 @@ class BatchWriter:
 
     def __init__(self, store: StoreWriter, settings: Settings, scope: Scope, claim: Claim, watching: bool) -> None:
         self._store, self._scope, self._claim = store, scope, claim
-        self._intents_last = settings.api.timeout + LANDS_WITHIN
+        self._intent_lifetime = settings.api.timeout + LANDS_WITHIN
         # The -n of a `run --once` narrows only that run, so the namespaces that it leaves out still count as recorded.
         self._recorded_scope = scope if watching else replace_scope(scope, only=())
         self._owners = OwnerIndex()
@@ -87,7 +87,7 @@ class BatchWriter:
 
     def withdraw_stale_intents(self, in_step_at: float) -> None:
         """The store was in step with a healthy watch at that time, so each open record's Workload was alive then."""
-        withdraw_intents(self._store, self._scope, in_step_at - self._intents_last)
+        withdraw_intents(self._store, self._scope, in_step_at - self._intent_lifetime)
 
     def _write_changes(self, batch: Sequence[Event]) -> int:
         uids = set()
@@ -150,7 +150,7 @@ class BatchWriter:
         if record and event.seen_live:
             # A live event shows that the Workload existed until now, so no old intent deleted it. That is settled
             # before it is applied, because this version may carry the deletionTimestamp of somebody else's delete.
-            record = apply.without_intent_before(record, event.at - self._intents_last)
+            record = apply.without_intent_before(record, event.at - self._intent_lifetime)
         try:
             record = apply.with_version(record, version, event.at, event.seen_live, unchanged_until)
         except Exception:  # One odd Workload must not stop the recording, and with it the deletes, of all the others.
@@ -158,7 +158,7 @@ class BatchWriter:
             self._lose_sight_of(version.uid, event.at, event.deleted, records)
             return
         if event.listed:
-            record = apply.without_intent_before(record, event.at - self._intents_last)
+            record = apply.without_intent_before(record, event.at - self._intent_lifetime)
         record = without_own_labels(record, self._claim.label_keys.namespace_labels, event.at)
         record = with_labels(record, namespace.labels, LabelSource.NAMESPACE, max(event.at, event.namespace.since))
         records[version.uid] = apply.removed(record, event.at, event.seen_live) if event.deleted else record

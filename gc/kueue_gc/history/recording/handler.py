@@ -152,7 +152,10 @@ class EventHandler(Handler):
         return any(uid in progress.unreadable for progress in self._of_workloads().values())
 
     def _of_workloads(self) -> dict[str, _Progress]:
-        """The key is the namespace, which is blank for the whole cluster. After a change of version, the new counts."""
+        """Gives the progress of the queries for Workloads by namespace, which is blank for the whole cluster.
+
+        If the API version has changed, a namespace has two queries, and the later one counts.
+        """
         with self._lock:
             return {query.namespace: each for query, each in self._progress.items() if _is_of_workloads(query)}
 

@@ -11,27 +11,17 @@ answer, the watch's event, a list and a kill arrive.
 import secrets
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from kueue_gc.core.errors import OperationError
-from kueue_gc.core.policy import Scope
 from kueue_gc.history.recording.deletes import Effect, PlannedDelete, Refusal, is_older
 from kueue_gc.history.recording.events import DeleteFinished
-from kueue_gc.history.records import apply
+from kueue_gc.history.recording.intents import SEND_WITHIN
+from kueue_gc.history.recording.recorder import Recorder
 from kueue_gc.history.records.record import Record
-from kueue_gc.history.store.writer import StoreWriter
-
-if TYPE_CHECKING:
-    from kueue_gc.history.recording.recorder import Recorder
-
-# A delete is sent within SEND_WITHIN seconds of its intent, and the API server gives up on a request after a minute.
-# The rest of LANDS_WITHIN, and api.timeout on top, allow for a watch that has gone silent without anybody knowing yet.
-SEND_WITHIN = 30.0
-LANDS_WITHIN = 120.0
 
 # A kill leaves the intents that were opened ahead in doubt, so there are only enough for this many seconds.
 _SECONDS_AHEAD = 1.0
@@ -44,7 +34,7 @@ class _Entry:
 
     planned: PlannedDelete
     attempt: str
-    recorder: "Recorder"
+    recorder: Recorder
     failures: int  # The recorder's store had failed this often. After another failure it may be a different store.
     began_at: float
     saved: bool = False  # The transaction succeeded, and `record` is what it found.
@@ -59,7 +49,7 @@ class Journal:
     """Several workers may call it at once. Only `catch_up` and `begin` wait for the store."""
 
     def __init__(
-        self, recorder: Callable[[], "Recorder | None"], monotonic: Callable[[], float] = time.monotonic
+        self, recorder: Callable[[], Recorder | None], monotonic: Callable[[], float] = time.monotonic
     ) -> None:
         """`recorder` gives None on a standby, and a new recorder after some reloads."""
         self._recorder, self._monotonic = recorder, monotonic
@@ -182,43 +172,3 @@ class Journal:
                 return None
         is_same_store = entry.recorder is self._recorder() and entry.failures == entry.recorder.failures
         return entry if is_same_store else None
-
-
-def open_intents(
-    store: StoreWriter, deletes: Collection[PlannedDelete], attempt: str, now: float
-) -> Mapping[str, Record]:
-    """Saves an intent in each record that has the version which was judged. Returns the records as it found them.
-
-    The one transaction that saves the intents fails if any of those records has changed since it was loaded.
-    """
-    found = store.load([each.uid for each in deletes], every_run=False)
-    ready = [
-        (record, each)
-        for each in deletes
-        if (record := found.get(each.uid)) and each.is_met_by(record.resource_version)
-    ]
-    opened = [
-        apply.with_intent(record, each.reason, attempt, now) for record, each in ready if record.removed_at is None
-    ]
-    store.save(opened, found)
-    return found
-
-
-def with_finished_delete(record: Record, event: DeleteFinished) -> Record:
-    if event.effect is Effect.NONE:
-        return apply.without_attempt(record, event.attempt)
-    if event.effect is Effect.CONFIRMED:
-        record = apply.deleted_by_us(record, event.reason)
-    elif not record.intent:  # A process that was suspended can find that its intent was withdrawn as stale meanwhile.
-        record = apply.with_intent(record, event.reason, event.attempt, event.at)
-    return apply.removed(record, event.at, seen_live=True) if event.gone else record
-
-
-def withdraw_intents(store: StoreWriter, scope: Scope, opened_before: float) -> None:
-    """Withdraws the old intents of Workloads that still exist. The store must be in step with a healthy watch."""
-    found = {uid: record for uid, record in store.load_with_intents().items() if scope.covers(record.namespace)}
-    changed = [
-        after for record in found.values() if (after := apply.without_intent_before(record, opened_before)) != record
-    ]
-    if changed:
-        store.save(changed, found)

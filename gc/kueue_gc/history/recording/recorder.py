@@ -12,8 +12,9 @@ A batch that the store refuses stays in the backlog and is tried again, so a sho
 fills up, later events are lost, and everything is listed again once the store is back (subscription.py). Kueue's own
 sums then stand in for what was missed, and the figures are marked as estimates.
 
-A delete does not assume that these steps worked. The journal calls `open_intents` first, which commits the backlog and
-reads the record back (journal.py). So the sweep's threads use the store too, and one lock makes them take turns.
+A delete does not assume that these steps worked. The journal (journal.py) first calls `Recorder.open_intents`, which
+commits the backlog, reads the record back and saves the intent (intents.py). So the sweep's threads use the store too,
+and one lock makes them take turns.
 """
 
 import math
@@ -42,7 +43,7 @@ from kueue_gc.history.recording.claim import Access, Claim
 from kueue_gc.history.recording.deletes import PlannedDelete
 from kueue_gc.history.recording.events import Backlog, CoverageLost
 from kueue_gc.history.recording.handler import EventHandler
-from kueue_gc.history.recording.journal import open_intents
+from kueue_gc.history.recording.intents import open_intents
 from kueue_gc.history.recording.other_names import OtherNames
 from kueue_gc.history.recording.quota import QuotaRecorder
 from kueue_gc.history.recording.subscription import Subscription, peeking

@@ -1,4 +1,4 @@
-"""Hours are worked out here, once, when a record is saved. `usage` and the view `allocations` only add them up.
+"""A record is cut into stretches here, when it is saved. `usage` and the view `allocations` only add those up.
 
 A stretch is a time in which a Workload's amounts, queues and labels stay the same. A wait counts where and when its
 admission took place, and so do the retries of admission checks. An eviction counts where and when Kueue told a run to
@@ -58,7 +58,7 @@ class Stretch(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """A part of the time before a Workload's first admission, in which it was not stopped."""
+    """A wait is a part of the time before a Workload's first admission, in which it was not stopped."""
 
     key: StretchKey
     started_at: float
@@ -68,7 +68,10 @@ class Wait(NamedTuple):
 
 
 def stretches_of(record: Record) -> list[Stretch]:
-    """Where earlier runs were left in the store, the first run that is here gets a wrong wait and wrong counts."""
+    """Cuts a record's runs and reservations into stretches.
+
+    If its earlier runs were not loaded, the first loaded run gets a wrong wait and wrong counts.
+    """
     if record.variant:
         return []
     found = list(_reservations_without_a_run(record))
@@ -82,12 +85,12 @@ def stretches_of(record: Record) -> list[Stretch]:
 
 
 def waits_of(record: Record) -> list[Wait]:
-    """Gives nothing if the first run was left in the store."""
+    """Cuts the time before the first admission into waits. It gives none if the first run was not loaded."""
     if record.variant or record.unloaded_runs:
         return []
     first = record.runs[0] if record.runs else None
     admitted_at = first.admitted_at if first else None
-    end = _last_known(record) if admitted_at is None else admitted_at
+    end = _end_of(record) if admitted_at is None else admitted_at
     key = StretchKey(
         namespace=record.namespace,
         local_queue=(first and first.local_queue) or record.local_queue,
@@ -105,7 +108,7 @@ def waits_of(record: Record) -> list[Wait]:
 
 def _stretches_of_run(record: Record, number: int, run: Run, wait: float | None) -> Iterator[Stretch]:
     key, multikueue = _key_of(record, run), _is_multikueue(record, run)
-    end = _last_known(record) if run.ended_at is None else run.ended_at
+    end = _end_of(record) if run.ended_at is None else run.ended_at
     if run.reserved_at is not None:
         for each in _labelled(record, replace(key, state=State.RESERVED), run.reserved_at, run.admitted_at):
             yield Stretch(number, *each, multikueue)
@@ -140,7 +143,7 @@ def _reservations_without_a_run(record: Record) -> Iterator[Stretch]:
             knows_reservation=True,
             knows_retries=record.check_retries is not None,
         )
-        for part in _labelled(record, key, each.since, _earliest(each.until, _last_known(record))):
+        for part in _labelled(record, key, each.since, _earliest(each.until, _end_of(record))):
             yield Stretch(NO_RUN, *part)
 
 
@@ -156,7 +159,7 @@ def _counts(record: Record) -> Iterator[Stretch]:
                 state=State.EVENT,
                 knows_retries=True,
             )
-            yield Stretch(NO_RUN, *_moment(record, key, _last_known(record) or record.seen_at), check_retries=retries)
+            yield Stretch(NO_RUN, *_moment(record, key, _end_of(record) or record.seen_at), check_retries=retries)
         return
     placed = sum(_eviction_of(record, run) is not None for run in record.runs)
     unplaced = max(0, sum(record.evictions.values()) - placed - (retries or 0)) or None
@@ -195,7 +198,8 @@ def _is_multikueue(record: Record, run: Run) -> bool:
     return record.worker_copy or run.delegated_to is not None
 
 
-def _last_known(record: Record) -> float | None:
+def _end_of(record: Record) -> float | None:
+    """Gives the time at which the Workload ended or went unwatched, or None while it is live and watched."""
     return record.unwatched_since if record.ended_at is None else record.ended_at
 
 

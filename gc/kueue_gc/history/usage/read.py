@@ -169,6 +169,7 @@ class _Reading:
 
 
 def _in_hours(byte_resources: frozenset[str], resource: str, amount_seconds: float) -> float:
+    """A resource that is counted in bytes comes out in GiB-hours."""
     return float(f"{amount_seconds / 3600 / (GIB if is_in_bytes(resource, byte_resources) else 1):.10g}")
 
 

@@ -4,6 +4,7 @@ from tests.tools.guards.guard import Guard
 
 _JOURNAL, _CLAIM = "history/recording/journal.py", "history/recording/claim.py"
 _WRITER, _RECORDER = "history/recording/batch_writer.py", "history/recording/recorder.py"
+_INTENTS = "history/recording/intents.py"
 _TESTS = "tests/history/recording/"
 _JOURNAL_TESTS, _ORDERS = _TESTS + "test_journal.py", _TESTS + "test_journal_orders.py"
 _CLAIM_TESTS, _COMMANDS = _TESTS + "test_claim.py", "tests/history/recording/test_commands.py"
@@ -41,7 +42,7 @@ _OF_THE_JOURNAL = (
         _JOURNAL_TESTS,
         "no_longer_counts",
     ),
-    Guard("intent-is-saved", _JOURNAL, "store.save(opened, found)", "pass", _JOURNAL_TESTS, "pace_needs"),
+    Guard("intent-is-saved", _INTENTS, "store.save(opened, found)", "pass", _JOURNAL_TESTS, "pace_needs"),
     Guard("unused-intents-withdrawn", _JOURNAL, "self.finish(uid, Effect.NONE)", "pass", _JOURNAL_TESTS, "unused_ones"),
     Guard(
         "lost-answer-stays-open",

@@ -73,6 +73,8 @@ def _command(workload: Workload, cause: PodCause) -> Command:
 
 @dataclass(frozen=True)
 class AdmittedJob:
+    """Looks at the pods and owners of any unfinished Workload. If that is not admitted, it has no `diagnosis`."""
+
     workload: Workload
     snapshot: Snapshot
     now: float

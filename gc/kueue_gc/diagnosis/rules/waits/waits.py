@@ -108,7 +108,7 @@ class _Waits:
                 yield Waiting(workload, name, cause, waiting_since(workload), _is_queued(workload))
 
     def _in_queue(self, name: str, workloads: list[Workload]) -> Mapping[str, Cause]:
-        """Returns the found of the Workloads that wait for this ClusterQueue, by UID, as far as they are known."""
+        """Returns the causes of the Workloads that wait for this ClusterQueue, by UID, as far as they are known."""
         found: dict[str, Cause] = {}
         from_message: dict[str, Cause] = {}
         twins: dict[tuple[object, ...], Cause] = {}
