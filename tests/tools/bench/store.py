@@ -46,6 +46,8 @@ def _bytes(url):
 def _filters(figures, name, old, large):
     for flags in _MATCHING_NOTHING:
         what = f"{name}: history {' '.join(flags)}"
+        # The first search may read the whole table from disk, and then times the disk.
+        figures.show(f"{what}, the first time", [_seconds_to_find_nothing(large, {}, flags)], "s", 2)
         now = figures.show(what, [_seconds_to_find_nothing(large, {}, flags) for _ in figures.runs], "s", 2)
         try:
             before = _seconds_to_find_nothing(old, as_release(), flags, _PATIENCE * now)
