@@ -1,7 +1,5 @@
 """The daemon's connection to its cluster has one set of watches, and a client for each task."""
 
-import ctypes
-import platform
 import threading
 import time
 from collections.abc import Callable
@@ -25,13 +23,6 @@ from kueue_gc.sweep.kueue_strain import KueueStrain
 log = structlog.get_logger()
 
 _RECONNECT = 5.0
-_M_MMAP_THRESHOLD, _LARGE_BLOCK = -3, 128 * 1024
-
-
-def give_back_large_blocks() -> None:
-    """Left alone, glibc keeps the memory of a list's pages for each watch's thread: 10 MB at 50,000 Workloads."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
 
 
 def wait_for_credentials(kubeconfig: Path | None, context: str | None, probes: Probes) -> Credentials:

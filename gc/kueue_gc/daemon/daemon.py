@@ -11,10 +11,11 @@ import structlog
 from kueue_gc import __version__
 from kueue_gc.config.schedule import Cron, parse_schedule
 from kueue_gc.config.source import ConfigSource
+from kueue_gc.console.memory import share_freed_memory
 from kueue_gc.core.errors import OperationError
 from kueue_gc.core.policy import Policy
 from kueue_gc.daemon.audit_task import AuditTask
-from kueue_gc.daemon.connection import Connection, give_back_large_blocks, wait_for_credentials
+from kueue_gc.daemon.connection import Connection, wait_for_credentials
 from kueue_gc.daemon.metrics import Metrics
 from kueue_gc.daemon.reloader import ReloadEffect, Reloader
 from kueue_gc.daemon.schedule import Task, Timetable
@@ -34,6 +35,7 @@ _TICK = 0.25
 
 class Daemon:
     def __init__(self, config: ConfigSource | None, flags: Mapping[str, Any], run_flags: RunFlags) -> None:
+        share_freed_memory()
         self._run_flags = run_flags
         self._metrics = Metrics()
         self._config = Reloader(config, flags, self._metrics)
@@ -66,7 +68,6 @@ class Daemon:
             raise OperationError(
                 f"cannot listen on {settings.metrics.address}: {error.strerror}; change metrics.address"
             ) from None
-        give_back_large_blocks()
         credentials = wait_for_credentials(kubeconfig, context, self._probes)
         connection = self._connection = Connection(credentials, settings.api.timeout, self._stop, metrics, self._probes)
         events = EventSource(
