@@ -72,7 +72,7 @@ class QueueFigures:
 
     def add(self, sums: Sums) -> None:
         kind = sums.kind
-        is_held = kind.state is State.HELD and sums.seconds
+        is_held = kind.state == State.HELD and sums.seconds
         if is_held and kind.cluster_queue and admits(self._query.queues, kind.cluster_queue):
             queue = kind.cluster, kind.cluster_queue
             starts, ends = self._held[queue].setdefault(kind.usage, (array("d"), array("d")))

@@ -111,12 +111,14 @@ class _Reading:
             self._queues.add(sums)
         if not sums.counted_elsewhere:
             self._tally.add(sums)
-            if sums.seconds and sums.kind.state is State.HELD:
+            if sums.seconds and sums.kind.state == State.HELD:
                 self._not_granted.update(sums.kind.not_granted)
 
     def _selects(self, kind: Kind) -> bool:
         query, unknown = self._query, self._labels if self._unknown_labels is None else self._unknown_labels
-        self._unknown_labels = [key for key in unknown if key not in kind.labels]
+        self._unknown_labels = unknown and [key for key in unknown if key not in kind.labels]
+        if not (query.queues or query.namespaces or query.selector.terms):
+            return True
         is_in_a_queue = admits(query.queues, kind.local_queue) or admits(query.queues, kind.cluster_queue)
         return is_in_a_queue and admits(query.namespaces, kind.namespace) and query.selector.matches(kind.labels)
 

@@ -39,7 +39,6 @@ from sqlalchemy import (
 
 from kueue_gc.core.selectors import Selector
 from kueue_gc.history.records.record import Amount
-from kueue_gc.history.records.stretches import State
 from kueue_gc.history.store import multikueue
 from kueue_gc.history.store.filters import narrowed
 from kueue_gc.history.store.reader import StoreReader
@@ -48,7 +47,7 @@ from kueue_gc.history.store.tables import stretch_keys, stretches, waits, worklo
 from kueue_gc.history.usage.calendar import Calendar
 from kueue_gc.history.usage.request import UsageRequest
 
-BATCH = 25_000  # A batch has about this many Workloads at most.
+BATCH = 6_000  # A batch has about this many Workloads at most. Where no two are alike, each takes several rows.
 
 
 class Kind(msgspec.Struct, frozen=True, gc=False):
@@ -58,7 +57,7 @@ class Kind(msgspec.Struct, frozen=True, gc=False):
     namespace: str
     local_queue: str | None
     cluster_queue: str | None
-    state: State
+    state: str  # This is the value of a `State`.
     estimated: bool
     evicted: bool
     knows_readiness: bool
@@ -127,7 +126,6 @@ class StretchSums:
         self._known_until = {each: reader.coverage.known_until(each) for each in reader.coverage.clusters(())}
         self._since, self._until, self._own_runs = query.since, query.until, request.own_runs
         self._labels, self._calendar, self._with_times = labels, calendar, with_times
-        self._kind = lru_cache(maxsize=4096)(self._decode_kind)
 
     def batches(self) -> Generator[Iterator[Sums], None, None]:
         """No Workload is in two batches.
@@ -165,7 +163,7 @@ class StretchSums:
             for _, rows in groupby(result, lambda row: row.id):
                 seconds, last = 0.0, None
                 for _, seen_at, start, ended_at, *columns in rows:
-                    kind = self._kind(*columns)
+                    kind = self._kind(columns)
                     end = min(self._end(kind, ended_at, seen_at), self._until)
                     seconds += max(0.0, end - start)
                     last = (kind, end) if end > max(start, self._since) else last
@@ -253,24 +251,29 @@ class StretchSums:
             *(labels[key].as_string().label(f"label_{place}") for place, key in enumerate(self._labels)),
         ]
 
-    def _decode_kind(self, *columns: Any) -> Kind:
-        values = iter(columns)
-        fields = {name: next(values) for name in _PLAIN_FIELDS}
-        fields |= {name: msgspec.json.decode(next(values) or "[]") for name in _JSON_FIELDS}
-        labels = {key: value for key, value in zip(self._labels, values, strict=True) if value is not None}
-        return msgspec.convert(fields | {"labels": labels}, Kind)
+    def _kind(self, columns: Sequence[Any]) -> Kind:
+        """Decodes the columns of `_kind_columns`. Where no two jobs are alike, this runs for every stretch."""
+        fields = len(_PLAIN_FIELDS)
+        labels = zip(self._labels, columns[fields + len(_JSON_FIELDS) :], strict=True)
+        return Kind(
+            *columns[:fields],
+            _decode_usage(columns[fields]),
+            _decode_names(columns[fields + 1]),
+            {key: value for key, value in labels if value is not None},
+        )
 
     def _fetch(self, batch: _Batch) -> Sequence[Row[Any]]:
         times = {"start": batch.start, "stop": batch.stop, "end": batch.end}
         return self._connection.execute(batch.statement, times).all()
 
     def _decode(self, rows: Sequence[Row[Any]], date: str) -> Iterator[Sums]:
-        for row in rows:
-            kind = self._kind(*row[len(_SUMS) + len(_LISTS) + 1 :])
-            if row.is_whole:
-                yield _sums_of(row, kind, date)
+        for seconds, evictions, retries, ids, waited, starts, ends, listed, is_whole, *columns in rows:
+            kind = self._kind(columns)
+            if is_whole:
+                lists = _numbers(ids), _numbers(waited), _numbers(starts), _numbers(ends)
+                yield Sums(kind, date, False, seconds, int(evictions or 0), int(retries or 0), *lists)
             else:
-                yield from self._cut(kind, _decode_listed(f"[{row.listed}]"))
+                yield from self._cut(kind, _decode_listed(f"[{listed}]"))
 
     def _cut(self, kind: Kind, listed: Iterable[_Listed]) -> Iterable[Sums]:
         found: dict[tuple[str, int], Sums] = {}
@@ -306,6 +309,8 @@ _SUMS = ("seconds", "evictions", "check_retries")
 _LISTS = ("workload_ids", "waits", "starts", "ends", "listed")
 
 _decode_listed = msgspec.json.Decoder(list[_Listed]).decode
+_decode_usage = lru_cache(maxsize=4096)(msgspec.json.Decoder(tuple[Amount, ...]).decode)
+_decode_names = lru_cache(maxsize=64)(msgspec.json.Decoder(tuple[str, ...]).decode)
 
 
 def _there_at(moment: float) -> tuple[Select[Any], ...]:
@@ -324,18 +329,5 @@ def _aggregates(rows: FromClause) -> Iterator[ColumnElement[Any]]:
     yield from (func.aggregate_strings(cast(rows.c[name], Text), ",").label(name) for name in _LISTS)
 
 
-def _sums_of(row: Row[Any], kind: Kind, date: str) -> Sums:
-    def numbers(text: str | None) -> Any:
-        return msgspec.json.decode(f"[{text or ''}]")
-
-    return Sums(
-        kind,
-        date,
-        seconds=row.seconds,
-        evictions=int(row.evictions or 0),
-        check_retries=int(row.check_retries or 0),
-        workload_ids=numbers(row.workload_ids),
-        waits=numbers(row.waits),
-        starts=numbers(row.starts),
-        ends=numbers(row.ends),
-    )
+def _numbers(text: str | None) -> Any:
+    return msgspec.json.decode(f"[{text}]") if text else []

@@ -81,19 +81,20 @@ class Tally:
         self.sometimes_unknown: set[str] = set()  # Some run that held quota lacks these figures.
 
     def add(self, sums: Sums) -> None:
-        kind, place, unknown = sums.kind, _place(sums.kind, sums.date), _unknown(sums.kind)
+        kind, place = sums.kind, _place(sums.kind, sums.date)
+        unknown = _unknown(kind.state, kind.knows_readiness, kind.knows_reservation, kind.knows_retries)
         subtotal = self._subtotals.get(place) or self._subtotals.setdefault(place, _Subtotal(unknown))
-        subtotal.unknown &= unknown
-        for figure in _hours_of(kind) if sums.seconds else ():
+        subtotal.unknown = _common(subtotal.unknown, unknown)
+        for figure in _hours_of(kind.state, kind.estimated, kind.evicted) if sums.seconds else ():
             for each in kind.usage:
                 subtotal.hours[figure, each.resource, each.flavor] += each.amount * sums.seconds
         if sums.evictions:
             subtotal.evictions[kind.eviction_reason or UNSEEN] += sums.evictions
         subtotal.check_retries += sums.check_retries
         subtotal.waits += sums.waits
-        if kind.state is State.EVENT or (kind.state is State.HELD and (kind.usage or sums.waits)):
+        if kind.state == State.EVENT or (kind.state == State.HELD and (kind.usage or sums.waits)):
             subtotal.workload_ids += sums.workload_ids
-        if kind.state is State.HELD and sums.seconds:
+        if kind.state == State.HELD and sums.seconds:
             self.sometimes_unknown |= unknown
             for each in kind.usage if self._with_holders else ():
                 self._ids_of_holders[each.resource].update(sums.workload_ids if each.amount else ())
@@ -179,20 +180,22 @@ def _dates(date: str) -> dict[str, str]:
     return {"day": date, "month": date[:7]}
 
 
-def _hours_of(kind: Kind) -> Sequence[str]:
+@cache
+def _hours_of(state: str, estimated: bool, evicted: bool) -> Sequence[str]:
     """Names the figures that the hours of such a stretch count toward."""
-    if kind.state is not State.HELD:
-        return ["reserved_hours" if kind.state is State.RESERVED else "unready_hours"]
-    parts = {"estimated_hours": kind.estimated, "evicted_hours": kind.evicted}
+    if state != State.HELD:
+        return ["reserved_hours" if state == State.RESERVED else "unready_hours"]
+    parts = {"estimated_hours": estimated, "evicted_hours": evicted}
     return ["hours", *(figure for figure, applies in parts.items() if applies)]
 
 
-def _unknown(kind: Kind) -> frozenset[str]:
+@cache
+def _unknown(state: str, knows_readiness: bool, knows_reservation: bool, knows_retries: bool) -> frozenset[str]:
     """Names the figures that were not recorded. One that no stretch of a row has is null there, and never zero."""
     known = {
-        "unready_hours": kind.knows_readiness,
-        "reserved_hours": kind.state is State.RESERVED or kind.knows_reservation,
-        "check_retries": kind.knows_retries,
+        "unready_hours": knows_readiness,
+        "reserved_hours": state == State.RESERVED or knows_reservation,
+        "check_retries": knows_retries,
     }
     return frozenset(figure for figure, is_known in known.items() if not is_known)
 
