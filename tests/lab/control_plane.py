@@ -230,6 +230,7 @@ class Lab:
             "--kube-api-qps=500",
             "--kube-api-burst=1000",
             f"--root-ca-file={self.ca_file}",
+            f"--service-account-private-key-file={self.folder / 'tls.key'}",  # It writes tokens into Secrets with this.
             # A busy machine must not make the node lab's kubelet look dead.
             "--node-monitor-grace-period=10m",
         ]

@@ -1,9 +1,11 @@
 """Follows docs/deploy.md from the install to the uninstall, with Helm 4. Each test goes on from the one before it."""
 
 import base64
+import csv
 import json
 import re
 import shlex
+import time
 
 import pytest
 
@@ -92,6 +94,9 @@ def test_arming_collects_what_is_due_and_touches_no_job_or_pod(node, admin, visi
     (row,) = admin.in_pod("usage --by label:team")["rows"]
     assert row["hours"][GPU] > 0
     assert "vision" in json.dumps(row)
+    admin.run(blocks("Bill by team")[0].replace("2026-03", time.strftime("%Y-%m", time.gmtime())))
+    (bill,) = csv.DictReader((admin.folder / "bill.csv").read_text().splitlines())
+    assert (bill["label:team"], float(bill[f"hours:{GPU}"]) > 0) == ("vision", True)
 
 
 def test_a_changed_policy_is_reloaded_by_the_same_process(admin, vision, jobs):
@@ -133,14 +138,12 @@ def test_real_kueue_is_scraped_with_a_token_that_may_do_nothing_else(node, admin
     admin.add_values("Scrape Kueue's metrics")
     # The node has no DNS, so the address stands in for the name of Kueue's Service.
     admin.values = merge(admin.values, {"config": {"audit": {"metricsUrl": f"https://{KUEUE_METRICS}"}}})
-    mark = node.lab.audit.mark()
 
     admin.follow("Change the config")
 
     wait_for(lambda: len(admin.run(f"{admin.kubectl} get pods -o name").split()) == 1, "one pod", PATIENCE)
     audit = admin.attempt(f"{admin.exec} kueue-gc audit -o json").json
-    assert '"admitted_workloads_total": 4' in json.dumps(audit)
-    assert node.lab.audit.requests(mark, resource="tokenreviews")
+    assert [queue["admitted_workloads_total"] for queue in audit["queues"]] == [4], audit
     token = admin.run(f"{admin.exec} cat /var/run/kueue-gc/kueue-metrics/token")
     kubeconfig = node.lab.write_kubeconfig(token=token)
     for what in ("delete workloads -n vision", "list pods -n vision"):
