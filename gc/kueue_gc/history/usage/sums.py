@@ -255,18 +255,18 @@ class StretchSums:
         """Decodes the columns of `_kind_columns`. Where no two jobs are alike, this runs for every stretch."""
         fields = len(_PLAIN_FIELDS)
         labels = zip(self._labels, columns[fields + len(_JSON_FIELDS) :], strict=True)
-        return Kind(
-            *columns[:fields],
+        decoded: Sequence[Any] = (
             _decode_usage(columns[fields]),
             _decode_names(columns[fields + 1]),
             {key: value for key, value in labels if value is not None},
         )
+        return Kind(*columns[:fields], *decoded)
 
     def _fetch(self, batch: _Batch) -> Sequence[Row[Any]]:
         times = {"start": batch.start, "stop": batch.stop, "end": batch.end}
         return self._connection.execute(batch.statement, times).all()
 
-    def _decode(self, rows: Sequence[Row[Any]], date: str) -> Iterator[Sums]:
+    def _decode(self, rows: Sequence[Sequence[Any]], date: str) -> Iterator[Sums]:
         for seconds, evictions, retries, ids, waited, starts, ends, listed, is_whole, *columns in rows:
             kind = self._kind(columns)
             if is_whole:
