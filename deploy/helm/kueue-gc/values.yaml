@@ -42,7 +42,7 @@ history:
   # SQLite on a volume, for one replica. Uninstalling keeps the claim.
   persistence:
     enabled: false
-    # A million records take about 1Gi.
+    # A million records take 1 to 2Gi, and a backup or a migration needs as much again.
     size: 5Gi
     # Empty means the cluster's default. It must be block storage: the daemon refuses NFS and SMB.
     storageClass: ""
