@@ -21,6 +21,7 @@ from tests.history.store.test_formats import put_saved_store
 from tests.history.stores import DAY, START, at, connect, fill, ledger, make_record, ran, sql
 from tests.history.test_commands import ask
 from tests.lab.mounts import make_read_only, mount_small_disk, with_own_mounts
+from tests.lab.objects import finished_job
 from tests.lab.product import run
 
 
@@ -185,3 +186,16 @@ def test_run_refuses_a_network_filesystem_and_the_copy_that_it_gives_works(tmp_p
     ask(str(path), "store", "relabel", "-n", "a", "team=a", "--yes", KUEUE_GC_CLUSTER_NAME="prod")
     ask(str(path), "store", "copy", moved := str(tmp_path / "moved.db"), "--yes")
     assert ask(str(path), "history", "-o", "csv") == ask(moved, "history", "-o", "csv")
+
+
+def test_an_armed_run_deletes_nothing_while_its_store_is_on_nfs(lab, namespace, tmp_path):
+    lab.load(finished_job(namespace, "old", 30 * DAY))
+    device, mounts = tmp_path.stat().st_dev, tmp_path / "mountinfo"
+    staging = f"import pathlib, {sqlite.__name__} as sqlite; sqlite._MOUNTS = pathlib.Path({str(mounts)!r})"
+    (tmp_path / "sitecustomize.py").write_text(staging)
+    config = {"dryRun": False, "scope": {"namespaces": [namespace]}, "history": {"url": str(tmp_path / "history.db")}}
+
+    for filesystem, status, left in (("nfs4", 2, 1), ("ext4", 0, 0)):
+        mounts.write_text(f"8 1 {os.major(device)}:{os.minor(device)} / / rw - {filesystem} source rw\n")
+        result = run("run", "--once", config=config, kubeconfig=lab.kubeconfig, env={"PYTHONPATH": tmp_path})
+        assert (result.status, len(lab.api.names("Workload", namespace))) == (status, left), result.stderr
