@@ -161,7 +161,9 @@ def test_a_job_that_reached_its_time_limit_is_stopped_and_says_why(scene):
 def test_a_stateful_set_at_zero_was_scaled_down_and_did_not_wait(scene):
     case = scene[scaled_down]
     (down_at, up_at), record = case.seen, case.records["StatefulSet/serve"]
-    assert [run["ended_by"] for run in record["runs"]] == ["OnHold", None]
+    # At the scale-up, Kueue sometimes admits it, takes that back and admits it again, all within one second.
+    lasting = [run for run in record["runs"] if run["ended_at"] != run["admitted_at"] or run["estimated"]]
+    assert [run["ended_by"] for run in lasting] == ["OnHold", None]
     assert 5 <= record["stopped_seconds"] <= up_at - down_at
     assert "scaled down" in case.text("serve")
     longest_wait = max(up_at - down_at - 5, moment(record["runs"][0]["admitted_at"]) - moment(record["created_at"]))
