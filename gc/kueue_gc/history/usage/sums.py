@@ -125,7 +125,8 @@ class StretchSums:
         self._connection, self._query = reader.connection, query
         self._known_until = {each: reader.coverage.known_until(each) for each in reader.coverage.clusters(())}
         self._since, self._until, self._own_runs = query.since, query.until, request.own_runs
-        self._labels, self._calendar, self._with_times = labels, calendar, with_times
+        self._labels, self._calendar, self._with_times = tuple(labels), calendar, with_times
+        self._json_array = func.json_array if self._connection.dialect.name == "sqlite" else func.json_build_array
 
     def batches(self) -> Generator[Iterator[Sums], None, None]:
         """No Workload is in two batches.
@@ -223,7 +224,7 @@ class StretchSums:
             "check_retries": row.check_retries,
             "counted_elsewhere": case((multikueue.counted_by_its_worker(stretches) if shared else false(), 1), else_=0),
         }
-        json_array = func.json_array if self._connection.dialect.name == "sqlite" else func.json_build_array
+        as_json = self._json_array(*(listed[name] for name in _Listed.__struct_fields__))
         columns = {
             "key_id": Unindexed(row.key_id),
             "is_whole": case((is_whole, 1), else_=0),
@@ -234,7 +235,7 @@ class StretchSums:
             "waits": _whole_seconds(row.wait),
             "starts": row.started_at if self._with_times else null(),
             "ends": row.ended_at if self._with_times else null(),
-            "listed": case((is_whole, null()), else_=json_array(*(listed[name] for name in _Listed.__struct_fields__))),
+            "listed": case((is_whole, null()), else_=as_json),
         }
         return (
             select(*(value.label(name) for name, value in columns.items()))
@@ -248,19 +249,14 @@ class StretchSums:
         return [
             *stretch_keys.c[_PLAIN_FIELDS],
             *(cast(stretch_keys.c[name], Text).label(name) for name in _JSON_FIELDS),
-            *(labels[key].as_string().label(f"label_{place}") for place, key in enumerate(self._labels)),
+            cast(self._json_array(*(labels[key].as_string() for key in self._labels)), Text).label("labels"),
         ]
 
     def _kind(self, columns: Sequence[Any]) -> Kind:
         """Decodes the columns of `_kind_columns`. Where no two jobs are alike, this runs for every stretch."""
-        fields = len(_PLAIN_FIELDS)
-        labels = zip(self._labels, columns[fields + len(_JSON_FIELDS) :], strict=True)
-        decoded: Sequence[Any] = (
-            _decode_usage(columns[fields]),
-            _decode_names(columns[fields + 1]),
-            {key: value for key, value in labels if value is not None},
-        )
-        return Kind(*columns[:fields], *decoded)
+        usage, not_granted, labels = columns[len(_PLAIN_FIELDS) :]
+        decoded: Sequence[Any] = _decode_usage(usage), _decode_names(not_granted), _decode_labels(labels, self._labels)
+        return Kind(*columns[: len(_PLAIN_FIELDS)], *decoded)
 
     def _fetch(self, batch: _Batch) -> Sequence[Row[Any]]:
         times = {"start": batch.start, "stop": batch.stop, "end": batch.end}
@@ -311,6 +307,11 @@ _LISTS = ("workload_ids", "waits", "starts", "ends", "listed")
 _decode_listed = msgspec.json.Decoder(list[_Listed]).decode
 _decode_usage = lru_cache(maxsize=4096)(msgspec.json.Decoder(tuple[Amount, ...]).decode)
 _decode_names = lru_cache(maxsize=64)(msgspec.json.Decoder(tuple[str, ...]).decode)
+
+
+@lru_cache(maxsize=4096)
+def _decode_labels(values: str, keys: tuple[str, ...]) -> dict[str, str]:
+    return {key: value for key, value in zip(keys, msgspec.json.decode(values), strict=True) if value is not None}
 
 
 def _there_at(moment: float) -> tuple[Select[Any], ...]:
