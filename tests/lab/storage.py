@@ -42,7 +42,7 @@ class Storage:
             newest.update({target[0]: (target, revision) for _, target in batch.values()})
             batch.clear()
 
-        for obj in _flatten(objects):
+        for obj in flatten(objects):
             kind = kind_of(obj)
             if kind not in stored_as:
                 stored_as[kind] = self._storage_version(obj)
@@ -102,12 +102,12 @@ class Storage:
         wait_for(cached, f"the watch cache to hold {target}", timeout=900)
 
 
-def _flatten(objects):
+def flatten(objects):
     if isinstance(objects, dict):
         yield objects
     else:
         for each in objects:
-            yield from _flatten(each)
+            yield from flatten(each)
 
 
 def _is_custom(group):

@@ -4,8 +4,10 @@ import random
 
 from tests.lab.objects import cron_job, finished_job, job, pod_of, workload
 from tests.lab.queues import cluster_queue, local_queue
+from tests.lab.storage import flatten
 
 HOUR, DAY = 3600, 86400
+NAMESPACES = ("research", "etl", "ci")
 GPU = {"cpu": "8", "memory": "64Gi", "nvidia.com/gpu": "1"}
 ON_GPUS = {"queue": "gpus", "requests": GPU}
 
@@ -26,13 +28,20 @@ retention:
 
 
 def populate(lab):
-    """Gives the Workload that other cleaners get wrong: it is Finished, while its Job still runs."""
-    for name in ("research", "etl", "ci"):
+    """Gives the Workload that other cleaners get wrong."""
+    for name in NAMESPACES:
         lab.namespace(name)
+    trap, everything = made_up()
+    lab.load(everything)
+    return trap
+
+
+def made_up():
+    """Gives a Workload that is Finished while its Job still runs, and all the objects, with that one among them."""
     still_running = job("research", "pretrain-7b", "running", created=3 * DAY, **ON_GPUS)
     trap = workload(still_running, finished=2 * DAY, reason="FailedToStart", cluster_queue="gpu", **ON_GPUS)
-    lab.load(still_running, pod_of(still_running), trap, _history(), _unfinished(), _orphans(), _queues())
-    return trap
+    rest = _history(), _unfinished(), _orphans(), _queues()
+    return trap, list(flatten((still_running, pod_of(still_running), trap, rest)))
 
 
 def _history():
