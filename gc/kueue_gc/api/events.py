@@ -12,7 +12,7 @@ from kueue_gc.api.query import Query
 from kueue_gc.api.wire import Wire, decode_json
 
 
-class Event(NamedTuple):
+class WatchEvent(NamedTuple):
     type: str  # The type is ADDED, MODIFIED, DELETED or BOOKMARK.
     uid: str
     version: str
@@ -41,7 +41,7 @@ def longest_silence(span: int) -> float:
 @contextmanager
 def open_watch(
     client: Client, query: Query[Any], version: str, span: int
-) -> Iterator[tuple[Iterator[Event], Callable[[], None]]]:
+) -> Iterator[tuple[Iterator[WatchEvent], Callable[[], None]]]:
     """Yields the events, and a function with which any thread can end the request."""
     request = query.request(
         "watch", watch="true", allowWatchBookmarks="true", resourceVersion=version, timeoutSeconds=str(span)
@@ -52,7 +52,7 @@ def open_watch(
         yield (_event(query, line) for line in _lines(response)), response.abort
 
 
-def _event(query: Query[Any], text: bytes) -> Event:
+def _event(query: Query[Any], text: bytes) -> WatchEvent:
     try:
         line = decode_json(text, _Line)
         if line.type == "ERROR":
@@ -61,7 +61,7 @@ def _event(query: Query[Any], text: bytes) -> Event:
         metadata = decode_json(bytes(line.object), _Subject).metadata
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise ApiError(f"cannot watch {query.resource}: an event is malformed") from None
-    return Event(line.type, metadata.uid, metadata.resource_version, line.object)
+    return WatchEvent(line.type, metadata.uid, metadata.resource_version, line.object)
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -12,12 +12,12 @@ from kueue_gc.api.resources import Resource
 from kueue_gc.api.wire import TOO_DEEP, cut_deep_values, was_cut
 
 
-class Record(Protocol):
+class HasUid(Protocol):
     @property
     def uid(self) -> str: ...
 
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=HasUid)
 
 
 @dataclass(frozen=True)

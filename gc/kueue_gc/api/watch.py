@@ -26,7 +26,7 @@ import structlog
 
 from kueue_gc.api.client import ATTEMPTS, LONGEST_RETRY_AFTER, retry_delay
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError
-from kueue_gc.api.events import Event, longest_silence, open_watch
+from kueue_gc.api.events import WatchEvent, longest_silence, open_watch
 from kueue_gc.api.handler import Handler
 from kueue_gc.api.lists import Lists
 from kueue_gc.api.query import Query, R
@@ -321,7 +321,7 @@ class Watch(Generic[R]):
             raise ApiError(f"the watch of {self.query.resource} ended early")
         return count
 
-    def _apply(self, event: Event) -> None:
+    def _apply(self, event: WatchEvent) -> None:
         record = self.query.record(event.raw) if event.type in ("ADDED", "MODIFIED") else None
         with self._while_open():
             assert self._records is not None

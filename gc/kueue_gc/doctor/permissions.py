@@ -31,7 +31,7 @@ class RunMode:
 
 
 @dataclass(frozen=True)
-class Need:
+class Permission:
     verbs: tuple[str, ...]
     resource: Resource
     namespaces: tuple[str, ...]
@@ -48,66 +48,66 @@ def needs(
     jobs: Iterable[Resource],
     own_namespace: str,
     mode: RunMode,
-) -> Iterator[Need]:
+) -> Iterator[Permission]:
     """`owners` has each kind of owner that is in use, with its namespaces. `jobs` has each kind that is served."""
     literal, daemon = scope.literal_namespaces, mode.is_daemon
     in_scope = _EVERYWHERE if literal is None else literal
     listing = ("list", "watch") if daemon else ("list",)
     reading = ("get", *listing)
 
-    yield Need(reading, workloads, in_scope, "nothing can be planned")
+    yield Permission(reading, workloads, in_scope, "nothing can be planned")
     if not settings.dry_run:
-        yield Need(("delete",), workloads, in_scope, "nothing can be deleted")
+        yield Permission(("delete",), workloads, in_scope, "nothing can be deleted")
         if settings.orphans.release_finalizers:
-            yield Need(("patch",), workloads, in_scope, "Kueue's finalizer cannot be taken off")
+            yield Permission(("patch",), workloads, in_scope, "Kueue's finalizer cannot be taken off")
     for resource, used_in in owners.items():
         where = tuple(sorted(used_in)) if literal is not None and resource.namespaced else _EVERYWHERE
         if resource != PODS:
-            yield Need(reading, resource, where, "the Workloads that they own are kept")
-    yield Need(reading, PODS, in_scope, "the Workloads of pods, and orphans that hold quota, are kept")
+            yield Permission(reading, resource, where, "the Workloads that they own are kept")
+    yield Permission(reading, PODS, in_scope, "the Workloads of pods, and orphans that hold quota, are kept")
     if reads_namespaces(settings):
         verbs = reading if literal is None else ("get",)
-        yield Need(verbs, NAMESPACES, in_scope, "Workloads are kept, since their Namespace may protect them")
+        yield Permission(verbs, NAMESPACES, in_scope, "Workloads are kept, since their Namespace may protect them")
     elif settings.history.enabled and (settings.history.labels or settings.history.namespace_labels):
-        yield Need(("get",), NAMESPACES, in_scope, "history records no label of a Namespace")
+        yield Permission(("get",), NAMESPACES, in_scope, "history records no label of a Namespace")
     slower = "lists may go through Kueue's conversion webhook, which is slow"
-    yield Need(("get",), CRDS, _EVERYWHERE, slower, str(workloads), optional=True)
+    yield Permission(("get",), CRDS, _EVERYWHERE, slower, str(workloads), optional=True)
 
     election = settings.leader_election
     if election.enabled and (daemon or not settings.dry_run):
         where, idle = (election.namespace or own_namespace,), "it never becomes the leader"
-        yield Need(("get", "update"), LEASES, where, idle, election.name)
-        yield Need(("create",), LEASES, where, idle)
+        yield Permission(("get", "update"), LEASES, where, idle, election.name)
+        yield Permission(("create",), LEASES, where, idle)
     if not settings.dry_run and mode.obeys_other_daemons(settings):
         unseen = "nothing is deleted without --lease or --standalone, as a daemon's holds cannot be ruled out"
-        yield Need(("list",), LEASES, _EVERYWHERE, unseen)
+        yield Permission(("list",), LEASES, _EVERYWHERE, unseen)
 
     if settings.history.enabled and not (settings.audit.enabled and daemon):
         queues = Resource(workloads.group, workloads.version, "clusterqueues")
-        yield Need(listing, queues, _EVERYWHERE, "usage cannot show borrowed or unused quota", optional=True)
+        yield Permission(listing, queues, _EVERYWHERE, "usage cannot show borrowed or unused quota", optional=True)
 
     if settings.audit.enabled and daemon:
         blind = "the audit is incomplete (or set audit.enabled to false)"
         for plural in ("clusterqueues", "localqueues", "admissionchecks", *(() if literal is None else ("workloads",))):
-            yield Need(listing, Resource(workloads.group, workloads.version, plural), _EVERYWHERE, blind)
+            yield Permission(listing, Resource(workloads.group, workloads.version, plural), _EVERYWHERE, blind)
         cohorts = Resource(workloads.group, workloads.version, "cohorts")
         unseen = "the audit cannot follow quota that is lent through Cohort objects"
-        yield Need(listing, cohorts, _EVERYWHERE, unseen, optional=True)
+        yield Permission(listing, cohorts, _EVERYWHERE, unseen, optional=True)
         for resource in () if literal is None else owners:
-            yield Need(listing, resource, _EVERYWHERE, "the audit skips quota-leak for them", optional=True)
+            yield Permission(listing, resource, _EVERYWHERE, "the audit skips quota-leak for them", optional=True)
         for resource in jobs:
             if resource not in owners and (resource != PODS or literal is not None):  # The rest are checked above.
-                yield Need(listing, resource, _EVERYWHERE, "the audit skips no-workload for them", optional=True)
+                yield Permission(listing, resource, _EVERYWHERE, "the audit skips no-workload for them", optional=True)
         unexplained = "the audit cannot say why a pod was not created or a volume did not mount"
-        yield Need(("list",), EVENTS, _EVERYWHERE, unexplained, optional=True)
+        yield Permission(("list",), EVENTS, _EVERYWHERE, unexplained, optional=True)
         where = (settings.audit.kueue_namespace,)
-        yield Need(("get",), LEASES, where, "the audit skips kueue-down", KUEUE_LEASE, optional=True)
+        yield Permission(("get",), LEASES, where, "the audit skips kueue-down", KUEUE_LEASE, optional=True)
 
 
-def check_permissions(client: Client, wanted: Iterator[Need]) -> Iterator[CheckResult]:
+def check_permissions(client: Client, wanted: Iterator[Permission]) -> Iterator[CheckResult]:
     ask = cache(partial(is_allowed, client))
 
-    def allowed(need: Need, verb: str, namespace: str) -> bool:
+    def allowed(need: Permission, verb: str, namespace: str) -> bool:
         # A Namespace counts as being in itself, which is how a Role can grant `get` on it.
         name = namespace if need.resource == NAMESPACES else need.name
         return ask(verb, need.resource, "", need.name) or (
@@ -126,7 +126,7 @@ def check_permissions(client: Client, wanted: Iterator[Need]) -> Iterator[CheckR
             yield CheckResult("permissions", Grade.OK, f"may {_describe(need, need.verbs, set(need.namespaces))}")
 
 
-def _missing(need: Need, lacking: set[tuple[str, str]]) -> CheckResult:
+def _missing(need: Permission, lacking: set[tuple[str, str]]) -> CheckResult:
     verbs = tuple(verb for verb in need.verbs if any(verb == each for each, _ in lacking))
     namespaces = {namespace for _, namespace in lacking}
     rule = {"apiGroups": [need.resource.group], "resources": [need.resource.plural], "verbs": verbs}
@@ -141,6 +141,6 @@ def _missing(need: Need, lacking: set[tuple[str, str]]) -> CheckResult:
     )
 
 
-def _describe(need: Need, verbs: tuple[str, ...], namespaces: set[str]) -> str:
+def _describe(need: Permission, verbs: tuple[str, ...], namespaces: set[str]) -> str:
     where = "cluster-wide" if "" in namespaces else f"in {some_of(namespaces)}"
     return " ".join(filter(None, (", ".join(verbs), str(need.resource), need.name, where)))

@@ -30,7 +30,7 @@ class Truth(Simulated):
         self.has_finalizer, self.gone, self.deleted_by, self.may_be_in_doubt = has_finalizer, False, None, False
 
 
-class Journal(RuleBasedStateMachine):
+class JournalOrders(RuleBasedStateMachine):
     def __init__(self, start):
         super().__init__()
         self.start, self.workloads = start, [Truth("plain", False), Truth("held", True)]
@@ -158,7 +158,7 @@ class Journal(RuleBasedStateMachine):
 def test_removed_by_is_true_in_every_order(start):
     store = start().store  # It keeps nothing in memory, so all can share it, which spares compiling its statements.
     quick = settings(max_examples=50, stateful_step_count=20, deadline=None, derandomize=True, database=None)
-    run_state_machine_as_test(lambda: Journal(partial(start, store=store)), settings=quick)
+    run_state_machine_as_test(lambda: JournalOrders(partial(start, store=store)), settings=quick)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_removed_by_is_true_in_every_order(start):
 )
 def test_a_delete_whose_answer_was_lost_is_ours_but_in_doubt(start, steps):
     """The random orders above seldom reach this case."""
-    journal = Journal(start)
+    journal = JournalOrders(start)
     journal.we_delete(which=0, arrives=True, answer_is_lost=True)
     for step in steps:
         getattr(journal, step)()

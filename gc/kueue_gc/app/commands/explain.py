@@ -22,7 +22,7 @@ from kueue_gc.diagnosis.explain.explain import Explanation, JobName, kind_called
 from kueue_gc.diagnosis.explain.explain import explain as explain_job
 from kueue_gc.diagnosis.explain.gone import record_in_history, why_not_in_the_dump
 from kueue_gc.diagnosis.explain.text import write_explanation
-from kueue_gc.diagnosis.reading.source import Source
+from kueue_gc.diagnosis.reading.source import SnapshotSource
 from kueue_gc.history.query import RecordQuery, StoredRecord
 
 
@@ -45,7 +45,7 @@ def explain(options: Options, name: str, output: str, at: float | None, dumps: t
 
 def _from_dumps(
     options: Options, settings: Settings, text: str, at: float | None, dumps: tuple[str, ...]
-) -> tuple[Source, Explanation]:
+) -> tuple[SnapshotSource, Explanation]:
     job = _job_name(text, options, settings)
     policy = policy_for(job, settings, options.namespaces)
     source = read_dumps(options, settings, dumps, at, policy, job.name)
@@ -54,7 +54,7 @@ def _from_dumps(
 
 def _from_cluster(
     options: Options, settings: Settings, text: str, at: float | None, dumps: tuple[str, ...]
-) -> tuple[Source, Explanation]:
+) -> tuple[SnapshotSource, Explanation]:
     from kueue_gc.diagnosis.reading.cluster import ClusterSource
 
     if "/" not in text and not options.namespaces:
@@ -96,7 +96,9 @@ def _has_config(options: Options, settings: Settings) -> bool:
     return options.config is not None or not settings.model_fields_set.isdisjoint(("retention", "orphans"))
 
 
-def _show_record(options: Options, settings: Settings, source: Source, explanation: Explanation, output: str) -> None:
+def _show_record(
+    options: Options, settings: Settings, source: SnapshotSource, explanation: Explanation, output: str
+) -> None:
     from kueue_gc.app.history_source import HistorySource
     from kueue_gc.history.entries import SCHEMA, entry
     from kueue_gc.history.output import show_timelines

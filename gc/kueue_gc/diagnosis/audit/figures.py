@@ -39,7 +39,7 @@ def thresholds_for(queue: str, settings: AuditSettings) -> Thresholds:
 
 
 @dataclass(frozen=True)
-class Wait:
+class LongestWait:
     seconds: int = 0
     workload: str | None = None
 
@@ -50,7 +50,7 @@ class Figures:
 
     pending: int | None = None
     admitted: int | None = None
-    wait: Wait | None = None
+    wait: LongestWait | None = None
     quota_percent: float | None = None
     fullest: Quota | None = None
     has_quota: bool = True  # A queue without quota has no percentage, and is still fully measured.
@@ -71,7 +71,7 @@ class Figures:
         return not self.unread and self.admitted is not None
 
 
-def longest_waits(waiting: Iterable[Waiting], snapshot: Snapshot, now: float) -> Mapping[str | None, Wait]:
+def longest_waits(waiting: Iterable[Waiting], snapshot: Snapshot, now: float) -> Mapping[str | None, LongestWait]:
     """Returns the longest wait of each ClusterQueue in which something waits."""
     oldest: dict[str | None, tuple[float, str]] = {}
     for each in waiting:
@@ -79,10 +79,10 @@ def longest_waits(waiting: Iterable[Waiting], snapshot: Snapshot, now: float) ->
         if each.since is not None and each.queued and not (local and local.stopped):
             entry = (each.since, each.workload.key)
             oldest[each.cluster_queue] = min(oldest.get(each.cluster_queue, entry), entry)
-    return {name: Wait(int(max(now - since, 0)), key) for name, (since, key) in oldest.items()}
+    return {name: LongestWait(int(max(now - since, 0)), key) for name, (since, key) in oldest.items()}
 
 
-def measure(queue: ClusterQueue, wait: Wait | None, admissions: Admissions) -> Figures:
+def measure(queue: ClusterQueue, wait: LongestWait | None, admissions: Admissions) -> Figures:
     limited = [quota for quota in queue.quotas or () if quota.nominal + quota.borrowable > 0]
     shares: list[tuple[Decimal, Quota]] = [
         (100 * quota.reserved / (quota.nominal + quota.borrowable), quota)

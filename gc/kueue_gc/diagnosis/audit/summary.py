@@ -11,8 +11,8 @@ from kueue_gc.core.selectors import admits, is_glob, matches_any
 from kueue_gc.diagnosis.audit.figures import (
     Check,
     Figures,
+    LongestWait,
     Thresholds,
-    Wait,
     breaches,
     longest_waits,
     measure,
@@ -100,7 +100,7 @@ def make_audit(snapshot: Snapshot, settings: AuditSettings, now: float) -> Audit
             if not blind:
                 errors.append(f"there is no ClusterQueue {name}; correct audit.clusterQueues")
             continue
-        wait, by_cause = (waits.get(name, Wait()), causes.get(name, {})) if waits_are_known else (None, None)
+        wait, by_cause = (waits.get(name, LongestWait()), causes.get(name, {})) if waits_are_known else (None, None)
         figures = measure(queue, wait, snapshot.admissions.get(name, Admissions()))
         breached = () if queue.stopped else breaches(figures, limits, by_cause)
         queues.append(QueueAudit(name, limits, figures, breached, own, queue.stopped, waiting_by_cause=by_cause))

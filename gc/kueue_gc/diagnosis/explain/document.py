@@ -5,7 +5,7 @@ from typing import Any
 from kueue_gc.core.durations import format_duration, format_time
 from kueue_gc.core.explanation import deciding_setting
 from kueue_gc.core.quantities import format_quantity
-from kueue_gc.diagnosis.explain.explain import Explanation, Retention
+from kueue_gc.diagnosis.explain.explain import Explanation, RetentionVerdict
 from kueue_gc.diagnosis.rules.findings import Finding, FindingKind
 from kueue_gc.diagnosis.rules.pods.admitted import PodDiagnosis
 from kueue_gc.diagnosis.rules.snapshot import expected_pods, not_started, scheduling
@@ -115,7 +115,7 @@ def _pods_entry(pods: PodDiagnosis, explanation: Explanation) -> dict[str, Any]:
     }
 
 
-def _retention_entry(retention: Retention) -> dict[str, Any]:
+def _retention_entry(retention: RetentionVerdict) -> dict[str, Any]:
     report, verdict, has_config = retention
     plan, workload, rank = report.plan, verdict.workload, verdict.rank
     facts = plan.facts(verdict)

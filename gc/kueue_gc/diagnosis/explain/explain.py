@@ -12,7 +12,7 @@ from kueue_gc.core.plan import make_plan
 from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import POD, WORKLOAD, Kind, Workload
 from kueue_gc.diagnosis.reading.snapshot import OneJob, read_snapshot
-from kueue_gc.diagnosis.reading.source import Source
+from kueue_gc.diagnosis.reading.source import SnapshotSource
 from kueue_gc.diagnosis.rules.diagnosis import Diagnosis, JobDiagnosis
 from kueue_gc.diagnosis.rules.findings import Finding
 from kueue_gc.diagnosis.rules.next_steps import HasRight, NextStep
@@ -43,7 +43,7 @@ class JobName(NamedTuple):
         return name == self.name and self.kind in (None, kind)
 
 
-class Retention(NamedTuple):
+class RetentionVerdict(NamedTuple):
     report: Report
     verdict: Verdict
     has_config: bool  # Without one, the verdict follows the defaults, which need not be the cluster's policy.
@@ -59,7 +59,7 @@ class Explanation:
     missing: MissingWorkload | None = None  # This says why it has no unfinished Workload, although it should.
     position: int | None = None
     not_seen: tuple[str, ...] = ()
-    retention: Retention | None = None  # This is None if it has no Workload, or that is out of scope.
+    retention: RetentionVerdict | None = None  # This is None if it has no Workload, or that is out of scope.
     out_of_scope: str | None = None
 
     @property
@@ -82,7 +82,7 @@ def kind_called(word: str, policy: Policy) -> Kind | None:
     return next((each for each in kinds if group in ("", each.group)), None)
 
 
-def uses_kueue(source: Source, namespace: str) -> bool:
+def uses_kueue(source: SnapshotSource, namespace: str) -> bool:
     """Tells a namespace that is called like a kind, such as `jobs`, from that kind."""
     for read in (lambda: source.workloads([namespace]), lambda: source.local_queues(namespace)):
         try:
@@ -104,7 +104,7 @@ def policy_for(job: JobName, settings: Settings, namespaces: tuple[str, ...]) ->
     )
 
 
-def explain(source: Source, job: JobName, settings: Settings, policy: Policy, has_config: bool) -> Explanation:
+def explain(source: SnapshotSource, job: JobName, settings: Settings, policy: Policy, has_config: bool) -> Explanation:
     """Diagnoses the job, and judges its Workload under `policy`, which must be the one that `policy_for` gives."""
     workloads = _workloads_of(
         job, [each for each in source.workloads([job.namespace]) if each.namespace == job.namespace]
@@ -155,7 +155,7 @@ def _missing_workload(job: JobName, finished: Sequence[Workload], diagnosis: Dia
 
 
 def _with_retention(
-    explanation: Explanation, workloads: Sequence[Workload], source: Source, policy: Policy, has_config: bool
+    explanation: Explanation, workloads: Sequence[Workload], source: SnapshotSource, policy: Policy, has_config: bool
 ) -> Explanation:
     job, workload = explanation.job, explanation.workload
 
@@ -175,6 +175,5 @@ def _with_retention(
         return out_of_scope(f"{workload.key} does not match scope.selector, so it is never deleted")
     names = ", ".join(each.name for each in workloads[1:4]) + (" and more" if workloads[4:] else "")
     notes = (f"an owner named {job.name} also has the Workload(s) {names}",) if names else ()
-    return replace(
-        explanation, retention=Retention(Report(plan, plan.verdicts, source.name, notes=notes), verdict, has_config)
-    )
+    report = Report(plan, plan.verdicts, source.name, notes=notes)
+    return replace(explanation, retention=RetentionVerdict(report, verdict, has_config))

@@ -7,7 +7,7 @@ from kueue_gc.cluster.decode.progress import QUEUE_NAME
 from kueue_gc.core.durations import format_time
 from kueue_gc.core.errors import OperationError
 from kueue_gc.diagnosis.explain.explain import Explanation, kind_called
-from kueue_gc.diagnosis.reading.source import NamedJob, Source
+from kueue_gc.diagnosis.reading.source import NamedJob, SnapshotSource
 
 if TYPE_CHECKING:
     from kueue_gc.history.query import StoredRecord
@@ -17,7 +17,7 @@ _NO_RECORD = "History has no record of it"
 
 
 def record_in_history(
-    source: Source, explanation: Explanation, newest: "Callable[[], StoredRecord | None]"
+    source: SnapshotSource, explanation: Explanation, newest: "Callable[[], StoredRecord | None]"
 ) -> "StoredRecord":
     """Returns the newest record of that name, or raises OperationError with what else is known."""
     from kueue_gc.history.api.client import NotServedError
@@ -44,7 +44,7 @@ def record_in_history(
     )
 
 
-def why_not_in_the_dump(source: Source, explanation: Explanation) -> str:
+def why_not_in_the_dump(source: SnapshotSource, explanation: Explanation) -> str:
     asked = explanation.job
     absent = f"there is no Workload {asked.key} in the dump"
     if job := _likeliest_job(source, explanation):
@@ -60,7 +60,7 @@ def why_not_in_the_dump(source: Source, explanation: Explanation) -> str:
     return f"{absent}, and none has an owner of that name; {listing}"
 
 
-def _likeliest_job(source: Source, explanation: Explanation) -> NamedJob | None:
+def _likeliest_job(source: SnapshotSource, explanation: Explanation) -> NamedJob | None:
     """Objects of several kinds can share a name. The newest that was submitted to a queue is taken to be meant."""
     asked = explanation.job
     jobs = (each for each in source.named_jobs(asked.namespace, asked.name) if asked.kind in (None, each.kind))

@@ -15,7 +15,7 @@ from kueue_gc.core.decision import Action, Reason, Verdict
 from kueue_gc.core.durations import format_age, format_duration
 from kueue_gc.core.explanation import MEANINGS, state_in_words
 from kueue_gc.diagnosis.explain.document import explanation_document
-from kueue_gc.diagnosis.explain.explain import Explanation, Retention
+from kueue_gc.diagnosis.explain.explain import Explanation, RetentionVerdict
 from kueue_gc.diagnosis.rules.findings import FindingKind
 
 _Row = tuple[str, str | None]
@@ -87,7 +87,7 @@ def _write_pods(console: Console, key: str, pods: _Document) -> None:
         say(console, f"Kueue has evicted it {pods['timeouts']:,} time(s) because its pods were not ready in time.")
 
 
-def _write_briefly(console: Console, retention: Retention, document: _Document) -> None:
+def _write_briefly(console: Console, retention: RetentionVerdict, document: _Document) -> None:
     report, verdict, _ = retention
     asked = report.plan.facts(verdict).override.ttl
     _show_rows(
@@ -102,7 +102,7 @@ def _write_briefly(console: Console, retention: Retention, document: _Document) 
     show_warnings(console, report.warnings if report.plan.inventory.degraded else report.notes)
 
 
-def _fate_in_one_line(retention: Retention, document: _Document) -> str | None:
+def _fate_in_one_line(retention: RetentionVerdict, document: _Document) -> str | None:
     report, verdict, has_config = retention
     if has_config:
         return f"Its Workload {_fate(verdict)}: {MEANINGS[verdict.reason]}."
@@ -114,7 +114,7 @@ def _fate_in_one_line(retention: Retention, document: _Document) -> str | None:
     return f"Its Workload {_fate(verdict)}: {MEANINGS[verdict.reason] if repeats_the_answer else document['detail']}."
 
 
-def _write_retention(console: Console, retention: Retention, document: _Document) -> None:
+def _write_retention(console: Console, retention: RetentionVerdict, document: _Document) -> None:
     report, verdict, _ = retention
     workload, evidence, why = verdict.workload, document["evidence"], document["detail"]
     # One failed read can be in the detail, in an owner's note and in a warning, and is given only the first time.

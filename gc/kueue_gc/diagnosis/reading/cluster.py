@@ -37,7 +37,7 @@ from kueue_gc.diagnosis.reading.queues import (
     read_local_queues,
     read_provisioning_api,
 )
-from kueue_gc.diagnosis.reading.source import NamedJob, Source, decode_named_job, queued
+from kueue_gc.diagnosis.reading.source import NamedJob, SnapshotSource, decode_named_job, queued
 from kueue_gc.diagnosis.rules.next_steps import Right
 from kueue_gc.diagnosis.rules.pods.admitted import AdmittedJob
 from kueue_gc.diagnosis.rules.pods.evidence import PULLING, Event, Pod, workload_links
@@ -63,7 +63,7 @@ _OTHER_POD = Pod("", "", "")
 _OTHER_EVENT = Event("")
 
 
-class ClusterSource(Source):
+class ClusterSource(SnapshotSource):
     """Serves one snapshot. With `at`, it judges the cluster as it is now, as if it still were so then."""
 
     def __init__(self, cluster: Cluster, policy: Policy, name: str | None = None, at: float | None = None) -> None:

@@ -21,7 +21,7 @@ from kueue_gc.core.policy import Policy
 from kueue_gc.core.records import KUEUE_GROUP, POD, Kind, Owner, Workload
 from kueue_gc.diagnosis.reading import decode_queues
 from kueue_gc.diagnosis.reading.decode_pods import decode_event, decode_pod
-from kueue_gc.diagnosis.reading.source import NamedJob, Source, decode_named_job, queued
+from kueue_gc.diagnosis.reading.source import NamedJob, SnapshotSource, decode_named_job, queued
 from kueue_gc.diagnosis.rules.next_steps import ADMISSION_CHECK, CLUSTER_QUEUE, LOCAL_QUEUE
 from kueue_gc.diagnosis.rules.pods.admitted import AdmittedJob
 from kueue_gc.diagnosis.rules.pods.evidence import Event, Pod
@@ -47,7 +47,7 @@ _LEASE = Kind("coordination.k8s.io", "Lease")
 _EVENTS = (Kind("", "Event"), Kind("events.k8s.io", "Event"))
 
 
-class DumpSource(Source):
+class DumpSource(SnapshotSource):
     """A pipe can be read only once. So the dump's reader calls `add` for each object, and then `finish`."""
 
     def __init__(self, policy: Policy, at: float | None, job_name: str | None = None) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 from kueue_gc.api.errors import ClusterError, StoppedError
 from kueue_gc.core.evidence import is_orphan
 from kueue_gc.core.records import POD, Kind, OwnerRef, Workload
-from kueue_gc.diagnosis.reading.source import EVERYWHERE, Source
+from kueue_gc.diagnosis.reading.source import EVERYWHERE, SnapshotSource
 from kueue_gc.diagnosis.rules.findings import Limits
 from kueue_gc.diagnosis.rules.no_workload import idle_jobs
 from kueue_gc.diagnosis.rules.pods.admitted import AdmittedJob
@@ -37,7 +37,7 @@ class OneJob(NamedTuple):
     workloads: Sequence[Workload]  # These are its unfinished ones.
 
 
-def read_snapshot(source: Source, limits: Limits, only: OneJob | None = None) -> Snapshot:
+def read_snapshot(source: SnapshotSource, limits: Limits, only: OneJob | None = None) -> Snapshot:
     """Reads what an audit needs, or with `only` what bears on one job. Only StoppedError is raised."""
     reader = _Reader(source, limits, only)
     snapshot = reader.one_namespace(only) if only else reader.every_namespace()
@@ -54,7 +54,7 @@ def read_snapshot(source: Source, limits: Limits, only: OneJob | None = None) ->
 
 
 class _Reader:
-    def __init__(self, source: Source, limits: Limits, only: OneJob | None) -> None:
+    def __init__(self, source: SnapshotSource, limits: Limits, only: OneJob | None) -> None:
         self._source, self._limits, self._only = source, limits, only
         self._namespace = only.namespace if only else EVERYWHERE
         self.errors: list[str] = []

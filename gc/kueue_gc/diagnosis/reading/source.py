@@ -39,7 +39,7 @@ class NamedJob(NamedTuple):
     names_a_queue: bool
 
 
-class Source(ABC):
+class SnapshotSource(ABC):
     """A method raises ClusterError for what it cannot read. It never answers that with an empty result."""
 
     name: str | None
