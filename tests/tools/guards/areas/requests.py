@@ -2,6 +2,7 @@
 
 from tests.tools.guards.guard import Guard
 
+_ANSWERS = "tests/api/test_answers.py"
 _TRANSPORT = "tests/api/test_transport.py"
 _WATCH = "tests/api/test_watch_logic.py"
 
@@ -51,7 +52,7 @@ GUARDS = (
     ),
     Guard("check-before-sending", "api/client.py", "        request.last_check()\n", "", _TRANSPORT, "last_check"),
     Guard("one-attempt", "api/transport.py", "retries=False", "retries=None", _TRANSPORT, "second_time"),
-    Guard("only-its-own-answer", "api/http.py", "if self.status < 200:", "if False:", _TRANSPORT, "used_again"),
+    Guard("only-its-own-answer", "api/http.py", "if self.status < 200:", "if False:", _ANSWERS, "used_again"),
     Guard(
         "lost-answer-may-have-applied",
         "api/http.py",
