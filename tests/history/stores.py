@@ -77,6 +77,15 @@ def stored_hours(url):
     return found
 
 
+def as_much_as(then, now):
+    """Gives `now` without the fields that were added since `then`, at any depth."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {key: as_much_as(then[key], now[key]) for key in then.keys() & now.keys()}
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return list(map(as_much_as, then, now))
+    return now
+
+
 def at(hours):
     return None if hours is None else START + hours * HOUR
 

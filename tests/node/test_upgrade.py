@@ -4,6 +4,7 @@ import pytest
 
 from tests.deploy.chart import NAME, ROOT
 from tests.deploy.manual import PATIENCE, Admin, documented_image
+from tests.history.stores import as_much_as
 from tests.lab.releases import LAST_RELEASE, release_source
 from tests.lab.waiting import wait_for
 from tests.node.teams import Team
@@ -23,15 +24,6 @@ def released(node):
 
 def records(admin):
     return {each["owner"].removeprefix("Job/"): each for each in admin.in_pod("history")["workloads"]}
-
-
-def as_far_as(old, new):
-    """Gives `new` without the fields that `old` does not have, at any depth."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return {key: as_far_as(old[key], new[key]) for key in old.keys() & new.keys()}
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        return list(map(as_far_as, old, new))
-    return new
 
 
 def test_an_armed_release_is_upgraded_loses_no_record_and_carries_on(node, released, tmp_path):
@@ -68,7 +60,7 @@ def test_an_armed_release_is_upgraded_loses_no_record_and_carries_on(node, relea
     after = records(admin)
     assert after.keys() == before.keys()
     for name in ("kept", "collected"):
-        assert as_far_as(before[name], after[name]) == before[name]
+        assert as_much_as(before[name], after[name]) == before[name]
     (run,) = after["spanning"]["runs"]
     assert run["admitted_at"] == before["spanning"]["runs"][0]["admitted_at"]
     assert (after["spanning"]["outcome"], after["spanning"]["labels"]) == ("succeeded", {"team": "vision"})

@@ -10,7 +10,7 @@ import pytest
 
 from kueue_gc.config.history import is_postgresql
 from kueue_gc.history.store.tables import FORMAT
-from tests.history.stores import GPU, ledger, make_record, ran, sql
+from tests.history.stores import GPU, as_much_as, ledger, make_record, ran, sql
 from tests.history.test_commands import ask
 
 ROOT = Path(__file__).parents[3]
@@ -46,15 +46,6 @@ def expected(request, url):
     with ledger(url) as store:
         store.recorded_until()
     return json.loads((folder / "expected.json").read_text())
-
-
-def as_much_as(then, now):
-    """Fields may have been added since."""
-    if isinstance(then, dict) and isinstance(now, dict):
-        return {key: as_much_as(then[key], now[key]) for key in then.keys() & now.keys()}
-    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
-        return list(map(as_much_as, then, now))
-    return now
 
 
 def assert_same_figures(then, now):

@@ -8,8 +8,7 @@ from kueue_gc.core.durations import format_time
 from kueue_gc.history.records import apply
 from tests.history.records.test_apply import applied
 from tests.history.simulated import Simulated, decode
-from tests.history.store.test_formats import as_much_as
-from tests.history.stores import DAY, START, connect, ledger, sql
+from tests.history.stores import DAY, START, as_much_as, connect, ledger, sql
 from tests.lab.product import run
 from tests.lab.releases import LAST_RELEASE, as_release
 from tests.tools.bench.large_stores import DATABASES, RECORDS, empty_store, large_store, migrated
