@@ -172,6 +172,16 @@ def test_an_armed_daemon_without_election_obeys_one_that_it_finds(team):
     assert team.left == ALL
 
 
+def test_an_armed_daemon_without_election_reads_the_leases_only_once_something_is_due(lab, namespace, proxy):
+    put_lease(lab, namespace, published(settings(namespace)) | PAUSED)
+    with product.Daemon(settings(namespace, schedule="1s"), proxy.kubeconfig) as daemon:
+        assert daemon.wait_for_log("sweep_finished")["held_back"] is None
+        assert proxy.seen(None, "/leases") == []
+        lab.load(finished_job(namespace, "due", DAY))
+        daemon.wait_for_log("sweep_finished", held_back="paused")
+    assert len(lab.api.names("Workload", namespace)) == 1
+
+
 def test_a_daemon_that_starts_in_mid_sweep_stops_it(team, proxy):
     load_due(team.lab, team.name, 100, ago=60 * DAY)
     proxy.on("DELETE", "/workloads/").before(lambda _: put_lease(team.lab, team.home, published(team.config)))
