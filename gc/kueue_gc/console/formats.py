@@ -25,7 +25,7 @@ def write_csv(columns: Sequence[str], workloads: Iterable[Mapping[str, Any]], ou
     """A column called `before.rule` is taken from inside `before`."""
     paths = [column.partition(".") for column in columns]
     rows = (
-        (entry[key] and entry[key][inner] if inner else entry[key] for key, _, inner in paths) for entry in workloads
+        [entry[key] and entry[key][inner] if inner else entry[key] for key, _, inner in paths] for entry in workloads
     )
     write_csv_rows([column.replace(".", "_") for column in columns], rows, out)
 
@@ -33,11 +33,9 @@ def write_csv(columns: Sequence[str], workloads: Iterable[Mapping[str, Any]], ou
 def write_csv_rows(titles: Sequence[str], rows: Iterable[Iterable[object]], out: TextIO) -> None:
     writer = csv.writer(out)
     writer.writerow(map(_cell, titles))
-    writer.writerows(map(_cell, row) for row in rows)
+    writer.writerows([_cell(value) if isinstance(value, str) else value for value in row] for row in rows)
 
 
-def _cell(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
+def _cell(text: str) -> str:
+    text = printable(text)
     return text if text[:1].isalnum() and ";" not in text else _FORMULA.sub(r"\1'", text)

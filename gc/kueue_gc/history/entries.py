@@ -113,7 +113,7 @@ def entry(cluster: str, record: Record, now: float, with_runs: bool = True) -> R
 def csv_entry(cluster: str, record: Record, now: float) -> dict[str, Any]:
     return {
         **entry(cluster, record, now, with_runs=False),
-        "labels": ",".join(f"{key}={value}" for key, value in sorted(record.labels.items())),
+        "labels": ",".join(map("=".join, sorted(record.labels.items()))),
         "runs": len(record.runs),
         "evictions": sum(record.evictions.values()),
         "granted": _amounts_text(record.runs[-1].usage, record.byte_resources) if record.runs else None,
@@ -145,9 +145,9 @@ def _usage(amounts: Iterable[Amount]) -> list[AmountEntry]:
 
 
 def _seconds(seconds: float | None) -> float | None:
-    return None if seconds is None else _plain(round(seconds, 3))
+    return None if seconds is None else _plain(round(seconds, 3) if seconds % 1 else seconds)
 
 
 def _plain(number: float) -> float:
     """Makes a whole number an integer, so that it is written as 8 and not as 8.0."""
-    return int(number) if abs(number) < 2**53 and number == int(number) else number
+    return int(number) if number % 1 == 0 and abs(number) < 2**53 else number

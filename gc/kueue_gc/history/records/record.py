@@ -221,10 +221,13 @@ class Record(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
         return {reason: left for reason, count in self.evictions.items() if (left := count - retries.get(reason, 0))}
 
     def known_until(self, now: float) -> float:
-        return next(moment for moment in (self.ended_at, self.unwatched_since, now) if moment is not None)
+        if self.ended_at is not None:
+            return self.ended_at
+        return now if self.unwatched_since is None else self.unwatched_since
 
     def run_seconds(self, now: float) -> float:
-        return sum(run.seconds(self.known_until(now)) for run in self.runs)
+        until = self.known_until(now)
+        return sum([run.seconds(until) for run in self.runs])
 
     def wait_seconds(self, now: float) -> float:
         """Gives all the time in which it was not admitted, whether it was stopped or in the queue."""
@@ -233,9 +236,9 @@ class Record(Struct, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     def stopped_seconds(self, now: float) -> float | None:
         if self.stops is None:
             return None
-        before_runs = sum(run.stopped_seconds or 0.0 for run in self.runs)
-        since_then = sum(stop.seconds(self.known_until(now)) for stop in self.stops)
-        return min(before_runs + since_then, self.wait_seconds(now))
+        before_runs = sum([run.stopped_seconds or 0.0 for run in self.runs if run.stops])
+        stopped = before_runs + sum([stop.seconds(self.known_until(now)) for stop in self.stops])
+        return min(stopped, self.wait_seconds(now)) if stopped else 0.0
 
     def queued_seconds(self, now: float) -> float:
         """Gives the wait that people mean, which leaves out the time in which it was stopped."""

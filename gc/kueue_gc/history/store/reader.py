@@ -1,6 +1,6 @@
 """The commands read a store through this. It never writes, and holds only a few records at a time."""
 
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import islice
 from typing import NamedTuple
@@ -43,6 +43,7 @@ def _bytes_of_row(table: Table) -> ColumnElement[int]:
 
 
 _ROWS = select(workloads).where(workloads.c.id.in_(bindparam("ids")))
+_NAMES = select(*workloads.c["uid", "namespace", "name"]).where(workloads.c.uid.in_(bindparam("uids")))
 _BYTES_OF_RUNS = select(func.sum(_bytes_of_row(runs))).where(runs.c.workload_id == workloads.c.id).scalar_subquery()
 _SIZES = _ROWS.with_only_columns(workloads.c.id, _bytes_of_row(workloads) + func.coalesce(_BYTES_OF_RUNS, 0))
 
@@ -130,11 +131,12 @@ class StoreReader:
 
     def _load(self, ids: list[int], query: RecordQuery) -> list[Found]:
         rows = self.connection.execute(_ROWS, {"ids": ids}).mappings().all()
-        found = {}
-        for row, stored in zip(rows, read_records(self.connection, rows), strict=True):
+        records = read_records(self.connection, rows)
+        preemptors, found = self._names_of_preemptors(records), {}
+        for row, stored in zip(rows, records, strict=True):
             record = self._unknown_if_abandoned(row["cluster"], stored)
             is_selected = query.selects(record) and (not query.outcomes or record.outcome in query.outcomes)
-            selected = self._stored(row["cluster"], self._with_preemptors(record)) if is_selected else None
+            selected = self._stored(row["cluster"], _with_preemptors(record, preemptors)) if is_selected else None
             found[row["id"]] = Position(row["created_at"], row["id"], row["uid"]), selected
         return [found[row_id] for row_id in ids]
 
@@ -152,14 +154,17 @@ class StoreReader:
         is_abandoned = max(recorded_until, record.seen_at) < self.coverage.now - _ABANDONED_AFTER
         return unwatched(record, recorded_until) if is_abandoned else record
 
-    def _with_preemptors(self, record: Record) -> Record:
-        """A preemptor may have been recorded later than its victim."""
-        unnamed = [run.preemptor_uid for run in record.runs if run.preemptor_uid and not run.preempted_by]
-        if not unnamed:
-            return record
-        found = self.connection.execute(
-            select(*workloads.c["uid", "namespace", "name"]).where(workloads.c.uid.in_(unnamed))
-        )
-        names = {row.uid: f"{row.namespace}/{row.name}" for row in found}
-        named = (replace(run, preempted_by=run.preempted_by or names.get(run.preemptor_uid)) for run in record.runs)
-        return replace(record, runs=tuple(named))
+    def _names_of_preemptors(self, records: Sequence[Record]) -> dict[str | None, str]:
+        """A preemptor may have been recorded later than its victim, whose run then has only its UID."""
+        uids = [
+            run.preemptor_uid for each in records for run in each.runs if run.preemptor_uid and not run.preempted_by
+        ]
+        found = self.connection.execute(_NAMES, {"uids": uids}).all() if uids else ()
+        return {uid: f"{namespace}/{name}" for uid, namespace, name in found}
+
+
+def _with_preemptors(record: Record, names: Mapping[str | None, str]) -> Record:
+    if not any(run.preemptor_uid in names for run in record.runs):
+        return record
+    named = (replace(run, preempted_by=run.preempted_by or names.get(run.preemptor_uid)) for run in record.runs)
+    return replace(record, runs=tuple(named))

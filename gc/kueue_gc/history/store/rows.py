@@ -1,7 +1,7 @@
 """Turns records into rows, and back. A field goes into the column of its name, or into `internal` if none has it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from kueue_gc.history.store.tables import JSON_TEXT, runs, workloads
 
 # PostgreSQL refuses a NUL in text, and a long value in an index. One such record must not block all the others.
 _LONGEST_INDEXED = 512
+_decode, _decode_object = msgspec.json.Decoder().decode, msgspec.json.Decoder(dict).decode
 
 
 class _Layout:
@@ -21,6 +22,7 @@ class _Layout:
     def __init__(self, record: type[msgspec.Struct], table: Table) -> None:
         defaults = {field.name: field.default for field in msgspec.structs.fields(record)}
         columns = [column for column in table.columns if column.name in defaults]
+        self._columns = [str(column.name) for column in table.columns]
         self._json = {str(column.name) for column in columns if column.type is JSON_TEXT}
         self._plain = [str(column.name) for column in columns if column.type is not JSON_TEXT]
         self._null_for = {name: defaults[name] for name in self._json if table.c[name].nullable}
@@ -51,13 +53,16 @@ class _Layout:
         row["internal"] = _json(internal) if internal else None
         return row
 
-    def fields(self, row: RowMapping) -> dict[str, Any]:
-        fields = {name: row[name] for name in self._plain}
+    def fields(self, row: Iterable[Any]) -> dict[str, Any]:
+        """Takes the values of all columns, in the table's order. Those that are no field, such as `id`, are kept."""
+        fields = dict(zip(self._columns, row, strict=True))
         for name in self._json:
-            if (text := row[name]) is not None:
-                fields[name] = msgspec.json.decode(text)
-        if internal := row["internal"]:
-            fields.update(msgspec.json.decode(internal, type=dict))
+            if (text := fields[name]) is None:
+                del fields[name]
+            else:
+                fields[name] = _decode(text)
+        if internal := fields["internal"]:
+            fields.update(_decode_object(internal))
         return fields
 
 
@@ -96,7 +101,7 @@ def key_row(key: StretchKey) -> dict[str, Any]:
 
 
 def read_records(connection: Connection, rows: Sequence[RowMapping], latest_runs: int | None = None) -> list[Record]:
-    """Gives the records of a few rows of `workloads`, with all their runs or only the latest."""
+    """Gives the records of a few complete rows of `workloads`, with all their runs or only the latest."""
     if not rows:
         return []
     ids = [row["id"] for row in rows]
@@ -106,12 +111,12 @@ def read_records(connection: Connection, rows: Sequence[RowMapping], latest_runs
         last = select(func.max(other.c.number)).where(other.c.workload_id == record.c.id).scalar_subquery()
         query = select(runs).where(record.c.id.in_(ids), runs.c.workload_id == record.c.id)
         query = query.where(runs.c.number > last - latest_runs)
-    found: Mapping[int, list[RowMapping]] = defaultdict(list)
-    for run in connection.execute(query.order_by(runs.c.workload_id, runs.c.number)).mappings():
+    found: defaultdict[int, list[dict[str, Any]]] = defaultdict(list)
+    for run in map(_RUN.fields, connection.execute(query.order_by(runs.c.workload_id, runs.c.number)).all()):
         found[run["workload_id"]].append(run)
-    return [_record(row, found[row["id"]]) for row in rows]
+    return [_record(_RECORD.fields(row.values()), found[row["id"]]) for row in rows]
 
 
-def _record(row: RowMapping, run_rows: Sequence[RowMapping]) -> Record:
-    loaded = {"runs": list(map(_RUN.fields, run_rows)), "unloaded_runs": run_rows[0]["number"] - 1 if run_rows else 0}
-    return msgspec.convert(_RECORD.fields(row) | loaded, Record)
+def _record(fields: dict[str, Any], its_runs: list[dict[str, Any]]) -> Record:
+    fields["runs"], fields["unloaded_runs"] = its_runs, its_runs[0]["number"] - 1 if its_runs else 0
+    return msgspec.convert(fields, Record)
