@@ -172,7 +172,7 @@ def _add_keys(connection: Connection, rows: Rows) -> dict[int, int]:
     )
 
     def stored() -> dict[tuple[str, int], int]:
-        return {(row.cluster, row.digest): row.id for row in connection.execute(query)}
+        return {(cluster, digest): key_id for cluster, digest, key_id in connection.execute(query).all()}
 
     ids = stored()
     if new := [row for row in rows if (row["cluster"], row["digest"]) not in ids]:
@@ -190,8 +190,9 @@ def _read(url: str) -> Generator[tuple[Table, Rows], None, None]:
 
         def pages(table: Table, query: Select[Any]) -> Iterator[tuple[Table, Rows]]:
             with connection.execute(query, execution_options={"yield_per": STEP}) as result:
-                for rows in result.mappings().partitions(STEP):
-                    yield table, [dict(row) for row in rows]
+                names = list(map(str, result.keys()))
+                for rows in result.partitions(STEP):
+                    yield table, [dict(zip(names, row, strict=True)) for row in rows]
 
         yield clusters, [{"cluster": name} for name in count_records(connection)]
         for _, records in pages(workloads, select(workloads).order_by(workloads.c.id)):
