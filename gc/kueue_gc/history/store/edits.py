@@ -160,14 +160,18 @@ class Forgetting(_NamespaceEdit):
 
     def _erase_records(self, connection: Connection) -> int:
         query = select(workloads.c.id, func.coalesce(workloads.c.ended_at, workloads.c.removed_at).label("end"))
-        rows = connection.execute(query.where(self._own, _GONE).limit(STEP).with_for_update()).all()
+        gone = query.where(self._own, _GONE)
+        rows = connection.execute(gone.limit(STEP).with_for_update()).all()
         if rows:
             connection.execute(delete(workloads).where(workloads.c.id.in_([row.id for row in rows])))
-            drop_unused_keys(connection, self._cluster)  # They hold the namespace's name and its labels.
             before = select(forgettings.c.forgotten_until).where(forgettings.c.cluster == self._cluster)
             until = max([*connection.scalars(before.with_for_update()), *(row.end for row in rows)])
             upsert = self._backend.upsert(forgettings, ["cluster"])
             connection.execute(upsert, {"cluster": self._cluster, "forgotten_until": until})
+        # Keys hold the namespace's name and its labels. Finding the unused ones reads them all, so they go only with
+        # the last records, and a command that is killed before that still has records to come back for.
+        if connection.scalar(gone.limit(1)) is None:
+            drop_unused_keys(connection, self._cluster)
         return len(rows)
 
     def _erase_names(self, connection: Connection) -> int:
