@@ -214,6 +214,37 @@ def test_while_the_store_is_away_nothing_is_deleted_and_afterwards_nothing_is_mi
             assert daemon.metric("held_back", cause="history-unavailable") == 0
 
 
+def test_an_outage_loses_nothing_of_a_stalled_watch_and_a_stop_in_one_says_what_it_drops(lab, namespace, tmp_path):
+    (volume := tmp_path / "volume").mkdir()
+    url, first, brief = volume / "history.db", workload(job(namespace, "first")), workload(job(namespace, "brief"))
+    brief["metadata"].pop("finalizers")
+    lab.load(first)
+    settings = config(namespace, url, dryRun=True, schedule=NEVER, api={"timeout": "3s"})
+    with Proxy(lab) as proxy, Daemon(settings, proxy.kubeconfig) as daemon:
+        daemon.wait_for(lambda: daemon.metric("history_records_total"), "the first record")
+        daemon.wait_for(lambda: proxy.stall_watches("/workloads$"), "a watch to stall")
+        lab.load(brief)
+        lab.api.delete(*ref(brief))
+        volume.rename(tmp_path / "away")
+        daemon.wait_for_log("history_unavailable")
+        (tmp_path / "away").rename(volume)
+
+        daemon.wait_for(lambda: record(url, brief), "the record of what the watch had yet to bring")
+        sql(url, f"delete from workloads where uid = '{uid_of(first)}'")  # as if a backup lacked it
+        volume.rename(tmp_path / "away")
+        daemon.wait_for_log("history_unavailable", count=2)
+        (tmp_path / "away").rename(volume)
+        daemon.wait_for(lambda: record(url, first), "a new list")
+
+        volume.rename(tmp_path / "away")
+        daemon.wait_for_log("history_unavailable", count=3)
+        lab.load(workload(job(namespace, "unsaved")))
+        watches = len(proxy.seen("WATCH", "/workloads$"))
+        daemon.wait_for(lambda: len(proxy.seen("WATCH", "/workloads$")) > watches + 1, "the watch to bring it")
+        assert daemon.terminate() == 0
+        assert daemon.logs("history_events_dropped")[0]["events"] > 0
+
+
 def test_history_can_be_turned_on_by_a_reload_and_until_then_no_store_is_loaded(lab, namespace, tmp_path):
     url = tmp_path / "history.db"
     owner, fresh = finished_job(namespace, "fresh")

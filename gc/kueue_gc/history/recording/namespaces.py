@@ -86,7 +86,7 @@ class Namespaces:
         """Reads those that queued events are waiting for."""
         with self._lock:
             unknown = [name for name, entry in self._entries.items() if entry.version.facts is None]
-        for name in unknown:
+        for name in filter(self.is_awaited, unknown):  # The watch may bring the rest meanwhile.
             self._read(name)
 
     def read_unwatched(self) -> None:

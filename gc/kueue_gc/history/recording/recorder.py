@@ -191,7 +191,8 @@ class Recorder:
             store.prune(-math.inf)  # This prunes nothing. Its write transaction shows whether the store is back.
             log.info("history_available")
             self.failure = None
-            self.handler.needs_list.set()  # The store may have come back from a backup, or empty.
+            if isinstance(self._source, Watches):
+                self._source.list_when_caught_up()  # A backup may be too recent for `_notice_loss` to tell.
         return period
 
     def _check_claim(self, store: StoreWriter) -> Access:

@@ -115,8 +115,11 @@ class Recording:
     def close(self, patience: float = _LAST_COMMIT) -> None:
         """Stops recording for good, and waits up to `patience` seconds for the last commit."""
         with self._lock:
-            self._closed = True
+            self._closed, recorder = True, self.recorder
             self._restart(False, patience)
+            if recorder and recorder.failure and recorder.backlog:
+                note = "the store was away at the stop, so Workloads that are gone by the next start may have no record"
+                log.warning("history_events_dropped", events=len(recorder.backlog), note=note)
 
     @contextmanager
     def _migrating(self) -> Iterator[None]:

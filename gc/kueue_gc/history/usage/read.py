@@ -17,7 +17,7 @@ from kueue_gc.history.usage.calendar import Calendar
 from kueue_gc.history.usage.quota import QueueFigures
 from kueue_gc.history.usage.request import UsageRequest, keeps_queues_whole, label_keys
 from kueue_gc.history.usage.result import Usage, is_accelerator
-from kueue_gc.history.usage.sums import Kind, StretchSums, Sums
+from kueue_gc.history.usage.sums import StretchKind, StretchSums, Sums
 from kueue_gc.history.usage.tally import Tally
 from kueue_gc.history.wording import GIB, is_in_bytes, length_text, moment_text
 
@@ -101,7 +101,7 @@ class _Reading:
         for balance in self._queues.balances(self._calendar) if self._queues else ():
             self._tally.add_balance(balance)
 
-    def _with_cluster_queue(self, kind: Kind) -> Kind:
+    def _with_cluster_queue(self, kind: StretchKind) -> StretchKind:
         """A Workload that never reserved quota names no ClusterQueue, but the runs of its LocalQueue do."""
         names = self._led_to[kind.cluster, kind.namespace, kind.local_queue]
         return replace(kind, cluster_queue=min(names)) if not kind.cluster_queue and len(names) == 1 else kind
@@ -114,7 +114,7 @@ class _Reading:
             if sums.seconds and sums.kind.state == State.HELD:
                 self._not_granted.update(sums.kind.not_granted)
 
-    def _selects(self, kind: Kind) -> bool:
+    def _selects(self, kind: StretchKind) -> bool:
         query, unknown = self._query, self._labels if self._unknown_labels is None else self._unknown_labels
         self._unknown_labels = unknown and [key for key in unknown if key not in kind.labels]
         if not (query.queues or query.namespaces or query.selector.terms):

@@ -47,10 +47,10 @@ from kueue_gc.history.store.tables import stretch_keys, stretches, waits, worklo
 from kueue_gc.history.usage.calendar import Calendar
 from kueue_gc.history.usage.request import UsageRequest
 
-BATCH = 6_000  # A batch has about this many Workloads at most. Where no two are alike, each takes several rows.
+BATCH = 6_000  # Each batch but the first has about this many Workloads. Unlike ones take several rows each.
 
 
-class Kind(msgspec.Struct, frozen=True, gc=False):
+class StretchKind(msgspec.Struct, frozen=True, gc=False):
     """The stretches that are summed together have all this in common. It is their key, less the unwanted labels."""
 
     cluster: str
@@ -70,14 +70,14 @@ class Kind(msgspec.Struct, frozen=True, gc=False):
 
 
 _JSON_FIELDS = ("usage", "not_granted")
-_PLAIN_FIELDS = tuple(name for name in Kind.__struct_fields__ if name not in (*_JSON_FIELDS, "labels"))
+_PLAIN_FIELDS = tuple(name for name in StretchKind.__struct_fields__ if name not in (*_JSON_FIELDS, "labels"))
 
 
 @dataclass(slots=True)
 class Sums:
     """These are the sums of one kind of stretch, within the period and within one day or month."""
 
-    kind: Kind
+    kind: StretchKind
     date: str
     counted_elsewhere: bool = False  # They are a MultiKueue manager's, and its workers have recorded them too.
     seconds: float = 0.0
@@ -92,7 +92,7 @@ class Sums:
 class NotStarted(NamedTuple):
     """A Workload waited in the period, last on this date, and had never been admitted by its end."""
 
-    kind: Kind
+    kind: StretchKind
     date: str
     seconds: float  # This is its whole wait, also before the period.
 
@@ -126,7 +126,6 @@ class StretchSums:
         self._known_until = {each: reader.coverage.known_until(each) for each in reader.coverage.clusters(())}
         self._since, self._until, self._own_runs = query.since, query.until, request.own_runs
         self._labels, self._calendar, self._with_times = tuple(labels), calendar, with_times
-        self._json_array = func.json_array if self._connection.dialect.name == "sqlite" else func.json_build_array
 
     def batches(self) -> Generator[Iterator[Sums], None, None]:
         """No Workload is in two batches.
@@ -224,7 +223,8 @@ class StretchSums:
             "check_retries": row.check_retries,
             "counted_elsewhere": case((multikueue.counted_by_its_worker(stretches) if shared else false(), 1), else_=0),
         }
-        as_json = self._json_array(*(listed[name] for name in _Listed.__struct_fields__))
+        json_array = func.json_array if self._connection.dialect.name == "sqlite" else func.json_build_array
+        as_json = json_array(*(listed[name] for name in _Listed.__struct_fields__))
         columns = {
             "key_id": Unindexed(row.key_id),
             "is_whole": case((is_whole, 1), else_=0),
@@ -249,14 +249,14 @@ class StretchSums:
         return [
             *stretch_keys.c[_PLAIN_FIELDS],
             *(cast(stretch_keys.c[name], Text).label(name) for name in _JSON_FIELDS),
-            cast(self._json_array(*(labels[key].as_string() for key in self._labels)), Text).label("labels"),
+            *(labels[key].as_string().label(f"label_{place}") for place, key in enumerate(self._labels)),
         ]
 
-    def _kind(self, columns: Sequence[Any]) -> Kind:
+    def _kind(self, columns: Sequence[Any]) -> StretchKind:
         """Decodes the columns of `_kind_columns`. Where no two jobs are alike, this runs for every stretch."""
-        usage, not_granted, labels = columns[len(_PLAIN_FIELDS) :]
-        decoded: Sequence[Any] = _decode_usage(usage), _decode_names(not_granted), _decode_labels(labels, self._labels)
-        return Kind(*columns[: len(_PLAIN_FIELDS)], *decoded)
+        usage, not_granted, *labels = columns[len(_PLAIN_FIELDS) :]
+        decoded: Sequence[Any] = _decode_usage(usage), _decode_names(not_granted), _label_map(self._labels, *labels)
+        return StretchKind(*columns[: len(_PLAIN_FIELDS)], *decoded)
 
     def _fetch(self, batch: _Batch) -> Sequence[Row[Any]]:
         times = {"start": batch.start, "stop": batch.stop, "end": batch.end}
@@ -271,7 +271,7 @@ class StretchSums:
             else:
                 yield from self._cut(kind, _decode_listed(f"[{listed}]"))
 
-    def _cut(self, kind: Kind, listed: Iterable[_Listed]) -> Iterable[Sums]:
+    def _cut(self, kind: StretchKind, listed: Iterable[_Listed]) -> Iterable[Sums]:
         found: dict[tuple[str, int], Sums] = {}
 
         def sums_at(date: str, stretch: _Listed) -> Sums:
@@ -296,7 +296,7 @@ class StretchSums:
                     sums.waits.append(stretch.wait)
         return found.values()
 
-    def _end(self, kind: Kind, ended_at: float | None, seen_at: float | None) -> float:
+    def _end(self, kind: StretchKind, ended_at: float | None, seen_at: float | None) -> float:
         """What has not ended counts as far as its cluster was recorded."""
         return max(self._known_until.get(kind.cluster, 0), seen_at or 0) if ended_at is None else ended_at
 
@@ -310,8 +310,8 @@ _decode_names = lru_cache(maxsize=64)(msgspec.json.Decoder(tuple[str, ...]).deco
 
 
 @lru_cache(maxsize=4096)
-def _decode_labels(values: str, keys: tuple[str, ...]) -> dict[str, str]:
-    return {key: value for key, value in zip(keys, msgspec.json.decode(values), strict=True) if value is not None}
+def _label_map(keys: tuple[str, ...], *values: str | None) -> dict[str, str]:
+    return {key: value for key, value in zip(keys, values, strict=True) if value is not None}
 
 
 def _there_at(moment: float) -> tuple[Select[Any], ...]:

@@ -18,7 +18,7 @@ from kueue_gc.history.records.stretches import State
 from kueue_gc.history.usage.quota import Balance, ToHours
 from kueue_gc.history.usage.request import LABEL, keeps_queues_whole
 from kueue_gc.history.usage.result import FIGURES, HOURS, QUOTA_HOURS, UNSEEN, Key, UsageRow
-from kueue_gc.history.usage.sums import Kind, NotStarted, Sums
+from kueue_gc.history.usage.sums import StretchKind, NotStarted, Sums
 
 _Values = Mapping[str, str | None]  # It has the value of each key that rows can be grouped by.
 
@@ -160,7 +160,7 @@ class Tally:
         return waits
 
 
-def _place(kind: Kind, date: str) -> _Place:
+def _place(kind: StretchKind, date: str) -> _Place:
     labels, flavors = tuple(kind.labels.items()), frozenset([each.flavor for each in kind.usage])
     return _Place(kind.cluster, kind.namespace, kind.local_queue, kind.cluster_queue, labels, flavors, date)
 

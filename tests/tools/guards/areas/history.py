@@ -96,6 +96,14 @@ _OF_THE_JOURNAL = (
 
 _OF_THE_RECORDS = (
     Guard(
+        "list-after-catching-up",
+        "history/recording/recorder.py",
+        "self._source.list_when_caught_up()",
+        "self._source.list_again()",
+        _COMMANDS,
+        "nothing_of_a_stalled_watch",
+    ),
+    Guard(
         "owners-label-never-backdated",
         "history/recording/owners.py",
         "earliest = self._pending_since[record.uid]",
