@@ -18,7 +18,7 @@ from kueue_gc.history.records.stretches import State
 from kueue_gc.history.usage.quota import Balance, ToHours
 from kueue_gc.history.usage.request import LABEL, keeps_queues_whole
 from kueue_gc.history.usage.result import FIGURES, HOURS, QUOTA_HOURS, UNSEEN, Key, UsageRow
-from kueue_gc.history.usage.sums import StretchKind, NotStarted, Sums
+from kueue_gc.history.usage.sums import NotStarted, StretchKind, Sums
 
 _Values = Mapping[str, str | None]  # It has the value of each key that rows can be grouped by.
 
