@@ -85,6 +85,7 @@ def test_the_install_passes_doctor_and_records_without_deleting(admin, vision, j
 def test_arming_collects_what_is_due_and_touches_no_job_or_pod(node, admin, vision, jobs):
     before = node.api.list("Job", vision.name), node.api.list("Pod", vision.name)
 
+    admin.follow("Install", block=1)
     assert "is armed" in admin.apply("Arm it")
 
     vision.wait_until_collected(jobs["train"])
@@ -94,6 +95,7 @@ def test_arming_collects_what_is_due_and_touches_no_job_or_pod(node, admin, visi
     (row,) = admin.in_pod("usage --by label:team")["rows"]
     assert row["hours"][GPU] > 0
     assert "vision" in json.dumps(row)
+    admin.follow("Arm it")
     admin.run(blocks("Bill by team")[0].replace("2026-03", time.strftime("%Y-%m", time.gmtime())))
     (bill,) = csv.DictReader((admin.folder / "bill.csv").read_text().splitlines())
     assert (bill["label:team"], float(bill[f"hours:{GPU}"]) > 0) == ("vision", True)

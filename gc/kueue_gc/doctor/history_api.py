@@ -37,6 +37,9 @@ def check_history_api(client: Client) -> CheckResult:
             return CheckResult(
                 HISTORY_API, Grade.SKIPPED, "it is off; the chart's historyApi.enabled lets tenants read history"
             )
+        if error.is_forbidden:
+            why = "this account may not read the APIService, as is usual while the chart's historyApi.enabled is off"
+            return CheckResult(HISTORY_API, Grade.SKIPPED, why)
         return skipped(HISTORY_API, error)
     available = next((each for each in conditions if each.type == "Available"), _Condition("Available", "Unknown"))
     if available.status != "True":
