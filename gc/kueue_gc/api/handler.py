@@ -18,6 +18,10 @@ class Handler:
         """Says whether this query's watch should list again whenever it must, without waiting for a reader."""
         return False
 
+    def is_owed_a_list(self, query: Query[Any]) -> bool:
+        """Says whether a watch that works should list again all the same."""
+        return False
+
     def list_began(self, query: Query[Any]) -> None:
         """A list has begun. If it fails, `list_ended` is not called, and another list begins later."""
 

@@ -107,12 +107,6 @@ class Watches:
         with self._lock:
             self._end_all(self._lists.handler)
 
-    def list_when_caught_up(self) -> None:
-        """Has each watch list again once a request of it has ended cleanly, so that no event on its way is lost."""
-        with self._lock:
-            for watch in self._watches.values():
-                watch.owes_a_list.set()
-
     def close(self) -> None:
         """Ends every watch. A task that is still running gets plain lists from now on."""
         with self._lock:
@@ -147,7 +141,6 @@ class Watch(Generic[R]):
         self._lists, self._handler, self._on_change, self._clock = lists, lists.handler, on_change, clock
         self._span = min(60, math.ceil(lists.client.timeout))  # The server ends each request after this many seconds.
         self._wake = threading.Event()  # A reader sets this, to cut the thread's pause short.
-        self.owes_a_list = threading.Event()
         self._thread = threading.Thread(target=self._run, name="watch", daemon=True)  # The first reader starts it.
 
         # The lock guards these. The handler is called under it too, so a closed watch tells it nothing more.
@@ -216,7 +209,6 @@ class Watch(Generic[R]):
 
     def _list(self) -> float:
         """Lists the objects, and returns the seconds to pause before the next step, as `_follow` does."""
-        self.owes_a_list.clear()
         with self._while_open():
             self._lose_trust()
             self._records = None  # Dropping the old records first saves memory.
@@ -241,8 +233,9 @@ class Watch(Generic[R]):
         return 0
 
     def _follow(self) -> float:
+        owes_a_list = self._handler.is_owed_a_list(self.query)
         try:
-            if self._failures:
+            if self._failures or owes_a_list:  # A list would not show what came and went among the missed events.
                 self._catch_up()
             else:
                 self._watch(self._span)
@@ -255,7 +248,7 @@ class Watch(Generic[R]):
                 self._handler.watch_resumed(self.query)
             self._trust()
         self._failures, self._futile_lists, self._throttled_since = 0, 0, math.inf
-        if self.owes_a_list.is_set() or self._clock.now() - (self._listed_at or 0) > RELIST_AFTER:
+        if owes_a_list or self._clock.now() - (self._listed_at or 0) > RELIST_AFTER:
             self._version = ""
         return 0
 

@@ -24,6 +24,24 @@ def test_a_short_outage_of_the_store_loses_nothing(start):
     assert (process.recorder.failure, process.periods()) == (None, [(0, 100)])
 
 
+def test_a_store_that_returns_is_owed_one_list_and_none_while_it_is_away_again(start):
+    process, owed = start(), []
+
+    def outage():
+        process.break_store()
+        process.watches(Simulated(f"run-{len(owed)}"))
+
+    def recovery():
+        process.fix_store()
+        process.recorder.commit()
+
+    for step in (process.lists, outage, recovery, outage, recovery, process.lists):
+        step()
+        owed.append(process.handler.is_owed_a_list(process.workloads))
+
+    assert owed == [False, False, True, False, True, False]
+
+
 def test_in_a_long_outage_the_backlog_stays_bounded_and_a_list_makes_up_for_it_once_the_store_is_back(start):
     process = start(capacity=2)
     workload = Simulated().admit(1).evict(10).admit(5).finish(20)

@@ -88,6 +88,7 @@ class _Progress:
     listing: bool = True
     listed_uids: set[str] = field(default_factory=set)  # The list has brought these Workloads so far.
     healthy: bool = False  # This is true from the end of the list, except while the watch is broken.
+    is_owed_a_list: bool = False
     live_from: float = 0.0  # After a slow list the watch begins with old events, so none counts as live before then.
     unreadable: set[str] = field(default_factory=set)  # History cannot decode these Workloads, and has said so.
 
@@ -178,6 +179,16 @@ class EventHandler(Handler):
                 progress.healthy = False
             self._progress, self.has_lost_events = {}, True
         self.needs_list.set()
+
+    def owe_lists(self, are_owed: bool) -> None:
+        """Asks for new lists, or takes that back. Unlike `start_over`, it lets each watch catch up first."""
+        with self._lock:
+            for progress in self._progress.values():
+                progress.is_owed_a_list = are_owed
+
+    def is_owed_a_list(self, query: Query[Any]) -> bool:
+        with self._lock:
+            return query in self._progress and self._progress[query].is_owed_a_list
 
     def wants(self, query: Query[Any]) -> bool:
         if _is_of_namespaces(query):

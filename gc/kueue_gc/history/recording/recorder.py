@@ -191,8 +191,7 @@ class Recorder:
             store.prune(-math.inf)  # This prunes nothing. Its write transaction shows whether the store is back.
             log.info("history_available")
             self.failure = None
-            if isinstance(self._source, Watches):
-                self._source.list_when_caught_up()  # A backup may be too recent for `_notice_loss` to tell.
+            self.handler.owe_lists(True)  # It may be back from a backup that is too recent for `_notice_loss` to tell.
         return period
 
     def _check_claim(self, store: StoreWriter) -> Access:
@@ -318,6 +317,7 @@ class Recorder:
             log.error("history_unavailable", error=why, note="nothing is deleted until the store is back")
         self.failure, self.failures = why, self.failures + 1
         self.backlog.stall()
+        self.handler.owe_lists(False)  # They would only fill the backlog.
         self._hooks.on_error()
         return OperationError(why)
 

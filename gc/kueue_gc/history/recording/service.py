@@ -117,7 +117,7 @@ class Recording:
         with self._lock:
             self._closed, recorder = True, self.recorder
             self._restart(False, patience)
-            if recorder and recorder.failure and recorder.backlog:
+            if recorder and recorder.backlog and (recorder.failure or recorder.thread.is_alive()):
                 note = "the store was away at the stop, so Workloads that are gone by the next start may have no record"
                 log.warning("history_events_dropped", events=len(recorder.backlog), note=note)
 

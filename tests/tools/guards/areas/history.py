@@ -98,8 +98,8 @@ _OF_THE_RECORDS = (
     Guard(
         "list-after-catching-up",
         "history/recording/recorder.py",
-        "self._source.list_when_caught_up()",
-        "self._source.list_again()",
+        "self.handler.owe_lists(True)",
+        "self.handler.needs_list.set()",
         _COMMANDS,
         "nothing_of_a_stalled_watch",
     ),
