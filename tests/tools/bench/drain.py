@@ -1,39 +1,32 @@
 """How fast a backlog drains on real Kueue, and what that does to the admission of new Jobs."""
 
-import ssl
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from http.client import HTTPSConnection
-from operator import truediv
 from statistics import median
 
-from tests.lab.api import ref
 from tests.lab.kueue import kueue_lab
 from tests.lab.process import memory
 from tests.lab.product import run
-from tests.lab.releases import LAST_RELEASE, as_release
 from tests.tools.bench.backlog import backlog
 from tests.tools.bench.observers import Admissions, Deletions, cpu_seconds
 
 WORKERS = 8
-_ROUNDS = 5  # for each run, since one round can be off by a fifth
 OWN_RETENTION = {"objectRetentionPolicies": {"workloads": {"afterFinished": "24h"}}}
 
 
-def _kueue_lab():
+def saturated_kueue_lab():
     # On a machine that its own start saturates, Kueue would miss a renewal of its Lease, and exit.
     return kueue_lab({"leaderElection": {"leaderElect": False}}, controllers=(), audit=False)
 
 
-def _sweep(lab, count, env, **pacing):
-    config = {"dryRun": False, "pacing": {"maxPerSweep": count, **pacing}}
-    result = run("run", "--once", "-o", "json", config=config, kubeconfig=lab.kubeconfig, env=env, timeout=1800)
+def at_full_throttle(count):
+    """Gives the config."""
+    pacing = {"maxPerSweep": count, "maxPerSecond": 100_000, "batchSize": count, "concurrency": WORKERS}
+    return {"dryRun": False, "pacing": pacing | {"adaptive": False}}
+
+
+def _full_throttle(lab, count):
+    result = run("run", "--once", "-o", "json", config=at_full_throttle(count), kubeconfig=lab.kubeconfig, timeout=1800)
     assert result.json["summary"]["by_outcome"]["deleted"] == count, result.stderr[-2000:]
-
-
-def _full_throttle(lab, count, env=None):
-    _sweep(lab, count, env, maxPerSecond=100_000, batchSize=count, concurrency=WORKERS, adaptive=False)
 
 
 def _load_jobs(lab, count):
@@ -43,66 +36,9 @@ def _load_jobs(lab, count):
     return workloads
 
 
-def _bare_deletes(lab, workloads):
-    """Reads each owner, and deletes. It decodes and logs nothing, on one kept-alive connection for each worker."""
-
-    def requests_for(workload):
-        owner, (_, namespace, _) = workload["metadata"]["ownerReferences"][0], ref(workload)
-        owners_path = lab.api.path(owner["kind"], namespace, owner["name"])
-        return [("GET", owners_path), ("DELETE", lab.api.path(*ref(workload)))]
-
-    deletes = iter([requests_for(each) for each in workloads])
-    tls, headers = ssl.create_default_context(cafile=lab.ca_file), {"Authorization": f"Bearer {lab.token}"}
-
-    def work(_):
-        with closing(HTTPSConnection("127.0.0.1", lab.port, context=tls)) as connection:
-            for requests in deletes:
-                for method, path in requests:
-                    connection.request(method, path, headers=headers)
-                    response = connection.getresponse()
-                    assert response.status == 200, response.read()
-                    response.read()
-
-    with ThreadPoolExecutor(WORKERS) as pool:
-        list(pool.map(work, range(WORKERS)))
-
-
-def throttle(figures, count=1000):
-    """full throttle with Kueue stopped, against a bare read of the owner and a DELETE, and against the last release"""
-    bare, ours, release = "a bare read and DELETE", "kueue-gc", f"kueue-gc {LAST_RELEASE}"
-    with _kueue_lab() as kueue:
-        lab = kueue.lab
-        kueue.stop()
-        workloads = _load_jobs(lab, count)
-        lab.load(workloads)
-        _bare_deletes(lab, workloads)  # to warm the API server up
-        drains = {
-            bare: lambda: _bare_deletes(lab, workloads),
-            ours: lambda: _full_throttle(lab, count),
-            release: lambda: _full_throttle(lab, count, as_release()),
-        }
-        rates, servers_cpu = {who: [] for who in drains}, {who: [] for who in drains}
-        for turn in range(_ROUNDS * len(figures.runs)):
-            # They take turns to go first, so that a machine that drifts favours none.
-            for who in reversed(drains) if turn % 2 else drains:
-                lab.load(workloads)
-                with Deletions(lab, count, lambda: lab.pids) as deletions:
-                    drains[who]()
-                rates[who].append(deletions.per_second)
-                servers_cpu[who].append(sum(deletions.cpu_ms_each[name] for name in ("kube-apiserver", "etcd")))
-    for who in drains:
-        figures.show(f"{who}, {WORKERS} workers, {count:,} Workloads", rates[who], "/s")
-        figures.show("  CPU of the API server and etcd for each delete", servers_cpu[who], "ms", 1)
-    shares = {
-        who: figures.show(f"{who} over {bare}, by round", list(map(truediv, rates[who], rates[bare])), "", 2)
-        for who in (release, ours)
-    }
-    figures.target("our share of the bare rate", shares[ours], at_least=0.85)
-
-
 def against_kueues_retention(figures):
     """full throttle on 10,000 Workloads with Kueue running, against Kueue's own afterFinished"""
-    with _kueue_lab() as kueue:
+    with saturated_kueue_lab() as kueue:
         lab, admissions = kueue.lab, Admissions(kueue)
         kueue.stop()
         workloads = _load_jobs(lab, 10_000)

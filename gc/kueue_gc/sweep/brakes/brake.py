@@ -62,7 +62,7 @@ def in_order(found: Iterable[HeldBack | None]) -> list[HeldBack]:
 
 
 def first_of(found: Iterable[HeldBack | None]) -> HeldBack | None:
-    return next(iter(in_order(found)), None)
+    return min(filter(None, found), key=lambda each: list(Cause).index(each.cause), default=None)
 
 
 def next_window(found: Iterable[HeldBack]) -> str | None:

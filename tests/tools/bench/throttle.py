@@ -1,0 +1,125 @@
+"""Three drains take turns on one API server, so that a machine whose speed keeps changing favours none of them."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import urllib3
+
+from tests.lab.api import ref
+from tests.lab.objects import finished_job
+from tests.lab.product import Daemon
+from tests.lab.releases import LAST_RELEASE, as_release
+from tests.lab.waiting import wait_for
+from tests.tools.bench.drain import WORKERS, at_full_throttle, saturated_kueue_lab
+from tests.tools.bench.observers import ONLY_METADATA, watch
+
+_NAMES = {"bare": "a bare read and DELETE", "ours": "kueue-gc", "release": f"kueue-gc {LAST_RELEASE}"}
+_TURN = 1.0  # seconds
+_SETTLE = 0.3  # The requests that are in flight end within this many seconds.
+# A drain reads each Namespace again after two seconds, and so in every turn. Five then cost what ten do without turns.
+_NAMESPACES = 5
+
+
+def against_bare_requests(figures, count=2000):
+    """full throttle with Kueue stopped, against a bare read of the owner and a DELETE, and against the last release"""
+    with saturated_kueue_lab() as kueue:
+        lab = kueue.lab
+        kueue.stop()
+        workloads, deleted = {who: _load_jobs(lab, who, count) for who in _NAMES}, _count_deletions(lab)
+        drains = {"bare": _bare, "ours": _sweep, "release": partial(_sweep, env=as_release())}
+        rates = []
+        for _ in figures.runs:
+            lab.load(workloads.values())
+            deleted.clear()
+            with ExitStack() as stack:
+                pids = {who: stack.enter_context(drain(lab, workloads[who])) for who, drain in drains.items()}
+                wait_for(lambda: all(deleted[who] > 20 for who in drains), "every drain to get going")
+                rates.append(_take_turns(pids, deleted, count))
+                wait_for(lambda: deleted.total() == len(drains) * count, "the rest to go", 600)
+    for who, name in _NAMES.items():
+        figures.show(f"{name}, {WORKERS} workers", [each[who] for each in rates], "/s")
+    shares = {
+        who: figures.show(f"{_NAMES[who]} over {_NAMES['bare']}", [each[who] / each["bare"] for each in rates], "", 3)
+        for who in ("release", "ours")
+    }
+    figures.target("our share of the bare rate", shares["ours"], at_least=0.85)
+
+
+def _take_turns(pids, deleted, count):
+    """Gives each one's deletes a second, and then lets all run on. It stops while each has work for two more turns."""
+
+    def signal_all(number):
+        for pid in pids.values():
+            os.kill(pid, number)
+
+    signal_all(signal.SIGSTOP)
+    time.sleep(_SETTLE)
+    before, seconds, turns = deleted.copy(), Counter(), 0
+    while not turns or all(count - deleted[who] > 2 * (deleted[who] - before[who]) / turns for who in pids):
+        turns += 1
+        for who, pid in pids.items():
+            started = time.monotonic()
+            os.kill(pid, signal.SIGCONT)
+            time.sleep(_TURN)
+            os.kill(pid, signal.SIGSTOP)
+            seconds[who] += time.monotonic() - started
+    time.sleep(_SETTLE)
+    assert max(deleted.values()) < count, "a drain ran out of work; raise --count"
+    rates = {who: (deleted[who] - before[who]) / seconds[who] for who in pids}
+    signal_all(signal.SIGCONT)
+    return rates
+
+
+def _load_jobs(lab, who, count):
+    """Gives their Workloads, to be loaded for each run."""
+    namespaces = [lab.namespace(f"{who}-{n}") for n in range(_NAMESPACES)]
+    pairs = [finished_job(namespaces[n % _NAMESPACES], f"training-run-{n:06}", 2 * 86400 + n) for n in range(count)]
+    lab.load(job for job, _ in pairs)
+    return [workload for _, workload in pairs]
+
+
+def _count_deletions(lab):
+    deleted = Counter()
+
+    def follow(lines):
+        with suppress(urllib3.exceptions.ProtocolError):  # The lab has stopped.
+            for line in lines:
+                if line.startswith(b'{"type":"DELETED"'):
+                    deleted[re.search(rb'"namespace":"(\w+)-', line)[1].decode()] += 1
+
+    threading.Thread(target=follow, args=(watch(lab, "Workload", accept=ONLY_METADATA),), daemon=True).start()
+    return deleted
+
+
+@contextmanager
+def _sweep(lab, workloads, env=None):
+    scope = {"scope": {"namespaces": sorted({each["metadata"]["namespace"] for each in workloads})}}
+    with Daemon(at_full_throttle(len(workloads)) | scope, lab.kubeconfig, args=["--once"], env=env, wait=False) as run:
+        yield run.pid
+
+
+@contextmanager
+def _bare(lab, workloads):
+    def requests_for(workload):
+        owner, (_, namespace, _) = workload["metadata"]["ownerReferences"][0], ref(workload)
+        owners_path = lab.api.path(owner["kind"], namespace, owner["name"])
+        return [("GET", owners_path), ("DELETE", lab.api.path(*ref(workload)))]
+
+    server = {"port": lab.port, "token": lab.token, "ca_file": str(lab.ca_file)}
+    task = Path(lab.folder, "bare.json")
+    task.write_text(json.dumps(server | {"workers": WORKERS, "deletes": list(map(requests_for, workloads))}))
+    with subprocess.Popen([sys.executable, Path(__file__).with_name("bare.py"), task]) as child:
+        try:
+            yield child.pid
+        finally:
+            child.kill()
