@@ -44,7 +44,9 @@ class Transport:
         )
         configuration.keep_alive = True  # Otherwise a load balancer may silently forget an idle connection.
         self._rest = RESTClientObject(configuration)
-        self._rest.pool_manager.connection_pool_kw["ssl_context"] = tls
+        self._pools = self._rest.pool_manager
+        self._pools.connection_pool_kw["ssl_context"] = tls
+        self.drop_idle_connections()
 
     def send(
         self, method: str, path: str, headers: Headers, body: object, connect_timeout: float, read_timeout: float
@@ -53,9 +55,9 @@ class Transport:
         fields = urllib3.HTTPHeaderDict()
         for name, value in (*USER_AGENT.items(), *headers):
             fields.add(name, value.encode().decode("latin-1"))  # Go reads a header as UTF-8, and Python writes Latin-1.
-        timeouts = (connect_timeout, read_timeout)
+        url, timeouts = self._origin + path if self._proxy else path, (connect_timeout, read_timeout)
         try:
-            answer = self._rest.request(method, self._origin + path, fields, body, _request_timeout=timeouts)
+            answer = self._rest.request(method, url, fields, body, _request_timeout=timeouts)
         except (ApiException, *LIBRARY_ERRORS) as error:
             cause = error.__context__ if isinstance(error, ApiException) else None  # It wraps each error of TLS.
             raise failure(cause or error, read_timeout, self._proxy) from None
@@ -64,4 +66,6 @@ class Transport:
 
     def drop_idle_connections(self) -> None:
         """Requests that are under way carry on, and later ones connect afresh."""
-        self._rest.close()
+        self._pools.clear()
+        if not self._proxy:  # Looking up the server's one pool for each request would add 8% to a sweep's CPU.
+            self._rest.pool_manager = self._pools.connection_from_url(self._origin)
