@@ -13,8 +13,6 @@ import urllib3
 from tests.lab.api import ApiError, ref
 from tests.lab.waiting import wait_for
 
-ONLY_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
-
 
 def cpu_seconds(pid=None):
     """Of one process so far, or of the whole machine."""
@@ -45,7 +43,7 @@ class Deletions:
     def __init__(self, lab, count, programs=dict):
         self._times, self._count = [], count
         self._programs, self._cpu = programs, []  # a function that gives pids by name; their CPU at each end
-        self._lines = watch(lab, "Workload", accept=ONLY_METADATA)
+        self._lines = watch(lab, "Workload", accept="application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
 
     def __enter__(self):
         threading.Thread(target=self._follow, daemon=True).start()

@@ -2,18 +2,14 @@
 
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
-import threading
 import time
 from collections import Counter
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-
-import urllib3
 
 from tests.lab.api import ref
 from tests.lab.objects import finished_job
@@ -21,11 +17,11 @@ from tests.lab.product import Daemon
 from tests.lab.releases import LAST_RELEASE, as_release
 from tests.lab.waiting import wait_for
 from tests.tools.bench.drain import WORKERS, at_full_throttle, saturated_kueue_lab
-from tests.tools.bench.observers import ONLY_METADATA, watch
 
 _NAMES = {"bare": "a bare read and DELETE", "ours": "kueue-gc", "release": f"kueue-gc {LAST_RELEASE}"}
 _TURN = 1.0  # seconds
-_SETTLE = 0.3  # The requests that are in flight end within this many seconds.
+_WARM_UP = 50  # deletes
+_SETTLE = 0.15  # The requests that are in flight end within this many seconds.
 # A drain reads each Namespace again after two seconds, and so in every turn. Five then cost what ten do without turns.
 _NAMESPACES = 5
 
@@ -35,17 +31,21 @@ def against_bare_requests(figures, count=2000):
     with saturated_kueue_lab() as kueue:
         lab = kueue.lab
         kueue.stop()
-        workloads, deleted = {who: _load_jobs(lab, who, count) for who in _NAMES}, _count_deletions(lab)
+        workloads = {who: _load_jobs(lab, who, count) for who in _NAMES}
         drains = {"bare": _bare, "ours": _sweep, "release": partial(_sweep, env=as_release())}
         rates = []
         for _ in figures.runs:
             lab.load(workloads.values())
-            deleted.clear()
             with ExitStack() as stack:
-                pids = {who: stack.enter_context(drain(lab, workloads[who])) for who, drain in drains.items()}
-                wait_for(lambda: all(deleted[who] > 20 for who in drains), "every drain to get going")
-                rates.append(_take_turns(pids, deleted, count))
-                wait_for(lambda: deleted.total() == len(drains) * count, "the rest to go", 600)
+                pids = {}
+                for who, drain in drains.items():
+                    pids[who] = stack.enter_context(drain(lab, workloads[who]))
+                    wait_for(lambda who=who: _left(lab, who) < count - _WARM_UP, f"{_NAMES[who]} to get going")
+                    os.kill(pids[who], signal.SIGSTOP)
+                rates.append(_take_turns(lab, pids))
+                for pid in pids.values():
+                    os.kill(pid, signal.SIGCONT)
+                wait_for(lambda: not any(_left(lab, who) for who in drains), "the rest to go", 600)
     for who, name in _NAMES.items():
         figures.show(f"{name}, {WORKERS} workers", [each[who] for each in rates], "/s")
     shares = {
@@ -55,17 +55,12 @@ def against_bare_requests(figures, count=2000):
     figures.target("our share of the bare rate", shares["ours"], at_least=0.85)
 
 
-def _take_turns(pids, deleted, count):
-    """Gives each one's deletes a second, and then lets all run on. It stops while each has work for two more turns."""
-
-    def signal_all(number):
-        for pid in pids.values():
-            os.kill(pid, number)
-
-    signal_all(signal.SIGSTOP)
+def _take_turns(lab, pids):
+    """Gives each one's deletes a second. It stops while each still has work for a whole turn."""
     time.sleep(_SETTLE)
-    before, seconds, turns = deleted.copy(), Counter(), 0
-    while not turns or all(count - deleted[who] > 2 * (deleted[who] - before[who]) / turns for who in pids):
+    left = before = {who: _left(lab, who) for who in pids}
+    seconds, turns = Counter(), 0
+    while not turns or all(left[who] > 2 * (before[who] - left[who]) / turns for who in pids):
         turns += 1
         for who, pid in pids.items():
             started = time.monotonic()
@@ -73,11 +68,15 @@ def _take_turns(pids, deleted, count):
             time.sleep(_TURN)
             os.kill(pid, signal.SIGSTOP)
             seconds[who] += time.monotonic() - started
-    time.sleep(_SETTLE)
-    assert max(deleted.values()) < count, "a drain ran out of work; raise --count"
-    rates = {who: (deleted[who] - before[who]) / seconds[who] for who in pids}
-    signal_all(signal.SIGCONT)
-    return rates
+            time.sleep(_SETTLE)
+        left = {who: _left(lab, who) for who in pids}
+    assert all(left.values()), "a drain ran out of work; raise --count"
+    return {who: (before[who] - left[who]) / seconds[who] for who in pids}
+
+
+def _left(lab, who):
+    pages = [lab.api.request("GET", lab.api.path("Workload", f"{who}-{n}"), limit=1) for n in range(_NAMESPACES)]
+    return sum(len(page["items"]) + page["metadata"].get("remainingItemCount", 0) for page in pages)
 
 
 def _load_jobs(lab, who, count):
@@ -86,19 +85,6 @@ def _load_jobs(lab, who, count):
     pairs = [finished_job(namespaces[n % _NAMESPACES], f"training-run-{n:06}", 2 * 86400 + n) for n in range(count)]
     lab.load(job for job, _ in pairs)
     return [workload for _, workload in pairs]
-
-
-def _count_deletions(lab):
-    deleted = Counter()
-
-    def follow(lines):
-        with suppress(urllib3.exceptions.ProtocolError):  # The lab has stopped.
-            for line in lines:
-                if line.startswith(b'{"type":"DELETED"'):
-                    deleted[re.search(rb'"namespace":"(\w+)-', line)[1].decode()] += 1
-
-    threading.Thread(target=follow, args=(watch(lab, "Workload", accept=ONLY_METADATA),), daemon=True).start()
-    return deleted
 
 
 @contextmanager
