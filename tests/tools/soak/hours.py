@@ -13,7 +13,7 @@ import urllib3
 from tests.tools.bench.observers import watch
 
 TOLERANCE = 0.01
-SEEN_WITHIN = 15  # A fault may keep a Namespace's new label from the daemon for this many seconds.
+SEEN_WITHIN = 15  # A fault may keep a Namespace's new label, or a new Workload, from the daemon for this many seconds.
 _ROUNDING = 4  # seconds
 
 
@@ -60,6 +60,11 @@ class Meter:
     def seconds_in(self, namespace, since, until):
         return sum(self.seconds(uid, until, since) for uid in list(self.runs) if self.namespace_of[uid] == namespace)
 
+    def seconds_of_newcomers(self, namespace, moment):
+        """Sums what was held before a moment by the Workloads that the daemon may not have seen by then."""
+        uids = (uid for uid, runs in list(self.runs.items()) if runs and min(runs) >= moment - SEEN_WITHIN)
+        return sum(self.seconds(uid, moment) for uid in uids if self.namespace_of[uid] == namespace)
+
     def cpu_hours(self, until):
         return sum(self.seconds(uid, until) for uid in list(self.runs)) / 3600
 
@@ -85,7 +90,8 @@ class Teams:
 def teams_that_differ(meter, teams, recorded, until):
     """Holds each team's seconds in `recorded` against the judge's. Returns the problems, and all that is misplaced.
 
-    A team may gain or lose what was held just after a change of label, and what its whole namespace is off by.
+    The old team may get what was held just after a change of label. The new team may get what a Workload held that
+    began just before it, since a first label reaches back. Each may also be off by what its whole namespace is.
     """
     terms = {team: (namespace, since, min(end, until)) for team, (namespace, since, end) in teams.terms.items()}
     off_by = {team: recorded.get(team, 0) - meter.seconds_in(*term) for team, term in terms.items()}
@@ -94,8 +100,9 @@ def teams_that_differ(meter, teams, recorded, until):
     ]
     for team, (namespace, since, end) in terms.items():
         allowed = _ROUNDING + abs(sum(off_by[each] for each, term in terms.items() if term[0] == namespace))
-        edge = since if off_by[team] < 0 else end
-        allowed += meter.seconds_in(namespace, edge, min(edge + SEEN_WITHIN, until))
+        late_label, late_workloads = (since, end) if off_by[team] < 0 else (end, since)
+        allowed += meter.seconds_in(namespace, late_label, min(late_label + SEEN_WITHIN, until))
+        allowed += meter.seconds_of_newcomers(namespace, late_workloads) if late_workloads < until else 0
         if abs(off_by[team]) > allowed:
             problems.append(f"history is off by {off_by[team]:+.0f} s for {team} in {namespace}")
     return problems, sum(map(abs, off_by.values()))

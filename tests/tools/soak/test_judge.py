@@ -136,3 +136,13 @@ def test_hours_must_go_to_the_team_that_had_the_namespace_then(recorded, problem
     teams.note("ml", "new", 1100)
 
     assert len(hours.teams_that_differ(meter, teams, recorded, 1300)[0]) == problems
+
+
+@pytest.mark.parametrize(("moved", "problems"), [(10, 0), (20, 2)])
+def test_only_a_workload_that_began_just_before_a_new_label_may_have_it_from_its_start(moved, problems):
+    meter, teams = hours.Meter(), hours.Teams()
+    meter.runs, meter.namespace_of = {"early": {1000: None}, "late": {1090: None}}, {"early": "ml", "late": "ml"}
+    teams.note("ml", "old", 900)
+    teams.note("ml", "new", 1100)
+
+    assert len(hours.teams_that_differ(meter, teams, {"old": 110 - moved, "new": 400 + moved}, 1300)[0]) == problems
