@@ -139,7 +139,7 @@ def elastic(kueue, namespace):
     job, first = start_job(kueue, namespace, annotations={f"{KUEUE}/elastic-job": "true"}, completions=2)
     let_run()
     job = kueue.api.patch(*ref(job), {"spec": {"parallelism": 2}})
-    kueue.wait_condition(first, "Finished")
+    first_finished = since(kueue.wait_condition(first, "Finished"), "Finished")
     pods = kueue.wait_pods(job, 2)
     let_run()
     for pod in pods:
@@ -147,7 +147,9 @@ def elastic(kueue, namespace):
     (second,) = (
         kueue.wait_condition(each, "Finished") for each in kueue.workloads_of(job) if name(each) != name(first)
     )
-    return since(first, "Admitted"), since(second, "Admitted"), since(second, "Finished")
+    # Kueue 0.14 finishes the old slice just before it admits the new one, and later versions just after.
+    scaled = since(second, "Admitted")
+    return (since(first, "Admitted"), min(first_finished, scaled)), (scaled, since(second, "Finished"))
 
 
 @case()
@@ -283,11 +285,11 @@ def test_six_runs_of_a_cron_job_that_keeps_three(scene):
 
 def test_an_elastic_job(scene):
     found = scene["elastic"]
-    start, scaled, end = found.seen
+    before, after = found.seen
 
     assert [(each["outcome"], spans(each), cpus(each)) for each in found.records] == [
-        ("replaced", [(start, scaled)], [1]),
-        ("succeeded", [(scaled, end)], [2]),
+        ("replaced", [before], [1]),
+        ("succeeded", [after], [2]),
     ]
 
 
