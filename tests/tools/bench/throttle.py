@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -19,14 +20,15 @@ from tests.lab.waiting import wait_for
 from tests.tools.bench.drain import WORKERS, at_full_throttle, saturated_kueue_lab
 
 _NAMES = {"bare": "a bare read and DELETE", "ours": "kueue-gc", "release": f"kueue-gc {LAST_RELEASE}"}
-_TURN = 1.0  # seconds
+_TURN = 0.2  # seconds
+_TURNS_IN_A_ROUND = 2  # for each drain
 _WARM_UP = 50  # deletes
 _SETTLE = 0.15  # The requests that are in flight end within this many seconds.
-# A drain reads each Namespace again after two seconds, and so in every turn. Five then cost what ten do without turns.
-_NAMESPACES = 5
+# A drain reads each Namespace again every two seconds, frozen or not. So three cost about what ten do without turns.
+_NAMESPACES = 3
 
 
-def against_bare_requests(figures, count=2000):
+def against_bare_requests(figures, count=2500):
     """full throttle with Kueue stopped, against a bare read of the owner and a DELETE, and against the last release"""
     with saturated_kueue_lab() as kueue:
         lab = kueue.lab
@@ -56,19 +58,20 @@ def against_bare_requests(figures, count=2000):
 
 
 def _take_turns(lab, pids):
-    """Gives each one's deletes a second. It stops while each still has work for a whole turn."""
+    """Gives each one's deletes a second. It stops while each still has work for a whole round of turns."""
     time.sleep(_SETTLE)
     left = before = {who: _left(lab, who) for who in pids}
-    seconds, turns = Counter(), 0
-    while not turns or all(left[who] > 2 * (before[who] - left[who]) / turns for who in pids):
-        turns += 1
-        for who, pid in pids.items():
+    seconds, rounds, turns = Counter(), 0, [*pids] * _TURNS_IN_A_ROUND
+    while not rounds or all(left[who] > 2 * (before[who] - left[who]) / rounds for who in pids):
+        rounds += 1
+        random.shuffle(turns)  # In a fixed order, the server's garbage collection may keep falling on the same drain.
+        for who in turns:
             started = time.monotonic()
-            os.kill(pid, signal.SIGCONT)
+            os.kill(pids[who], signal.SIGCONT)
             time.sleep(_TURN)
-            os.kill(pid, signal.SIGSTOP)
+            os.kill(pids[who], signal.SIGSTOP)
             seconds[who] += time.monotonic() - started
-            time.sleep(_SETTLE)
+        time.sleep(_SETTLE)
         left = {who: _left(lab, who) for who in pids}
     assert all(left.values()), "a drain ran out of work; raise --count"
     return {who: (before[who] - left[who]) / seconds[who] for who in pids}
