@@ -2,8 +2,7 @@
 
 import math
 import re
-from datetime import datetime
-from time import gmtime, strftime
+from datetime import UTC, datetime
 
 NEVER = math.inf
 
@@ -96,7 +95,4 @@ def format_time(seconds: float | None) -> str | None:
     """Writes a time as RFC 3339 in UTC, to the second."""
     if seconds is None:
         return None
-    moment = 0 if seconds < 0 else _LAST_TIME if seconds > _LAST_TIME else seconds
-    return strftime(
-        "%Y-%m-%dT%H:%M:%SZ", gmtime(moment + 5e-7)
-    )  # It rounds to the microsecond first, as datetime does.
+    return datetime.fromtimestamp(min(max(seconds, 0), _LAST_TIME), UTC).isoformat()[:19] + "Z"
