@@ -5,7 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlencode
@@ -14,7 +14,7 @@ import msgspec
 
 from kueue_gc.api.clock import ServerClock
 from kueue_gc.api.errors import ApiError, ClusterError, StoppedError, TooLargeError, UnreachableError
-from kueue_gc.api.http import Response, WebError
+from kueue_gc.api.http import USER_AGENT, Response, WebError
 from kueue_gc.api.resources import Target
 from kueue_gc.api.wire import decode_json
 
@@ -28,12 +28,11 @@ _FIRST_BACKOFF = 0.25
 LONGEST_RETRY_AFTER = 60.0  # If the server asks for a longer wait, we give up rather than come back early.
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(msgspec.Struct, frozen=True):
     verb: str  # The verb that RBAC checks, such as `list`.
     target: Target
-    query: Mapping[str, str] = field(default_factory=dict)
-    headers: Mapping[str, str] = field(default_factory=dict)
+    query: Mapping[str, str] = {}
+    headers: Mapping[str, str] = {}
     method: str = "GET"
     body: object = None  # It is sent as JSON.
     last_check: Callable[[], None] = lambda: None  # This runs after any login, and raises to prevent the request.
@@ -123,11 +122,11 @@ class Client:
         response = None
         try:
             raw = transport.send(request.method, path, headers, request.body, connect_timeout, timeout)
-            with closing(Response(raw, body_timeout or timeout)) as response:
-                if not 200 <= response.status < 300:
-                    raise self._refusal(request, response)
-                self.clock.observe(response.headers.get("date"))
-                yield response
+            response = Response(raw, body_timeout or timeout)
+            if not 200 <= response.status < 300:
+                raise self._refusal(request, response)
+            self.clock.observe(response.headers.get("date"))
+            yield response
         except WebError as error:
             if response and response.was_aborted:
                 raise StoppedError(f"the request to {request} was ended") from None
@@ -136,14 +135,19 @@ class Client:
             if error.may_be_certificate:
                 self.credentials.doubt_certificates()
             raise self._failure(request, error) from None
+        finally:
+            if response:
+                response.close()
 
     def _headers(self, request: Request) -> dict[str, str]:
-        headers = {"Accept": "application/json"}
+        headers = {**USER_AGENT, "Accept": "application/json"}
         if self.credentials.compression:
             headers["Accept-Encoding"] = "gzip"
         if request.body is not None:
-            headers["Content-Type"] = "application/json"
-        return {**headers, **request.headers}
+            # If the name is in lower case, the `kubernetes` package sends JSON without first trying four patterns.
+            headers["content-type"] = "application/json"
+        headers.update(request.headers)
+        return headers
 
     def _failure(self, request: Request, error: WebError) -> ApiError:
         server = self.credentials.server

@@ -157,7 +157,9 @@ def _bearer(token: str) -> str:
 
 def _headers(profile: Profile, identity: _Identity) -> Headers:
     authorization = [("Authorization", identity.authorization)] if identity.authorization else []
-    return (*authorization, *profile.user.impersonation())
+    headers = (*authorization, *profile.user.impersonation())
+    # Go reads a header as UTF-8, and Python writes Latin-1.
+    return [(name, value.encode().decode("latin-1")) for name, value in headers]
 
 
 def _transport(profile: Profile, identity: _Identity) -> Transport:

@@ -1,12 +1,12 @@
 """A resource says where the objects of a kind are on the API server."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import quote
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Resource:
+
+class Resource(Struct, frozen=True):
     group: str
     version: str
     plural: str
@@ -18,20 +18,23 @@ class Resource:
     def at(self, namespace: str = "", name: str = "") -> "Target":
         """Locates one object, or the collection if there is no name. An empty namespace means the whole cluster."""
         namespace = namespace if self.namespaced else ""
-        steps = ["apis", self.group] if self.group else ["api"]
-        steps += [self.version, *(["namespaces", namespace] if namespace else []), self.plural, name]
-        # Names come from the cluster. Dots are escaped too, or an owner called `..` would change the path.
-        path = "".join("/" + _escape(step) for step in steps if step)
-        return Target(path, " ".join(filter(None, (str(self), name, namespace and f"in namespace {namespace}"))))
+        path, where = _collection_path(self, namespace), f" in namespace {namespace}" if namespace else ""
+        return Target(f"{path}/{_escape(name)}", f"{self} {name}{where}") if name else Target(path, f"{self}{where}")
 
 
-@lru_cache(maxsize=256)  # Apart from one name, every request's path has the same few steps.
+@lru_cache(maxsize=1024)
+def _collection_path(resource: Resource, namespace: str) -> str:
+    steps = ["apis", resource.group] if resource.group else ["api"]
+    steps += [resource.version, *(["namespaces", namespace] if namespace else []), resource.plural]
+    return "".join("/" + _escape(step) for step in steps if step)
+
+
 def _escape(step: str) -> str:
+    """Names come from the cluster. Dots are escaped too, or an owner called `..` would change the path."""
     return quote(step, safe="") if step.strip(".") else step.replace(".", "%252E")
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True):
     path: str
     description: str  # Error messages name the target in these words.
 

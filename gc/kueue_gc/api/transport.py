@@ -12,7 +12,7 @@ The package also merges kubeconfig files and finds certificates. Its other parts
 """
 
 import ssl
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 
 import urllib3
 from kubernetes.client import Configuration
@@ -20,9 +20,9 @@ from kubernetes.client.exceptions import ApiException
 from kubernetes.client.rest import RESTClientObject
 
 from kueue_gc.api.addresses import Address
-from kueue_gc.api.http import LIBRARY_ERRORS, USER_AGENT, failure
+from kueue_gc.api.http import LIBRARY_ERRORS, failure
 
-Headers = Iterable[tuple[str, str]]  # A name may come more than once.
+Headers = Sequence[tuple[str, str]]  # A name may come more than once.
 
 
 class Transport:
@@ -32,7 +32,7 @@ class Transport:
         self._origin, self._proxy = server.origin, proxy
         configuration = Configuration(
             host=server.origin,
-            retries=False,
+            retries=urllib3.Retry(False),
             verify_ssl=tls.verify_mode != ssl.CERT_NONE,
             tls_server_name=server_name if server.scheme == "https" else None,
             connection_pool_maxsize=0,  # The pool then keeps as many connections as there have been requests at once.
@@ -52,9 +52,9 @@ class Transport:
         self, method: str, path: str, headers: Headers, body: object, connect_timeout: float, read_timeout: float
     ) -> urllib3.BaseHTTPResponse:
         """Sends `body` as JSON, and returns once the answer's headers have come. Raises WebError."""
-        fields = urllib3.HTTPHeaderDict()
-        for name, value in (*USER_AGENT.items(), *headers):
-            fields.add(name, value.encode().decode("latin-1"))  # Go reads a header as UTF-8, and Python writes Latin-1.
+        fields: Mapping[str, str] = dict(headers)
+        if len(fields) < len(headers):  # Only this slower mapping can repeat a name.
+            fields = urllib3.HTTPHeaderDict(headers)
         url, timeouts = self._origin + path if self._proxy else path, (connect_timeout, read_timeout)
         try:
             answer = self._rest.request(method, url, fields, body, _request_timeout=timeouts)

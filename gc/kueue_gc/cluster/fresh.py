@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
@@ -144,6 +145,7 @@ class FreshEvidence:
         self._lists = Lists(self._client)
         self._crowded = CrowdedPods(self._lists)
         self._queries = Queries(discovery, policy)
+        self._owner_query = cache(self._queries.owners)
         self._reads_namespaces = policy.reads_namespaces
         # A label that puts a hold on must count from the very next delete.
         holds_by_label = any(hold.match.namespace_selector.terms for hold in policy.holds)
@@ -186,7 +188,7 @@ class FreshEvidence:
         return {name: known[1]} if known[1] else {}
 
     def _owners(self, kind: Kind, workload: Workload, known: Mapping[str, Owner] | None = None) -> Listing:
-        query = self._queries.owners(kind, workload.namespace)
+        query = self._owner_query(kind, workload.namespace)
         found = dict(known or {})
         refs = [ref for ref in workload.owners if ref.kind == kind and ref.uid not in found]
         for ref in refs:

@@ -1,7 +1,6 @@
 """The gate makes every change that kueue-gc can make: it deletes a Workload, releases it, and saves the Lease."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -29,8 +28,7 @@ class _Deleted(Wire):
     metadata: dict[str, Any] = {}  # noqa: RUF012
 
 
-@dataclass(frozen=True)
-class Gate:
+class Gate(msgspec.Struct, frozen=True):
     """Each method makes one attempt. A retry needs a fresh decision, which is the caller's to make."""
 
     client: Client
@@ -49,7 +47,7 @@ class Gate:
 
         A login can take minutes, in which an owner may change.
         """
-        return replace(self, login_wait_baseline=self.client.credentials.login_wait)
+        return msgspec.structs.replace(self, login_wait_baseline=self.client.credentials.login_wait)
 
     def delete(self, workload: Workload) -> Metadata | None:
         """Deletes exactly the version that was judged. Returns what is left if a finalizer holds it."""
@@ -67,7 +65,7 @@ class Gate:
         """Takes off Kueue's finalizer and no other, unless the object changed. Returns True if none is left."""
         others = [name for name in held.finalizers or () if name != KUEUE_FINALIZER]
         patch = {"metadata": {"uid": workload.uid, "resourceVersion": held.resource_version, "finalizers": others}}
-        headers = {"Content-Type": "application/merge-patch+json"}
+        headers = {"content-type": "application/merge-patch+json"}
         self._send(workload, self._request("patch", "PATCH", workload, patch, headers, {}), Object)
         return not others
 

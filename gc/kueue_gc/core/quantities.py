@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
 
 _SUFFIXES = {
     **{name: Decimal(1000) ** power for power, name in enumerate(("n", "u", "m", "", *"kMGTPE"), start=-3)},
@@ -18,6 +19,7 @@ def parse_quantity(quantity: str | float) -> Decimal:
     return Decimal(match[1]) * _SUFFIXES[match[2]]
 
 
+@lru_cache(maxsize=1024)  # Most jobs ask for the same few amounts.
 def format_quantity(amount: Decimal) -> str:
     if amount != amount.to_integral_value():
         return f"{(amount * 1000).normalize():f}m"

@@ -2,8 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kueue_gc.api.errors import ClusterError
 from kueue_gc.cluster.decode.metadata import Metadata
@@ -20,8 +23,7 @@ class Outcome(StrEnum):
     FAILED = "failed"
 
 
-@dataclass(frozen=True, slots=True)
-class RemovalResult:
+class RemovalResult(Struct, frozen=True):
     outcome: Outcome
     note: str | None = None
     accepted: bool = False  # The API server accepted our delete, whatever came of it.

@@ -4,8 +4,10 @@ The adaptive rate starts low and climbs while the API server answers quickly. It
 """
 
 import threading
-from dataclasses import dataclass, replace
 from statistics import median
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kueue_gc.config.settings import PacingSettings
 from kueue_gc.sweep.clock import Clock
@@ -24,8 +26,7 @@ _NOISE = 0.01  # A rise of fewer seconds than this is no sign of anything.
 _CALM_DRIFT = 0.01  # The calm latency may rise by this share each second, to follow a server that stays slower.
 
 
-@dataclass(frozen=True, slots=True)
-class Rate:
+class Rate(Struct, frozen=True):
     ceiling: float
     per_second: float
     window_start: float

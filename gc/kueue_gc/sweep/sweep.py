@@ -19,6 +19,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import structlog
+from structlog.typing import FilteringBoundLogger
 
 from kueue_gc.api.client import LONGEST_RETRY_AFTER
 from kueue_gc.api.errors import ClusterError, WriteRefusedError
@@ -73,6 +74,7 @@ class Sweep:
         self._in_flight: set[Attempts] = set()
         self._gave_up: str | None = None
         self._left_of_cap = 0  # The cap is maxPerSweep.
+        self._log = log.bind()  # The module's logger would be put together again for each line.
         self._log_failure = LOG_STREAM.watch()
 
     def run(self, failed_before: Set[str] = frozenset()) -> SweepResult:
@@ -145,15 +147,16 @@ class Sweep:
         verdict, result = attempts.planned, attempts.conclude(result)
         self._remover.journal.finish(attempts, result)
         self._taken[verdict.workload.uid] = result
-        self._count_failures(_failure_group(verdict), result)
+        self._count_failures(verdict, result)
         if not result.failed_without_effect:
             self._left_of_cap -= 1
-        log_result(self._plan, verdict, result)
+        log_result(self._log, self._plan, verdict, result)
         self._end_if_log_is_lost()
         self._on_result(verdict, result)
 
     def _is_set_aside(self, verdict: Verdict) -> bool:
-        return self._consecutive_failures[_failure_group(verdict)] >= _MOST_FAILURES
+        failures = self._consecutive_failures
+        return bool(failures) and failures[_failure_group(verdict)] >= _MOST_FAILURES
 
     def _end_if_log_is_lost(self) -> None:
         """Ends the sweep if the log cannot be written, because a line there may be all that remains of a Workload."""
@@ -161,20 +164,23 @@ class Sweep:
             self._gave_up = f"the sweep ended early: the log cannot be written: {why}"
             self._stop.set()
 
-    def _count_failures(self, group: FailureGroup, result: RemovalResult) -> None:
+    def _count_failures(self, verdict: Verdict, result: RemovalResult) -> None:
         error = result.error
         if isinstance(error, HeldBackError):
             self._stop.set()
         elif isinstance(error, WriteRefusedError):
             self._give_up(error)
         elif result.outcome is not Outcome.FAILED or not error:
-            self._server_failures = self._consecutive_failures[group] = 0
+            self._server_failures = 0
+            if self._consecutive_failures:
+                del self._consecutive_failures[_failure_group(verdict)]
         elif error.blocks_every_request:
             self._server_failures += 1
             told_to_leave = (error.retry_after or 0) > LONGEST_RETRY_AFTER
             if told_to_leave or self._server_failures >= (_MOST_FAILURES if error.was_answered else _MOST_UNANSWERED):
                 self._give_up(error)
         elif error.blocks_similar_requests:
+            group = _failure_group(verdict)
             self._consecutive_failures[group] += 1
             if self._consecutive_failures[group] == _MOST_FAILURES:
                 note = "Workloads like these wait for the next sweep"
@@ -186,9 +192,9 @@ class Sweep:
             self._stop.set()
 
 
-def log_result(plan: Plan, verdict: Verdict, result: RemovalResult) -> None:
+def log_result(logger: FilteringBoundLogger, plan: Plan, verdict: Verdict, result: RemovalResult) -> None:
     workload = verdict.workload
-    entry = log.bind(
+    entry = logger.bind(
         namespace=workload.namespace,
         name=workload.name,
         uid=workload.uid,
