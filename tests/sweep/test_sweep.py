@@ -3,10 +3,10 @@
 import errno
 import io
 from contextlib import contextmanager, redirect_stderr
-from dataclasses import replace
 
 import pytest
 import structlog
+from msgspec.structs import replace
 
 from kueue_gc.api.errors import WriteRefusedError
 from kueue_gc.console.logs import configure_logs

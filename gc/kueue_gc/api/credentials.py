@@ -159,7 +159,7 @@ def _headers(profile: Profile, identity: _Identity) -> Headers:
     authorization = [("Authorization", identity.authorization)] if identity.authorization else []
     headers = (*authorization, *profile.user.impersonation())
     # Go reads a header as UTF-8, and Python writes Latin-1.
-    return [(name, value.encode().decode("latin-1")) for name, value in headers]
+    return tuple((name, value.encode().decode("latin-1")) for name, value in headers)
 
 
 def _transport(profile: Profile, identity: _Identity) -> Transport:

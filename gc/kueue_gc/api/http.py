@@ -52,9 +52,12 @@ class Response:
         self.was_aborted = False
 
     def __iter__(self) -> Iterator[bytes]:
+        is_packed = "content-encoding" in self.headers  # A plain body needs no decoder, nor a last read to empty it.
         try:
-            while (chunk := self._raw.read1(_CHUNK_BYTES, decode_content=True)) and not self.was_aborted:
+            while (chunk := self._raw.read1(_CHUNK_BYTES, decode_content=is_packed)) and not self.was_aborted:
                 yield chunk
+                if not is_packed and self._raw.length_remaining == 0:
+                    break
                 # The library's timeout starts afresh with each read, so a body that trickles would outlast it.
                 if time.monotonic() - self._started > self._timeout and not self._raw.closed:
                     raise TimeoutError

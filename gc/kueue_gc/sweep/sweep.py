@@ -194,28 +194,28 @@ class Sweep:
 
 def log_result(logger: FilteringBoundLogger, plan: Plan, verdict: Verdict, result: RemovalResult) -> None:
     workload = verdict.workload
-    entry = logger.bind(
-        namespace=workload.namespace,
-        name=workload.name,
-        uid=workload.uid,
-        owner=workload.owner_name,
-        reason=verdict.reason.value,
-        rule=verdict.rule,
-        outcome=result.outcome.value,
-        note=result.note,
-    )
+    about = {
+        "namespace": workload.namespace,
+        "name": workload.name,
+        "uid": workload.uid,
+        "owner": workload.owner_name,
+        "reason": verdict.reason.value,
+        "rule": verdict.rule,
+        "outcome": result.outcome.value,
+        "note": result.note,
+    }
     if result.outcome is Outcome.FAILED:
         # If the Workload did go, no later sweep will see it, and this line is its only trace.
-        entry.error("delete_failed", **(_record_fields(plan, verdict) if result.in_doubt else {}))
+        logger.error("delete_failed", **about, **(_record_fields(plan, verdict) if result.in_doubt else {}))
     elif result.outcome is Outcome.TERMINATING and not result.released:
-        entry.warning("finalizer_not_released")
+        logger.warning("finalizer_not_released", **about)
     elif result.outcome in (Outcome.GONE, Outcome.CHANGED):
-        entry.info("delete_skipped")
+        logger.info("delete_skipped", **about)
     elif result.unrecorded:
-        entry.warning("delete_deferred")
+        logger.warning("delete_deferred", **about)
     if result.accepted or result.released or result.outcome is Outcome.DELETED:
         fields = _record_fields(plan, verdict)
-        entry.info("workload_deleted", **fields, finalizer_released=result.released, at_every_level=True)
+        logger.info("workload_deleted", **about, **fields, finalizer_released=result.released, at_every_level=True)
 
 
 def _record_fields(plan: Plan, verdict: Verdict) -> dict[str, object]:

@@ -1,8 +1,6 @@
 """Turns the JSON of owners, pods and Namespaces into their slim records."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from sys import intern
 from typing import Any, Self
@@ -105,20 +103,14 @@ def _pod_facts(meta: Metadata, live: bool) -> PodFacts:
 
 def _ended_at(status: Any) -> float | None:
     """Returns the latest time in a finished object's status. Kinds differ in where they put it."""
-
-    def times() -> Iterator[Any]:
-        for key in ("completionTime", "endTime", "terminationTime"):
-            yield lookup(status, key)
-        for key, path in (
-            ("conditions", "lastTransitionTime"),
-            ("containerStatuses", "state.terminated.finishedAt"),
-        ):
-            entries = lookup(status, key)
-            yield from (lookup(entry, path) for entry in (entries if isinstance(entries, list) else ()))
-
-    with suppress(ValueError, OverflowError):
-        return parse_time(max((each for each in times() if isinstance(each, str)), default=""))
-    return None
+    times = [lookup(status, key) for key in ("completionTime", "endTime", "terminationTime")]
+    for key, path in (("conditions", "lastTransitionTime"), ("containerStatuses", "state.terminated.finishedAt")):
+        if isinstance(entries := lookup(status, key), list):
+            times += [lookup(entry, path) for entry in entries]
+    try:
+        return parse_time(max([each for each in times if isinstance(each, str)], default=""))
+    except (ValueError, OverflowError):
+        return None
 
 
 def decode_namespace(raw: msgspec.Raw) -> Namespace:

@@ -126,7 +126,7 @@ GUARDS = (
         "api-review-of-the-resource",
         "history/api/access.py",
         "question.verb, question.resource, question.namespace",
-        'question.verb, replace(question.resource, plural="workloadusages"), question.namespace',
+        'question.verb, replace_fields(question.resource, plural="workloadusages"), question.namespace',
         _TRUST,
         "very_verb",
     ),
