@@ -17,7 +17,6 @@ from tests.tools.bench import (
     size,
     steady,
     store,
-    throttle,
     usage,
     waiting,
 )
@@ -26,7 +25,7 @@ from tests.tools.bench.figures import Figures
 BENCHMARKS = {
     "groups": shapes.pod_groups,
     "namespaces": shapes.many_namespaces,
-    "throttle": throttle.against_bare_requests,
+    "throttle": drain.against_bare_requests,
     "retention": drain.against_kueues_retention,
     "gentle": gentle.default_pacing,
     "size": size.up_to_50k,

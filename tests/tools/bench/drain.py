@@ -1,31 +1,37 @@
 """How fast a backlog drains on real Kueue, and what that does to the admission of new Jobs."""
 
+import json
+import random
+import subprocess
+import sys
 import time
+from operator import truediv
+from pathlib import Path
 from statistics import median
 
+from tests.lab.api import ref
 from tests.lab.kueue import kueue_lab
 from tests.lab.process import memory
 from tests.lab.product import run
+from tests.lab.releases import LAST_RELEASE, as_release
 from tests.tools.bench.backlog import backlog
 from tests.tools.bench.observers import Admissions, Deletions, cpu_seconds
 
 WORKERS = 8
+_ROUNDS = 10  # for each run, since one round can be off by a third
+_SETTLE = 1.0  # Without this pause, the drain that starts soonest would share the cores with the end of the load.
 OWN_RETENTION = {"objectRetentionPolicies": {"workloads": {"afterFinished": "24h"}}}
 
 
-def saturated_kueue_lab():
+def _kueue_lab():
     # On a machine that its own start saturates, Kueue would miss a renewal of its Lease, and exit.
     return kueue_lab({"leaderElection": {"leaderElect": False}}, controllers=(), audit=False)
 
 
-def at_full_throttle(count):
-    """Gives the config."""
+def _full_throttle(lab, count, env=None):
     pacing = {"maxPerSweep": count, "maxPerSecond": 100_000, "batchSize": count, "concurrency": WORKERS}
-    return {"dryRun": False, "pacing": pacing | {"adaptive": False}}
-
-
-def _full_throttle(lab, count):
-    result = run("run", "--once", "-o", "json", config=at_full_throttle(count), kubeconfig=lab.kubeconfig, timeout=1800)
+    config = {"dryRun": False, "pacing": pacing | {"adaptive": False}}
+    result = run("run", "--once", "-o", "json", config=config, kubeconfig=lab.kubeconfig, env=env, timeout=1800)
     assert result.json["summary"]["by_outcome"]["deleted"] == count, result.stderr[-2000:]
 
 
@@ -36,9 +42,52 @@ def _load_jobs(lab, count):
     return workloads
 
 
+def _bare_deletes(lab, workloads):
+    def requests_for(workload):
+        owner, (_, namespace, _) = workload["metadata"]["ownerReferences"][0], ref(workload)
+        owners_path = lab.api.path(owner["kind"], namespace, owner["name"])
+        return [("GET", owners_path), ("DELETE", lab.api.path(*ref(workload)))]
+
+    server = {"port": lab.port, "token": lab.token, "ca_file": str(lab.ca_file)}
+    task = Path(lab.folder, "bare.json")
+    task.write_text(json.dumps(server | {"workers": WORKERS, "deletes": list(map(requests_for, workloads))}))
+    subprocess.run([sys.executable, Path(__file__).with_name("bare.py"), task], check=True)
+
+
+def against_bare_requests(figures, count=1200):
+    """full throttle with Kueue stopped, against a bare read of the owner and a DELETE, and against the last release"""
+    bare, ours, release = "a bare read and DELETE", "kueue-gc", f"kueue-gc {LAST_RELEASE}"
+    with _kueue_lab() as kueue:
+        lab = kueue.lab
+        kueue.stop()
+        workloads = _load_jobs(lab, count)
+        lab.load(workloads)
+        _bare_deletes(lab, workloads)  # to warm the API server up
+        drains = {
+            bare: lambda: _bare_deletes(lab, workloads),
+            ours: lambda: _full_throttle(lab, count),
+            release: lambda: _full_throttle(lab, count, as_release()),
+        }
+        rates = {who: [] for who in drains}
+        for _ in range(_ROUNDS * len(figures.runs)):
+            for who in random.sample(list(drains), len(drains)):
+                lab.load(workloads)
+                time.sleep(_SETTLE)
+                with Deletions(lab, count) as deletions:
+                    drains[who]()
+                rates[who].append(deletions.per_second)
+    for who in drains:
+        figures.show(f"{who}, {WORKERS} workers", rates[who], "/s")
+    shares = {
+        who: figures.show(f"{who} over {bare}, by round", list(map(truediv, rates[who], rates[bare])), "", 3)
+        for who in (release, ours)
+    }
+    figures.target("our share of the bare rate", shares[ours], at_least=0.85)
+
+
 def against_kueues_retention(figures):
     """full throttle on 10,000 Workloads with Kueue running, against Kueue's own afterFinished"""
-    with saturated_kueue_lab() as kueue:
+    with _kueue_lab() as kueue:
         lab, admissions = kueue.lab, Admissions(kueue)
         kueue.stop()
         workloads = _load_jobs(lab, 10_000)
