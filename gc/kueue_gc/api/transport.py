@@ -32,7 +32,7 @@ class Transport:
         self._origin, self._proxy = server.origin, proxy
         configuration = Configuration(
             host=server.origin,
-            retries=urllib3.Retry(False),
+            retries=False,
             verify_ssl=tls.verify_mode != ssl.CERT_NONE,
             tls_server_name=server_name if server.scheme == "https" else None,
             connection_pool_maxsize=0,  # The pool then keeps as many connections as there have been requests at once.

@@ -145,6 +145,7 @@ class FreshEvidence:
         self._lists = Lists(self._client)
         self._crowded = CrowdedPods(self._lists)
         self._queries = Queries(discovery, policy)
+        # If a kind moves to another version meanwhile, its reads fail, and its Workloads wait for the next sweep.
         self._owner_query = cache(self._queries.owners)
         self._reads_namespaces = policy.reads_namespaces
         # A label that puts a hold on must count from the very next delete.

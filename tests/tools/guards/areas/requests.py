@@ -51,7 +51,7 @@ GUARDS = (
         "crowded and keeps",
     ),
     Guard("check-before-sending", "api/client.py", "        request.last_check()\n", "", _TRANSPORT, "last_check"),
-    Guard("one-attempt", "api/transport.py", "urllib3.Retry(False)", "None", _TRANSPORT, "second_time"),
+    Guard("one-attempt", "api/transport.py", "retries=False", "retries=None", _TRANSPORT, "second_time"),
     Guard("only-its-own-answer", "api/http.py", "if self.status < 200:", "if False:", _ANSWERS, "used_again"),
     Guard(
         "lost-answer-may-have-applied",
