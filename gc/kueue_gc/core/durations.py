@@ -4,8 +4,6 @@ import math
 import re
 from datetime import UTC, datetime
 
-import msgspec
-
 NEVER = math.inf
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
@@ -97,5 +95,4 @@ def format_time(seconds: float | None) -> str | None:
     """Writes a time as RFC 3339 in UTC, to the second."""
     if seconds is None:
         return None
-    text: str = msgspec.to_builtins(datetime.fromtimestamp(min(max(seconds, 0), _LAST_TIME), UTC))
-    return text[:19] + "Z"
+    return datetime.fromtimestamp(min(max(seconds, 0), _LAST_TIME), UTC).isoformat()[:19] + "Z"
