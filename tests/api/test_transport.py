@@ -7,14 +7,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from kueue_gc.api.client import Request
+from kueue_gc.api.client import Client, Request
+from kueue_gc.api.credentials import Credentials
 from kueue_gc.api.errors import ApiError, StoppedError
 from kueue_gc.api.http import WebError, request
 from kueue_gc.api.resources import Resource
 from kueue_gc.cluster import gate
 from tests.api.authorities import Certificate
 from tests.api.scripted import DELETE, HANG_UP, OK, THING, Scripted, client_of, trusting
-from tests.api.stand_ins import HttpProxy, SocksProxy
+from tests.api.stand_ins import HttpProxy, SocksProxy, StandIn
+from tests.lab.kubeconfigs import kubeconfig
 
 
 @pytest.mark.parametrize(
@@ -110,6 +112,21 @@ def test_a_plain_request_goes_through_a_socks_proxy_too(monkeypatch, only_loopba
         monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("://", "://jo:s3cr3t%40@"))
         with request("http://hooks.lab.test/hook", 60, {}) as response:
             assert (response.short_body(), proxy.asked_for) == (b"{}", ["hooks.lab.test:80"])
+
+
+class HeadKeeper(StandIn):
+    def serve(self, client):
+        self.head = client.recv(1 << 16)
+        client.sendall(OK)
+
+
+def test_each_impersonated_group_gets_a_header_of_its_own_in_utf_8(tmp_path):
+    with HeadKeeper() as server:
+        path = kubeconfig(tmp_path, "one", 1, {"token": "abc", "as": "jo", "as-groups": ["a,b", "\u56e2\u961f"]})
+        path.write_text(path.read_text().replace("https://127.0.0.1:1", server.url))
+        Client(Credentials(path), 60).get(THING, dict)
+    groups = [line for line in server.head.decode().splitlines() if line.startswith("Impersonate-Group")]
+    assert groups == ["Impersonate-Group: a,b", "Impersonate-Group: \u56e2\u961f"]
 
 
 def test_a_header_cannot_begin_another_and_is_not_quoted(tmp_path):

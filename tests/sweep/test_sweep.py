@@ -73,6 +73,11 @@ def test_a_locked_namespace_does_not_use_up_the_cap(refusal, cap):
     assert swept.counts["deleted"] == cap
 
 
+def test_only_refusals_in_a_row_set_a_namespace_aside():
+    swept = simulate("a" * 30, lambda each: DELETED if int(each.name) % 10 == 9 else LOCKS["no permission"])
+    assert swept.counts == {"failed": 27, "deleted": 3}
+
+
 def test_those_set_aside_cost_no_cooldown():
     refusal = LOCKS["no permission"]
     swept = simulate("a" * 300 + "b", lambda each: refusal if each.namespace == "a" else DELETED, batchSize=10)
