@@ -32,7 +32,7 @@ class Request(msgspec.Struct, frozen=True):
     verb: str  # The verb that RBAC checks, such as `list`.
     target: Target
     query: Mapping[str, str] = {}
-    headers: Mapping[str, str] = {}
+    headers: Mapping[str, str] = {}  # To replace a default header, spell its name as `Client._headers` does.
     method: str = "GET"
     body: object = None  # It is sent as JSON.
     last_check: Callable[[], None] = lambda: None  # This runs after any login, and raises to prevent the request.

@@ -18,7 +18,7 @@ from tests.tools.bench.backlog import backlog
 from tests.tools.bench.observers import Admissions, Deletions, cpu_seconds
 
 WORKERS = 8
-_ROUNDS = 10  # for each run, since one round can be off by a third
+_ROUNDS = 10  # for each run, since one round can be off by half
 _SETTLE = 1.0  # Without this pause, the drain that starts soonest would share the cores with the end of the load.
 OWN_RETENTION = {"objectRetentionPolicies": {"workloads": {"afterFinished": "24h"}}}
 

@@ -127,10 +127,10 @@ class Brakes:
         return first_of(self.holding())
 
     def before_recheck(self, workload: Workload, stop: threading.Event) -> None:
-        self._refuse([brake.before_recheck(workload, stop) for brake in self.each])
+        _refuse([*(brake.before_recheck(workload, stop) for brake in self.each), *self.holding()])
 
     def before_write(self, workload: Workload) -> None:
-        self._refuse([brake.before_write(workload) for brake in self.each])
+        _refuse([*(brake.before_write(workload) for brake in self.each), *self.holding()])
 
     def after_write(self, workload: Workload) -> None:
         for brake in self.each:
@@ -140,6 +140,7 @@ class Brakes:
         for brake in self.each:
             brake.after_removal(verdict, result)
 
-    def _refuse(self, answers: list[HeldBack | None]) -> None:
-        if found := [*filter(None, answers), *self.holding()]:
-            raise HeldBackError(in_order(found)[0])
+
+def _refuse(found: Iterable[HeldBack | None]) -> None:
+    if held_back := first_of(found):
+        raise HeldBackError(held_back)
